@@ -1,0 +1,177 @@
+"""Frames to arrays and back: names, dtypes and categories.
+
+Matrices are feature-major, (columns, rows), and float64. A missing value is NaN, a label is its
+position among the levels, and a time is seconds since 1970 in UTC.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from shapframe._types import Floats, Ints
+from shapframe.errors import NotFoundError, listing
+
+Kind = Literal["number", "time", "label"]
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_TIMES = {"datetime", "datetime64", "date"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """How a model reads one column."""
+
+    name: Hashable
+    kind: Kind = "number"
+    levels: tuple[Any, ...] = ()
+    """A label column's known labels, in the order of their codes."""
+
+    @classmethod
+    def learn(cls, values: "pd.Series[Any]") -> "Column":
+        """Describe a training column. Its levels do not depend on its dtype or row order."""
+        kind = kind_of(values)
+        if kind != "label":
+            return cls(values.name, kind)
+        return cls(values.name, kind, tuple(sorted_labels(values.dropna().unique().tolist())))
+
+    def encode(self, values: "pd.Series[Any]") -> Floats:
+        """The column as floats. A label that is not among the levels counts as missing."""
+        found = kind_of(values)
+        if self.kind == "label":
+            _require_like_labels(values, self.levels)
+            return codes(values, self.levels)
+        if (found == "time") != (self.kind == "time") and values.notna().any():
+            raise ValueError(
+                f"The model knows column {self.name!r} as a {self.kind}, but it holds "
+                f"{values.dropna().iloc[0]!r}. Convert it with "
+                f"pd.to_{'datetime' if self.kind == 'time' else 'numeric'}."
+            )
+        return numbers(values)
+
+
+def kind_of(values: "pd.Series[Any]") -> Kind:
+    """Whether a column holds numbers (booleans and durations too), times or labels."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return "label"
+    if values.dtype == object:
+        inferred = infer_dtype(values, skipna=True)
+        return "number" if inferred in _NUMBERS else "time" if inferred in _TIMES else "label"
+    if values.dtype.kind == "M":
+        return "time"
+    numeric = values.dtype.kind in "biufm" or pd.api.types.is_numeric_dtype(values.dtype)
+    return "number" if numeric else "label"
+
+
+def sorted_labels(labels: Iterable[Any]) -> list[Any]:
+    """Labels in their natural order, or by their text where they have none."""
+    labels = list(labels)
+    try:
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=str)
+
+
+def numbers(values: "pd.Series[Any]") -> Floats:
+    """A column of numbers or times as floats. Text is refused. The array may be a view."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return values.to_numpy(dtype=np.float64)
+    if kind_of(values) == "label":
+        values = values.astype(object)
+    kind = kind_of(values)
+    if values.isna().all():
+        return np.full(len(values), np.nan)
+    if kind == "label":
+        text = next((v for v in values.dropna() if isinstance(v, str)), values.dropna().iloc[0])
+        raise ValueError(
+            f"Column {values.name!r} must be numeric, but it holds {text!r}. Convert it with "
+            "pd.to_numeric; errors='coerce' turns text into missing values."
+        )
+    if kind == "time":
+        return _seconds(pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None))
+    if values.dtype.kind == "m":
+        return _seconds(pd.TimedeltaIndex(values))
+    return values.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _seconds(times: pd.DatetimeIndex | pd.TimedeltaIndex) -> Floats:
+    """Seconds, through one unit so that the frame's own unit cannot change the rounding."""
+    microseconds = times.as_unit("us").to_numpy().view(np.int64)
+    return np.where(times.isna(), np.nan, microseconds / 1e6)
+
+
+def distinct(values: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
+    """Each row's position among the column's distinct values (-1 if missing), and those values."""
+    positions, uniques = pd.factorize(values)
+    return positions, uniques.tolist()
+
+
+def codes(values: "pd.Series[Any]", levels: Sequence[Any], unseen: float = np.nan) -> Floats:
+    """Each label's position in `levels`: NaN where it is missing, `unseen` where it is new."""
+    known = {level: code for code, level in enumerate(levels)}
+    positions, labels = distinct(values)
+    return np.array([*(known.get(label, unseen) for label in labels), np.nan])[positions]
+
+
+def _require_like_labels(values: "pd.Series[Any]", levels: Sequence[Any]) -> None:
+    """Refuse 7 where the model knows "7", and the reverse: every label would count as unseen."""
+    texts = {isinstance(level, str) for level in levels}
+    if len(texts) != 1:
+        return
+    spelled = {str(level): level for level in levels}
+    for label in values.dropna().unique().tolist():
+        text = f"{label:.0f}" if isinstance(label, float) and label.is_integer() else str(label)
+        if isinstance(label, str) not in texts and text in spelled:
+            raise ValueError(
+                f"Column {values.name!r} holds {label!r} where the model knows {spelled[text]!r}. "
+                "Give the column the type that it had in training."
+            )
+
+
+def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> Floats:
+    """The named columns as a new (columns, rows) matrix."""
+    chosen = select(frame, [column.name for column in columns])
+    matrix = np.empty((len(columns), len(frame)))
+    for row, column, (_, values) in zip(matrix, columns, chosen.items(), strict=True):
+        row[:] = column.encode(values)
+    return matrix
+
+
+def name_list(names: Hashable | Iterable[Hashable]) -> list[Hashable]:
+    """One name, or several, as a list."""
+    if isinstance(names, str | bytes) or not isinstance(names, Iterable):
+        return [names]
+    return list(names)
+
+
+def repeated(names: Iterable[Hashable]) -> list[Hashable]:
+    """The names that occur more than once."""
+    index = pd.Index(list(names), dtype=object, tupleize_cols=False)
+    return index[index.duplicated()].unique().tolist()
+
+
+def require_frame(frame: object, role: str = "frame") -> None:
+    """Refuse anything but a DataFrame, with the way to make one."""
+    if not isinstance(frame, pd.DataFrame):
+        hint = " For one row, use df.iloc[[i]]." if isinstance(frame, pd.Series) else ""
+        raise TypeError(f"The {role} must be a pandas DataFrame, not {type(frame).__name__}.{hint}")
+
+
+def select(frame: pd.DataFrame, names: Sequence[Hashable], role: str = "frame") -> pd.DataFrame:
+    """The named columns, in that order. Names every column that is missing or ambiguous."""
+    require_frame(frame, role)
+    present = frame.columns.tolist()
+    position = {name: i for i, name in enumerate(present)}
+    if missing := [name for name in names if name not in position]:
+        raise NotFoundError(
+            f"The {role} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}. Columns "
+            f"match by name; it has {listing(present[:30])}{', …' * (len(present) > 30)}."
+        )
+    if len(position) < len(present) and (twice := [n for n in repeated(present) if n in names]):
+        raise ValueError(
+            f"The {role} has duplicate column names: {listing(twice)}. Rename or drop the copies."
+        )
+    return frame if present == list(names) else frame.iloc[:, [position[name] for name in names]]

@@ -1,0 +1,39 @@
+"""What shapframe raises and warns with, beyond Python's own classes."""
+
+import inspect
+import warnings
+from collections.abc import Collection, Iterable
+
+
+class ShapframeWarning(UserWarning):
+    """The values are valid, but were not made the way one would assume."""
+
+
+class EfficiencyError(ValueError):
+    """The base and the Shapley values do not add up to the prediction."""
+
+
+class NotFoundError(KeyError, ValueError):
+    """A column, feature or label is not there. Both kinds of handler catch it."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def listing(names: Iterable[object]) -> str:
+    """Names as a message shows them."""
+    return ", ".join(repr(name) for name in names)
+
+
+def require_choice(option: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not among the choices, and name them."""
+    if value not in list(choices):
+        raise NotFoundError(f"Unknown {option} {value!r}. Choose from {listing(choices)}.")
+
+
+def warn(message: str) -> None:
+    """Warn at the first line outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("shapframe."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ShapframeWarning, stacklevel=level)

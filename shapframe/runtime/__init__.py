@@ -1,0 +1,1 @@
+"""Compilation, threads, progress and memory: what the kernels run on."""

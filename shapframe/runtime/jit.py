@@ -1,0 +1,50 @@
+"""The decorators of every compiled function.
+
+Importing this module loads Numba, so modules with kernels are imported on first use.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: it breaks the routing of NaN. No parallel=True: see `threads`.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point. It releases the GIL and is cached on disk."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return numba.njit(**_OPTIONS)(function)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. It may not allocate arrays.
+
+    Without reference counting, passing arrays to it costs nothing once it is inlined.
+    """
+    return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says once why the first call is slow. Loading from the cache raises no event."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        ours = str(started.data["dispatcher"].py_func.__module__).startswith("shapframe.")
+        if ours and not self.said:
+            self.said = True
+            print("shapframe: compiling kernels; later runs load them from disk.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

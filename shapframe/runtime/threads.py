@@ -1,0 +1,49 @@
+"""Short `nogil` tasks on a thread pool.
+
+Each call owns its pool, so nothing is shared with a forked child or with the caller's other
+threads. The calling thread only waits, so it answers Ctrl-C as soon as the running tasks end.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads to use. None and -1 mean every core, -2 all but one, and so on."""
+    if n_jobs == 0:
+        raise ValueError("n_jobs cannot be 0. Pass a number of threads, or None for every core.")
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (cores or 1) + 1 + (n_jobs or -1))
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Cut `range(total)` into consecutive slices of at most `size`."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def run(
+    work: Callable[[Task], Outcome], tasks: Sequence[Task], n_jobs: int | None
+) -> Iterator[Outcome]:
+    """Yield `work(task)` for each task, in order."""
+    threads = min(thread_count(n_jobs), len(tasks))
+    if threads <= 1:
+        yield from map(work, tasks)
+        return
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="shapframe")
+    try:
+        yield from pool.map(work, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_all(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
+    """Run tasks that write their own output."""
+    for _ in run(work, tasks, n_jobs):
+        pass
