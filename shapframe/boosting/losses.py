@@ -1,0 +1,76 @@
+"""Each objective's starting margins and derivatives. Arrays are (outputs, rows)."""
+
+from typing import Protocol
+
+import numpy as np
+
+from shapframe._types import Floats
+from shapframe.boosting.targets import Target
+from shapframe.links import softmax
+
+MIN_GAIN = 1e-12
+MIN_SHARE = 1e-6
+"""Class shares are clipped to this before their logarithm is taken."""
+
+
+class Loss(Protocol):
+    start: Floats
+    """(outputs,): the best constant margins."""
+    min_gain: float
+    """A split must gain more than this."""
+
+    def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
+        """The gradients and hessians, before weighting."""
+
+
+class LogLoss:
+    """Two classes, with one margin: the log-odds of the second."""
+
+    def __init__(self, labels: Floats, weights: Floats | None) -> None:
+        self.labels = labels
+        share = np.clip(np.average(labels, weights=weights), MIN_SHARE, 1 - MIN_SHARE)
+        self.start = np.array([np.log(share / (1 - share))])
+        self.min_gain = MIN_GAIN
+
+    def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
+        # Faster than `links.logistic`. An overflow gives 1 / inf, which is the right limit.
+        with np.errstate(over="ignore"):
+            p = 1 / (1 + np.exp(-margins))
+        return p - self.labels, p * (1 - p)
+
+
+class SoftmaxLoss:
+    """Several classes, with a margin each."""
+
+    def __init__(self, labels: Floats, weights: Floats | None) -> None:
+        totals = np.bincount(labels.astype(np.intp), weights)
+        self.is_class = labels == np.arange(len(totals))[:, None]
+        self.start = np.log(np.maximum(totals / totals.sum(), MIN_SHARE))
+        self.min_gain = MIN_GAIN
+
+    def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
+        p, classes = softmax(margins.T).T, len(margins)
+        # K margins have K − 1 degrees of freedom, so K separate Newton steps would overshoot.
+        return p - self.is_class, classes / (classes - 1) * p * (1 - p)
+
+
+class SquaredLoss:
+    """Half the squared error."""
+
+    def __init__(self, amounts: Floats, weights: Floats | None) -> None:
+        self.amounts = amounts
+        self.start = np.array([np.average(amounts, weights=weights)])
+        # Gains are in the target's unit squared, and the trees must not depend on that unit.
+        self.min_gain = MIN_GAIN * float(amounts.var())
+
+    def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
+        return margins - self.amounts, np.ones_like(margins)
+
+
+def loss_for(target: Target, weights: Floats | None) -> Loss:
+    """The loss of the target's objective."""
+    if target.objective == "binary":
+        return LogLoss(target.values, weights)
+    if target.objective == "multiclass":
+        return SoftmaxLoss(target.values, weights)
+    return SquaredLoss(target.values, weights)

@@ -1,0 +1,99 @@
+"""The fitted model."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shapframe._types import Floats
+from shapframe.boosting.targets import Objective
+from shapframe.columns import Column, encode
+from shapframe.links import logistic, softmax
+from shapframe.trees.ensemble import LEAF, Ensemble
+
+_LINKS = {"binary": "logistic", "multiclass": "softmax", "regression": "identity"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BoostedTrees:
+    """Gradient-boosted trees, as `fit` returns them. Columns match by name."""
+
+    columns: tuple[Column, ...]
+    """How each of the ensemble's features is read from a frame."""
+    ensemble: Ensemble
+    """One output, or one for each class of a multi-class model."""
+    objective: Objective
+    classes_: NDArray[Any] | None
+    """The class labels, or None for regression. A binary model's positive class is last."""
+    target: Hashable
+    background: pd.DataFrame | None
+    """A sample of the training rows: the default reference population of explanations."""
+
+    @property
+    def link(self) -> str:
+        """The name of the function from the margin to the response."""
+        return _LINKS[self.objective]
+
+    @property
+    def features(self) -> list[Hashable]:
+        """The names of the columns that the model reads."""
+        return [column.name for column in self.columns]
+
+    def logit(self, df: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
+        """The margin: the positive class's log-odds, a column a class, or a regression's value."""
+        return self._labelled(self._margins(df), df, "logit")
+
+    def proba(self, df: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
+        """The positive class's probability, or a column a class for a multi-class model."""
+        if self.objective == "regression":
+            raise ValueError("A regression model has no probabilities. Use predict.")
+        link = softmax if self.objective == "multiclass" else logistic
+        return self._labelled(link(self._margins(df)), df, "proba")
+
+    def predict(self, df: pd.DataFrame, threshold: float = 0.5) -> "pd.Series[Any]":
+        """The predicted label, or a regression's value.
+
+        A binary model gives its positive class where that has a probability of at least
+        `threshold`. A multi-class model gives the likeliest class.
+        """
+        if not 0 <= threshold <= 1:
+            raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
+        if threshold != 0.5 and self.objective != "binary":
+            raise ValueError(f"threshold is for binary models, and this one is {self.objective}.")
+        margins = self._margins(df)
+        if self.classes_ is None:
+            predicted = margins[:, 0]
+        elif self.objective == "binary":
+            predicted = self.classes_[(logistic(margins[:, 0]) >= threshold).astype(np.intp)]
+        else:
+            predicted = self.classes_[margins.argmax(axis=1)]
+        return pd.Series(predicted, index=df.index, name=self.target)
+
+    def used_features(self) -> "pd.Series[int]":
+        """The number of splits on each column that has any, most first."""
+        split_on = self.ensemble.feature[self.ensemble.left != LEAF]
+        names = pd.Index(self.features, name="feature", tupleize_cols=False)
+        splits = pd.Series(np.bincount(split_on, minlength=len(names)), index=names, name="splits")
+        return splits[splits > 0].sort_values(ascending=False, kind="stable")
+
+    def __repr__(self) -> str:
+        classes = "" if self.classes_ is None else f", classes={self.classes_.tolist()}"
+        return (
+            f"BoostedTrees({self.objective}, target={self.target!r}{classes}, "
+            f"features={len(self.columns)}, trees={len(self.ensemble.roots)})"
+        )
+
+    def _margins(self, df: pd.DataFrame) -> Floats:
+        """(rows, outputs)"""
+        return self.ensemble.predict(encode(df, self.columns))
+
+    def _labelled(
+        self, values: Floats, df: pd.DataFrame, name: str
+    ) -> "pd.Series[float] | pd.DataFrame":
+        """(rows, outputs) values on the frame's index."""
+        if self.objective == "multiclass":
+            return pd.DataFrame(values, index=df.index, columns=self.classes_)
+        return pd.Series(values[:, 0], index=df.index, name=name)

@@ -1,0 +1,96 @@
+"""Checks of `fit`'s options."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Ints
+from shapframe.boosting.binning import MAX_BINS
+from shapframe.boosting.targets import Objective
+from shapframe.columns import Column, name_list, repeated
+from shapframe.errors import NotFoundError, listing
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The numeric options, checked. `fit` documents them."""
+
+    n_trees: int
+    depth: int
+    learning_rate: float
+    l2: float
+    min_leaf: int
+    n_bins: int
+    keep_background: int
+
+    def __post_init__(self) -> None:
+        _require_count("n_trees", self.n_trees, 0)
+        _require_count("depth", self.depth, 1)
+        _require_count("min_leaf", self.min_leaf, 1)
+        _require_count("n_bins", self.n_bins, 2, MAX_BINS)
+        _require_count("keep_background", self.keep_background, 0)
+        if not isinstance(self.learning_rate, Real) or not 0 < self.learning_rate <= 1:
+            raise ValueError(
+                f"learning_rate must be above 0 and at most 1, not {self.learning_rate!r}."
+            )
+        if not isinstance(self.l2, Real) or not 0 <= self.l2 < math.inf:
+            raise ValueError(f"l2 must be a finite number, 0 or more, not {self.l2!r}.")
+
+
+def _require_count(option: str, value: object, least: int, most: float = math.inf) -> None:
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return
+    allowed = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
+    raise ValueError(f"{option} must be a whole number, {allowed}, not {value!r}.")
+
+
+def feature_names(
+    df: pd.DataFrame,
+    features: Hashable | Iterable[Hashable] | None,
+    target: Hashable,
+    weight_name: Hashable | None,
+) -> list[Hashable]:
+    """The columns to learn from: by default all but the target and the weights."""
+    if features is None:
+        taken = {target} if weight_name is None else {target, weight_name}
+        names: list[Hashable] = [name for name in df.columns.unique().tolist() if name not in taken]
+    else:
+        names = name_list(features.tolist() if isinstance(features, np.ndarray) else features)
+    if not names:
+        raise ValueError(f"There are no features. Give at least one column besides {target!r}.")
+    if target in names:
+        raise ValueError(f"The target {target!r} is also a feature. Remove it from features=.")
+    if twice := repeated(names):
+        raise ValueError(f"features= names {listing(twice)} more than once. Remove the copies.")
+    return names
+
+
+def monotone_signs(
+    monotone: Mapping[Hashable, int] | None, columns: Sequence[Column], objective: Objective
+) -> Ints:
+    """(columns,): +1 where the margin may only rise, −1 where it may only fall, else 0."""
+    monotone = {} if monotone is None else monotone
+    if not isinstance(monotone, Mapping):
+        raise TypeError("monotone must map columns to +1 or -1, as in {'income': +1}.")
+    kinds = {column.name: column.kind for column in columns}
+    if unknown := [name for name in monotone if name not in kinds]:
+        raise NotFoundError(
+            f"monotone= names {listing(unknown)}, but the features are {listing(kinds)}."
+        )
+    if odd := [name for name, sign in monotone.items() if sign not in (-1, 0, 1)]:
+        raise ValueError(f"monotone= must give +1 (rising), -1 (falling) or 0 for {listing(odd)}.")
+    if labels := [name for name, sign in monotone.items() if sign and kinds[name] == "label"]:
+        raise ValueError(
+            f"monotone= needs numbers or times, but there are labels in {listing(labels)}. "
+            "Map ordered labels to numbers first."
+        )
+    if objective == "multiclass" and any(monotone.values()):
+        raise ValueError(
+            "monotone= has no meaning for a multi-class model, whose probabilities cannot all "
+            "rise. Leave it out, or fit a binary model for the class that matters."
+        )
+    return np.array([monotone.get(name, 0) for name in kinds], dtype=np.int64)
