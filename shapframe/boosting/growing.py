@@ -1,7 +1,8 @@
 """One tree from one round's gradients."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from shapframe._types import Bools, Floats, Ints
 from shapframe.boosting import kernels
 from shapframe.boosting.binning import Bins
-from shapframe.boosting.kernels import COUNT, GRADIENT, HESSIAN, Rule, Sums
+from shapframe.boosting.kernels import COUNT, GRADIENT, HESSIAN, LANES, Rule, Sums
 from shapframe.boosting.options import Settings
 from shapframe.runtime import threads
 from shapframe.trees.ensemble import LEAF, Tree
@@ -41,23 +42,32 @@ class Node:
     children: tuple[int, int] = (LEAF, LEAF)
 
 
-@dataclass
+class FixedPoint:
+    """A reusable buffer of numbers as whole multiples of a unit."""
+
+    def __init__(self, size: int) -> None:
+        self.values = np.empty(size, dtype=np.int64)
+        self.unit = 1.0
+
+    def load(self, numbers: Floats) -> None:
+        """Take the finest unit at which no sum overflows: about 2⁻⁶² of the largest sum."""
+        largest_sum = max(float(np.abs(numbers).sum()), 1e-250)
+        self.unit = 2.0 ** (math.frexp(largest_sum)[1] - 62)
+        kernels.to_fixed_point(np.ascontiguousarray(numbers), self.unit, self.values)
+
+
 class Grower:
-    """Grows trees on one binned training set."""
+    """Grows trees on one binned training set. `signs` has each column's monotone constraint."""
 
-    bins: Bins
-    weights: Floats | None
-    signs: Ints
-    """(columns,): the monotone constraints."""
-    settings: Settings
-    min_gain: float
-    _gradients: "FixedPoint" = field(init=False)
-    _hessians: "FixedPoint" = field(init=False)
-
-    def __post_init__(self) -> None:
-        offsets = self.bins.offsets
-        self._all_rows = np.arange(len(self.bins.by_row), dtype=np.uint32)
-        self._column_of = np.repeat(np.arange(len(self.signs)), np.diff(offsets))
+    def __init__(
+        self, bins: Bins, weights: Floats | None, signs: Ints, settings: Settings, min_gain: float
+    ) -> None:
+        self.bins, self.weights, self.signs = bins, weights, signs
+        self.settings, self.min_gain = settings, min_gain
+        n_rows, offsets = len(bins.by_row), bins.offsets
+        self._gradients, self._hessians = FixedPoint(n_rows), FixedPoint(n_rows)
+        self._all_rows = np.arange(n_rows, dtype=np.uint32)
+        self._column_of = np.repeat(np.arange(len(signs)), np.diff(offsets))
         holds_label = np.repeat(self.bins.is_label, np.diff(offsets))
         holds_label[offsets[1:] - 1] = False
         self._label_slots = np.flatnonzero(holds_label)
@@ -66,9 +76,11 @@ class Grower:
         """Fit a tree to (rows,) derivatives, and add its values to the (rows,) margins."""
         if self.weights is not None:
             gradients, hessians = gradients * self.weights, hessians * self.weights
-        self._gradients, self._hessians = fixed_point(gradients), fixed_point(hessians)
+        self._gradients.load(gradients)
+        self._hessians.load(hessians)
         everything = self._histogram(self._all_rows)
-        nodes = [Node(tuple(everything[: self.bins.offsets[1]].sum(axis=0).tolist()))]
+        total = everything[: self.bins.offsets[1]].sum(axis=0).tolist()  # Any one column's bins.
+        nodes = [Node((total[GRADIENT], total[HESSIAN], total[COUNT]))]
         # Depth first, so that only one histogram a level is alive.
         pending: list[tuple[Node, Ints, Ints | None]] = [(nodes[0], self._all_rows, everything)]
         while pending:
@@ -84,18 +96,18 @@ class Grower:
         return as_tree(nodes, self.bins, output)
 
     def _histogram(self, rows: Ints) -> Ints:
-        """(bins, 3): the sums of the rows in each bin of each column."""
+        """(bins, LANES): the sums of the rows in each bin of each column."""
         bins, gradients, hessians = self.bins, self._gradients.values, self._hessians.values
 
         def part(span: slice) -> Ints:
-            sums = np.zeros((bins.offsets[-1], 3), dtype=np.int64)
+            sums = np.zeros((bins.offsets[-1], LANES), dtype=np.int64)
             kernels.fill_histogram(sums, bins.by_row, bins.offsets, rows[span], gradients, hessians)
             return sums
 
         spans = threads.spans(len(rows), max(1024, CELLS_PER_TASK // len(self.signs)))
         if len(spans) == 1:
             return part(spans[0])
-        return sum(threads.run(part, spans, None), np.zeros((1, 3), dtype=np.int64))
+        return reduce(np.add, threads.run(part, spans, None))
 
     def _child_histograms(
         self, children: tuple[Node, Node], sides: tuple[Ints, Ints], parent: Ints
@@ -180,20 +192,6 @@ class Grower:
         node.value = float(self.settings.learning_rate) * self._step(node)
         node.cover = len(rows) if self.weights is None else self.weights.take(rows).sum()
         kernels.add_to_rows(margins, rows, node.value)
-
-
-class FixedPoint(NamedTuple):
-    """Numbers as whole multiples of a unit."""
-
-    values: Ints
-    unit: float
-
-
-def fixed_point(numbers: Floats) -> FixedPoint:
-    """The finest form in which no sum overflows: the unit is about 2⁻⁶² of the largest sum."""
-    largest_sum = max(float(np.abs(numbers).sum()), 1e-250)
-    unit = 2.0 ** (math.frexp(largest_sum)[1] - 62)
-    return FixedPoint((numbers * (1 / unit)).astype(np.int64), unit)
 
 
 def as_tree(nodes: list[Node], bins: Bins, output: int) -> Tree:

@@ -7,15 +7,19 @@ and two splits that part the rows alike tie exactly, where floats would let roun
 Indices are unsigned where it matters: Numba tests a signed one for being negative at each use.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.runtime.jit import helper, kernel
 
 GRADIENT, HESSIAN, COUNT = range(3)
-"""The columns of a histogram, which is (bins, 3) int64."""
+LANES = 4
+"""A histogram is (bins, LANES) int64: the three sums, padded to the width of a vector."""
 
 NO_SPLIT = -1
 
@@ -40,18 +44,43 @@ class Rule(NamedTuple):
 
 
 @kernel
+def to_fixed_point(numbers: Floats, unit: float, multiples: Ints) -> None:
+    """Write each number as a whole multiple of `unit`, a power of two."""
+    scale = 1 / unit
+    for i in range(len(numbers)):
+        multiples[i] = np.int64(numbers[i] * scale)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_to_bin(typing_context: Any, histogram: Any, slot: Any, gradient: Any, hessian: Any) -> Any:
+    """`histogram[slot] += (gradient, hessian, 1, 0)`, as one vector addition.
+
+    Numba would emit three scalar ones, and the histograms would take twice as long.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, index, *derivatives = arguments
+        vector = ir.VectorType(ir.IntType(64), LANES)
+        addend = ir.Constant(vector, [int(lane == COUNT) for lane in range(LANES)])
+        for lane, value in zip((GRADIENT, HESSIAN), derivatives, strict=True):
+            addend = builder.insert_element(addend, value, ir.IntType(32)(lane))
+        data = context.make_array(histogram)(context, builder, array).data
+        address = builder.gep(builder.bitcast(data, vector.as_pointer()), [index])
+        builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
+
+    return types.void(histogram, types.int64, types.int64, types.int64), emit
+
+
+@kernel
 def fill_histogram(
     histogram: Ints, bins: Ints, offsets: Ints, rows: Ints, gradients: Ints, hessians: Ints
 ) -> None:
-    """Add the rows to the histogram. `bins` is (all rows, columns)."""
+    """Add the rows to a C-ordered histogram. `bins` is (all rows, columns)."""
     for i in range(len(rows)):
         row = rows[i]
         gradient, hessian = gradients[row], hessians[row]
         for column in range(bins.shape[1]):
-            slot = np.uint64(offsets[column] + bins[row, column])
-            histogram[slot, GRADIENT] += gradient
-            histogram[slot, HESSIAN] += hessian
-            histogram[slot, COUNT] += 1
+            _add_to_bin(histogram, offsets[column] + bins[row, column], gradient, hessian)
 
 
 @kernel

@@ -20,7 +20,7 @@ class Loss(Protocol):
     """A split must gain more than this."""
 
     def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
-        """The gradients and hessians, before weighting."""
+        """The gradients and hessians, before weighting. The next call may overwrite them."""
 
 
 class LogLoss:
@@ -31,12 +31,16 @@ class LogLoss:
         share = np.clip(np.average(labels, weights=weights), MIN_SHARE, 1 - MIN_SHARE)
         self.start = np.array([np.log(share / (1 - share))])
         self.min_gain = MIN_GAIN
+        self._buffers = np.empty((2, 1, len(labels)))
 
     def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
-        # Faster than `links.logistic`. An overflow gives 1 / inf, which is the right limit.
-        with np.errstate(over="ignore"):
-            p = 1 / (1 + np.exp(-margins))
-        return p - self.labels, p * (1 - p)
+        # In place: new arrays in every round would cost more than the arithmetic.
+        p, hessians = self._buffers
+        with np.errstate(over="ignore"):  # An overflow gives p = 1 / inf, the right limit.
+            np.exp(np.negative(margins, out=p), out=p)
+        np.divide(1, np.add(1, p, out=p), out=p)
+        np.multiply(p, np.subtract(1, p, out=hessians), out=hessians)
+        return np.subtract(p, self.labels, out=p), hessians
 
 
 class SoftmaxLoss:

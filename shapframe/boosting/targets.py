@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeGuard, get_args
 
 import numpy as np
 import pandas as pd
@@ -105,7 +105,7 @@ def _classes(
     return labels
 
 
-def is_name(weight: Hashable | ArrayLike) -> bool:
+def is_name(weight: Hashable | ArrayLike) -> TypeGuard[Hashable]:
     """Whether `weight=` names a column, as opposed to holding the weights."""
     return weight is not None and isinstance(weight, Hashable)
 
