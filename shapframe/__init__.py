@@ -1,5 +1,40 @@
-"""Explain tabular models from a DataFrame."""
+"""Explain tabular models from a DataFrame. Importing this adds the `xai` accessors."""
 
-from shapframe.errors import ShapframeWarning
+from shapframe import accessors as accessors
+from shapframe._version import __version__
+from shapframe.analysis.delta import delta_probability
+from shapframe.analysis.fitted_link import fit_link
+from shapframe.analysis.importance import importance
+from shapframe.boosting import BoostedTrees, fit
+from shapframe.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
+from shapframe.errors import EfficiencyError, ModelMismatchError, ShapframeWarning
+from shapframe.explainer import Explainer, explain
+from shapframe.methods import Method
+from shapframe.result.frames import check, feature_values, to_frame
+from shapframe.scoring import evaluate, permutation_importance, predict
 
-__all__ = ["ShapframeWarning"]
+__all__ = [
+    "FORM",
+    "LEGIT",
+    "BoostedTrees",
+    "EfficiencyError",
+    "Explainer",
+    "Method",
+    "ModelMismatchError",
+    "ShapframeWarning",
+    "__version__",
+    "check",
+    "delta_probability",
+    "evaluate",
+    "explain",
+    "extend_credit",
+    "feature_values",
+    "fit",
+    "fit_link",
+    "importance",
+    "make_credit",
+    "permutation_importance",
+    "predict",
+    "to_frame",
+    "true_logit",
+]

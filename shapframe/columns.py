@@ -163,7 +163,7 @@ def require_frame(frame: object, role: str = "frame") -> None:
 def select(frame: pd.DataFrame, names: Sequence[Hashable], role: str = "frame") -> pd.DataFrame:
     """The named columns, in that order. Names every column that is missing or ambiguous."""
     require_frame(frame, role)
-    present = frame.columns.tolist()
+    present: list[Any] = frame.columns.tolist()
     position = {name: i for i, name in enumerate(present)}
     if missing := [name for name in names if name not in position]:
         raise NotFoundError(

@@ -1,8 +1,10 @@
 """What shapframe raises and warns with, beyond Python's own classes."""
 
+import importlib
 import inspect
 import warnings
 from collections.abc import Collection, Iterable
+from types import ModuleType
 
 
 class ShapframeWarning(UserWarning):
@@ -11,6 +13,10 @@ class ShapframeWarning(UserWarning):
 
 class EfficiencyError(ValueError):
     """The base and the Shapley values do not add up to the prediction."""
+
+
+class ModelMismatchError(ValueError):
+    """shapframe's copy of a model does not predict what the model does."""
 
 
 class NotFoundError(KeyError, ValueError):
@@ -29,6 +35,17 @@ def require_choice(option: str, value: object, choices: Collection[object]) -> N
     """Refuse a value that is not among the choices, and name them."""
     if value not in list(choices):
         raise NotFoundError(f"Unknown {option} {value!r}. Choose from {listing(choices)}.")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}, which is not installed. In a clone of "
+            f'shapframe, run: pip install ".[{extra}]"'
+        ) from error
 
 
 def warn(message: str) -> None:

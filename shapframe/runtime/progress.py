@@ -21,6 +21,11 @@ def silent(amount: float) -> None:
     """The `Advance` of work that nobody watches."""
 
 
+def part_of(advance: Advance, share: float) -> Advance:
+    """The `Advance` of a piece of work that counts to 1 and is `share` of the whole."""
+    return lambda amount: advance(amount * share)
+
+
 @contextmanager
 def progress_bar(total: float, label: str, progress: Progress = "auto") -> Iterator[Advance]:
     """Give an `Advance` towards `total`. Call it from one thread."""

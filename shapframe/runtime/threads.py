@@ -7,7 +7,11 @@ threads. The calling thread only waits, so it answers Ctrl-C as soon as the runn
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -26,6 +30,12 @@ def thread_count(n_jobs: int | None) -> int:
 def spans(total: int, size: int) -> list[slice]:
     """Cut `range(total)` into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def cuts(costs: NDArray[Any], limit: float) -> list[slice]:
+    """Cut items into consecutive slices that each cost about `limit`."""
+    starts = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // limit, prepend=-1)).tolist()
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(costs)])]
 
 
 def run(

@@ -57,7 +57,7 @@ class Ensemble:
     threshold: Floats
     missing_left: Bools
     value: Floats
-    """(nodes, 1) or (nodes, outputs)"""
+    """(nodes, 1) or (nodes, outputs); 0 at a split."""
     cover: Floats
     category_set: Ints
     """(nodes,): an index into `category_sets`, or -1."""
@@ -70,7 +70,7 @@ class Ensemble:
         roots = (np.cumsum(sizes) - sizes).astype(np.int32)
 
         def joined(name: str, dtype: type) -> Any:
-            parts = [np.asarray(getattr(tree, name), dtype=dtype) for tree in trees]
+            parts: list[Any] = [np.asarray(getattr(tree, name), dtype=dtype) for tree in trees]
             return np.concatenate(parts) if parts else np.empty(0, dtype)
 
         sets: dict[tuple[int, ...], int] = {}
@@ -91,7 +91,7 @@ class Ensemble:
             feature=np.where(leaves, np.int32(LEAF), joined("feature", np.int32)),
             threshold=np.where(leaves | (category_set >= 0), 0.0, joined("threshold", np.float64)),
             missing_left=joined("missing_left", np.bool_),
-            value=value[:, None] if value.ndim == 1 else value,
+            value=np.where(leaves[:, None], value[:, None] if value.ndim == 1 else value, 0.0),
             cover=joined("cover", np.float64),
             category_set=category_set,
             category_sets=tuple(sets),
@@ -100,12 +100,6 @@ class Ensemble:
     @property
     def n_outputs(self) -> int:
         return len(self.intercept)
-
-    def trees_of(self, output: int) -> tuple[Ints, Floats]:
-        """The roots of the trees that feed an output, and every node's value for it."""
-        if self.value.shape[1] > 1:
-            return self.roots, np.ascontiguousarray(self.value[:, output])
-        return self.roots[self.output == output], self.value.reshape(-1)
 
     @cached_property
     def predictor(self) -> "Predictor":

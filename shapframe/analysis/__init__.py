@@ -1,0 +1,1 @@
+"""From Shapley values to the answers that an analyst needs."""

@@ -1,0 +1,97 @@
+"""A link interpolated from scores and their probabilities."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shapframe._types import Floats
+from shapframe.errors import require_choice, warn
+from shapframe.links import logistic
+
+Kind = Literal["linear", "nearest", "pchip"]
+
+_SCATTER = 0.01
+"""A probability further than this from the monotone curve is no mere rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class FittedLink:
+    """A monotone function from scores into [0, 1], through increasing points."""
+
+    scores: Floats
+    probabilities: Floats
+    kind: Kind
+
+    def __call__(self, scores: ArrayLike) -> Floats:
+        query = np.asarray(scores, dtype=np.float64)
+        inside = np.clip(query, self.scores[0], self.scores[-1])
+        with np.errstate(all="ignore"):
+            found = np.where(query == inside, self._between(inside), self._beyond(query, inside))
+        return np.where(np.isnan(query), np.nan, found)
+
+    def _between(self, query: Floats) -> Floats:
+        x, y = self.scores, self.probabilities
+        left = np.clip(np.searchsorted(x, query, side="right") - 1, 0, len(x) - 2)
+        low, high = y[left], y[left + 1]
+        u = (query - x[left]) / (x[left + 1] - x[left])
+        if self.kind == "nearest":
+            return np.where(u > 0.5, high, low)
+        if self.kind == "pchip":
+            start, end = (slopes[left] for slopes in self._relative_slopes())
+            u = u * u * (3 - 2 * u) + u * (1 - u) * (start * (1 - u) - end * u)
+        return np.clip(low + u * (high - low), low, high)
+
+    def _relative_slopes(self) -> tuple[Floats, Floats]:
+        """Each piece's slope at its two ends, over its mean slope (Fritsch and Butland's rule).
+
+        They lie in [0, 3], which keeps a cubic monotone however close the points are.
+        """
+        width, rise = np.diff(self.scores), np.diff(self.probabilities)
+        share = (1 + width[1:] / (width[:-1] + width[1:])) / 3
+        steepening = (rise[1:] / rise[:-1]) * (width[:-1] / width[1:])
+        start = np.nan_to_num(1 / (share * steepening + 1 - share))
+        end = np.nan_to_num(1 / (share + (1 - share) / steepening))
+        return np.append(1.0, start), np.append(end, 1.0)
+
+    def _beyond(self, query: Floats, edge: Floats) -> Floats:
+        """Go on from the nearer end at the data's overall slope in log-odds."""
+        open_ = (self.probabilities > 0) & (self.probabilities < 1)
+        x, odds = self.scores[open_], _log_odds(self.probabilities[open_])
+        slope = (odds[-1] - odds[0]) / (x[-1] - x[0]) if len(x) > 1 else 0.0
+        last = np.where(query > edge, self.probabilities[-1], self.probabilities[0])
+        onward = logistic(_log_odds(last) + np.nan_to_num(slope * (query - edge)))
+        return np.where(query > edge, np.fmax(onward, last), np.fmin(onward, last))
+
+
+def _log_odds(p: Floats) -> Floats:
+    return np.log(p) - np.log1p(-p)
+
+
+def fit_link(scores: ArrayLike, probabilities: ArrayLike, kind: Kind = "linear") -> FittedLink:
+    """Interpolate a link where the model's own is unknown, for `delta_probability(link=...)`.
+
+    `kind` is "linear", "nearest" or "pchip". The link is monotone and inside [0, 1] for any
+    input: tied scores are averaged, noise is removed by isotonic regression, and beyond the data
+    it goes on in a straight line in log-odds.
+    """
+    from scipy.optimize import isotonic_regression
+
+    require_choice("kind", kind, ["linear", "nearest", "pchip"])
+    x, y = (np.asarray(given, dtype=np.float64).ravel() for given in (scores, probabilities))
+    if len(x) != len(y):
+        raise ValueError(f"There are {len(x)} scores but {len(y)} probabilities. Pass one of each.")
+    if not (np.isfinite(x).all() and ((y >= 0) & (y <= 1)).all()):
+        raise ValueError("Scores must be finite, and probabilities between 0 and 1, without NaN.")
+    knots, knot, counts = np.unique(x, return_inverse=True, return_counts=True)
+    if len(knots) < 2:
+        raise ValueError("A link needs at least two distinct scores. Pass more rows.")
+    fitted = isotonic_regression(np.bincount(knot, y) / counts, weights=counts).x
+    fitted = np.maximum.accumulate(np.clip(fitted, 0, 1))
+    if (scatter := np.abs(fitted[knot] - y).max()) > _SCATTER:
+        warn(
+            "The probability is not an increasing function of the score: it is up to "
+            f"{scatter:.1%} from the fitted link. Are both for the same model, class and rows?"
+        )
+    return FittedLink(knots, fitted, kind)

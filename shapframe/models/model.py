@@ -1,0 +1,79 @@
+"""What shapframe needs to know of any model."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from shapframe._types import Floats
+from shapframe.trees import Ensemble
+
+FLOAT32 = 2.0**-23
+FLOAT64 = 2.0**-44
+"""Looser than the type itself: libraries sum in their own order and round their text dumps."""
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A margin that is a weighted sum of features."""
+
+    coefficients: Floats
+    """(features, outputs)"""
+    intercept: Floats
+    """(outputs,)"""
+
+    def predict(self, matrix: Floats, n_jobs: int | None = None) -> Floats:
+        """The margins, (rows, outputs), of a (features, rows) matrix."""
+        return matrix.T @ self.coefficients + self.intercept
+
+
+@dataclass(frozen=True)
+class Replica:
+    """Our copy of a model's margin, over features that each derive from one of its columns."""
+
+    form: Ensemble | Linear
+    encode: Callable[[pd.DataFrame], Floats]
+    """From the model's columns, in its order, to a (features, rows) matrix."""
+    sources: tuple[int, ...]
+    """For each feature, the position of its column."""
+    precision: float = FLOAT64
+    """The relative rounding of the library's own arithmetic."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted model. Its functions take a frame of exactly its columns, in its order.
+
+    They can be pickled wherever the model can, so that workers can receive them.
+    """
+
+    kind: str
+    """The class's name, for messages and records."""
+    raw: Callable[[pd.DataFrame], ArrayLike]
+    """The model's own margin, or probabilities if it has none: (rows, outputs) or (rows,)."""
+    response: Callable[[pd.DataFrame], ArrayLike] | None = None
+    """The model's own output after the link, shaped like `raw`. None where the two are the same."""
+    link: str = "identity"
+    """A name from `shapframe.links`."""
+    columns: tuple[Hashable, ...] | int | None = None
+    """Names; or their count, where the model matches by position; or None for a function."""
+    spelling: Callable[[Hashable], Hashable] | None = None
+    """What the library made of a column's name when it stored it, such as `str`."""
+    outputs: tuple[Hashable, ...] | None = None
+    """A label for each column of `raw`, the positive class for a binary margin; None if unknown."""
+    classes: tuple[Hashable, ...] | None = None
+    """A classifier's labels, the positive one last."""
+    replica: Replica | None = None
+    obstacle: str = ""
+    """Why a tree model has no replica, as a noun phrase such as "linear leaves"."""
+    path_dependent: Callable[[pd.DataFrame], Floats] | None = None
+    """The library's own path-dependent values, (rows, columns + 1, outputs) with the base last."""
+    background: pd.DataFrame | None = None
+    """The model's default reference rows."""
+
+    @property
+    def has_paths(self) -> bool:
+        """Whether it has path-dependent values, ours or its library's."""
+        trees = self.replica is not None and isinstance(self.replica.form, Ensemble)
+        return trees or self.path_dependent is not None

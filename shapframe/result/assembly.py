@@ -1,0 +1,102 @@
+"""Collect the solvers' arrays into a result."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe._types import Floats
+from shapframe.players import Players
+from shapframe.result.features import feature_coordinates
+from shapframe.result.rows import axis_coordinates, label_index
+from shapframe.shapley.game import Values
+
+
+class MethodRecord(NamedTuple):
+    """The coordinates along `method`."""
+
+    explainer: str
+    scale: str
+    link: str
+    unit: str
+    algorithm: str
+
+
+class Outputs(NamedTuple):
+    labels: Sequence[Hashable]
+    axis: bool
+    """Whether the result has an `output` dimension."""
+    named: bool
+    """Without one, whether a scalar `output` says which is meant."""
+
+
+class Assembly:
+    """A result being filled. Rows are the fastest axis in memory, as the kernels write them."""
+
+    def __init__(
+        self, frame: pd.DataFrame, players: Players, methods: list[MethodRecord], outputs: Outputs
+    ) -> None:
+        self.frame, self.players, self.methods, self.outputs = frame, players, methods, outputs
+        leading = (len(outputs.labels), len(methods))
+        self.values = np.empty((*leading, len(players), len(frame)))
+        self.base, self.prediction = np.empty((2, *leading, len(frame)))
+        self.stderr: Floats | None = None
+        self.converged = np.ones((len(methods), len(frame)), dtype=bool)
+        self.attrs: dict[str, Any] = {}
+
+    def put(self, method: int, rows: slice, found: Values) -> None:
+        self.values[:, method, :, rows] = found.values
+        self.base[:, method, rows] = found.base
+        self.prediction[:, method, rows] = found.prediction
+        if found.stderr is not None:
+            if self.stderr is None:
+                self.stderr = np.zeros(self.values.shape)
+            self.stderr[:, method, :, rows] = found.stderr
+        if found.converged is not None:
+            self.converged[method, rows] = found.converged
+
+    def _variable(self, dims: tuple[str, ...], array: Floats) -> xr.Variable:
+        if self.outputs.axis:
+            return xr.Variable((*dims, "output"), array.T)
+        return xr.Variable(dims, array[0].T)
+
+    def finish(self) -> xr.DataArray:
+        dims, by_row = ("sample", "feature", "method"), ("sample", "method")
+        stderr = np.broadcast_to(0.0, self.values.shape) if self.stderr is None else self.stderr
+        axes: dict[Hashable, Any] = {
+            "feature": label_index(self.players.names),
+            "method": label_index(method.explainer for method in self.methods),
+        }
+        coordinates: dict[Hashable, xr.Variable] = {
+            "base": self._variable(by_row, self.base),
+            "prediction": self._variable(by_row, self.prediction),
+            "stderr": self._variable(dims, stderr),
+            "converged": xr.Variable(by_row, self.converged.T),
+        }
+        for name, own in zip(MethodRecord._fields, zip(*self.methods, strict=True), strict=True):
+            coordinates[name] = xr.Variable("method", np.array(own))
+        if self.outputs.axis:
+            axes["output"] = label_index(self.outputs.labels)
+        elif self.outputs.named:
+            coordinates["output"] = xr.Variable("output", label_index(self.outputs.labels))[0]
+        coordinates |= feature_coordinates(self.frame, self.players)
+        indexed = [axis_coordinates(self.frame.index), xr.Coordinates(axes)]
+        return construct(self._variable(dims, self.values), indexed, coordinates, self.attrs)
+
+
+def construct(
+    values: xr.Variable,
+    indexed: Sequence[xr.Coordinates],
+    plain: dict[Hashable, xr.Variable],
+    attrs: dict[str, Any],
+) -> xr.DataArray:
+    """A result from consistent parts.
+
+    The public constructor would copy every coordinate, and so expand a broadcast `stderr`.
+    """
+    variables = {name: v for some in indexed for name, v in some.variables.items()}
+    indexes = {name: index for some in indexed for name, index in some.xindexes.items()}
+    values.attrs = attrs
+    return xr.DataArray(values, variables | plain, name="phi", indexes=indexes, fastpath=True)

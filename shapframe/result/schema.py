@@ -1,0 +1,202 @@
+"""Read a result, or any selection of one."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe._types import Floats
+from shapframe.errors import EfficiencyError, listing, require_choice
+from shapframe.result import features
+from shapframe.result.rows import label_index, row_index
+
+DIMS = ("sample", "feature", "method")
+
+
+def whole(phi: xr.DataArray) -> xr.DataArray:
+    """A result with all three dimensions in order, also after a selection has dropped some."""
+    if not isinstance(phi, xr.DataArray):
+        raise TypeError(f"Expected a result of `explain`, not {type(phi).__name__}.")
+    if lost := [dim for dim in DIMS if dim not in phi.coords and dim not in phi.dims]:
+        raise ValueError(
+            f"This array has no {listing(lost)} coordinate, so it is not a result of `explain` or "
+            "a selection of one. Apply the verb before reducing, and select without drop=True."
+        )
+    for dim in DIMS:
+        if dim not in phi.dims:
+            label: Any = phi[dim].values[()]
+            attrs = phi[dim].attrs
+            phi = phi.drop_vars(dim).expand_dims(dim).assign_coords({dim: label_index([label])})
+            phi[dim].attrs.update(attrs)
+    return phi.transpose("sample", "feature", ...)
+
+
+def labels(phi: xr.DataArray, dim: str) -> list[Any]:
+    """The labels along a dimension, or the one that a selection left, or none."""
+    return np.atleast_1d(phi[dim].values).tolist() if dim in phi.coords else []
+
+
+def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
+    """Narrow to some methods and outputs. One named output leaves no `output` dimension."""
+    phi = whole(phi)
+    for dim, wanted in (("method", method), ("output", output)):
+        if wanted is None:
+            continue
+        present = labels(phi, dim)
+        chosen = wanted if isinstance(wanted, list) else [wanted]
+        for label in chosen:
+            require_choice(dim, label, present)
+        positions = [present.index(label) for label in chosen]
+        if dim in phi.dims:
+            keeps = dim == "method" or isinstance(wanted, list)
+            phi = phi.isel({dim: positions if keeps else positions[0]})
+    return phi
+
+
+def spread(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...] | None = None) -> xr.Variable:
+    """A coordinate broadcast over some of the result's dimensions, by default all."""
+    if name not in phi.coords:
+        raise ValueError(
+            f"This result has lost its {name!r} coordinate. Arithmetic between results and "
+            "reductions drop it: apply the verb first."
+        )
+    return phi.coords.variables[name].set_dims({dim: phi.sizes[dim] for dim in dims or phi.dims})
+
+
+def row_dims(phi: xr.DataArray) -> tuple[Hashable, ...]:
+    """The dimensions along which `base` and `prediction` vary."""
+    return tuple(dim for dim in phi.dims if dim not in ("feature", "partner"))
+
+
+def per_method(phi: xr.DataArray, name: str) -> list[Any]:
+    """A coordinate along `method`, as a list."""
+    return spread(phi, name, ("method",)).values.tolist()
+
+
+def require_shapley(phi: xr.DataArray) -> None:
+    """Refuse interaction values and contrasts where plain values are needed."""
+    for dim, way_out in (("partner", "sum('partner')"), ("reference", "mean('reference')")):
+        if dim in phi.dims:
+            raise ValueError(
+                f"This needs Shapley values, but the result has a {dim!r} dimension. "
+                f"Select one, or reduce it with .{way_out}."
+            )
+
+
+def only(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
+    """The result for a single method and output, without those dimensions."""
+    phi = select(phi, method, output)
+    for dim in ("method", "output"):
+        if phi.sizes.get(dim, 1) != 1:
+            raise ValueError(
+                f"This needs one {dim}, but the result has {listing(labels(phi, dim))}. "
+                f"Choose one with {dim}=."
+            )
+    return phi.isel({dim: 0 for dim in ("method", "output") if dim in phi.dims})
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One method's values for one output, as plain arrays and pandas objects."""
+
+    phi: xr.DataArray
+
+    @classmethod
+    def of(cls, phi: xr.DataArray, method: Any = None, output: Any = None) -> "Slice":
+        phi = only(phi, method, output)
+        require_shapley(phi)
+        return cls(phi)
+
+    def __len__(self) -> int:
+        return self.phi.sizes["sample"]
+
+    @property
+    def values(self) -> Floats:
+        """(rows, features)"""
+        return self.phi.values
+
+    @property
+    def stderr(self) -> Floats:
+        """(rows, features)"""
+        return spread(self.phi, "stderr").values
+
+    @property
+    def base(self) -> Floats:
+        return spread(self.phi, "base", ("sample",)).values
+
+    @property
+    def prediction(self) -> Floats:
+        return spread(self.phi, "prediction", ("sample",)).values
+
+    @property
+    def index(self) -> "pd.Index[Any]":
+        return row_index(self.phi)
+
+    @property
+    def features(self) -> list[Hashable]:
+        return self.phi.get_index("feature").tolist()
+
+    def record(self, name: str) -> Any:
+        """A scalar coordinate, such as "method", "scale", "unit" or "output"; None if absent."""
+        return next(iter(labels(self.phi, name)), None)
+
+    def rows(self, positions: Any) -> "Slice":
+        """The rows at these positions."""
+        return Slice(self.phi.isel(sample=positions))
+
+    def position(self, feature: Hashable) -> int:
+        require_choice("feature", feature, self.features)
+        return self.features.index(feature)
+
+    def feature_values(self, feature: Hashable) -> "pd.Series[Any]":
+        """A feature's value in each row, on a plain index."""
+        self.position(feature)
+        return features.values_of(self.phi, feature)
+
+
+def residuals(phi: xr.DataArray) -> tuple[xr.Variable, xr.Variable]:
+    """|base + Σφ − prediction| for each row, and the size of the terms in it."""
+    summed = [dim for dim in ("feature", "partner") if dim in phi.dims]
+    base, prediction = (spread(phi, name, row_dims(phi)) for name in ("base", "prediction"))
+    gap = abs(phi.variable.sum(summed, skipna=False) + base - prediction)
+    return gap, abs(phi.variable).sum(summed) + abs(base) + abs(prediction)
+
+
+def require_additive(phi: xr.DataArray, tol: float = 1e-6) -> None:
+    """Raise unless base + Σφ is the prediction, to within `tol` of the size of the terms."""
+    if "delta" in labels(phi, "scale"):
+        raise EfficiencyError(
+            "Probability effects (scale 'delta') do not add up to the prediction. For values "
+            "that do, use explain(..., scale='probability')."
+        )
+    gap, size = residuals(phi)
+    if not (gap <= tol * size).all():
+        raise EfficiencyError(
+            f"base + Σφ misses the prediction by up to {float(gap.max(skipna=False)):.3g}. Were "
+            "features left out, or the values changed by arithmetic? This needs all of them."
+        )
+
+
+def is_sampled(phi: xr.DataArray) -> bool:
+    """Whether any value has a standard error. A lazy result is not computed to find out."""
+    error = spread(phi, "stderr")
+    return error.chunks is not None or bool(any(error.values.strides) and error.values.any())
+
+
+def revised(phi: xr.DataArray, values: xr.Variable | None = None, **changes: Any) -> xr.DataArray:
+    """A result with new values or coordinates. A text holds for every method."""
+    for name, change in changes.items():
+        if isinstance(change, str):
+            changes[name] = xr.Variable("method", np.array([change] * phi.sizes["method"]))
+    data = phi.data.copy() if values is None else values.transpose(*phi.dims).data
+    return phi.copy(deep=False, data=data).assign_coords(changes)
+
+
+def join_methods(parts: list[xr.DataArray]) -> xr.DataArray:
+    """Results for the same rows and features, side by side."""
+    if len(parts) == 1:
+        return parts[0]
+    return xr.concat(parts, "method", coords="minimal", compat="override", join="override")

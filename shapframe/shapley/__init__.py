@@ -1,0 +1,1 @@
+"""Shapley values of games: arrays in, arrays out."""

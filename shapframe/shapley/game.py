@@ -1,0 +1,33 @@
+"""What the model-agnostic algorithms see of a model, and what every algorithm returns."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from shapframe._types import Bools, Floats, Ints
+
+Payoff = Callable[[Ints], Floats]
+"""The outputs, (hybrids, outputs), of hybrid rows given as picks, (players, hybrids).
+
+A pick says where a player's values come from: the references are numbered first, then the rows.
+"""
+
+CELLS = 1 << 21
+"""One call of the model takes about this many picks at most, which bounds the memory."""
+
+
+def batch_size(n_players: int) -> int:
+    """Hybrid rows in one call of the model."""
+    return max(256, CELLS // max(n_players, 32))
+
+
+class Values(NamedTuple):
+    values: Floats
+    """(outputs, players, rows)"""
+    base: Floats
+    """(outputs, rows), or (outputs, 1) where every row has the same."""
+    prediction: Floats
+    """(outputs, rows)"""
+    stderr: Floats | None = None
+    """Shaped like `values`, or None where they are exact."""
+    converged: Bools | None = None
+    """(rows,), or None where nothing is sampled."""

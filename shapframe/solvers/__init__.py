@@ -1,0 +1,6 @@
+"""The algorithms, bound to a model, its players and its background."""
+
+from shapframe.solvers.choice import choose_solver
+from shapframe.solvers.problem import Problem, Solver
+
+__all__ = ["Problem", "Solver", "choose_solver"]

@@ -1,0 +1,73 @@
+"""What a solver is given, and what it offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats, Ints
+from shapframe.models.model import Replica
+from shapframe.models.readout import Readout
+from shapframe.players import Players
+from shapframe.runtime.progress import Advance
+from shapframe.shapley.game import Values
+from shapframe.trees import Ensemble
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One method's game, with every option settled."""
+
+    method: str
+    readout: Readout
+    players: Players
+    background: pd.DataFrame
+    """The players' columns. It has no rows where the method needs none."""
+    algorithm: str
+    tol: float
+    budget: int | None
+    seed: int
+    n_jobs: int | None
+
+    @property
+    def ensemble(self) -> Ensemble | None:
+        """The model's trees, if we have a copy of them."""
+        replica = self.readout.model.replica
+        return replica.form if replica and isinstance(replica.form, Ensemble) else None
+
+    @property
+    def replica(self) -> Replica:
+        assert self.readout.model.replica is not None
+        return self.readout.model.replica
+
+    def encode(self, frame: pd.DataFrame) -> Floats:
+        """The replica's (features, rows) matrix."""
+        return self.replica.encode(self.readout.select(frame))
+
+    @cached_property
+    def feature_players(self) -> Ints:
+        """The player of each of the replica's features."""
+        return self.players.positions(self.readout.inputs)[list(self.replica.sources)]
+
+    @cached_property
+    def active(self) -> Ints:
+        """The players that can change the prediction, and at least one."""
+        if self.ensemble is None:
+            return np.unique(self.players.positions(self.readout.inputs))
+        used = self.feature_players[self.ensemble.feature[self.ensemble.left >= 0]]
+        return np.unique(used) if len(used) else np.zeros(1, dtype=np.int64)
+
+
+class Solver(ABC):
+    algorithm: str
+    """The name that the result records."""
+    chunk: int
+    """The most rows that it takes at once."""
+    uses_replica: bool
+    """Whether its values rest on our copy of the model, which must then be checked."""
+
+    @abstractmethod
+    def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
+        """Explain at least one row. `advance` receives shares of the work, which add up to 1."""

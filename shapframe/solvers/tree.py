@@ -1,0 +1,51 @@
+"""The tree engine on frames."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from shapframe.runtime.progress import Advance
+from shapframe.shapley.game import Values
+from shapframe.solvers.problem import Problem, Solver
+from shapframe.trees import Ensemble
+
+if TYPE_CHECKING:
+    from shapframe.shapley.tree import Background, Independent
+
+_CHUNK_VALUES = 1 << 22
+
+
+def tree_game(problem: Problem, ensemble: Ensemble) -> "Background | Independent":
+    """The method, as the engine plays it."""
+    from shapframe.shapley.tree import Background, cover_game
+
+    if problem.method == "path_dependent":
+        return cover_game(ensemble)
+    return Background(problem.encode(problem.background))
+
+
+class TreeSolver(Solver):
+    algorithm, uses_replica = "tree", True
+
+    def __init__(self, problem: Problem, ensemble: Ensemble) -> None:
+        from shapframe.shapley.tree import TreeEngine
+
+        self.problem, readout = problem, problem.readout
+        self.engine = TreeEngine(
+            ensemble,
+            tree_game(problem, ensemble),
+            problem.feature_players,
+            len(problem.players),
+            readout.positions,
+            n_jobs=problem.n_jobs,
+        )
+        width = max(len(problem.feature_players), len(problem.players) * len(readout.labels))
+        self.chunk = max(4096, _CHUNK_VALUES // width)
+
+    def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
+        values, margins = self.engine(self.problem.encode(frame), advance)
+        mirrored = self.problem.readout.mirrored
+        sign = np.where(mirrored, -1.0, 1.0)[:, None]
+        values[mirrored] = 0.0 - values[mirrored]
+        return Values(values, sign * self.engine.base[:, None], sign * margins)
