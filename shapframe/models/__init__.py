@@ -1,14 +1,27 @@
 """What is explained: any model, described in one way."""
 
+from importlib import import_module
+
 from shapframe.boosting import BoostedTrees
 from shapframe.models import boosted
 from shapframe.models.model import Model
+
+_LIBRARIES = ("xgboost", "lightgbm", "catboost")
+"""Each has an importer of its name, which is loaded only when such a model is met."""
 
 
 def describe(model: object) -> Model:
     """Read a fitted model, or wrap a function of a DataFrame."""
     if isinstance(model, BoostedTrees):
         return boosted.read(model)
+    if isinstance(model, type):
+        raise TypeError(f"{model.__name__} is a class. Pass a fitted instance of it.")
+    packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
+    for library in _LIBRARIES:
+        if library in packages and hasattr(model, "predict"):
+            return import_module(f"shapframe.models.{library}").read(model)
+    if any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
+        return import_module("shapframe.models.estimators").read(model)
     if callable(model):
         return Model(getattr(model, "__name__", type(model).__name__), raw=model)
     raise TypeError(
