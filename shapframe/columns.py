@@ -97,6 +97,24 @@ def numbers(values: "pd.Series[Any]") -> Floats:
     return values.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
+def only_numpy_numbers(dtypes: Iterable[object]) -> bool:
+    """Whether all are NumPy's own floats, integers or booleans, which need no converting."""
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+
+
+def number_matrix(frame: pd.DataFrame) -> Floats:
+    """Every column, by `numbers`, as a new (columns, rows) matrix."""
+    matrix = np.empty(frame.shape[::-1])
+    dtypes = set(frame.dtypes.tolist())
+    # Visiting a column costs as much as copying thousands of values, so do without where we can.
+    if only_numpy_numbers(dtypes) and (len(dtypes) == 1 or len(frame) < 5000):
+        matrix[:] = frame.to_numpy(dtype=None if len(dtypes) == 1 else np.float64).T
+    else:
+        for row, (_, values) in zip(matrix, frame.items(), strict=True):
+            row[:] = numbers(values)
+    return matrix
+
+
 def _seconds(times: pd.DatetimeIndex | pd.TimedeltaIndex) -> Floats:
     """Seconds, through one unit so that the frame's own unit cannot change the rounding."""
     microseconds = times.as_unit("us").to_numpy().view(np.int64)
