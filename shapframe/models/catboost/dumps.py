@@ -1,0 +1,73 @@
+"""Models to JSON and back, which CatBoost offers only through files."""
+
+import json
+import math
+from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import catboost
+
+Dump = dict[str, Any]
+
+
+def export(model: Any) -> Dump | None:
+    """The model's dump. One with text or embedding features has none."""
+    if model.get_text_feature_indices() or model.get_embedding_feature_indices():
+        return None
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json")
+        dump = json.loads(path.read_text(encoding="utf-8", errors="replace"))
+    # `drop_unused_features` leaves gaps in the columns' numbers.
+    records = features(dump, "float_features", "categorical_features")
+    for position, record in enumerate(sorted(records, key=itemgetter("flat_feature_index"))):
+        record["flat_feature_index"] = position
+    return dump
+
+
+def load(dump: Dump) -> Any:
+    """A new model."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        path.write_text(json.dumps(_with_whole_sums(dump), ensure_ascii=False), encoding="utf-8")
+        return catboost.CatBoost().load_model(str(path), format="json")
+
+
+def _with_whole_sums(dump: Dump) -> Dump:
+    """The same model, restated because CatBoost loads a mean's fractional sum as 0.
+
+    A statistic is `((sum + prior) / count + shift) * scale`. Moving a power of two from the scale
+    into the other three changes none of its roundings.
+    """
+    tables, statistics = dict(dump.get("ctr_data") or {}), []
+    for statistic in features(dump, "ctrs"):
+        if statistic["ctr_type"].endswith("TargetMeanValue"):
+            table = dump["ctr_data"][statistic["identifier"]]
+            entries = list(table["hash_map"])  # A hash, a sum and a count for each label.
+            factor = 2.0 ** (62 - math.frexp(max([1, *map(abs, entries[1::3])]))[1])
+            entries[1::3] = [round(factor * total) for total in entries[1::3]]
+            tables[statistic["identifier"]] = table | {"hash_map": entries}
+            statistic = statistic | {
+                "prior_numerator": statistic["prior_numerator"] * factor,
+                "shift": statistic["shift"] * factor,
+                "scale": statistic["scale"] / factor,
+            }
+        statistics.append(statistic)
+    if not statistics:
+        return dump
+    return dump | {
+        "ctr_data": tables,
+        "features_info": dump["features_info"] | {"ctrs": statistics},
+    }
+
+
+def features(dump: Dump, *kinds: str) -> list[Dump]:
+    """The records of some kinds of feature. The dump leaves out a kind that has none."""
+    return [record for kind in kinds for record in dump["features_info"].get(kind) or []]
+
+
+def parameters(model: Any, key: str = "params") -> Dump:
+    """A record from the model's metadata. Summed and converted models may lack it."""
+    return json.loads(dict(model.get_metadata()).get(key, "{}"))
