@@ -18,7 +18,7 @@ from shapframe.result.assembly import Assembly, MethodRecord, Outputs
 from shapframe.runtime.memory import require_room
 from shapframe.runtime.progress import Progress, part_of, progress_bar
 from shapframe.runtime.threads import spans, thread_count
-from shapframe.solvers import Problem, Solver, choose_solver
+from shapframe.solvers import Problem, Solver, choose_solver, obstacle_notice
 
 Output = Hashable | Sequence[Hashable] | None
 
@@ -136,6 +136,8 @@ class Setup:
                     problem.readout, problem.replica
                 )
                 guard(problem.background, "background")
+        if notice := obstacle_notice(problems, self.solvers):
+            warn(notice)
 
     def admit(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The players' columns, once our copy of the model has been checked on these rows."""
@@ -207,8 +209,8 @@ def explain(
         What removing a feature means: a name, a list of names, or a dict from label to `Method`.
         The default is "interventional" given a background, and else "path_dependent".
     algorithm
-        "tree", "exact" (enumeration), "permutation" or "kernel". "auto" takes the fastest exact
-        one that is affordable, and else samples permutations.
+        "tree", "linear", "exact" (enumeration), "permutation" or "kernel". "auto" takes the
+        fastest exact one that is affordable, and else samples permutations.
     scale
         "raw" explains the margin. "response", or "probability" for a classifier, explains the
         output after the link.

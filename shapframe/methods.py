@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from numbers import Integral
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from shapframe.columns import repeated
 from shapframe.errors import listing, require_choice
 
 METHODS = ("interventional", "path_dependent")
-ALGORITHMS = ("auto", "tree", "exact")
+ALGORITHMS = ("auto", "tree", "linear", "exact", "permutation", "kernel")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Method:
             raise ValueError(f"tol must be 0 or more, not {self.tol}.")
         if self.budget is not None and not 1 <= self.budget < float("inf"):
             raise ValueError(f"budget must be a positive number of model rows, not {self.budget}.")
+        if self.seed is not None and not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise ValueError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
 
     def over(self, defaults: "Method") -> "Method":
         """This method, with the options that it leaves open taken from another."""

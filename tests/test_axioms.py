@@ -22,11 +22,14 @@ from shapframe.testing import (
     links,
 )
 
-WAYS = {
+EXACT = {
     "tree": sf.Method("interventional"),
     "path": sf.Method("path_dependent"),
     "exact": sf.Method("interventional", algorithm="exact"),
 }
+SAMPLED = {"permutation": sf.Method("interventional", algorithm="permutation", budget=800, tol=0)}
+exact_ways = pytest.mark.parametrize("way", EXACT.values(), ids=EXACT)
+WAYS = EXACT | SAMPLED
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 
 
@@ -61,7 +64,7 @@ def test_unread_feature_gets_exactly_zero(way, model, rows, background):
     assert_dummy(phi, "c")
 
 
-@pytest.mark.parametrize("way", ["tree", "path", "exact"])
+@exact_ways
 @given(ensembles(), frames(), frames())
 def test_interchangeable_features_get_the_same(way, model, rows, background):
     feature = model.ensemble.feature
@@ -70,11 +73,11 @@ def test_interchangeable_features_get_the_same(way, model, rows, background):
     )
     model = joined(model, replace(model, ensemble=swapped))
     background = pd.concat([background, background.rename(columns={"a": "b", "b": "a"})])
-    phi = rows.assign(b=rows.a).xai.explain(model, background=background, method=WAYS[way])
+    phi = rows.assign(b=rows.a).xai.explain(model, background=background, method=way)
     assert_symmetry(phi, "a", "b")
 
 
-@every_way
+@exact_ways
 @given(ensembles(), ensembles(), frames(), frames())
 def test_values_of_a_sum_are_the_sum_of_values(way, first, second, rows, background):
     one, other, both = (

@@ -8,13 +8,11 @@ import numpy as np
 from shapframe._types import Bools, Floats, Ints
 from shapframe.runtime.progress import Advance, silent
 from shapframe.runtime.threads import cuts, spans
-from shapframe.shapley.game import Payoff, batch_size
+from shapframe.shapley.game import Payoff, batch_size, without_noise
 
 MAX_PLAYERS = 20
 MAX_MODEL_ROWS = 100_000_000
 """For one explained row: coalitions × distinct references."""
-
-_NOISE = 32 * np.finfo(np.float64).eps
 
 
 def members(coalitions: Ints, n_players: int) -> Bools:
@@ -40,15 +38,7 @@ def shapley_values(worth: Floats) -> Floats:
     n = worth.shape[-1].bit_length() - 1
     weights = np.array([1 / (n * comb(n - 1, size)) for size in range(n)])[_sizes(n - 1)]
     values = np.stack([_gains(worth, player) @ weights for player in range(n)], axis=1)
-    return without_noise(values, np.abs(worth).max(axis=-1))
-
-
-def without_noise(values: Floats, magnitude: Floats) -> Floats:
-    """Zero the values below the rounding of their row's outputs, so a dummy gets exactly 0.
-
-    Sums in another order, ours or the model's, leave such traces. `magnitude` is (outputs, rows).
-    """
-    return np.where(np.abs(values) <= _NOISE * magnitude[:, None], 0.0, values)
+    return without_noise(values, np.abs(worth).max(axis=-1)[:, None])
 
 
 class _Classes(NamedTuple):

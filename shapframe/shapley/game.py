@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from shapframe._types import Bools, Floats, Ints
 
 Payoff = Callable[[Ints], Floats]
@@ -18,6 +20,14 @@ CELLS = 1 << 21
 def batch_size(n_players: int) -> int:
     """Hybrid rows in one call of the model."""
     return max(256, CELLS // max(n_players, 32))
+
+
+def without_noise(values: Floats, magnitude: Floats) -> Floats:
+    """Zero the values below the rounding of outputs of this magnitude, so a dummy gets exactly 0.
+
+    Sums in another order, ours or the model's, leave such traces.
+    """
+    return np.where(np.abs(values) <= 32 * np.finfo(np.float64).eps * magnitude, 0.0, values)
 
 
 class Values(NamedTuple):

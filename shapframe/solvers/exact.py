@@ -8,26 +8,22 @@ from shapframe.runtime.progress import Advance
 from shapframe.shapley import enumeration
 from shapframe.shapley.game import Values
 from shapframe.solvers.hybrids import Hybrids, value_keys, widen
-from shapframe.solvers.problem import Problem, Solver
-
-_CHUNK_VALUES = 1 << 22
+from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
 
 
 class ExactSolver(Solver):
     algorithm = "exact"
 
-    def __init__(self, problem: Problem, compiled: bool) -> None:
-        self.problem, self.uses_replica = problem, compiled
+    def __init__(self, problem: Problem, hybrids: Hybrids) -> None:
+        self.problem, self.hybrids, self.uses_replica = problem, hybrids, hybrids.compiled
         players, references = problem.players, problem.background
-        inputs = np.unique(players.positions(problem.readout.inputs))
-        self.active = problem.active if compiled else inputs
+        self.active = hybrids.active
         self.keys = value_keys(references, players, self.active)
         self.weights = np.full(len(references), 1 / len(references))
-        self.hybrids = Hybrids(problem, references, self.active, compiled)
         self.distinct = len(np.unique(self.keys.sum(axis=0)))
         self.cost = 2 ** len(self.active) * self.distinct
         """The most model rows that one explained row needs."""
-        self.chunk = max(1, (_CHUNK_VALUES >> len(self.active)) // len(problem.readout.labels))
+        self.chunk = max(1, (CHUNK_VALUES >> len(self.active)) // len(problem.readout.labels))
 
     def fits(self, budget: int | None) -> bool:
         limit = enumeration.MAX_MODEL_ROWS if budget is None else budget
@@ -46,10 +42,8 @@ class ExactSolver(Solver):
 
     def worth(self, frame: pd.DataFrame, advance: Advance) -> Floats:
         """Every coalition's value: (outputs, rows, 2^active players)."""
-        keys, payoff = (
-            value_keys(frame, self.problem.players, self.active),
-            self.hybrids.payoff(frame),
-        )
+        keys = value_keys(frame, self.problem.players, self.active)
+        payoff = self.hybrids.payoff(frame, self.problem.n_jobs)
         return enumeration.coalition_worth(payoff, keys, self.keys, self.weights, advance)
 
     def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:

@@ -1,16 +1,19 @@
 """Rows that take some players' values from one row and the rest from another."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shapframe import columns
-from shapframe._types import Floats, Ints
+from shapframe._types import Bools, Floats, Ints
 from shapframe.players import Players
+from shapframe.runtime.memory import padded
 from shapframe.shapley.game import Payoff
+from shapframe.shapley.sampling import Play
 from shapframe.solvers.problem import Problem
+from shapframe.trees import Ensemble
 
 
 class Hybrids:
@@ -20,30 +23,20 @@ class Hybrids:
     that it was given.
     """
 
-    def __init__(
-        self, problem: Problem, references: pd.DataFrame, active: Ints, compiled: bool
-    ) -> None:
+    def __init__(self, problem: Problem, references: pd.DataFrame, compiled: bool) -> None:
         self.problem, self.compiled = problem, compiled
+        inputs = problem.players.positions(problem.readout.inputs)
+        self.active = active = problem.active if compiled else np.unique(inputs)
         self.references = problem.readout.select(references)
         self._encoded = problem.encode(references) if compiled else np.empty((0, 0))
         slot = np.zeros(len(problem.players), dtype=np.int64)  # The others may follow any player.
         slot[active] = np.arange(len(active))
-        inputs = problem.players.positions(problem.readout.inputs)
         self._slots = slot[problem.feature_players if compiled else inputs]
 
-    def payoff(self, rows: pd.DataFrame) -> Payoff:
+    def payoff(self, rows: pd.DataFrame, n_jobs: int | None = 1) -> Payoff:
         problem, readout = self.problem, self.problem.readout
         if self.compiled:
-            pool = np.concatenate([self._encoded, problem.encode(rows)], axis=1)
-
-            def of_copy(picks: Ints) -> Floats:
-                matrix = np.empty((len(pool), picks.shape[1]))
-                for feature, slot in enumerate(self._slots):
-                    pool[feature].take(picks[slot], out=matrix[feature], mode="clip")
-                return readout.of_margins(problem.replica.form.predict(matrix, problem.n_jobs))
-
-            return of_copy
-
+            return self._of_copy(np.hstack([self._encoded, problem.encode(rows)]), n_jobs)
         pairs = zip(self.references.items(), readout.select(rows).items(), strict=True)
         stacks = [stack(first, second) for (_, first), (_, second) in pairs]
 
@@ -57,6 +50,49 @@ class Hybrids:
             return readout.own(frame)
 
         return of_model
+
+    def _of_copy(self, pool: Floats, n_jobs: int | None) -> Payoff:
+        form, of_margins = self.problem.replica.form, self.problem.readout.of_margins
+        if not isinstance(form, Ensemble):
+            return lambda picks: of_margins(
+                form.predict(np.take_along_axis(pool, picks[self._slots], axis=1))
+            )
+        # The trees' bytes are mixed, so that each value is ranked once and not in every hybrid.
+        channels = form.predictor.channels
+        ranks, slots = channels.encode(pool), self._slots[channels.features]
+
+        def of_trees(picks: Ints) -> Floats:
+            count = picks.shape[1]
+            mixed = np.empty((len(ranks), padded(count)), dtype=np.uint8)
+            for channel, slot in enumerate(slots):
+                ranks[channel].take(picks[slot], out=mixed[channel, :count], mode="clip")
+            return of_margins(form.predictor.margins(mixed, count, n_jobs))
+
+        return of_trees
+
+    def play(self, rows: pd.DataFrame) -> Play:
+        """The interventional game, as the samplers play it."""
+        payoff, first = self.payoff(rows), len(self.references)
+
+        def against(coalitions: Bools, references: Ints) -> Callable[[Ints], Floats]:
+            present = np.ascontiguousarray(coalitions.T)[:, None]
+
+            def worths(some: Ints) -> Floats:
+                picks = np.where(present, first + some[:, None], references)
+                found = payoff(picks.reshape(len(picks), -1))
+                return found.reshape(len(some), len(references), found.shape[1]).swapaxes(0, 1)
+
+            return worths
+
+        return against
+
+    def outputs(self, frame: pd.DataFrame) -> Floats:
+        """The explained outputs, (rows, labels), of whole rows."""
+        problem = self.problem
+        if not self.compiled:
+            return problem.readout.own(frame)
+        margins = problem.replica.form.predict(problem.encode(frame), problem.n_jobs)
+        return problem.readout.of_margins(margins)
 
 
 def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -15,6 +15,9 @@ from shapframe.runtime.progress import Advance
 from shapframe.shapley.game import Values
 from shapframe.trees import Ensemble
 
+CHUNK_VALUES = 1 << 22
+"""A solver takes so many rows at once that it holds about this many numbers."""
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -45,6 +48,14 @@ class Problem:
     def encode(self, frame: pd.DataFrame) -> Floats:
         """The replica's (features, rows) matrix."""
         return self.replica.encode(self.readout.select(frame))
+
+    def mirror(self, found: Values) -> Values:
+        """From the values of margins to those of the chosen classes. It works in place."""
+        if not (mirrored := self.readout.mirrored).any():
+            return found
+        sign = np.where(mirrored, -1.0, 1.0)[:, None]
+        found.values[mirrored] = 0.0 - found.values[mirrored]
+        return Values(found.values, sign * found.base, sign * found.prediction)
 
     @cached_property
     def feature_players(self) -> Ints:

@@ -2,18 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from shapframe.runtime.progress import Advance
 from shapframe.shapley.game import Values
-from shapframe.solvers.problem import Problem, Solver
+from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
 from shapframe.trees import Ensemble
 
 if TYPE_CHECKING:
     from shapframe.shapley.tree import Background, Independent
-
-_CHUNK_VALUES = 1 << 22
 
 
 def tree_game(problem: Problem, ensemble: Ensemble) -> "Background | Independent":
@@ -41,11 +38,8 @@ class TreeSolver(Solver):
             n_jobs=problem.n_jobs,
         )
         width = max(len(problem.feature_players), len(problem.players) * len(readout.labels))
-        self.chunk = max(4096, _CHUNK_VALUES // width)
+        self.chunk = max(4096, CHUNK_VALUES // width)
 
     def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
         values, margins = self.engine(self.problem.encode(frame), advance)
-        mirrored = self.problem.readout.mirrored
-        sign = np.where(mirrored, -1.0, 1.0)[:, None]
-        values[mirrored] = 0.0 - values[mirrored]
-        return Values(values, sign * self.engine.base[:, None], sign * margins)
+        return self.problem.mirror(Values(values, self.engine.base[:, None], margins))

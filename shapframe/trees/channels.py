@@ -47,6 +47,11 @@ class Channels:
     def __len__(self) -> int:
         return len(self._features) + len(self._lookups)
 
+    @property
+    def features(self) -> Ints:
+        """The feature that each channel reads."""
+        return np.array([*self._features, *(feature for feature, _ in self._lookups)], np.int64)
+
     def _set_tests(self, nodes: Ints, side: int, **fields: Any) -> None:
         for name, values in fields.items():
             self.tests[name][nodes, side] = values

@@ -45,7 +45,10 @@ class Predictor:
 
     def __call__(self, matrix: Floats, n_jobs: int | None = None) -> Floats:
         """The margins, (rows, outputs), of a (features, rows) matrix."""
-        rows, n_rows = self.channels.encode(matrix, n_jobs), matrix.shape[1]
+        return self.margins(self.channels.encode(matrix, n_jobs), matrix.shape[1], n_jobs)
+
+    def margins(self, rows: Bytes, n_rows: int, n_jobs: int | None) -> Floats:
+        """The margins, (rows, outputs), from channel bytes."""
         outputs = range(self.ensemble.n_outputs)
         return np.array([self.margin(rows, n_rows, k, n_jobs) for k in outputs]).T
 
