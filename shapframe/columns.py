@@ -123,7 +123,10 @@ def _seconds(times: pd.DatetimeIndex | pd.TimedeltaIndex) -> Floats:
 
 def distinct(values: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
     """Each row's position among the column's distinct values (-1 if missing), and those values."""
-    positions, uniques = pd.factorize(values)
+    try:
+        positions, uniques = pd.factorize(values)
+    except TypeError:  # Cells such as lists or embeddings: each counts as a value of its own.
+        return np.arange(len(values)), values.tolist()
     return positions, uniques.tolist()
 
 

@@ -40,6 +40,7 @@ def assert_explained(model, X, raw, atol, algorithm="tree", **options):
     return phi
 
 
+@np.errstate(over="ignore")
 def around(thresholds):
     """Values at, just below and just above thresholds, in float64 and in float32, and NaN."""
     exact = np.asarray(thresholds, dtype=np.float64)

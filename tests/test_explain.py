@@ -222,3 +222,9 @@ def test_import_loads_no_heavy_or_optional_package():
     heavy = {"numba", "matplotlib", "dask", "sklearn", "xgboost", "hypothesis"}
     code = f"import sys, shapframe; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_cells_may_hold_arrays():
+    frame = pd.DataFrame({"vector": [np.array([1.0, 2.0]), np.array([3.0, 6.0])], "a": [1.0, 0.0]})
+    phi = frame.xai.explain(lambda X: X.vector.map(sum) + X.a, background=frame)
+    assert_allclose(phi[..., 0], [[-3, 0.5], [3, -0.5]])

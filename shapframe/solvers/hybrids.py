@@ -126,7 +126,7 @@ def value_keys(frame: pd.DataFrame, players: Players, active: Ints) -> Ints:
     for key, player in zip(keys, active, strict=True):
         own: list[Hashable] = players.members[players.names[player]]
         for _, values in columns.select(frame, own).items():
-            positions, distinct = pd.factorize(values)
+            positions, distinct = columns.distinct(values)
             key += rng.integers(2**64, size=len(distinct) + 1, dtype=np.uint64)[positions]
     return keys
 

@@ -21,8 +21,10 @@ class LinearSolver(Solver):
 
     def _encode(self, frame: pd.DataFrame) -> Floats:
         matrix = self.problem.encode(frame)
-        if (unusable := ~np.isfinite(matrix).all(axis=0)).any():
-            self.problem.readout.own(frame.loc[unusable])  # Its own error says what it cannot take.
+        if len(unusable := np.flatnonzero(~np.isfinite(matrix).all(axis=0))):
+            self.problem.readout.own(
+                frame.iloc[unusable]
+            )  # Its own error says what it cannot take.
         return matrix
 
     def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:

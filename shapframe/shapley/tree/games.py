@@ -36,11 +36,11 @@ def _quotient(part: Floats, whole: Floats, otherwise: float) -> Floats:
 def cover_game(ensemble: Ensemble) -> Independent:
     """Path-dependent values: an absent player splits as the training rows did.
 
-    Below a node that no training row reached, it goes nowhere.
+    Below a node that no training row reached, it splits evenly.
     """
     edges = ensemble.predictor.edges
     cover = ensemble.cover[edges["node"]]
-    return Independent(_quotient(cover, cover[edges["parent"]], 0.0))
+    return Independent(_quotient(cover, cover[edges["parent"]], 0.5))
 
 
 def marginal_game(
