@@ -12,7 +12,12 @@ import shapframe as sf
 N_FEATURES, N_REFERENCES, N_ROWS, N_SEEDS = 12, 100, 20, 3
 COALITIONS = (100, 500, 2000)
 """The peers play each coalition against the whole background."""
-PEER_ESTIMATORS = ("LeverageSHAP", "kADDSHAP", "OddSHAP", "RegressionMSR", "SVARM")
+PEER_ESTIMATORS = {
+    "LeverageSHAP": {},
+    "kADDSHAP": {},
+    "OddSHAP": {},
+    "RegressionMSR": {"index": "SV"},
+}
 
 
 class Function:
@@ -43,6 +48,8 @@ def shap_permutation(f, rows, background, coalitions, seed):
 
 
 def shapiq_estimator(name):
+    kind, options = getattr(shapiq, name), PEER_ESTIMATORS[name]
+
     def estimate(f, rows, background, coalitions, seed):
         found = []
         for i, row in enumerate(rows):
@@ -51,7 +58,7 @@ def shapiq_estimator(name):
                 hybrids = np.where(np.atleast_2d(present)[:, None], row, background)
                 return f(hybrids.reshape(-1, N_FEATURES)).reshape(-1, N_REFERENCES).mean(axis=1)
 
-            estimator = getattr(shapiq, name)(n=N_FEATURES, random_state=seed * N_ROWS + i)
+            estimator = kind(n=N_FEATURES, random_state=seed * N_ROWS + i, **options)
             values = estimator.approximate(coalitions, game)
             found.append([values[(j,)] for j in range(N_FEATURES)])
         return np.array(found)

@@ -9,6 +9,7 @@ from shapframe.boosting import BoostedTrees, fit
 from shapframe.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
 from shapframe.errors import EfficiencyError, ModelMismatchError, ShapframeWarning
 from shapframe.explainer import Explainer, explain
+from shapframe.interaction import interactions
 from shapframe.methods import Method
 from shapframe.result.frames import check, feature_values, to_frame
 from shapframe.scoring import evaluate, permutation_importance, predict
@@ -32,6 +33,7 @@ __all__ = [
     "fit",
     "fit_link",
     "importance",
+    "interactions",
     "make_credit",
     "permutation_importance",
     "predict",

@@ -7,7 +7,7 @@ from typing import Concatenate, Generic, ParamSpec, TypeVar
 import pandas as pd
 import xarray as xr
 
-from shapframe import credit, explainer, scoring
+from shapframe import credit, explainer, interaction, scoring
 from shapframe.analysis import delta, importance
 from shapframe.boosting import fit
 from shapframe.result import frames
@@ -47,6 +47,7 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     evaluate = _verb(scoring.evaluate)
     permutation_importance = _verb(scoring.permutation_importance)
     explain = _verb(explainer.explain)
+    interactions = _verb(interaction.interactions)
 
 
 @xr.register_dataarray_accessor("xai")

@@ -14,8 +14,7 @@ from shapframe.models import describe
 from shapframe.models.guard import Guard
 from shapframe.models.readout import Readout, Scale, input_names
 from shapframe.players import Groups, Players
-from shapframe.result.assembly import Assembly, MethodRecord, Outputs
-from shapframe.runtime.memory import require_room
+from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs
 from shapframe.runtime.progress import Progress, part_of, progress_bar
 from shapframe.runtime.threads import spans, thread_count
 from shapframe.solvers import Problem, Solver, choose_solver, obstacle_notice
@@ -146,27 +145,35 @@ class Setup:
             guard(frame, "explained")
         return frame
 
-    def assembly(self, frame: pd.DataFrame) -> Assembly:
-        """An empty result for these rows."""
+    def assembly(
+        self, frame: pd.DataFrame, axis: Axis | None = None, shown: list[Hashable] | None = None
+    ) -> Assembly:
+        """An empty result for these rows, of every player or of those shown."""
         readout = next(iter(self.problems.values())).readout
         records = [
             MethodRecord(label, p.readout.scale, p.readout.link, p.readout.unit, s.algorithm)
             for (label, p), s in zip(self.problems.items(), self.solvers.values(), strict=True)
         ]
-        shape = (len(frame), len(self.players), len(records) * len(readout.labels))
-        require_room(shape, "The result", "Explain fewer rows at a time.", copies=2)
+        players = self.players
+        if shown is not None:
+            players = Players({name: players.members[name] for name in shown})
         named = readout.model.classes is not None or len(readout.all_outputs) > 1
         outputs = Outputs(readout.labels, readout.has_output_axis, named)
-        assembly = Assembly(frame, self.players, records, outputs)
+        assembly = Assembly(frame, players, records, outputs, axis)
         if readout.model.link == "softmax":
             assembly.attrs["n_classes"] = len(readout.all_outputs)
         return assembly
 
     def explain(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
         frame = self.admit(frame)
-        assembly = self.assembly(frame)
-        with progress_bar(len(frame) * len(self.solvers), "Explaining", progress) as advance:
-            for position, solver in enumerate(self.solvers.values()):
+        return self.fill(self.assembly(frame), frame, list(self.solvers.values()), progress)
+
+    def fill(
+        self, assembly: Assembly, frame: pd.DataFrame, solvers: Sequence[Solver], progress: Progress
+    ) -> xr.DataArray:
+        """Run a solver for each method on admitted rows."""
+        with progress_bar(len(frame) * len(solvers), "Explaining", progress) as advance:
+            for position, solver in enumerate(solvers):
                 for rows in spans(len(frame), solver.chunk):
                     chunk = frame if len(frame) <= solver.chunk else frame.iloc[rows]
                     assembly.put(position, rows, solver(chunk, part_of(advance, len(chunk))))

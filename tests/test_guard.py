@@ -3,6 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
+from libraries import assert_explained, table
+from lightgbm import LGBMRegressor
+from xgboost import XGBRegressor
 
 import shapframe as sf
 
@@ -61,3 +65,21 @@ def test_samplers_refuse_bad_outputs_on_hybrids(function, message):
     frame = pd.DataFrame({"a": [1.0, 5.0, 9.0], "b": [0.0, 4.0, 8.0]})
     with pytest.raises(ValueError, match=message):
         frame.xai.explain(function, background=frame, algorithm="permutation")
+
+
+@pytest.mark.parametrize(
+    ("library", "options"),
+    [
+        (XGBRegressor, {}),
+        (LGBMRegressor, {"verbose": -1}),
+        (CatBoostRegressor, {"verbose": 0, "allow_writing_files": False}),
+    ],
+)
+def test_a_subclass_that_predicts_in_its_own_way_is_a_black_box(library, options):
+    class Floored(library):
+        def predict(self, X):
+            return np.maximum(super().predict(X), 0)
+
+    X, y = table()
+    model = Floored(n_estimators=5, **options).fit(X, y)
+    assert_explained(model, X, model.predict, 1e-9, algorithm="exact")

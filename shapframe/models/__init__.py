@@ -8,6 +8,7 @@ from shapframe.models.model import Model
 
 _LIBRARIES = ("xgboost", "lightgbm", "catboost")
 """Each has an importer of its name, which is loaded only when such a model is met."""
+_PREDICTIONS = ("predict", "predict_proba", "decision_function")
 
 
 def describe(model: object) -> Model:
@@ -16,15 +17,19 @@ def describe(model: object) -> Model:
         return boosted.read(model)
     if isinstance(model, type):
         raise TypeError(f"{model.__name__} is a class. Pass a fitted instance of it.")
-    packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
-    for library in _LIBRARIES:
-        if library in packages and hasattr(model, "predict"):
-            return import_module(f"shapframe.models.{library}").read(model)
-    if any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
+    # A subclass that predicts in its own way is no longer its library's model.
+    authors = {
+        cls.__module__.partition(".")[0]
+        for cls in type(model).__mro__
+        if not vars(cls).keys().isdisjoint(_PREDICTIONS)
+    }
+    if len(authors) == 1 and (library := authors.pop()) in _LIBRARIES:
+        return import_module(f"shapframe.models.{library}").read(model)
+    if any(hasattr(model, name) for name in _PREDICTIONS):
         return import_module("shapframe.models.estimators").read(model)
     if callable(model):
         return Model(getattr(model, "__name__", type(model).__name__), raw=model)
     raise TypeError(
-        f"Cannot explain a {type(model).__name__}. Pass a fitted model, or a function that takes "
-        "a DataFrame and returns a number for each row."
+        f"Cannot explain a {type(model).__name__}. It has no predict. Pass a fitted model, or a "
+        "function that takes a DataFrame and returns a number for each row."
     )

@@ -61,7 +61,8 @@ class Model:
     spelling: Callable[[Hashable], Hashable] | None = None
     """What the library made of a column's name when it stored it, such as `str`."""
     outputs: tuple[Hashable, ...] | None = None
-    """A label for each column of `raw`, the positive class for a binary margin; None if unknown."""
+    """A label for each column of `raw`, or None if unknown. A binary margin has one, the positive
+    class, and the other class gets its negative. Binary probabilities have both."""
     classes: tuple[Hashable, ...] | None = None
     """A classifier's labels, the positive one last."""
     replica: Replica | None = None

@@ -11,6 +11,7 @@ from shapframe._types import Floats
 from shapframe.players import Players
 from shapframe.result.features import feature_coordinates
 from shapframe.result.rows import axis_coordinates, label_index
+from shapframe.runtime.memory import require_room
 from shapframe.shapley.game import Values
 
 
@@ -32,38 +33,70 @@ class Outputs(NamedTuple):
     """Without one, whether a scalar `output` says which is meant."""
 
 
+class Axis(NamedTuple):
+    """A further dimension of the values."""
+
+    name: str
+    coordinates: xr.Coordinates
+
+    @classmethod
+    def of_partners(cls, names: Sequence[Hashable]) -> "Axis":
+        return cls("partner", xr.Coordinates({"partner": label_index(names)}))
+
+    @property
+    def size(self) -> int:
+        return self.coordinates.sizes[self.name]
+
+
+_ORDER = ("sample", "feature", "partner", "method", "reference", "output")
+_NARROWER = {
+    "partner": ", or fewer features with only=.",
+    "reference": ", or pass a smaller background.",
+}
+
+
 class Assembly:
     """A result being filled. Rows are the fastest axis in memory, as the kernels write them."""
 
     def __init__(
-        self, frame: pd.DataFrame, players: Players, methods: list[MethodRecord], outputs: Outputs
+        self,
+        frame: pd.DataFrame,
+        players: Players,
+        methods: list[MethodRecord],
+        outputs: Outputs,
+        axis: Axis | None = None,
     ) -> None:
         self.frame, self.players, self.methods, self.outputs = frame, players, methods, outputs
         leading = (len(outputs.labels), len(methods))
-        self.values = np.empty((*leading, len(players), len(frame)))
+        self.axes = [axis] if axis else []
+        shape = (*leading, *(axis.size for axis in self.axes), len(players), len(frame))
+        way_out = "Explain fewer rows at a time" + (_NARROWER[axis.name] if axis else ".")
+        require_room(tuple(n for n in shape[::-1] if n != 1), "The result", way_out, copies=2)
+        self.values = np.empty(shape)
         self.base, self.prediction = np.empty((2, *leading, len(frame)))
         self.stderr: Floats | None = None
         self.converged = np.ones((len(methods), len(frame)), dtype=bool)
         self.attrs: dict[str, Any] = {}
 
     def put(self, method: int, rows: slice, found: Values) -> None:
-        self.values[:, method, :, rows] = found.values
+        self.values[:, method, ..., rows] = found.values
         self.base[:, method, rows] = found.base
         self.prediction[:, method, rows] = found.prediction
         if found.stderr is not None:
             if self.stderr is None:
                 self.stderr = np.zeros(self.values.shape)
-            self.stderr[:, method, :, rows] = found.stderr
+            self.stderr[:, method, ..., rows] = found.stderr
         if found.converged is not None:
             self.converged[method, rows] = found.converged
 
     def _variable(self, dims: tuple[str, ...], array: Floats) -> xr.Variable:
-        if self.outputs.axis:
-            return xr.Variable((*dims, "output"), array.T)
-        return xr.Variable(dims, array[0].T)
+        dims, array = ((*dims, "output"), array.T) if self.outputs.axis else (dims, array[0].T)
+        order = sorted(dims, key=_ORDER.index)
+        return xr.Variable(order, array.transpose([dims.index(dim) for dim in order]))
 
     def finish(self) -> xr.DataArray:
-        dims, by_row = ("sample", "feature", "method"), ("sample", "method")
+        dims = ("sample", "feature", *(axis.name for axis in self.axes), "method")
+        by_row = ("sample", "method")
         stderr = np.broadcast_to(0.0, self.values.shape) if self.stderr is None else self.stderr
         axes: dict[Hashable, Any] = {
             "feature": label_index(self.players.names),
@@ -83,6 +116,7 @@ class Assembly:
             coordinates["output"] = xr.Variable("output", label_index(self.outputs.labels))[0]
         coordinates |= feature_coordinates(self.frame, self.players)
         indexed = [axis_coordinates(self.frame.index), xr.Coordinates(axes)]
+        indexed += [axis.coordinates for axis in self.axes]
         return construct(self._variable(dims, self.values), indexed, coordinates, self.attrs)
 
 

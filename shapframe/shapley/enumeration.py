@@ -33,12 +33,24 @@ def _gains(worth: Floats, player: int) -> Floats:
     return (halves[..., 1, :] - halves[..., 0, :]).reshape(*worth.shape[:-1], -1)
 
 
+def _weights(n_others: int) -> Floats:
+    """Shapley's weight of each coalition of the other players."""
+    by_size = [1 / ((n_others + 1) * comb(n_others, size)) for size in range(n_others + 1)]
+    return np.array(by_size)[_sizes(n_others)]
+
+
 def shapley_values(worth: Floats) -> Floats:
     """From every coalition's worth, (outputs, rows, 2^players), to (outputs, players, rows)."""
     n = worth.shape[-1].bit_length() - 1
-    weights = np.array([1 / (n * comb(n - 1, size)) for size in range(n)])[_sizes(n - 1)]
+    weights = _weights(n - 1)
     values = np.stack([_gains(worth, player) @ weights for player in range(n)], axis=1)
     return without_noise(values, np.abs(worth).max(axis=-1)[:, None])
+
+
+def interaction(worth: Floats, earlier: int, later: int) -> Floats:
+    """The Shapley interaction index of two players: (outputs, rows)."""
+    index = _gains(_gains(worth, later), earlier) @ _weights(worth.shape[-1].bit_length() - 3)
+    return without_noise(index, np.abs(worth).max(axis=-1))
 
 
 class _Classes(NamedTuple):

@@ -47,6 +47,8 @@ class ExactSolver(Solver):
         return enumeration.coalition_worth(payoff, keys, self.keys, self.weights, advance)
 
     def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
-        worth = self.worth(frame, advance)
+        return self.of_worth(self.worth(frame, advance))
+
+    def of_worth(self, worth: Floats) -> Values:
         values = widen(enumeration.shapley_values(worth), self.active, len(self.problem.players))
         return Values(values, worth[..., 0], worth[..., -1])

@@ -1,6 +1,7 @@
 """Plan the work on an ensemble, cut it into short tasks and run them on threads."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -70,6 +71,15 @@ class TreeEngine:
         running = np.add.reduceat(values * self.steps["mass"], self.predictor.starts)
         own = np.isin(self.predictor.starts, starts)
         return float(self.predictor.ensemble.intercept[output] + running[own].sum())
+
+    def for_pairs(self, pairs: Ints) -> "TreeEngine":
+        """The same game's interactions."""
+        engine = copy(self)
+        engine.pairs, engine.n_targets, engine._programs = pairs, int(pairs.max()) + 1, (0, [])
+        return engine
+
+    def values(self, matrix: Floats, advance: Advance) -> Floats:
+        return self(matrix, advance)[0]
 
     def __call__(self, matrix: Floats, advance: Advance = silent) -> tuple[Floats, Floats]:
         """Values (outputs, targets, rows) and margins (outputs, rows) of (features, rows).

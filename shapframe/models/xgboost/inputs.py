@@ -12,7 +12,7 @@ from shapframe import columns
 from shapframe._types import Floats
 from shapframe.errors import listing
 from shapframe.models import boosters
-from shapframe.models.xgboost_trees import tree_model
+from shapframe.models.xgboost.trees import tree_model
 
 _INTEGER_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 """XGBoost's numbers for the dtypes of labels. It refuses any but the dtype of training."""

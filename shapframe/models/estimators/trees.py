@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.models.estimator_calls import Call
+from shapframe.models.estimators.calls import Call
+from shapframe.models.estimators.classes import is_a, loss_link, predicts_as
+from shapframe.models.estimators.inputs import Encoder
 from shapframe.models.model import Model, Replica
 from shapframe.models.rounding import at_most_in_float32
-from shapframe.models.sklearn_classes import is_a, loss_link, predicts_as
-from shapframe.models.sklearn_inputs import Encoder
 from shapframe.trees.ensemble import LEAF, Ensemble, Tree
 
 _BOOSTING, _HISTOGRAM = "BaseGradientBoosting", "BaseHistGradientBoosting"

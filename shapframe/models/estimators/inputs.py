@@ -9,7 +9,7 @@ import pandas as pd
 from shapframe import columns
 from shapframe._types import Floats
 from shapframe.errors import listing
-from shapframe.models.estimator_calls import Feed
+from shapframe.models.estimators.calls import Feed
 
 
 @dataclass(frozen=True)

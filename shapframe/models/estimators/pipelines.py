@@ -10,10 +10,11 @@ import pandas as pd
 from scipy import sparse
 
 from shapframe._types import Floats, Ints
-from shapframe.models import describe, provenance
-from shapframe.models.estimator_calls import Call, Feed
+from shapframe.models import describe
+from shapframe.models.estimators import provenance
+from shapframe.models.estimators.calls import Call, Feed
+from shapframe.models.estimators.classes import predicts_as
 from shapframe.models.model import Linear, Model, Replica
-from shapframe.models.sklearn_classes import predicts_as
 from shapframe.runtime.threads import spans
 from shapframe.trees import Ensemble
 

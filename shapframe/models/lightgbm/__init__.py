@@ -10,8 +10,8 @@ import pandas as pd
 from shapframe import links
 from shapframe._types import Floats
 from shapframe.models import boosters
-from shapframe.models.lightgbm_inputs import Inputs
-from shapframe.models.lightgbm_trees import SavedTrees
+from shapframe.models.lightgbm.inputs import Inputs
+from shapframe.models.lightgbm.trees import SavedTrees
 from shapframe.models.model import Model, Replica
 
 _OBJECTIVES = {

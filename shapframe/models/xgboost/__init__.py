@@ -10,9 +10,11 @@ import xgboost
 
 from shapframe import links
 from shapframe._types import Floats
-from shapframe.models import boosters, ubjson, xgboost_trees
+from shapframe.models import boosters
 from shapframe.models.model import FLOAT32, Linear, Model, Replica
-from shapframe.models.xgboost_inputs import Inputs
+from shapframe.models.xgboost import ubjson
+from shapframe.models.xgboost.inputs import Inputs
+from shapframe.models.xgboost.trees import SavedTrees
 
 _OBJECTIVES = {
     "logistic": "binary:logistic reg:logistic",
@@ -157,7 +159,7 @@ def _replica(
     if own.inputs.linear:
         weights = np.array(saved["model"]["weights"], np.float64).reshape(-1, len(intercept))
         return Replica(Linear(weights[:-1], intercept + weights[-1]), encode, sources, FLOAT32), ""
-    trees = xgboost_trees.SavedTrees(saved, own.rounds)
+    trees = SavedTrees(saved, own.rounds)
     if obstacle := trees.obstacle():
         return None, obstacle
     return Replica(trees.ensemble(intercept), encode, sources, FLOAT32), ""

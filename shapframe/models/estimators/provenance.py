@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.models.estimator_calls import fitted_columns
-from shapframe.models.sklearn_classes import is_a, is_stock, unwrap
+from shapframe.models.estimators.calls import fitted_columns
+from shapframe.models.estimators.classes import is_a, is_stock, unwrap
 
 # Listed by name: `OneToOneFeatureMixin` is about names only, and `Normalizer` has it too.
 _COLUMNWISE = (

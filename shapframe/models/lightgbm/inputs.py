@@ -10,7 +10,7 @@ from shapframe import columns
 from shapframe._types import Bools, Floats
 from shapframe.errors import listing
 from shapframe.models import boosters
-from shapframe.models.lightgbm_trees import ZERO
+from shapframe.models.lightgbm.trees import ZERO
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from shapframe import links
-from shapframe.models.estimator_calls import Call
+from shapframe.models.estimators.calls import Call
+from shapframe.models.estimators.classes import is_a, loss_link, predicts_as
+from shapframe.models.estimators.inputs import Encoder
 from shapframe.models.model import FLOAT32, FLOAT64, Linear, Model, Replica
-from shapframe.models.sklearn_classes import is_a, loss_link, predicts_as
-from shapframe.models.sklearn_inputs import Encoder
 
 _GLM = "_GeneralizedLinearRegressor"
 

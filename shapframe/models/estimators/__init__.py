@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from shapframe import links
-from shapframe.models import describe, pipelines, sklearn_linear, sklearn_trees
-from shapframe.models import estimator_calls as calls
+from shapframe.models import describe
+from shapframe.models.estimators import calls, linear, pipelines, trees
+from shapframe.models.estimators.classes import is_a, predicts_as, require_fitted, unwrap
 from shapframe.models.model import Model
-from shapframe.models.sklearn_classes import is_a, predicts_as, require_fitted, unwrap
 
 Caller = Callable[..., calls.Call]
 """From a method's name, and optionally an `arrange`, to its `Call`."""
@@ -26,7 +26,7 @@ def read(model: Any) -> Model:
         return pipelines.read(model)
     require_fitted(model)
     described = _black_box(model)
-    for importer in (sklearn_trees, sklearn_linear):
+    for importer in (trees, linear):
         if importer.knows(model):
             return importer.read(model, described)
     return described
@@ -41,8 +41,8 @@ def _black_box(model: Any) -> Model:
         return calls.Call(model, method, feed, arrange)
 
     labels = getattr(model, "classes_", None)
-    if labels is None or _is_multilabel(model):
-        described = _unlabelled(model, call, multilabel=labels is not None)
+    if labels is None or not len(labels) or _is_multilabel(model):
+        described = _unlabelled(model, call, multilabel=_is_multilabel(model))
     elif np.ndim(labels[0]):
         described = _multi_target(model, call)
     else:

@@ -1,0 +1,133 @@
+"""Exact tree values beside every peer, warm and end to end. Needs the `bench` extra.
+
+Every contender runs in a process of its own and may use every core. A slow peer's time is
+projected from a part of the rows, and marked "~". The fastest peer always explains them all.
+"""
+
+import argparse
+import contextlib
+import io
+import multiprocessing
+import resource
+import time
+import warnings
+from typing import Any, NamedTuple
+
+import contenders
+import numpy as np
+import psutil
+from cells import CELLS
+from timing import best_time
+
+PROBE_SECONDS = 1.5
+LIMIT_SECONDS = 240
+INTERACTION_ROWS = 5000
+
+
+class Run(NamedTuple):
+    seconds: float
+    whole: bool
+    cores: float
+    """Processor time over wall time."""
+    megabytes: float
+    """The peak above what the process held before."""
+    values: Any
+    """Of the first rows."""
+
+
+def measure(contender, model, rows, background, pairs, whole):
+    def timed(n_rows, repeats=1):
+        return best_time(lambda: contender(model, rows[:n_rows], background, pairs), repeats, 4)
+
+    few = None if background is None else background[:2]
+    contender(model, rows[:1], few, pairs)  # Imports and compiled code are loaded.
+    held = psutil.Process().memory_info().rss
+    with open("/proc/self/clear_refs", "w") as peak:
+        peak.write("5")
+    wall, processor = time.perf_counter(), time.process_time()
+    n_rows = len(rows) if whole else 1
+    seconds, values = timed(n_rows, 9 if whole else 1)
+    fixed = seconds
+    while n_rows < len(rows) and seconds - fixed < max(PROBE_SECONDS, fixed / 2):
+        each = max(seconds - fixed, 0.05 * fixed, 1e-3) / n_rows
+        n_rows = min(len(rows), max(4 * n_rows, int(max(2 * PROBE_SECONDS, fixed) / each)))
+        seconds, values = timed(n_rows)
+    return Run(
+        fixed + (seconds - fixed) * (len(rows) - 1) / (n_rows - 1),
+        n_rows == len(rows),
+        (time.process_time() - processor) / (time.perf_counter() - wall),
+        (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - held) / 1e6,
+        None if values is None else np.array(values[:64]),
+    )
+
+
+def quietly(*arguments):
+    warnings.simplefilter("ignore")
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        return measure(*arguments)
+
+
+def isolated(contender, job, whole):
+    """A run, or the reason why there is none."""
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
+        try:
+            return pool.apply_async(quietly, (contender, *job, whole)).get(LIMIT_SECONDS)
+        except NotImplementedError:
+            return "not offered"
+        except multiprocessing.TimeoutError:
+            return f"no answer in {LIMIT_SECONDS} s"
+        except Exception as error:
+            return f"failed: {type(error).__name__}: {str(error)[:60]}"
+
+
+def compare(title, job):
+    ours = {
+        "shapframe": isolated(contenders.ours, job, True),
+        "  one thread": isolated(contenders.ours_on_one_thread, job, True),
+        "predict": isolated(contenders.predict, job, True),
+    }
+    peers = {name: isolated(peer, job, False) for name, peer in contenders.PEERS.items()}
+    confirmed = set()
+    while (
+        fastest := min(peers, key=lambda name: getattr(peers[name], "seconds", np.inf))
+    ) not in confirmed:
+        confirmed.add(fastest)
+        if not peers[fastest].whole or peers[fastest].seconds < 4:
+            peers[fastest] = isolated(contenders.PEERS[fastest], job, True)
+
+    mine = ours["shapframe"]
+    print(f"\n{title:<28}   seconds  × ours  cores  peak MB  largest difference")
+    for name, run in (ours | peers).items():
+        if isinstance(run, str):
+            print(f"  {name:<26}   {run}")
+            continue
+        gap = (
+            ""
+            if run.values is None
+            else f"{abs(run.values - mine.values[: len(run.values)]).max():.0e}"
+        )
+        seconds = f"{'' if run.whole else '~'}{run.seconds:,.3f}"
+        print(
+            f"  {name:<24}{seconds:>12}{run.seconds / mine.seconds:>8,.1f}{run.cores:>7.1f}"
+            f"{run.megabytes:>9,.0f}  {gap}"
+        )
+    print(
+        f"  => {peers[fastest].seconds / mine.seconds:.1f} times faster than {fastest}; "
+        f"{mine.seconds / ours['predict'].seconds:.1f} times predict",
+        flush=True,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cells", nargs="*", help=f"some of {', '.join(CELLS)}, interactions")
+    for name in parser.parse_args().cells or [*CELLS, "interactions"]:
+        pairs = name == "interactions"
+        model, rows, background = CELLS["typical" if pairs else name]()
+        rows = rows[:INTERACTION_ROWS] if pairs else rows
+        compare(f"{name}, path-dependent", (model, rows, None, pairs))
+        compare(f"{name}, interventional", (model, rows, background, pairs))
+
+
+if __name__ == "__main__":
+    main()

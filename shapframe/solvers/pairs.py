@@ -1,0 +1,58 @@
+"""Exact Shapley interaction values, on top of a solver of Shapley values."""
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats, Ints
+from shapframe.runtime.progress import Advance, part_of
+from shapframe.shapley import enumeration
+from shapframe.shapley.game import Values
+from shapframe.solvers.exact import ExactSolver
+from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.solvers.tree import TreeSolver
+
+
+class PairSolver(Solver):
+    """Its values are (outputs, partners, shown players, rows).
+
+    Two players each get half of their interaction. What is left of a player's Shapley value is
+    its interaction with itself.
+    """
+
+    def __init__(self, problem: Problem, solver: Solver, shown: Ints) -> None:
+        self.problem, self.solver, self.shown = problem, solver, shown
+        self.algorithm, self.uses_replica = solver.algorithm, solver.uses_replica
+        n = len(problem.players)
+        wanted = np.isin(np.arange(n), shown)
+        self.first, self.second = np.nonzero(np.triu(wanted | wanted[:, None], 1))
+        self.pairs = np.full((n, n), -1)
+        serial = np.arange(len(self.first))
+        self.pairs[self.first, self.second] = self.pairs[self.second, self.first] = serial
+        width = n * len(shown) * len(problem.readout.labels)
+        self.chunk = min(solver.chunk, max(64, 4 * CHUNK_VALUES // width))
+        if isinstance(solver, TreeSolver) and len(serial):
+            self.engine = solver.engine.for_pairs(self.pairs)
+
+    def _halves(self, frame: pd.DataFrame, advance: Advance) -> tuple[Values, Floats]:
+        """The Shapley values, and (outputs, pairs, rows)."""
+        solver = self.solver
+        if isinstance(solver, TreeSolver) and len(self.first):
+            halves = self.engine.values(self.problem.encode(frame), part_of(advance, 0.75))
+            halves[self.problem.readout.mirrored] *= -1
+            return solver(frame, part_of(advance, 0.25)), halves
+        shape = (len(self.problem.readout.labels), max(len(self.first), 1), len(frame))
+        halves = np.zeros(shape)
+        if not isinstance(solver, ExactSolver):  # A linear model, or one player.
+            return solver(frame, advance), halves
+        worth, slot = solver.worth(frame, advance), {p: i for i, p in enumerate(solver.active)}
+        for pair, (one, other) in enumerate(zip(self.first, self.second, strict=True)):
+            if one in slot and other in slot:
+                halves[:, pair] = enumeration.interaction(worth, slot[one], slot[other]) / 2
+        return solver.of_worth(worth), halves
+
+    def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
+        found, halves = self._halves(frame, advance)
+        values, own = halves[:, self.pairs[:, self.shown]], (self.shown, np.arange(len(self.shown)))
+        values[:, *own] = 0
+        values[:, *own] = found.values[:, self.shown] - values.sum(axis=1)
+        return found._replace(values=values)
