@@ -9,8 +9,10 @@ import contextlib
 import io
 import multiprocessing
 import resource
+import signal
 import time
 import warnings
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import contenders
@@ -20,7 +22,7 @@ from cells import CELLS
 from timing import best_time
 
 PROBE_SECONDS = 1.5
-LIMIT_SECONDS = 240
+ONE_ROW_SECONDS = 45
 INTERACTION_ROWS = 5000
 
 
@@ -40,6 +42,7 @@ def measure(contender, model, rows, background, pairs, whole):
         return best_time(lambda: contender(model, rows[:n_rows], background, pairs), repeats, 4)
 
     few = None if background is None else background[:2]
+    signal.alarm(0 if whole else ONE_ROW_SECONDS)
     contender(model, rows[:1], few, pairs)  # Imports and compiled code are loaded.
     held = psutil.Process().memory_info().rss
     with open("/proc/self/clear_refs", "w") as peak:
@@ -47,6 +50,7 @@ def measure(contender, model, rows, background, pairs, whole):
     wall, processor = time.perf_counter(), time.process_time()
     n_rows = len(rows) if whole else 1
     seconds, values = timed(n_rows, 9 if whole else 1)
+    signal.alarm(0)
     fixed = seconds
     while n_rows < len(rows) and seconds - fixed < max(PROBE_SECONDS, fixed / 2):
         each = max(seconds - fixed, 0.05 * fixed, 1e-3) / n_rows
@@ -69,13 +73,13 @@ def quietly(*arguments):
 
 def isolated(contender, job, whole):
     """A run, or the reason why there is none."""
-    with multiprocessing.get_context("forkserver").Pool(1) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         try:
-            return pool.apply_async(quietly, (contender, *job, whole)).get(LIMIT_SECONDS)
+            return pool.submit(quietly, contender, *job, whole).result()
         except NotImplementedError:
             return "not offered"
-        except multiprocessing.TimeoutError:
-            return f"no answer in {LIMIT_SECONDS} s"
+        except BrokenProcessPool:
+            return f"died, or took over {ONE_ROW_SECONDS} s for one row"
         except Exception as error:
             return f"failed: {type(error).__name__}: {str(error)[:60]}"
 

@@ -122,3 +122,17 @@ def test_tree_of_131_071_nodes_has_its_closed_form():
     assert_allclose(phi[..., 0], (rows - rows[:20].mean()) * weights, atol=1e-9)
     assert_allclose(phi[..., 1], (rows - 0.5) * weights, atol=1e-9)
     assert_efficiency(phi, rows @ weights)
+
+
+@pytest.mark.parametrize("n_rows", [3, 200])
+def test_predictor_tells_oblivious_trees_from_nearly_oblivious_ones(n_rows):
+    rng = np.random.default_rng(0)
+    x, node = rng.normal(size=(4, n_rows)), np.arange(15)
+    for odd in range(8):  # The last one is a leaf, so that tree is oblivious.
+        feature = np.where(node == odd, 3, np.log2(node + 1).astype(int))
+        left = np.where(node < 7, 2 * node + 1, -1)
+        tree = Tree(left, left + 1, feature, 0 * node, node < 0, node, node + 1)
+        at = np.zeros(n_rows, dtype=int)
+        for _ in range(3):
+            at = 2 * at + 1 + (x[feature[at], np.arange(n_rows)] > 0)
+        assert Ensemble.from_trees([tree], 0).predict(x)[:, 0].tolist() == at.tolist()

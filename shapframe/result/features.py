@@ -35,6 +35,9 @@ def part_name(group: Hashable, column: Hashable) -> str:
 
 def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable, xr.Variable]:
     """The coordinates that hold the players' values."""
+    plain = frame.columns.tolist() == players.columns and len(players) == frame.shape[1]
+    if plain and columns.only_numpy_numbers(set(frame.dtypes.tolist())):
+        return {"value": xr.Variable(("sample", "feature"), columns.number_matrix(frame).T)}
     numbers = np.empty((len(players), len(frame)))
     found: dict[Hashable, xr.Variable] = {}
     series = dict(frame.items())

@@ -158,7 +158,7 @@ def count_bits(typing: Any, word: Any) -> Any:
 
 
 def _define(function: Any, instruction: str) -> None:
-    """Give vectors an operator, from an LLVM instruction or an unsigned comparison."""
+    """Give vectors an operator, from an LLVM instruction or a comparison, unsigned for integers."""
     compares = not instruction[0].isalpha()
 
     @type_callable(function)  # type: ignore[untyped-decorator]
@@ -173,10 +173,13 @@ def _define(function: Any, instruction: str) -> None:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, given = signature.args
         left, right = arguments[0], _as_vector(context, builder, arguments[1], given, vector)
+        real = isinstance(vector.dtype, types.Float)
         if compares:
-            mask = builder.icmp_unsigned(instruction, left, right)
+            mask = (builder.fcmp_ordered if real else builder.icmp_unsigned)(
+                instruction, left, right
+            )
             return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _I64)
-        if isinstance(vector.dtype, types.Float):
+        if real:
             return getattr(builder, f"f{instruction}")(left, right, flags=["contract"])
         return getattr(builder, instruction)(left, right)
 
@@ -191,6 +194,7 @@ for _function, _instruction in {
     operator.mul: "mul",
     operator.truediv: "div",
     operator.and_: "and_",
+    operator.lt: "<",
     operator.le: "<=",
     operator.eq: "==",
     operator.ne: "!=",

@@ -37,7 +37,7 @@ class PairSolver(Solver):
         """The Shapley values, and (outputs, pairs, rows)."""
         solver = self.solver
         if isinstance(solver, TreeSolver) and len(self.first):
-            halves = self.engine.values(self.problem.encode(frame), part_of(advance, 0.75))
+            halves, _ = self.engine(self.problem.encode(frame), part_of(advance, 0.75))
             halves[self.problem.readout.mirrored] *= -1
             return solver(frame, part_of(advance, 0.25)), halves
         shape = (len(self.problem.readout.labels), max(len(self.first), 1), len(frame))

@@ -12,7 +12,7 @@ import numpy as np
 from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned, padded
-from shapframe.runtime.simd import load
+from shapframe.runtime.simd import count_bits, load
 from shapframe.runtime.threads import run_all, spans
 from shapframe.trees.ensemble import Ensemble
 
@@ -26,6 +26,12 @@ _THRESHOLDS = 254
 def passes(rows: Bytes, test: Any, first: int) -> Any:
     """One bit for each of 64 rows from `first` on: set where the row passes."""
     return (load(rows, (test.channel, first)) - test.offset) & test.mask <= test.limit
+
+
+@helper
+def test_key(test: Any) -> int:
+    """A number that equal tests share."""
+    return ((np.int64(test.channel) * 256 + test.offset) * 256 + test.mask) * 256 + test.limit
 
 
 @helper
@@ -68,8 +74,10 @@ class Channels:
         channel = np.cumsum(new_channel) - 1
 
         self._features = feature[new_channel].astype(np.int64)
-        self._thresholds = np.full((len(self._features), 256), np.inf)
-        self._thresholds[channel, rank] = threshold
+        self._thresholds = every = np.full((len(self._features), 3, 264), np.inf)
+        """For each channel: every 32nd threshold, every 4th, and all."""
+        every[channel, 2, rank] = threshold
+        every[:, 1, :64], every[:, 0, :8] = every[:, 2, 3:256:4], every[:, 2, 31:256:32]
         # Subtracting 1 wraps NaN's 0 round to 255, past every limit, and so to the right.
         offset = 1 - ensemble.missing_left[nodes]
         limit = rank + 1 - offset
@@ -116,14 +124,16 @@ class Channels:
 def _rank(
     matrix: Floats, features: Ints, thresholds: Floats, start: int, stop: int, rows: Bytes
 ) -> None:
+    """Count the thresholds below each value in three steps, each of which compares 8 at once."""
     for channel in range(len(features)):
-        values, edges, ranks = matrix[features[channel]], thresholds[channel], rows[channel]
-        for row in range(np.uint64(start), np.uint64(stop)):
-            value, below = values[row], np.uint64(0)
-            for level in range(7, -1, -1):  # A binary search with no branch to mispredict.
-                step = np.uint64(1 << level)
-                below += step * np.uint64(edges[below + step - np.uint64(1)] < value)
-            ranks[row] = 0 if np.isnan(value) else below + np.uint64(1)
+        values, steps = matrix[features[channel], start:stop], thresholds[channel]
+        ranks = rows[channel, start:stop]
+        for row in range(len(values)):
+            value = values[row]
+            below = 8 * count_bits(load(steps, (0, 0)) < value)
+            below = 4 * (below + count_bits(load(steps, (1, np.uint64(below))) < value))
+            below += count_bits(load(steps, (2, np.uint64(below))) < value)
+            ranks[row] = below + (not np.isnan(value))
 
 
 @kernel

@@ -6,13 +6,13 @@ from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.simd import load, spread, store, where
 from shapframe.runtime.threads import run_all, spans
-from shapframe.trees.channels import Channels, passes
+from shapframe.trees.channels import Channels, test_key
 from shapframe.trees.edges import is_leaf, preorder
 from shapframe.trees.ensemble import Ensemble
 
 _BLOCK = 2048
-_SWEEP_NODES = 1024
-"""Up to this size it is faster to test every node on 64 rows at once than to follow each row."""
+_SWEEP_NODES = 256
+"""Up to this size a node's number fits in a byte, and every split tests 64 rows at once."""
 
 
 class Predictor:
@@ -36,7 +36,7 @@ class Predictor:
         sums = np.zeros(n_rows)
 
         def add(span: slice) -> None:
-            scratch = np.empty((1, _BLOCK), dtype=np.uint16)
+            scratch = np.empty(_BLOCK, dtype=np.uint8)
             _add_leaves(self.edges, starts, values, rows, span.start, scratch, sums[span])
 
         small = n_rows * len(starts) < 1e6
@@ -55,41 +55,75 @@ class Predictor:
 
 @kernel
 def _add_leaves(
-    edges: Records, starts: Ints, values: Floats, rows: Bytes, first: int, at: Ints, sums: Floats
+    edges: Records, starts: Ints, values: Floats, rows: Bytes, first: int, at: Bytes, sums: Floats
 ) -> None:
     for block in range(0, len(sums), _BLOCK):
         part = sums[block : block + _BLOCK]
         for root in starts:
-            if len(part) < 8 or edges[root].end - root > _SWEEP_NODES:
+            own, start = values[root:], first + block
+            if len(part) >= 16 and edges[root].end - root <= _SWEEP_NODES:
+                _sweep(edges, root, rows, start, len(part), at)
                 for row in range(len(part)):
-                    part[row] += values[_follow(edges, root, rows, first + block + row)]
-            else:
-                _sweep(edges, root, rows, first + block, len(part), at)
-                own = values[root:]
-                for row in range(len(part)):
-                    part[row] += own[at[0, row]]
+                    part[row] += own[at[row]]
+                continue
+            for row in range(0, len(part), 4):  # Four at once, so that their waits overlap.
+                a = b = c = d = root
+                while not (
+                    is_leaf(edges, a) & is_leaf(edges, b) & is_leaf(edges, c) & is_leaf(edges, d)
+                ):
+                    a, b = (
+                        _step(edges, a, rows, start + row),
+                        _step(edges, b, rows, start + row + 1),
+                    )
+                    c, d = (
+                        _step(edges, c, rows, start + row + 2),
+                        _step(edges, d, rows, start + row + 3),
+                    )
+                for i, leaf in enumerate((a, b, c, d)):
+                    if row + i < len(part):
+                        part[row + i] += values[leaf]
 
 
 @helper
-def _follow(edges: Records, e: int, rows: Bytes, row: int) -> int:
-    """The leaf that one row reaches."""
-    while not is_leaf(edges, e):
-        left = edges[e + 1]
-        byte = (np.int64(rows[left.channel, row]) - np.int64(left.offset)) & np.int64(left.mask)
-        e = e + 1 if byte <= left.limit else left.end
-    return e
+def _step(edges: Records, e: int, rows: Bytes, row: int) -> int:
+    """The child that a row goes to, or the leaf that it is at. There is no branch to mispredict."""
+    moves = np.int64(not is_leaf(edges, e))
+    left = edges[np.uint64(e + moves)]
+    byte = np.int64(rows[np.uint64(left.channel), np.uint64(row)]) - np.int64(left.offset)
+    right = np.int64(byte & np.int64(left.mask) > left.limit)
+    return e + moves * (1 + right * (left.end - e - 1))
 
 
 @helper
-def _sweep(edges: Records, root: int, rows: Bytes, first: int, n_rows: int, at: Ints) -> None:
-    """Move every row down to its leaf, counted from the root, by visiting each split once."""
+def _is_oblivious(edges: Records, root: int) -> bool:
+    """Whether every node is like the first one of its depth."""
+    for e in range(root + 1, edges[root].end):
+        like = root + edges[e].depth
+        if edges[like].depth != edges[e].depth or edges[like].end - like != edges[e].end - e:
+            return False
+        if e == edges[e].parent + 1 and test_key(edges[e]) != test_key(edges[like]):
+            return False
+    return True
+
+
+@helper
+def _sweep(edges: Records, root: int, rows: Bytes, first: int, n_rows: int, at: Bytes) -> None:
+    """Move every row down to its leaf, counted from the root, by visiting each split once.
+
+    In an oblivious tree, the first split of each depth speaks for the others.
+    """
     for row in range(0, n_rows, 64):
-        store(at, (0, row), spread(np.uint16(0)))
+        store(at, (row,), spread(np.uint8(0)))
+    oblivious = _is_oblivious(edges, root)
     for e in range(root, edges[root].end):
-        if not is_leaf(edges, e):
-            left = edges[e + 1]
-            to_left, to_right = spread(np.uint16(e + 1 - root)), np.uint16(left.end - root)
-            for row in range(0, n_rows, 64):
-                now = load(at, (0, row))
-                child = where(passes(rows, left, first + row), to_left, to_right)
-                store(at, (0, row), where(now == e - root, child, now))
+        if is_leaf(edges, e):
+            if oblivious:
+                break
+            continue
+        left, here = edges[e + 1], np.uint8(e - root)
+        channel, offset, mask, limit = rows[left.channel], left.offset, left.mask, left.limit
+        near, far, strict = spread(np.uint8(1)), np.uint8(left.end - e), np.uint8(oblivious - 1)
+        for row in range(0, n_rows, 64):
+            now = load(at, (row,))
+            moved = now + where((load(channel, (first + row,)) - offset) & mask <= limit, near, far)
+            store(at, (row,), where((now - here) & strict == 0, moved, now))

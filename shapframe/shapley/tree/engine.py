@@ -78,9 +78,6 @@ class TreeEngine:
         engine.pairs, engine.n_targets, engine._programs = pairs, int(pairs.max()) + 1, (0, [])
         return engine
 
-    def values(self, matrix: Floats, advance: Advance) -> Floats:
-        return self(matrix, advance)[0]
-
     def __call__(self, matrix: Floats, advance: Advance = silent) -> tuple[Floats, Floats]:
         """Values (outputs, targets, rows) and margins (outputs, rows) of (features, rows).
 

@@ -14,8 +14,8 @@ from shapframe._types import Ints, Records
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.simd import load
 from shapframe.shapley.tree.paths import Paths, list_targets
-from shapframe.shapley.tree.plan import MAX_BITS, test_key
-from shapframe.trees.channels import TEST_FIELDS, copy_test
+from shapframe.shapley.tree.plan import MAX_BITS
+from shapframe.trees.channels import TEST_FIELDS, copy_test, test_key
 from shapframe.trees.edges import is_leaf
 
 BUNDLE = 16

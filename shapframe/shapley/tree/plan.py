@@ -8,6 +8,7 @@ from shapframe._types import Bools, Floats, Ints, Records
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.simd import count_bits
 from shapframe.shapley.tree.paths import Paths
+from shapframe.trees.channels import test_key
 from shapframe.trees.edges import is_leaf
 
 MAX_BITS = 16
@@ -57,12 +58,6 @@ def plan(paths: Paths, starts: Ints, load: Load) -> Plan:
     costs = np.zeros(len(starts))
     _choose(paths, starts, load, np.zeros(size, dtype=_SUBTREE), tabled, direct, costs)
     return Plan(np.flatnonzero(tabled), direct, costs)
-
-
-@helper
-def test_key(test: Any) -> int:
-    """A number that equal tests share."""
-    return ((np.int64(test.channel) * 256 + test.offset) * 256 + test.mask) * 256 + test.limit
 
 
 # The costs below are processor cycles, measured roughly. They steer speed and never values.

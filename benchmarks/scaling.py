@@ -1,0 +1,57 @@
+"""The tree engine on the typical cell: one row, more rows, threads, memory and the first call."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+
+import shap
+from cells import CELLS, table
+from timing import best_time
+
+import shapframe as sf
+
+FIRST_CALL = """
+import time, cells, shapframe as sf
+model, rows, background = cells.forest()
+start = time.perf_counter()
+sf.explain(rows, model, background=background, method=["interventional", "path_dependent"], progress=False)
+print(f"{time.perf_counter() - start:.1f} s")
+"""
+
+model, rows, background = CELLS["typical"]()
+million = table(30, 1_000_000)[0]
+
+
+def seconds(rows, background, n_jobs=None):
+    options = {"background": background, "n_jobs": n_jobs, "progress": False}
+    return best_time(lambda: sf.explain(rows, model, **options), patience=4)[0]
+
+
+def one_row(explain):
+    row = rows[:1]
+    return 1e3 * best_time(lambda: explain(row), repeats=100)[0]
+
+
+for name, references in {"path-dependent": None, "interventional": background}.items():
+    ours = one_row(sf.Explainer(model, background=references))
+    theirs = one_row(shap.TreeExplainer(model, None if references is None else references[:100]))
+    print(
+        f"{name}\n  one row: {ours:.1f} ms, shap {theirs:.1f} ms: {ours / theirs:.2f} of its time"
+    )
+    usual = seconds(rows, references)
+    print(f"  10 × the rows: {seconds(million, references) / usual:.1f} × the time")
+    print(f"  two threads: {seconds(rows, references, 1) / seconds(rows, references, 2):.2f} × one")
+print(f"  10 × the background: {seconds(rows, million[:100_000]) / usual:.1f} × the time")
+
+tracemalloc.start()  # NumPy reports its arrays, and the kernels allocate nothing themselves.
+phi = sf.explain(million, model, background=background, progress=False)
+given, peak = million.memory_usage().sum(), tracemalloc.get_traced_memory()[1]
+print(f"a million rows: peak {(given + peak) / (given + phi.nbytes):.2f} × input plus values")
+
+with tempfile.TemporaryDirectory() as cache:
+    for process in ("first process, all kernels", "second process"):
+        print(f"{process}: ", end="", flush=True)
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONPATH": sys.path[0]}
+        subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
