@@ -2,9 +2,13 @@
 
 from shapframe import accessors as accessors
 from shapframe._version import __version__
+from shapframe.analysis.collapse import collapse, dummy_groups
+from shapframe.analysis.compare import compare
 from shapframe.analysis.delta import delta_probability
+from shapframe.analysis.effect import effect
 from shapframe.analysis.fitted_link import fit_link
 from shapframe.analysis.importance import importance
+from shapframe.analysis.style import style
 from shapframe.boosting import BoostedTrees, fit
 from shapframe.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
 from shapframe.errors import EfficiencyError, ModelMismatchError, ShapframeWarning
@@ -25,7 +29,11 @@ __all__ = [
     "ShapframeWarning",
     "__version__",
     "check",
+    "collapse",
+    "compare",
     "delta_probability",
+    "dummy_groups",
+    "effect",
     "evaluate",
     "explain",
     "extend_credit",
@@ -37,6 +45,7 @@ __all__ = [
     "make_credit",
     "permutation_importance",
     "predict",
+    "style",
     "to_frame",
     "true_logit",
 ]

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe import credit, explainer, interaction, scoring
-from shapframe.analysis import delta, importance
+from shapframe.analysis import collapse, compare, delta, effect, importance, style
 from shapframe.boosting import fit
 from shapframe.result import frames
 
@@ -59,3 +59,7 @@ class ResultAccessor(_Accessor[xr.DataArray]):
     check = _verb(frames.check)
     delta_probability = _verb(delta.delta_probability)
     importance = _verb(importance.importance)
+    effect = _verb(effect.effect)
+    collapse = _verb(collapse.collapse)
+    compare = _verb(compare.compare)
+    style = _verb(style.style)

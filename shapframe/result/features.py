@@ -52,6 +52,29 @@ def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable,
     return {"value": xr.Variable(("sample", "feature"), numbers.T), **found}
 
 
+def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
+    """The first member of each group under the group's name, with the group's feature values."""
+    names = phi.get_index("feature").tolist()
+    groups = {player: own for player, own in players.members.items() if own != [player]}
+    stale: list[str] = []
+    fresh: dict[str, xr.Variable] = {}
+    for player, own in groups.items():
+        parts = {column: v for name in own for column, v in columns_of(phi, name).items()}
+        fresh |= {part_name(player, column): _variable(v) for column, v in parts.items()}
+        stale += [key for name in own for key in _keys(phi, name)]
+    firsts = phi.isel(feature=[names.index(own[0]) for own in players.members.values()])
+    if "value" in phi.coords:
+        alone = xr.Variable("feature", [player not in groups for player in players.names])
+        fresh["value"] = firsts.coords.variables["value"].where(alone)
+    return firsts.drop_vars(stale).assign_coords(feature=label_index(players.names), **fresh)
+
+
+def _keys(phi: xr.DataArray, feature: Hashable) -> list[str]:
+    """The coordinates that hold only this feature's values."""
+    label, part = label_name(feature), part_name(feature, "")
+    return [key for key in map(str, phi.coords) if key == label or key.startswith(part)]
+
+
 def _variable(values: "pd.Series[Any]") -> xr.Variable:
     kind = columns.kind_of(values)
     if kind == "number":

@@ -151,6 +151,10 @@ class Slice:
         require_choice("feature", feature, self.features)
         return self.features.index(feature)
 
+    def column(self, feature: Hashable) -> Floats:
+        """A feature's contribution in each row. Of a lazy result, nothing else is gathered."""
+        return self.phi.variable[:, self.position(feature)].values
+
     def feature_values(self, feature: Hashable) -> "pd.Series[Any]":
         """A feature's value in each row, on a plain index."""
         self.position(feature)

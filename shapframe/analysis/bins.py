@@ -1,0 +1,73 @@
+"""A feature's values as levels or bins, with a place for every row."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe import columns
+from shapframe._types import Ints
+
+Bins = int | Sequence[Any] | None
+
+MISSING = "missing"
+_FEW_LEVELS = 12
+
+
+def grouping(values: "pd.Series[Any]", bins: Bins, default: int) -> tuple[Ints, list[Any]]:
+    """Each row's group, and the groups' labels in order: levels, or Intervals, then "missing"."""
+    if columns.kind_of(values) == "label":
+        if bins is not None:
+            raise ValueError(f"{values.name!r} holds labels, which have no bins. Leave out bins=.")
+        codes, labels = _levels(values)
+    elif values.isna().all() or (bins is None and values.nunique() <= _FEW_LEVELS):
+        codes, labels = _levels(values)
+    elif bins is None or isinstance(bins, Integral):
+        codes, labels = _quantiles(values, default if bins is None else int(bins))
+    else:
+        codes, labels = _between(values, _edges(values, bins))
+    gap = f"({MISSING})" if MISSING in labels else MISSING
+    return np.where(values.isna(), len(labels), codes), [*labels, gap]
+
+
+def _levels(values: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
+    positions, found = columns.distinct(values)
+    ordered = isinstance(values.dtype, pd.CategoricalDtype)
+    labels = values.cat.categories.tolist() if ordered else columns.sorted_labels(found)
+    place = {label: i for i, label in enumerate(labels)}
+    if all(isinstance(label, float) and label.is_integer() for label in labels):
+        labels = [int(label) for label in labels]
+    return np.array([*(place[label] for label in found), -1])[positions], labels
+
+
+def _quantiles(values: "pd.Series[Any]", count: int) -> tuple[Ints, list[Any]]:
+    """Edges are values of the data, so ties merge bins, and the labels need no rounding."""
+    if count < 1:
+        raise ValueError(f"bins must be at least 1, or a list of edges, not {count}.")
+    marks = values.quantile(np.linspace(0, 1, count + 1), interpolation="lower").to_numpy()
+    ends = np.concatenate([marks[:1], pd.unique(marks[1:])])
+    return _between(values, pd.Index(ends))
+
+
+def _edges(values: "pd.Series[Any]", bins: Any) -> "pd.Index[Any]":
+    edges = pd.Index(list(bins) if np.ndim(bins) else [bins])
+    if columns.kind_of(values) == "time":
+        edges = pd.DatetimeIndex(edges)
+        edges = edges.tz_localize(values.dt.tz) if edges.tz is None else edges
+    elif edges.dtype.kind not in "iuf":
+        raise ValueError(f"The edges for {values.name!r} must be numbers, not {bins}.")
+    if len(edges) < 2 or not (edges.is_monotonic_increasing and edges.is_unique):
+        raise ValueError(f"bins must be a count, or at least two increasing edges, not {bins}.")
+    return edges
+
+
+def _between(values: "pd.Series[Any]", edges: "pd.Index[Any]") -> tuple[Ints, list[Any]]:
+    """Bins hold their upper edge, and the first its lower one too."""
+    ends, marks, x = edges.tolist(), columns.numbers(pd.Series(edges)), columns.numbers(values)
+    inside = [
+        pd.Interval(ends[i], ends[i + 1], "right" if i else "both") for i in range(len(ends) - 1)
+    ]
+    codes = np.where(x == marks[0], 1, np.searchsorted(marks, x))
+    return codes, [f"< {ends[0]}", *inside, f"> {ends[-1]}"]
