@@ -16,7 +16,8 @@ FIRST_CALL = """
 import time, cells, shapframe as sf
 model, rows, background = cells.forest()
 start = time.perf_counter()
-sf.explain(rows, model, background=background, method=["interventional", "path_dependent"], progress=False)
+for references in (background, None):
+    sf.explain(rows, model, background=references, progress=False)
 print(f"{time.perf_counter() - start:.1f} s")
 """
 
@@ -53,5 +54,7 @@ print(f"a million rows: peak {(given + peak) / (given + phi.nbytes):.2f} × inpu
 with tempfile.TemporaryDirectory() as cache:
     for process in ("first process, all kernels", "second process"):
         print(f"{process}: ", end="", flush=True)
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONPATH": sys.path[0]}
-        subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        subprocess.run(
+            [sys.executable, "-c", FIRST_CALL], env=environment, cwd=sys.path[0], check=True
+        )

@@ -1,7 +1,8 @@
 """Exact tree values beside every peer, warm and end to end. Needs the `bench` extra.
 
 Every contender runs in a process of its own and may use every core. A slow peer's time is
-projected from a part of the rows, and marked "~". The fastest peer always explains them all.
+projected from a part of the rows, and marked "~". The fastest peer explains them all, unless
+that would take minutes.
 """
 
 import argparse
@@ -22,7 +23,8 @@ from cells import CELLS
 from timing import best_time
 
 PROBE_SECONDS = 1.5
-ONE_ROW_SECONDS = 45
+ONE_ROW_SECONDS = 60
+TOO_SLOW = f"died, or took over {ONE_ROW_SECONDS} s for one row"
 INTERACTION_ROWS = 5000
 
 
@@ -39,11 +41,12 @@ class Run(NamedTuple):
 
 def measure(contender, model, rows, background, pairs, whole):
     def timed(n_rows, repeats=1):
-        return best_time(lambda: contender(model, rows[:n_rows], background, pairs), repeats, 4)
+        return best_time(lambda: contender(model, rows[:n_rows], background, pairs), repeats, 8)
 
     few = None if background is None else background[:2]
     signal.alarm(0 if whole else ONE_ROW_SECONDS)
     contender(model, rows[:1], few, pairs)  # Imports and compiled code are loaded.
+    signal.alarm(0 if whole else ONE_ROW_SECONDS)
     held = psutil.Process().memory_info().rss
     with open("/proc/self/clear_refs", "w") as peak:
         peak.write("5")
@@ -79,7 +82,7 @@ def isolated(contender, job, whole):
         except NotImplementedError:
             return "not offered"
         except BrokenProcessPool:
-            return f"died, or took over {ONE_ROW_SECONDS} s for one row"
+            return TOO_SLOW
         except Exception as error:
             return f"failed: {type(error).__name__}: {str(error)[:60]}"
 
@@ -96,7 +99,7 @@ def compare(title, job):
         fastest := min(peers, key=lambda name: getattr(peers[name], "seconds", np.inf))
     ) not in confirmed:
         confirmed.add(fastest)
-        if not peers[fastest].whole or peers[fastest].seconds < 4:
+        if peers[fastest].seconds < (4 if peers[fastest].whole else 2 * ONE_ROW_SECONDS):
             peers[fastest] = isolated(contenders.PEERS[fastest], job, True)
 
     mine = ours["shapframe"]
@@ -115,9 +118,11 @@ def compare(title, job):
             f"  {name:<24}{seconds:>12}{run.seconds / mine.seconds:>8,.1f}{run.cores:>7.1f}"
             f"{run.megabytes:>9,.0f}  {gap}"
         )
+    best = f"{peers[fastest].seconds / mine.seconds:.1f} times faster than {fastest}"
+    if TOO_SLOW in peers.values() and peers[fastest].seconds > ONE_ROW_SECONDS:
+        best = f"at least {ONE_ROW_SECONDS / mine.seconds:.1f} times faster than any peer"
     print(
-        f"  => {peers[fastest].seconds / mine.seconds:.1f} times faster than {fastest}; "
-        f"{mine.seconds / ours['predict'].seconds:.1f} times predict",
+        f"  => {best}; {mine.seconds / ours['predict'].seconds:.1f} times predict",
         flush=True,
     )
 
