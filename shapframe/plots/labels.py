@@ -1,0 +1,75 @@
+"""Names, levels and numbers as a reader would write them."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe.result.features import value_text
+
+
+def fitted(label: Any, width: int, lines: int) -> str:
+    """A label wrapped to a box of characters. One that is too long loses its middle."""
+    words = " ".join(str(label).split())
+    wrapped = textwrap.wrap(words, width)
+    if len(wrapped) <= lines:
+        return "\n".join(wrapped)
+    if lines == 1:
+        return f"{textwrap.wrap(words, width // 2)[0]}…{_ending(words, width // 2 - 1)}"
+    return "\n".join([*wrapped[: lines - 1], "…" + _ending(words, width - 1)])
+
+
+def _ending(words: str, width: int) -> str:
+    """The last whole words that fit, since a cut through "30 days" would leave "0 days"."""
+    return textwrap.wrap(words[::-1], width)[0][::-1]
+
+
+def level_names(levels: Sequence[Any]) -> list[str]:
+    """A feature's levels or bins in words, with digits enough to tell them apart."""
+    ends = [(own.left, own.right) if isinstance(own, pd.Interval) else (own,) for own in levels]
+    numbers = {end for pair in ends for end in pair if isinstance(end, float)}
+    digits = next(n for n in range(3, 18) if len({_round(x, n) for x in numbers}) == len(numbers))
+    days = [end.date() for end in {end for pair in ends for end in pair} if _is_time(end)]
+    by_day = len(set(days)) == len(days)
+
+    def name(end: Any) -> str:
+        if isinstance(end, float):
+            return _round(end, digits)
+        return str(end.date()) if by_day and _is_time(end) else value_name(end)
+
+    names = [list(dict.fromkeys(map(name, pair))) for pair in ends]
+    dashes = any(sign in end for pair in names if len(pair) > 1 for end in pair for sign in "-−")
+    return [(" to " if dashes else "–").join(pair) for pair in names]
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, pd.Timestamp)
+
+
+def _round(value: float, digits: int) -> str:
+    whole = 10 ** (digits - 1) <= abs(value) < 1e15
+    return format(value, ".0f" if whole else f".{digits}g").replace("-", "−")
+
+
+def value_name(value: Any) -> str:
+    """A feature's value. A time goes by the clock of its own zone."""
+    return value_text(value.tz_localize(None) if _is_time(value) else value)
+
+
+def row_name(label: Any) -> str:
+    """A row's label, with the levels of a MultiIndex side by side."""
+    parts = label if isinstance(label, tuple) else (label,)
+    return ", ".join(value_name(part) if _is_time(part) else str(part) for part in parts)
+
+
+def number(value: float, percent: bool, *, signed: bool = False, size: float | None = None) -> str:
+    """A value with the decimals that give three digits to the largest of its kind, `size`."""
+    if value == 0:
+        return "0" + "%" * percent
+    factor = 100 if percent else 1
+    size = abs(size or value) * factor
+    decimals = max(2 - int(np.floor(np.log10(size))), 0) if np.isfinite(size) else 0
+    pattern = ".3g" if decimals > 6 or size >= 1e12 else f",.{decimals}f"
+    return format(value * factor, "+" * signed + pattern).replace("-", "−") + "%" * percent
