@@ -1,6 +1,7 @@
 """Explain tabular models from a DataFrame. Importing this adds the `xai` accessors."""
 
 from shapframe import accessors as accessors
+from shapframe import plots as plot
 from shapframe._version import __version__
 from shapframe.analysis.collapse import collapse, dummy_groups
 from shapframe.analysis.compare import compare
@@ -8,13 +9,21 @@ from shapframe.analysis.delta import delta_probability
 from shapframe.analysis.effect import effect
 from shapframe.analysis.fitted_link import fit_link
 from shapframe.analysis.importance import importance
+from shapframe.analysis.reasons import reasons
+from shapframe.analysis.spread import contrast_clusters, contrast_summary
 from shapframe.analysis.style import style
 from shapframe.boosting import BoostedTrees, fit
+from shapframe.conditioners import rank_conditioners
+from shapframe.contrasts import contrast
 from shapframe.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
+from shapframe.denial import denial_reasons
 from shapframe.errors import EfficiencyError, ModelMismatchError, ShapframeWarning
 from shapframe.explainer import Explainer, explain
 from shapframe.interaction import interactions
 from shapframe.methods import Method
+from shapframe.plots.report import report
+from shapframe.result.explanations import from_shap, to_shap
+from shapframe.result.foreign import from_values
 from shapframe.result.frames import check, feature_values, to_frame
 from shapframe.scoring import evaluate, permutation_importance, predict
 
@@ -31,7 +40,11 @@ __all__ = [
     "check",
     "collapse",
     "compare",
+    "contrast",
+    "contrast_clusters",
+    "contrast_summary",
     "delta_probability",
+    "denial_reasons",
     "dummy_groups",
     "effect",
     "evaluate",
@@ -40,12 +53,19 @@ __all__ = [
     "feature_values",
     "fit",
     "fit_link",
+    "from_shap",
+    "from_values",
     "importance",
     "interactions",
     "make_credit",
     "permutation_importance",
+    "plot",
     "predict",
+    "rank_conditioners",
+    "reasons",
+    "report",
     "style",
     "to_frame",
+    "to_shap",
     "true_logit",
 ]

@@ -7,10 +7,20 @@ from typing import Concatenate, Generic, ParamSpec, TypeVar
 import pandas as pd
 import xarray as xr
 
-from shapframe import credit, explainer, interaction, scoring
-from shapframe.analysis import collapse, compare, delta, effect, importance, style
+from shapframe import (
+    conditioners,
+    contrasts,
+    credit,
+    denial,
+    explainer,
+    interaction,
+    plots,
+    scoring,
+)
+from shapframe.analysis import collapse, compare, delta, effect, importance, reasons, spread, style
 from shapframe.boosting import fit
-from shapframe.result import frames
+from shapframe.plots import report
+from shapframe.result import explanations, frames
 
 Subject = TypeVar("Subject")
 Options = ParamSpec("Options")
@@ -48,6 +58,23 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     permutation_importance = _verb(scoring.permutation_importance)
     explain = _verb(explainer.explain)
     interactions = _verb(interaction.interactions)
+    contrast = _verb(contrasts.contrast)
+    rank_conditioners = _verb(conditioners.rank_conditioners)
+    denial_reasons = _verb(denial.denial_reasons)
+
+
+class PlotAccessor(_Accessor[xr.DataArray]):
+    """Plots of a result. Each takes `ax=` and returns the Axes."""
+
+    effect = _verb(plots.effect)
+    waterfall = _verb(plots.waterfall)
+    beeswarm = _verb(plots.beeswarm)
+    importance = _verb(plots.importance)
+    bar = _verb(plots.bar)
+    dependence = _verb(plots.dependence)
+    heatmap = _verb(plots.heatmap)
+    interactions = _verb(plots.interactions)
+    link = _verb(plots.link)
 
 
 @xr.register_dataarray_accessor("xai")
@@ -62,4 +89,14 @@ class ResultAccessor(_Accessor[xr.DataArray]):
     effect = _verb(effect.effect)
     collapse = _verb(collapse.collapse)
     compare = _verb(compare.compare)
+    contrast_summary = _verb(spread.contrast_summary)
+    contrast_clusters = _verb(spread.contrast_clusters)
+    reasons = _verb(reasons.reasons)
+    to_shap = _verb(explanations.to_shap)
     style = _verb(style.style)
+    report = _verb(report.report)
+
+    @property
+    def plot(self) -> PlotAccessor:
+        """The plots, such as `phi.xai.plot.beeswarm()`."""
+        return PlotAccessor(self._subject)

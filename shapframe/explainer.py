@@ -102,6 +102,7 @@ class Explainer:
                 None if method.budget is None else int(method.budget),
                 method.seed or 0,
                 self._n_jobs,
+                method.conditioner or "auto",
             )
         return Setup(players, problems)
 
@@ -150,19 +151,31 @@ class Setup:
     ) -> Assembly:
         """An empty result for these rows, of every player or of those shown."""
         readout = next(iter(self.problems.values())).readout
-        records = [
-            MethodRecord(label, p.readout.scale, p.readout.link, p.readout.unit, s.algorithm)
-            for (label, p), s in zip(self.problems.items(), self.solvers.values(), strict=True)
-        ]
+        records = [self._record(label) for label in self.problems]
         players = self.players
         if shown is not None:
             players = Players({name: players.members[name] for name in shown})
         named = readout.model.classes is not None or len(readout.all_outputs) > 1
         outputs = Outputs(readout.labels, readout.has_output_axis, named)
         assembly = Assembly(frame, players, records, outputs, axis)
+        assembly.attrs["model"] = readout.model.kind
         if readout.model.link == "softmax":
             assembly.attrs["n_classes"] = len(readout.all_outputs)
         return assembly
+
+    def _record(self, label: str) -> MethodRecord:
+        problem, solver = self.problems[label], self.solvers[label]
+        return MethodRecord(
+            label,
+            problem.readout.scale,
+            problem.readout.link,
+            problem.readout.unit,
+            solver.algorithm,
+            solver.conditioner,
+            len(problem.background),
+            problem.fingerprint,
+            problem.seed,
+        )
 
     def explain(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
         frame = self.admit(frame)
@@ -172,6 +185,8 @@ class Setup:
         self, assembly: Assembly, frame: pd.DataFrame, solvers: Sequence[Solver], progress: Progress
     ) -> xr.DataArray:
         """Run a solver for each method on admitted rows."""
+        for notice in dict.fromkeys(filter(None, (solver.notice(frame) for solver in solvers))):
+            warn(notice)
         with progress_bar(len(frame) * len(solvers), "Explaining", progress) as advance:
             for position, solver in enumerate(solvers):
                 for rows in spans(len(frame), solver.chunk):
@@ -213,8 +228,9 @@ def explain(
     background
         The reference rows, used whole. `BoostedTrees` brings its own.
     method
-        What removing a feature means: a name, a list of names, or a dict from label to `Method`.
-        The default is "interventional" given a background, and else "path_dependent".
+        What removing a feature means: "interventional", "conditional", "path_dependent",
+        "joint_marginal" or "uniform". It takes a name, a list of names, or a dict from label to
+        `Method`. The default is "interventional" given a background, else "path_dependent".
     algorithm
         "tree", "linear", "exact" (enumeration), "permutation" or "kernel". "auto" takes the
         fastest exact one that is affordable, and else samples permutations.

@@ -9,7 +9,8 @@ import pandas as pd
 from shapframe.columns import repeated
 from shapframe.errors import listing, require_choice
 
-METHODS = ("interventional", "path_dependent")
+METHODS = ("interventional", "conditional", "path_dependent", "joint_marginal", "uniform")
+CONDITIONERS = ("auto", "gaussian", "copula", "matching", "tree")
 ALGORITHMS = ("auto", "tree", "linear", "exact", "permutation", "kernel")
 
 
@@ -29,11 +30,17 @@ class Method:
     tol: float | None = None
     budget: int | None = None
     seed: int | None = None
+    conditioner: str | None = None
+    """For "conditional": "gaussian", "copula", "matching" or "tree". By default, what suits."""
 
     def __post_init__(self) -> None:
         require_choice("method", self.name, METHODS)
         if self.algorithm is not None:
             require_choice("algorithm", self.algorithm, ALGORITHMS)
+        if self.conditioner is not None:
+            require_choice("conditioner", self.conditioner, CONDITIONERS)
+            if self.name != "conditional":
+                raise ValueError(f"A conditioner is for 'conditional', not for {self.name!r}.")
         if self.tol is not None and not self.tol >= 0:
             raise ValueError(f"tol must be 0 or more, not {self.tol}.")
         if self.budget is not None and not 1 <= self.budget < float("inf"):

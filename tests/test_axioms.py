@@ -27,6 +27,7 @@ EXACT = {
     "path": sf.Method("path_dependent"),
     "exact": sf.Method("interventional", algorithm="exact"),
 }
+EXACT |= {"joint_marginal": sf.Method("joint_marginal"), "uniform": sf.Method("uniform")}
 SAMPLED = {"permutation": sf.Method("interventional", algorithm="permutation", budget=800, tol=0)}
 exact_ways = pytest.mark.parametrize("way", EXACT.values(), ids=EXACT)
 WAYS = EXACT | SAMPLED

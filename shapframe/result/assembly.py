@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats
+from shapframe._version import __version__
 from shapframe.players import Players
 from shapframe.result.features import feature_coordinates
 from shapframe.result.rows import axis_coordinates, label_index
@@ -23,6 +24,10 @@ class MethodRecord(NamedTuple):
     link: str
     unit: str
     algorithm: str
+    conditioner: str = ""
+    background_size: int = 0
+    background_fingerprint: str = ""
+    seed: int = 0
 
 
 class Outputs(NamedTuple):
@@ -42,6 +47,10 @@ class Axis(NamedTuple):
     @classmethod
     def of_partners(cls, names: Sequence[Hashable]) -> "Axis":
         return cls("partner", xr.Coordinates({"partner": label_index(names)}))
+
+    @classmethod
+    def of_references(cls, background: pd.DataFrame) -> "Axis":
+        return cls("reference", axis_coordinates(background.index, "reference"))
 
     @property
     def size(self) -> int:
@@ -73,14 +82,16 @@ class Assembly:
         way_out = "Explain fewer rows at a time" + (_NARROWER[axis.name] if axis else ".")
         require_room(tuple(n for n in shape[::-1] if n != 1), "The result", way_out, copies=2)
         self.values = np.empty(shape)
-        self.base, self.prediction = np.empty((2, *leading, len(frame)))
+        self.prediction = np.empty((*leading, len(frame)))
+        self.own_bases = [axis for axis in self.axes if axis.name == "reference"]
+        self.base = np.empty((*leading, *(axis.size for axis in self.own_bases), len(frame)))
         self.stderr: Floats | None = None
         self.converged = np.ones((len(methods), len(frame)), dtype=bool)
-        self.attrs: dict[str, Any] = {}
+        self.attrs: dict[str, Any] = {"version": __version__}
 
     def put(self, method: int, rows: slice, found: Values) -> None:
         self.values[:, method, ..., rows] = found.values
-        self.base[:, method, rows] = found.base
+        self.base[:, method, ..., rows] = found.base
         self.prediction[:, method, rows] = found.prediction
         if found.stderr is not None:
             if self.stderr is None:
@@ -103,7 +114,9 @@ class Assembly:
             "method": label_index(method.explainer for method in self.methods),
         }
         coordinates: dict[Hashable, xr.Variable] = {
-            "base": self._variable(by_row, self.base),
+            "base": self._variable(
+                ("sample", *(a.name for a in self.own_bases), "method"), self.base
+            ),
             "prediction": self._variable(by_row, self.prediction),
             "stderr": self._variable(dims, stderr),
             "converged": xr.Variable(by_row, self.converged.T),

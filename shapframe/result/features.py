@@ -66,7 +66,8 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     if "value" in phi.coords:
         alone = xr.Variable("feature", [player not in groups for player in players.names])
         fresh["value"] = firsts.coords.variables["value"].where(alone)
-    return firsts.drop_vars(stale).assign_coords(feature=label_index(players.names), **fresh)
+    renamed = firsts.drop_vars(stale).assign_coords(feature=label_index(players.names))
+    return renamed.assign_coords(fresh)
 
 
 def _keys(phi: xr.DataArray, feature: Hashable) -> list[str]:

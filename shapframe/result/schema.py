@@ -86,6 +86,14 @@ def require_shapley(phi: xr.DataArray) -> None:
             )
 
 
+def contrasts(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
+    """One method's and output's contrasts, as (sample, feature, reference)."""
+    phi = only(phi, method, output)
+    if "reference" not in phi.dims:
+        raise ValueError("This needs a result of `contrast`, with its 'reference' dimension.")
+    return phi
+
+
 def only(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
     """The result for a single method and output, without those dimensions."""
     phi = select(phi, method, output)

@@ -13,7 +13,7 @@ from shapframe._types import Bools, Floats, Ints
 from shapframe.runtime.progress import Advance, silent
 from shapframe.runtime.threads import run_all, spans
 from shapframe.shapley.designs import Design
-from shapframe.shapley.game import Values, batch_size, without_noise
+from shapframe.shapley.game import Values, without_noise
 from shapframe.shapley.tally import Rota, Tally
 
 Play = Callable[[Bools, Ints], Callable[[Ints], Floats]]
@@ -23,7 +23,7 @@ to their worths, (n, rows, outputs)."""
 _FIRST_ROUND = 64
 """With fewer units, an interaction that is rarely met would often pass for no error at all."""
 
-_STATE_VALUES = 1 << 22
+_STATE_VALUES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class Sampler:
     """The most for one row."""
     tol: float
     seed: int
-    threads: int = 1
+    batch: int
+    """About the most hybrids in one call."""
+    threads: int
 
     @property
     def chunk(self) -> int:
@@ -49,7 +51,7 @@ class Sampler:
     @property
     def _block(self) -> int:
         """The units drawn at once."""
-        return max(1, min(512, batch_size(self.design.n_players) // max(self.design.size, 1)))
+        return max(1, min(512, self.batch // max(self.design.size, 1)))
 
     def _rounds(self) -> Iterator[slice]:
         """Units between checks. They do not depend on `tol`, so neither do the draws."""
@@ -99,6 +101,6 @@ class Sampler:
             found = draw.estimate(worth.reshape(n, size, games), whole)
             estimates[:, :, span] = found.reshape(n, n_players, -1, n_outputs)
 
-        at_once = max(1, batch_size(n_players) // max(n * size, 1))
+        at_once = max(1, self.batch // max(n * size, 1))
         run_all(fill, spans(len(rows), at_once), self.threads)
         return estimates

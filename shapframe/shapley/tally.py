@@ -14,7 +14,9 @@ class Rota:
     The references with the lowest and highest outputs come first, and stand for themselves alone.
     """
 
-    def __init__(self, outputs: Floats, seed: int) -> None:
+    def __init__(self, outputs: Floats, seed: int, drawn: bool) -> None:
+        self.drawn = drawn
+        """Whether the references are a sample, and the values wanted are its population's."""
         extremes = np.unique([outputs.argmin(axis=0), outputs.argmax(axis=0)])
         others = np.random.default_rng(seed).permutation(len(outputs))
         self.order = np.concatenate([extremes, others[~np.isin(others, extremes)]])
@@ -74,6 +76,8 @@ class Tally:
         k, n, sure = len(self.counts), len(self.rota.order), self.rota.n_extremes
         within = self.squares / (self.counts.sum() - k)
         error = within * (1 / self.counts).sum() / k / n
+        if self.rota.drawn:
+            error += self.means[sure:].var(axis=0) / n
         if k == n:
             return self.means.mean(axis=0), np.sqrt(error)
 

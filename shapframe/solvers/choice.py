@@ -2,25 +2,30 @@
 
 from shapframe.errors import listing
 from shapframe.models.model import Linear
+from shapframe.shapley.enumeration import MAX_MODEL_ROWS, MAX_PLAYERS
+from shapframe.solvers import marginals
 from shapframe.solvers.exact import ExactSolver
+from shapframe.solvers.game import Game
 from shapframe.solvers.hybrids import Hybrids
 from shapframe.solvers.linear import LinearSolver
 from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.problem import Problem, Solver
 from shapframe.solvers.sampled import DESIGNS, SampledSolver
 from shapframe.solvers.tree import TreeSolver
+from shapframe.trees import Ensemble
 
 AFFORDABLE = 65_536
 """Without a budget, "auto" enumerates up to this many model rows for each explained row."""
 
 
 def choose_solver(problem: Problem) -> Solver:
-    readout, algorithm = problem.readout, problem.algorithm
+    readout, algorithm, method = problem.readout, problem.algorithm, problem.method
     model = readout.model
-    form = model.replica.form if model.replica and not readout.linked else None
-    if problem.ensemble and form and algorithm in ("auto", "tree"):
-        return TreeSolver(problem, problem.ensemble)
-    if problem.method == "path_dependent":
+    direct = not readout.linked and method != "conditional"
+    form = model.replica.form if model.replica and direct else None
+    if isinstance(form, Ensemble) and algorithm in ("auto", "tree"):
+        return TreeSolver(problem, form)
+    if method == "path_dependent":
         if model.path_dependent and not readout.linked and algorithm == "auto":
             return NativeSolver(problem, model.path_dependent)
         raise ValueError(f"Path-dependent values come from the tree engine. {_no_trees(problem)}")
@@ -29,28 +34,81 @@ def choose_solver(problem: Problem) -> Solver:
     if isinstance(form, Linear) and algorithm in ("auto", "linear"):
         return LinearSolver(problem, form)
     if algorithm == "linear":
-        raise ValueError("algorithm='linear' needs a linear model on scale='raw'. Use 'auto'.")
-    return _model_agnostic(problem)
+        raise ValueError(
+            "algorithm='linear' needs a linear model on scale='raw', and not method='conditional'."
+        )
+    if method == "conditional":
+        return _conditional(problem)
+    return _marginal(problem) if method in marginals.MARGINAL else _interventional(problem)
 
 
-def _model_agnostic(problem: Problem) -> Solver:
-    readout, algorithm = problem.readout, problem.algorithm
-    # Enumeration of a margin is the check on our copy of a model, so it calls the model itself.
-    usable = readout.compiled_link is not None if readout.linked else algorithm != "exact"
-    hybrids = Hybrids(problem, problem.background, usable and readout.model.replica is not None)
-    if algorithm in DESIGNS:
-        return SampledSolver(problem, hybrids, algorithm)
-    exact = ExactSolver(problem, hybrids)
-    if algorithm == "exact":
-        exact.require_fit()
-    elif not exact.fits(problem.budget or AFFORDABLE):
-        return SampledSolver(problem, hybrids, "permutation")
-    return exact
+def runs_compiled(problem: Problem) -> bool:
+    """Whether hybrids go to our copy of the model.
+
+    Enumeration of a margin is the independent check on that copy, so it calls the model itself.
+    """
+    readout = problem.readout
+    usable = readout.compiled_link is not None if readout.linked else problem.algorithm != "exact"
+    return usable and readout.model.replica is not None
+
+
+def _interventional(problem: Problem) -> Solver:
+    game = Hybrids(problem, problem.background, runs_compiled(problem))
+    exact = ExactSolver(game)
+    return exact if _enumerates(problem, len(game.active), exact.n_references) else _sampled(game)
+
+
+def _marginal(problem: Problem) -> Solver:
+    factors, compiled = marginals.factors(problem), runs_compiled(problem)
+    if _enumerates(problem, len(problem.active), marginals.grid_size(factors)):
+        references, weights = marginals.grid(problem, factors)
+        return ExactSolver(Hybrids(problem, references, compiled), weights)
+    return _sampled(Hybrids(problem, marginals.synthetic(problem, factors), compiled), drawn=True)
+
+
+def _conditional(problem: Problem) -> Solver:
+    from shapframe.solvers.conditional import ConditionalEnumerator, MatchingEnumerator
+    from shapframe.solvers.conditioning import conditional_game
+
+    game = conditional_game(problem, runs_compiled(problem))
+    if game.conditioner == "matching":  # It calls the model only to fall back.
+        matcher = MatchingEnumerator(game)
+        if _enumerates(problem, len(game.active), matcher.n_references, 256 * AFFORDABLE):
+            return matcher
+    elif _enumerates(problem, len(game.active), len(game.references)):
+        return ConditionalEnumerator(game)
+    return _sampled(game)
+
+
+def _sampled(game: Game, drawn: bool = False) -> Solver:
+    return SampledSolver(game, game.problem.algorithm.replace("auto", "permutation"), drawn)
+
+
+def _enumerates(
+    problem: Problem, n_players: int, n_references: float, affordable: int = AFFORDABLE
+) -> bool:
+    """Whether to enumerate. Where that is asked for and too large, it is refused."""
+    if problem.algorithm in DESIGNS:
+        return False
+    insists = problem.algorithm == "exact"
+    limit = problem.budget or (MAX_MODEL_ROWS if insists else affordable)
+    fits = n_players <= MAX_PLAYERS and 2**n_players * n_references <= limit
+    if insists and not fits:
+        raise ValueError(
+            f"Enumeration over {n_players} players and {n_references:,.0f} distinct "
+            f"background rows takes 2^{n_players} × {n_references:,.0f} model rows for "
+            f"each explained row. The limits are {MAX_PLAYERS} players and a "
+            f"budget of {limit:,} model rows. Use "
+            "algorithm='auto', fewer players through groups=, or a smaller background."
+        )
+    return fits
 
 
 def _no_trees(problem: Problem) -> str:
     """Why the tree engine cannot serve, and the way out."""
     model = problem.readout.model
+    if problem.method == "conditional":
+        return "Conditional values do not run on the tree engine. Use algorithm='auto'."
     if problem.readout.linked:
         cause = f"It explains a tree model on scale='raw', not {problem.readout.scale!r}."
     elif model.obstacle:

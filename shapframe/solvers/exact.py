@@ -1,54 +1,58 @@
 """Enumeration on frames."""
 
+from abc import abstractmethod
+
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats
+from shapframe import columns
+from shapframe._types import Floats, Ints
 from shapframe.runtime.progress import Advance
 from shapframe.shapley import enumeration
 from shapframe.shapley.game import Values
+from shapframe.solvers.game import Game, GameSolver
 from shapframe.solvers.hybrids import Hybrids, value_keys, widen
-from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.solvers.problem import CHUNK_VALUES
 
 
-class ExactSolver(Solver):
+class Enumerator(GameSolver):
+    """Finds the worth of every coalition."""
+
     algorithm = "exact"
 
-    def __init__(self, problem: Problem, hybrids: Hybrids) -> None:
-        self.problem, self.hybrids, self.uses_replica = problem, hybrids, hybrids.compiled
-        players, references = problem.players, problem.background
-        self.active = hybrids.active
-        self.keys = value_keys(references, players, self.active)
-        self.weights = np.full(len(references), 1 / len(references))
-        self.distinct = len(np.unique(self.keys.sum(axis=0)))
-        self.cost = 2 ** len(self.active) * self.distinct
-        """The most model rows that one explained row needs."""
-        self.chunk = max(1, (CHUNK_VALUES >> len(self.active)) // len(problem.readout.labels))
+    def __init__(self, game: Game, n_references: int) -> None:
+        super().__init__(game)
+        self.active, self.n_references = game.active, n_references
+        self.chunk = max(1, (CHUNK_VALUES >> len(self.active)) // game.n_outputs)
 
-    def fits(self, budget: int | None) -> bool:
-        limit = enumeration.MAX_MODEL_ROWS if budget is None else budget
-        return len(self.active) <= enumeration.MAX_PLAYERS and self.cost <= limit
-
-    def require_fit(self) -> None:
-        """Refuse a problem past the limits, before anything large is allocated."""
-        if not self.fits(budget := self.problem.budget):
-            raise ValueError(
-                f"Enumeration over {len(self.active)} players and {self.distinct:,} distinct "
-                f"background rows takes 2^{len(self.active)} × {self.distinct:,} model rows for "
-                f"each explained row. The limits are {enumeration.MAX_PLAYERS} players and a "
-                f"budget of {budget or enumeration.MAX_MODEL_ROWS:,} model rows. Use "
-                "algorithm='auto', fewer players through groups=, or a smaller background."
-            )
-
+    @abstractmethod
     def worth(self, frame: pd.DataFrame, advance: Advance) -> Floats:
-        """Every coalition's value: (outputs, rows, 2^active players)."""
-        keys = value_keys(frame, self.problem.players, self.active)
-        payoff = self.hybrids.payoff(frame, self.problem.n_jobs)
-        return enumeration.coalition_worth(payoff, keys, self.keys, self.weights, advance)
+        """(outputs, rows, 2^active players)"""
 
     def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
         return self.of_worth(self.worth(frame, advance))
 
     def of_worth(self, worth: Floats) -> Values:
-        values = widen(enumeration.shapley_values(worth), self.active, len(self.problem.players))
+        values = enumeration.shapley_values(worth)
+        values = widen(values, self.active, len(self.game.problem.players))
         return Values(values, worth[..., 0], worth[..., -1])
+
+
+class ExactSolver(Enumerator):
+    """The interventional game. Each distinct hybrid is evaluated once."""
+
+    def __init__(self, hybrids: Hybrids, weights: Floats | None = None) -> None:
+        self.hybrids, n = hybrids, len(hybrids.references)
+        self.keys = self._keys(hybrids.references)
+        self.weights = np.full(n, 1 / n) if weights is None else weights
+        super().__init__(hybrids, len(np.unique(self.keys.sum(axis=0))))
+
+    def _keys(self, frame: pd.DataFrame) -> Ints:
+        members = list(self.hybrids.problem.players.members.values())
+        return np.array(
+            [value_keys(columns.select(frame, members[i]), i) for i in self.hybrids.active]
+        )
+
+    def worth(self, frame: pd.DataFrame, advance: Advance) -> Floats:
+        keys, payoff = self._keys(frame), self.hybrids.payoff(frame, self.hybrids.problem.n_jobs)
+        return enumeration.coalition_worth(payoff, keys, self.keys, self.weights, advance)

@@ -1,6 +1,6 @@
 """Rows that take some players' values from one row and the rest from another."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,26 +8,22 @@ import pandas as pd
 
 from shapframe import columns
 from shapframe._types import Bools, Floats, Ints
-from shapframe.players import Players
 from shapframe.runtime.memory import padded
 from shapframe.shapley.game import Payoff
 from shapframe.shapley.sampling import Play
+from shapframe.solvers.game import Game
 from shapframe.solvers.problem import Problem
 from shapframe.trees import Ensemble
 
 
-class Hybrids:
-    """Evaluates hybrids of references and explained rows, over the `active` players.
-
-    `compiled` uses our copy of the model. Otherwise the model itself gets frames with the dtypes
-    that it was given.
-    """
+class Hybrids(Game):
+    """The interventional game: absent players keep the values of a reference."""
 
     def __init__(self, problem: Problem, references: pd.DataFrame, compiled: bool) -> None:
-        self.problem, self.compiled = problem, compiled
         inputs = problem.players.positions(problem.readout.inputs)
-        self.active = active = problem.active if compiled else np.unique(inputs)
-        self.references = problem.readout.select(references)
+        active = problem.active if compiled else np.unique(inputs)
+        super().__init__(problem, references, compiled, active)
+        self._inputs = problem.readout.select(references)
         self._encoded = problem.encode(references) if compiled else np.empty((0, 0))
         slot = np.zeros(len(problem.players), dtype=np.int64)  # The others may follow any player.
         slot[active] = np.arange(len(active))
@@ -37,7 +33,7 @@ class Hybrids:
         problem, readout = self.problem, self.problem.readout
         if self.compiled:
             return self._of_copy(np.hstack([self._encoded, problem.encode(rows)]), n_jobs)
-        pairs = zip(self.references.items(), readout.select(rows).items(), strict=True)
+        pairs = zip(self._inputs.items(), readout.select(rows).items(), strict=True)
         stacks = [stack(first, second) for (_, first), (_, second) in pairs]
 
         def of_model(picks: Ints) -> Floats:
@@ -46,7 +42,7 @@ class Hybrids:
                 for position, (own, slot) in enumerate(zip(stacks, self._slots, strict=True))
             }
             frame = pd.DataFrame(taken, copy=False)
-            frame.columns = self.references.columns
+            frame.columns = self._inputs.columns
             return readout.own(frame)
 
         return of_model
@@ -71,7 +67,6 @@ class Hybrids:
         return of_trees
 
     def play(self, rows: pd.DataFrame) -> Play:
-        """The interventional game, as the samplers play it."""
         payoff, first = self.payoff(rows), len(self.references)
 
         def against(coalitions: Bools, references: Ints) -> Callable[[Ints], Floats]:
@@ -85,14 +80,6 @@ class Hybrids:
             return worths
 
         return against
-
-    def outputs(self, frame: pd.DataFrame) -> Floats:
-        """The explained outputs, (rows, labels), of whole rows."""
-        problem = self.problem
-        if not self.compiled:
-            return problem.readout.own(frame)
-        margins = problem.replica.form.predict(problem.encode(frame), problem.n_jobs)
-        return problem.readout.of_margins(margins)
 
 
 def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -119,15 +106,12 @@ def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[An
     return joined
 
 
-def value_keys(frame: pd.DataFrame, players: Players, active: Ints) -> Ints:
-    """(players, rows): a random 64-bit number for each distinct value of each active player."""
-    rng = np.random.default_rng(0)
-    keys = np.zeros((len(active), len(frame)), dtype=np.uint64)
-    for key, player in zip(keys, active, strict=True):
-        own: list[Hashable] = players.members[players.names[player]]
-        for _, values in columns.select(frame, own).items():
-            positions, distinct = columns.distinct(values)
-            key += rng.integers(2**64, size=len(distinct) + 1, dtype=np.uint64)[positions]
+def value_keys(frame: pd.DataFrame, seed: int = 0) -> Ints:
+    """A random 64-bit number for each row, which equal rows share."""
+    rng, keys = np.random.default_rng(seed), np.zeros(len(frame), dtype=np.uint64)
+    for _, values in frame.items():
+        positions, distinct = columns.distinct(values)
+        keys += rng.integers(2**64, size=len(distinct) + 1, dtype=np.uint64)[positions]
     return keys
 
 

@@ -7,6 +7,7 @@ from shapframe._types import Floats
 from shapframe.models.model import Linear
 from shapframe.runtime.progress import Advance
 from shapframe.shapley.game import Values
+from shapframe.solvers.marginals import encoded_samples
 from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
 
 
@@ -17,6 +18,11 @@ class LinearSolver(Solver):
         self.problem, outputs = problem, problem.readout.positions
         self.form = Linear(form.coefficients[:, outputs], form.intercept[outputs])
         self.mean = self._encode(problem.background).mean(axis=1, keepdims=True)
+        if problem.method == "uniform":
+            factors, samples = encoded_samples(problem)
+            for matrix, weights, served in samples:
+                own = np.isin(factors, served)
+                self.mean[own, 0] = matrix[own] @ weights
         self.chunk = max(1, CHUNK_VALUES // (len(self.mean) * len(outputs)))
 
     def _encode(self, frame: pd.DataFrame) -> Floats:

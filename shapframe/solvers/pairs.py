@@ -7,7 +7,7 @@ from shapframe._types import Floats, Ints
 from shapframe.runtime.progress import Advance, part_of
 from shapframe.shapley import enumeration
 from shapframe.shapley.game import Values
-from shapframe.solvers.exact import ExactSolver
+from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
 from shapframe.solvers.tree import TreeSolver
 
@@ -33,6 +33,9 @@ class PairSolver(Solver):
         if isinstance(solver, TreeSolver) and len(serial):
             self.engine = solver.engine.for_pairs(self.pairs)
 
+    def notice(self, frame: pd.DataFrame) -> str:
+        return self.solver.notice(frame)
+
     def _halves(self, frame: pd.DataFrame, advance: Advance) -> tuple[Values, Floats]:
         """The Shapley values, and (outputs, pairs, rows)."""
         solver = self.solver
@@ -42,7 +45,7 @@ class PairSolver(Solver):
             return solver(frame, part_of(advance, 0.25)), halves
         shape = (len(self.problem.readout.labels), max(len(self.first), 1), len(frame))
         halves = np.zeros(shape)
-        if not isinstance(solver, ExactSolver):  # A linear model, or one player.
+        if not isinstance(solver, Enumerator):  # A linear model, or one player.
             return solver(frame, advance), halves
         worth, slot = solver.worth(frame, advance), {p: i for i, p in enumerate(solver.active)}
         for pair, (one, other) in enumerate(zip(self.first, self.second, strict=True)):

@@ -33,6 +33,7 @@ class Problem:
     budget: int | None
     seed: int
     n_jobs: int | None
+    conditioner: str
 
     @property
     def ensemble(self) -> Ensemble | None:
@@ -48,6 +49,17 @@ class Problem:
     def encode(self, frame: pd.DataFrame) -> Floats:
         """The replica's (features, rows) matrix."""
         return self.replica.encode(self.readout.select(frame))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the background's values, whatever the order and labels of its rows."""
+        if not len(self.background):
+            return ""
+        try:
+            digests = pd.util.hash_pandas_object(self.background, index=False)
+        except TypeError:  # Cells that hold arrays.
+            digests = pd.util.hash_pandas_object(self.background.astype(str), index=False)
+        return f"{digests.to_numpy().sum():016x}"
 
     def mirror(self, found: Values) -> Values:
         """From the values of margins to those of the chosen classes. It works in place."""
@@ -78,6 +90,12 @@ class Solver(ABC):
     """The most rows that it takes at once."""
     uses_replica: bool
     """Whether its values rest on our copy of the model, which must then be checked."""
+    conditioner = ""
+    """For conditional values, the name that the result records."""
+
+    def notice(self, frame: pd.DataFrame) -> str:
+        """What the caller should be told about these rows, if anything."""
+        return ""
 
     @abstractmethod
     def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:

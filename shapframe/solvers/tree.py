@@ -6,6 +6,7 @@ import pandas as pd
 
 from shapframe.runtime.progress import Advance
 from shapframe.shapley.game import Values
+from shapframe.solvers.marginals import MARGINAL, encoded_samples
 from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
 from shapframe.trees import Ensemble
 
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
 
 def tree_game(problem: Problem, ensemble: Ensemble) -> "Background | Independent":
     """The method, as the engine plays it."""
-    from shapframe.shapley.tree import Background, cover_game
+    from shapframe.shapley.tree import Background, cover_game, marginal_game
 
     if problem.method == "path_dependent":
         return cover_game(ensemble)
+    if problem.method in MARGINAL:
+        return marginal_game(ensemble, *encoded_samples(problem))
     return Background(problem.encode(problem.background))
 
 

@@ -1,0 +1,114 @@
+"""A background's columns as ranks and bins, and which of them depend on each other."""
+
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import special
+from scipy.sparse.csgraph import connected_components
+
+from shapframe._types import Bools, Bytes, Floats, Ints
+
+BINS = 64
+"""A column's bins at most, of which the last holds its missing values."""
+
+_FALSE_ALARMS = 0.01
+"""The chance that any pair of independent columns passes for dependent."""
+
+
+class Table:
+    """`matrix` is (columns, rows). Labels are codes, the most frequent first; NaN is missing."""
+
+    def __init__(self, matrix: Floats, labelled: Bools) -> None:
+        self.matrix, self.labelled = matrix, labelled
+        self.n_columns, self.n_rows = matrix.shape
+        # Ties fall in an order of each column's own, or they would make columns seem dependent.
+        self.order = np.lexsort([np.random.default_rng(0).random(matrix.shape), matrix])
+        self.ranks = np.argsort(self.order, axis=1)
+        self.sorted = np.take_along_axis(matrix, self.order, axis=1)
+        self._edges = [self._cut(column, BINS - 1) for column in range(self.n_columns)]
+
+    def _cut(self, column: int, n_bins: int) -> Floats:
+        """The upper ends of all but the last of up to `n_bins` bins of a column's known values."""
+        known = self.sorted[column][~np.isnan(self.sorted[column])]
+        levels = np.unique(known)
+        if self.labelled[column] or len(levels) <= n_bins:
+            return levels[: n_bins - 1]
+        return np.unique(known[np.arange(1, n_bins) * len(known) // n_bins])
+
+    def bins(self, matrix: Floats) -> Bytes:
+        """The bin of each value of some rows, (columns, rows)."""
+        found = [
+            np.searchsorted(edges, own) for edges, own in zip(self._edges, matrix, strict=True)
+        ]
+        return np.where(np.isnan(matrix), BINS - 1, found).astype(np.uint8)
+
+    def normal_scores(self, matrix: Floats | None = None) -> Floats:
+        """Values by their rank in the background, on a normal scale. By default its own."""
+        if matrix is None:
+            return special.ndtri((self.ranks + 0.5) / self.n_rows)
+        middles = [
+            (np.searchsorted(known, own, "left") + np.searchsorted(known, own, "right")) / 2
+            for known, own in zip(self.sorted, matrix, strict=True)
+        ]
+        scores = special.ndtri(np.clip(middles, 0.5, self.n_rows - 0.5) / self.n_rows)
+        return np.where(np.isnan(matrix), np.nan, scores)
+
+    @cached_property
+    def coarse(self) -> Ints:
+        """Bins few enough to tabulate two columns against each other, numbered without gaps."""
+        few = int(np.clip(np.sqrt(self.n_rows / 10), 2, 8))
+        found = []
+        for column, own in enumerate(self.matrix):
+            bins = np.searchsorted(self._cut(column, few**2 if self.labelled[column] else few), own)
+            found.append(np.unique(np.where(np.isnan(own), -1, bins), return_inverse=True)[1])
+        return np.array(found)
+
+    def dependence(self) -> tuple[Floats, Bools]:
+        """(columns, columns): the mutual information less its bias, and who shares a block."""
+        strength, chance = np.zeros((2, self.n_columns, self.n_columns))
+        chance += 1
+        for i, j in combinations(range(self.n_columns), 2):
+            height, width = self.coarse[i].max() + 1, self.coarse[j].max() + 1
+            cells = np.bincount(self.coarse[i] * width + self.coarse[j], minlength=height * width)
+            cells = cells.reshape(height, width)
+            expected = np.outer(cells.sum(axis=1), cells.sum(axis=0)) / self.n_rows
+            statistic, freedom = (
+                2 * special.rel_entr(cells, expected).sum(),
+                (height - 1) * (width - 1),
+            )
+            strength[i, j] = strength[j, i] = (statistic - freedom) / (2 * self.n_rows)
+            chance[i, j] = chance[j, i] = special.chdtrc(freedom, statistic) if freedom else 1
+        # Bins are blunt against a weak trend, which the correlation of ranks finds.
+        trend = correlation_chance(correlation(self.normal_scores()), self.n_rows)
+        return strength, blocks(2 * np.minimum(chance, trend))
+
+
+def standardised(matrix: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and scale, (columns, 1). A constant column gets the scale 1."""
+    varies = np.ptp(matrix, axis=1, keepdims=True) > 0
+    return matrix.mean(axis=1, keepdims=True), np.where(
+        varies, matrix.std(axis=1, keepdims=True), 1
+    )
+
+
+def correlation(matrix: Floats) -> Floats:
+    mean, scale = standardised(matrix)
+    scores = (matrix - mean) / scale
+    found = scores @ scores.T / matrix.shape[1]
+    np.fill_diagonal(found, 1)
+    return found
+
+
+def correlation_chance(correlations: Floats, n_rows: int) -> Floats:
+    """The chance of correlations this strong between independent columns."""
+    return special.betainc(n_rows / 2 - 1, 0.5, np.clip(1 - correlations**2, 0, 1))
+
+
+def blocks(chance: Floats) -> Bools:
+    """(columns, columns): whether a chain of significant dependences joins two columns."""
+    n = len(chance)
+    block = connected_components(chance * max(1, n * (n - 1) / 2) < _FALSE_ALARMS, directed=False)[
+        1
+    ]
+    return block[:, None] == block
