@@ -1,0 +1,101 @@
+"""The examples run, write no files, and find what they say that they find."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+import shapframe as sf
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs an example in a scratch folder. Gives its variables, with its output as `printed`."""
+    monkeypatch.chdir(tmp_path)
+
+    def example(name, *arguments):
+        before = set(tmp_path.iterdir())
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        found = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert set(tmp_path.iterdir()) == before
+        return found | {"printed": capsys.readouterr().out}
+
+    return example
+
+
+def test_every_example_has_a_test():
+    tested = re.findall(r'\brun\("(\w+)"', Path(__file__).read_text("utf-8"))
+    assert {script.stem for script in EXAMPLES.glob("*.py")} == set(tested)
+
+
+def test_quickstart_ranks_the_causes_first(run):
+    found = run("quickstart")
+    assert set(found["phi"].xai.importance().index[:5]) == set(sf.LEGIT)
+    assert re.search(r"income +[+-]\d+\.\d%", found["printed"])
+
+
+def test_csv_example_explains_real_data(run, real_credit):
+    real_credit.to_csv("loans.csv", index=False)
+    assert re.search(r"Income +0\.\d+", run("explain_csv", "loans.csv", "Status")["printed"])
+    with pytest.raises(SystemExit, match="lacks the column 'status'"):
+        run("explain_csv", "loans.csv", "status")
+
+
+def test_titanic_effects_are_a_plain_groupby_of_delta(run):
+    found = run("titanic")
+    people, by_class, ages = found["people"], found["by_class"], found["age_by_class"]
+    score = found["model"].predict(people, prediction_type="RawFormulaVal")
+    delta = expit(score) - expit(score - found["phi"].xai.to_frame()["class"])
+    assert_allclose(by_class, delta.groupby(people["class"]).agg(["count", "mean", "std"]))
+    assert by_class["mean"]["1st"] > by_class["mean"]["2nd"] > 0 > by_class["mean"]["3rd"]
+    assert ages["count"].sum() == 1309
+    assert ages["count"]["missing"].sum() == people["age"].isna().sum()
+    assert (ages["mean"].iloc[:3] > 0).all()  # Children of every class.
+    assert f"{by_class['mean']['1st']:+.1%}" in found["printed"]
+
+
+def test_concrete_hardens_with_age(run):
+    found = run("regressor")
+    predicted = found["model"].predict(found["test"].drop(columns=found["target"]))
+    assert_allclose(found["phi"].sum("feature")[:, 0] + found["phi"].base[:, 0], predicted)
+    assert found["scores"]["r2"] > 0.85
+    assert set(found["importance"].index[:2]) == {"age", "cement"}
+    assert found["curing"]["mean"].is_monotonic_increasing
+    assert f"The weakest mix: {predicted.min():.1f} MPa" in found["printed"]
+
+
+def test_every_declined_applicant_gets_reasons(run):
+    found = run("denial_reasons")
+    applicants, reasons = found["applicants"], found["reasons"]
+    declined = applicants.index[applicants.xai.predict(found["model"]) < 0.6]
+    assert reasons["sample"].unique().tolist() == declined.tolist()
+    assert (reasons["contribution"] < 0).all()
+    assert all(0 < share < 0.5 for share in found["shares"].values())
+    assert f"{len(declined)} of {len(applicants)} applicants are declined" in found["printed"]
+
+
+def test_summed_columns_are_close_to_one_player_but_not_equal(run):
+    found = run("one_hot")
+    assert list(found["groups"]) == found["categories"]
+    for phi in found["ways"].values():
+        assert phi.xai.check().item() < 1e-9
+    assert 1e-3 < found["gaps"]["summed"] < found["gaps"]["native"]
+    assert found["housing"].notna().all().all()
+    assert np.corrcoef(found["housing"].drop("missing").T).min() > 0.8
+
+
+def test_the_leak_stands_out_and_fails_at_deployment(run):
+    found = run("leaked_flag")
+    importance, scores = found["importance"], found["scores"]
+    assert importance.index[0] == "officer_flag"
+    assert importance.iloc[0] > 2 * importance.iloc[1]
+    assert scores.accuracy["held out", "leaky"] > scores.accuracy["held out", "honest"] + 0.1
+    assert scores.accuracy["deployed", "leaky"] < scores.accuracy["deployed", "honest"] - 0.02
+    assert scores.approved["deployed", "leaky"] > 0.95
