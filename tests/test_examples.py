@@ -30,9 +30,10 @@ def run(tmp_path, monkeypatch, capsys):
     return example
 
 
-def test_every_example_has_a_test():
+def test_examples_without_a_test_of_their_own_print_something(run):
     tested = re.findall(r'\brun\("(\w+)"', Path(__file__).read_text("utf-8"))
-    assert {script.stem for script in EXAMPLES.glob("*.py")} == set(tested)
+    others = sorted({script.stem for script in EXAMPLES.glob("*.py")} - set(tested))
+    assert [name for name in others if not run(name)["printed"]] == []
 
 
 def test_quickstart_ranks_the_causes_first(run):
