@@ -107,16 +107,16 @@ def _jitter(codes: Ints) -> Floats:
     return np.where(np.bincount(codes)[codes] > 1, shifts, 0.0)
 
 
+def _dates() -> Any:
+    """A module of Matplotlib that has no type annotations."""
+    return importlib.import_module("matplotlib.dates")
+
+
 def _coordinates(values: "pd.Series[Any]") -> Floats:
     """Numbers, or times as Matplotlib counts them, by the clock of their own zone."""
-    from matplotlib.dates import get_epoch
-
     if columns.kind_of(values) != "time":
         return columns.numbers(values)
-    days = (pd.DatetimeIndex(values).tz_localize(None) - pd.Timestamp(get_epoch())) / pd.Timedelta(
-        days=1
-    )
-    return days.to_numpy()
+    return _dates().date2num(pd.DatetimeIndex(values).tz_localize(None).to_numpy())
 
 
 def _place_numbers(ax: "Axes", values: "pd.Series[Any]") -> Floats:
@@ -139,10 +139,9 @@ def _place_numbers(ax: "Axes", values: "pd.Series[Any]") -> Floats:
 
 
 def _show_dates(axis: Any) -> None:
-    dates: Any = importlib.import_module("matplotlib.dates")  # It has no type annotations.
-    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+    locator = _dates().AutoDateLocator(minticks=3, maxticks=8)
     axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    axis.set_major_formatter(_dates().ConciseDateFormatter(locator))
 
 
 def _dots(ax: "Axes", x: Floats, y: Floats, count: int, **colour: Any) -> Any:

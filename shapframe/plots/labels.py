@@ -30,7 +30,7 @@ def level_names(levels: Sequence[Any]) -> list[str]:
     """A feature's levels or bins in words, with digits enough to tell them apart."""
     ends = [(own.left, own.right) if isinstance(own, pd.Interval) else (own,) for own in levels]
     numbers = {end for pair in ends for end in pair if isinstance(end, float)}
-    digits = next(n for n in range(3, 18) if len({_round(x, n) for x in numbers}) == len(numbers))
+    digits = _digits(numbers)
     days = [end.date() for end in {end for pair in ends for end in pair} if _is_time(end)]
     by_day = len(set(days)) == len(days)
 
@@ -42,6 +42,13 @@ def level_names(levels: Sequence[Any]) -> list[str]:
     names = [list(dict.fromkeys(map(name, pair))) for pair in ends]
     dashes = any(sign in end for pair in names if len(pair) > 1 for end in pair for sign in "-−")
     return [(" to " if dashes else "–").join(pair) for pair in names]
+
+
+def _digits(numbers: set[float]) -> int:
+    """Short numbers, such as edges that someone typed, stay whole. Others are rounded."""
+    if all(float(f"{x:.5g}") == x for x in numbers):
+        return 5
+    return next(n for n in range(3, 18) if len({_round(x, n) for x in numbers}) == len(numbers))
 
 
 def _is_time(value: Any) -> bool:

@@ -91,7 +91,7 @@ def report(
         methods=methods,
         outputs=outputs,
         origins=_origins(phi, outputs[0]),
-        checks=[_efficiency(phi, label) for label in methods],
+        checks=[(label, *_efficiency(schema.select(phi, label))) for label in methods],
         wants_effects=n_effects > 0,
         parts=parts,
     )
@@ -100,17 +100,22 @@ def report(
 
 
 def _shapley(phi: xr.DataArray) -> xr.DataArray:
-    """The Shapley values: interaction values are summed over partners."""
+    """The Shapley values: interactions summed over partners, contrasts averaged over references."""
     if "partner" in phi.dims:
-        phi = phi.sum("partner", skipna=False, keep_attrs=True)
-        phi = schema.revised(phi, phi.variable, stderr=xr.zeros_like(phi.variable))
-    schema.require_shapley(phi)
+        return phi.sum("partner", skipna=False, keep_attrs=True)
+    if "reference" in phi.dims:
+        totals = {
+            name: schema.spread(phi, name, schema.row_dims(phi)).mean("reference")
+            for name in ("base", "prediction")
+        }
+        return schema.revised(phi.mean("reference", skipna=False, keep_attrs=True), **totals)
     return phi
 
 
 def _picture(plot: Callable[..., Any], phi: xr.DataArray, *arguments: Any, **options: Any) -> str:
+    """A plot as a PNG in base 64, with its title left to the caption."""
     ax, buffer = drawing.offscreen(), io.BytesIO()
-    plot(phi, *arguments, ax=ax, **options)
+    plot(phi, *arguments, ax=ax, **options).set_title("")
     ax.figure.figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
     return base64.b64encode(buffer.getvalue()).decode("ascii")
 
@@ -137,18 +142,19 @@ def _precision(phi: xr.DataArray, percent: bool) -> str:
     return words + f"; the budget ran out for {selection.rows_note(late)}" * (late > 0)
 
 
-def _efficiency(phi: xr.DataArray, method: Any) -> dict[str, Any]:
-    if schema.per_method(schema.select(phi, method), "scale") == ["delta"]:
-        verdict, detail = "does not apply", "Probability effects are not meant to add up."
-    elif not phi.sizes["sample"]:
-        verdict, detail = "does not apply", "There are no rows."
-    else:
-        try:
-            gap = check(phi, method=method).iloc[0]
-            verdict, detail = "passed", f"The largest gap is {gap:.2g}."
-        except EfficiencyError as error:
-            verdict, detail = "failed", str(error)
-    return {"method": method, "verdict": verdict, "detail": detail}
+def _efficiency(phi: xr.DataArray) -> tuple[str, str]:
+    """One method's verdict, and the reason for it."""
+    if schema.per_method(phi, "scale") == ["delta"]:
+        return "does not apply", "Probability effects are not meant to add up."
+    if not phi.sizes["sample"]:
+        return "does not apply", "There are no rows."
+    try:
+        gap = check(phi).iloc[0]
+    except EfficiencyError as error:
+        return "failed", str(error)
+    if schema.per_method(phi, "algorithm") == ["imported"]:
+        return "not checked", "The values come without a model: their sum is the prediction."
+    return "passed", f"The largest gap is {gap:.2g}."
 
 
 def _importance(
@@ -172,7 +178,7 @@ def _effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Ex
         return []
     leading = schema.select(phi, method).isel(feature=selection.ranking(one)[:count])
     if one.record("link") != "identity" and _has_link(leading):
-        leading = delta_probability(leading)
+        leading = delta_probability(selection.with_stderr(leading))
     one = schema.Slice.of(leading, output=output)
     return [
         Exhibit(str(name), _picture(plots.effect, one.phi, name), _effect_table(one, name))

@@ -43,6 +43,11 @@ def margins(phi: xr.DataArray) -> xr.DataArray | None:
     return schema.revised(phi, errors * _Z) if errors.values.any() else None
 
 
+def with_stderr(phi: xr.DataArray) -> xr.DataArray:
+    """Zeros in place of standard errors that a reduction, such as a sum over partners, dropped."""
+    return phi if "stderr" in phi.coords else phi.assign_coords(stderr=0.0)
+
+
 def thinned(count: int, max_points: int, kinds: Ints | None = None) -> Ints:
     """The positions of a fixed random choice of rows, in random order.
 
