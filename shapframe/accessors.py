@@ -20,7 +20,7 @@ from shapframe import (
 from shapframe.analysis import collapse, compare, delta, effect, importance, reasons, spread, style
 from shapframe.boosting import fit
 from shapframe.plots import report
-from shapframe.result import explanations, frames
+from shapframe.result import explanations, frames, storage
 
 Subject = TypeVar("Subject")
 Options = ParamSpec("Options")
@@ -75,6 +75,8 @@ class PlotAccessor(_Accessor[xr.DataArray]):
     heatmap = _verb(plots.heatmap)
     interactions = _verb(plots.interactions)
     link = _verb(plots.link)
+    compare = _verb(plots.compare)
+    contrast = _verb(plots.contrast)
 
 
 @xr.register_dataarray_accessor("xai")
@@ -92,6 +94,7 @@ class ResultAccessor(_Accessor[xr.DataArray]):
     contrast_summary = _verb(spread.contrast_summary)
     contrast_clusters = _verb(spread.contrast_clusters)
     reasons = _verb(reasons.reasons)
+    save = _verb(storage.save)
     to_shap = _verb(explanations.to_shap)
     style = _verb(style.style)
     report = _verb(report.report)

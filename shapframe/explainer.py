@@ -87,6 +87,8 @@ class Explainer:
                 "all and select afterwards, or join them into one player with groups=."
             )
         players = Players.of(features, self._groups)
+        if example is self._model.background:
+            role = "model's own background, which background= replaces,"
         example = columns.select(example, players.columns, role)
         problems = {}
         for label, method in self._methods.items():

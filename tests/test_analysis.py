@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy.stats import spearmanr
 
@@ -141,3 +142,21 @@ def test_compare_equals_plain_pandas(phi):
     assert counts[found.features].tolist() == counts.tolist()[:3]
     with pytest.raises(ValueError, match="at least two methods"):
         phi.xai.compare(method="interventional")
+
+
+def test_compare_plot_puts_one_method_on_each_axis(phi):
+    ax = phi[:50].xai.plot.compare(ax=Figure().add_subplot())
+    drawn = np.concatenate([points.get_offsets() for points in ax.collections])
+    assert sorted(map(tuple, drawn)) == sorted(map(tuple, phi[:50].values.reshape(-1, 2)))
+
+
+def test_levels_keep_their_order_when_unstacked():
+    frame = pd.DataFrame({"a": [1.0, 2, 2, 2], "b": list("zyxy")})
+    table = additive(frame, {"a": 1}).xai.effect("a", by="b")
+    assert table["count"].unstack().columns.tolist() == ["x", "y", "z"]
+
+
+def test_summed_interactions_give_the_effects_of_the_values(applicants, credit_model):
+    summed = applicants[:5].xai.interactions(credit_model).sum("partner")
+    expected = applicants[:5].xai.explain(credit_model).xai.delta_probability()
+    assert_allclose(summed.xai.delta_probability(), expected, atol=1e-12)

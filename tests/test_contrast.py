@@ -4,6 +4,7 @@ import brute
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -88,3 +89,12 @@ def test_msev_prefers_trees_for_a_bend_and_skips_what_cannot_take_text():
     frame["word"] = "w"
     found = frame[:20].xai.rank_conditioners(lambda X: X.square, background=frame[200:])
     assert set(found.index) == {"tree", "matching", "independence"}
+
+
+def test_contrast_plot_draws_the_quantiles_and_the_mean(two_crowds):
+    background, contrasts = two_crowds
+    ax = contrasts.xai.plot.contrast(ax=Figure().add_subplot())
+    widest = ax.containers[0][0]
+    assert ax.get_yticklabels()[0].get_text() == "a"
+    assert_allclose(widest.get_bbox().intervalx, (-background.a).quantile([0.05, 0.95]))
+    assert ax.collections[0].get_offsets()[0, 0] == pytest.approx(-background.a.mean())

@@ -1,6 +1,7 @@
 """Every Python block of the README and the docs runs."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,8 @@ def test_page_runs(page):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_up_to_date():
+    current = runpy.run_path(str(ROOT / "docs" / "build.py"))["api"]()
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == current, "Run python docs/build.py"

@@ -100,3 +100,17 @@ def test_the_leak_stands_out_and_fails_at_deployment(run):
     assert scores.accuracy["held out", "leaky"] > scores.accuracy["held out", "honest"] + 0.1
     assert scores.accuracy["deployed", "leaky"] < scores.accuracy["deployed", "honest"] - 0.02
     assert scores.approved["deployed", "leaky"] > 0.95
+
+
+def test_savings_get_a_share_only_conditionally(run):
+    found = run("which_method")
+    shares = found["shares"]
+    assert shares.interventional["savings"] == 0
+    assert shares.conditional["savings"] > 0.05
+    assert shares.loc["app_minute"].max() < 0.005
+    assert found["far"]["hybrid"].mean() > 10 * found["far"]["real"].mean()
+    assert found["agreement"].min() > 0.9
+
+
+def test_own_model_passes_the_axioms_and_a_naive_explainer_does_not(run):
+    assert "the naive explainer fails" in run("check_axioms")["printed"]

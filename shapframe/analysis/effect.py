@@ -43,4 +43,7 @@ def effect(
     codes: Any = [np.asarray(table.index.get_level_values(i), np.int64) for i in range(len(names))]
     if by is None:
         return table.set_axis(label_index(levels[0][codes[0]]).set_names([feature]))
-    return table.set_axis(pd.MultiIndex(levels, codes, names=names).remove_unused_levels())
+    for i in range(2):  # pandas' own remove_unused_levels would change their order.
+        used, codes[i] = np.unique(codes[i], return_inverse=True)
+        levels[i] = levels[i][used]
+    return table.set_axis(pd.MultiIndex(levels, codes, names=names))

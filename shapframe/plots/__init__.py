@@ -1,6 +1,8 @@
 """`sf.plot`: pictures of a result. Each takes `ax=`, returns the Axes and never calls `show`."""
 
 from shapframe.plots.beeswarm import beeswarm
+from shapframe.plots.compare import compare
+from shapframe.plots.contrast import contrast
 from shapframe.plots.dependence import dependence
 from shapframe.plots.effect import effect
 from shapframe.plots.heatmap import heatmap
@@ -14,6 +16,8 @@ bar = importance
 __all__ = [
     "bar",
     "beeswarm",
+    "compare",
+    "contrast",
     "dependence",
     "effect",
     "heatmap",

@@ -9,7 +9,7 @@ import xarray as xr
 
 from shapframe import columns
 from shapframe._types import Floats
-from shapframe.analysis.bins import Bins, grouping
+from shapframe.analysis.bins import Bins
 from shapframe.analysis.effect import effect as effect_table
 from shapframe.plots import drawing, selection
 from shapframe.plots.labels import level_names
@@ -45,12 +45,12 @@ def effect(
     if margins is not None:
         errors = effect_table(margins, feature, bins=bins, by=by, by_bins=by_bins)
         table["error"] = errors["mean"].to_numpy()
+    order = table.index.levels[1].tolist() if isinstance(table.index, pd.MultiIndex) else []
     labelled = columns.kind_of(values) == "label"
     table, levels = _place(table, max_levels if labelled else len(table))
     ordered = not labelled or isinstance(values.dtype, pd.CategoricalDtype)
     has_missing = bool(values.isna().any())
     joined = len(levels) - has_missing if ordered else 0
-    order = [] if by is None else grouping(one.feature_values(by), by_bins, default=3)[1]
     lines = {None: table} if by is None else _split(table, order)
 
     ax = drawing.axes(ax)

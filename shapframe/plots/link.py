@@ -31,7 +31,7 @@ def link(
     """
     one = selection.drawable(phi, method, output)
     rows = selection.thinned(len(one), max_points)
-    some = selection.with_stderr(schema.select(phi, method).isel(sample=rows))
+    some = schema.select(phi, method).isel(sample=rows)
     linked = schema.Slice.of(delta_probability(some, link), output=output)
     responses = np.append(linked.prediction, linked.base[0])
     scores = np.append(one.prediction[rows], one.base[rows[0]])

@@ -178,7 +178,7 @@ def _effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Ex
         return []
     leading = schema.select(phi, method).isel(feature=selection.ranking(one)[:count])
     if one.record("link") != "identity" and _has_link(leading):
-        leading = delta_probability(selection.with_stderr(leading))
+        leading = delta_probability(leading)
     one = schema.Slice.of(leading, output=output)
     return [
         Exhibit(str(name), _picture(plots.effect, one.phi, name), _effect_table(one, name))

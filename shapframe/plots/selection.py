@@ -10,6 +10,7 @@ import xarray as xr
 
 from shapframe._types import Floats, Ints
 from shapframe.analysis.importance import importance
+from shapframe.errors import NotFoundError, listing
 from shapframe.result import schema
 
 ERROR_NOTE = "error bars: 95% sampling error"
@@ -41,11 +42,6 @@ def margins(phi: xr.DataArray) -> xr.DataArray | None:
         return None
     errors = schema.spread(phi, "stderr").compute()
     return schema.revised(phi, errors * _Z) if errors.values.any() else None
-
-
-def with_stderr(phi: xr.DataArray) -> xr.DataArray:
-    """Zeros in place of standard errors that a reduction, such as a sum over partners, dropped."""
-    return phi if "stderr" in phi.coords else phi.assign_coords(stderr=0.0)
 
 
 def thinned(count: int, max_points: int, kinds: Ints | None = None) -> Ints:
@@ -113,3 +109,39 @@ def commonest(counts: Any, limit: int) -> Ints:
 def has_feature_values(one: schema.Slice) -> bool:
     """Whether any feature's value is known. Values from elsewhere may come without."""
     return any(one.feature_values(feature).notna().any() for feature in one.features)
+
+
+def position_of(index: "pd.Index[Any]", sample: Any, position: int | None) -> int:
+    """The one row that a label or a position names."""
+    if position is not None:
+        if sample is not None:
+            raise ValueError("Choose the row with sample= or with position=, not both.")
+        if not isinstance(position, Integral) or not -len(index) <= position < len(index):
+            raise ValueError(f"There is no position {position!r} among {len(index):,} rows.")
+        return position
+    if sample is not None:
+        return _find(index, sample)
+    if len(index) > 1:
+        raise ValueError(
+            f"This plot shows one row, but the result has {len(index):,}. Choose one with "
+            f"sample=, a label such as {index[:1].tolist()[0]!r}, or with position=."
+        )
+    return 0
+
+
+def _find(index: "pd.Index[Any]", sample: Any) -> int:
+    try:
+        found = np.atleast_1d(np.arange(len(index))[index.get_loc(sample)]).tolist()
+    except (KeyError, TypeError, pd.errors.InvalidIndexError):
+        found = []
+    if not found:
+        raise NotFoundError(
+            f"No row has the label {sample!r}. The labels start with {listing(index[:3].tolist())}."
+            " To count rows instead, use position=."
+        )
+    if len(found) > 1:
+        raise ValueError(
+            f"{len(found):,} rows have the label {sample!r}. Choose one with position=: they are "
+            f"at {listing(found[:10])}{', …' * (len(found) > 10)}."
+        )
+    return int(found[0])

@@ -1,14 +1,11 @@
 """One row's way from the base value to its prediction."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats
-from shapframe.errors import NotFoundError, listing
 from shapframe.links import link_function
 from shapframe.plots import drawing, selection
 from shapframe.plots.labels import number, row_name, value_name
@@ -34,7 +31,7 @@ def waterfall(
     The values must add up, so probability effects are refused: explain with `scale="probability"`.
     """
     one = selection.drawable(phi, method, output)
-    row = one.rows([_position(one.index, sample, position)])
+    row = one.rows([selection.position_of(one.index, sample, position)])
     schema.require_additive(row.phi)
     fold = selection.Fold.of(selection.ranking(row), max_features)
     steps, margins = fold.apply(row.values[0]), selection.margins(row.phi)
@@ -58,41 +55,6 @@ def waterfall(
         drawing.source(row),
         None if margins is None else selection.ERROR_NOTE,
     )
-
-
-def _position(index: "pd.Index[Any]", sample: Any, position: int | None) -> int:
-    if position is not None:
-        if sample is not None:
-            raise ValueError("Choose the row with sample= or with position=, not both.")
-        if not isinstance(position, Integral) or not -len(index) <= position < len(index):
-            raise ValueError(f"There is no position {position!r} among {len(index):,} rows.")
-        return position
-    if sample is not None:
-        return _find(index, sample)
-    if len(index) > 1:
-        raise ValueError(
-            f"A waterfall shows one row, but the result has {len(index):,}. Choose one with "
-            f"sample=, a label such as {index[:1].tolist()[0]!r}, or with position=."
-        )
-    return 0
-
-
-def _find(index: "pd.Index[Any]", sample: Any) -> int:
-    try:
-        found = np.atleast_1d(np.arange(len(index))[index.get_loc(sample)]).tolist()
-    except (KeyError, TypeError, pd.errors.InvalidIndexError):
-        found = []
-    if not found:
-        raise NotFoundError(
-            f"No row has the label {sample!r}. The labels start with {listing(index[:3].tolist())}."
-            " To count rows instead, use position=."
-        )
-    if len(found) > 1:
-        raise ValueError(
-            f"{len(found):,} rows have the label {sample!r}. Choose one with position=: they are "
-            f"at {listing(found[:10])}{', …' * (len(found) > 10)}."
-        )
-    return int(found[0])
 
 
 def _labels(row: schema.Slice, fold: selection.Fold) -> list[str]:

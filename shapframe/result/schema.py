@@ -14,6 +14,7 @@ from shapframe.result import features
 from shapframe.result.rows import label_index, row_index
 
 DIMS = ("sample", "feature", "method")
+SAMPLERS = frozenset({"permutation", "kernel"})
 
 
 def whole(phi: xr.DataArray) -> xr.DataArray:
@@ -58,6 +59,12 @@ def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.Data
 
 def spread(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...] | None = None) -> xr.Variable:
     """A coordinate broadcast over some of the result's dimensions, by default all."""
+    if (
+        name == "stderr"
+        and name not in phi.coords
+        and SAMPLERS.isdisjoint(labels(phi, "algorithm"))
+    ):
+        phi = phi.assign_coords(stderr=0.0)  # Exact values stay exact when they are summed.
     if name not in phi.coords:
         raise ValueError(
             f"This result has lost its {name!r} coordinate. Arithmetic between results and "
