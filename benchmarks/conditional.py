@@ -94,6 +94,6 @@ seconds, phi = best_time(
     lambda: real[:200].xai.explain(fitted, method="conditional", progress=False), 1
 )
 print(
-    f"\ncredit_data as it comes: {phi.conditioner.item()!r} conditioner, {5 * seconds:.0f} ms a row, "
+    f"\ncredit_data: {phi.conditioner.item()!r} conditioner, {5 * seconds:.0f} ms a row, "
     f"{phi.converged.mean().item():.0%} converged, residual {phi.xai.check().item():.0e}"
 )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from shapframe import columns
 from shapframe._types import Bools, Floats, Ints
-from shapframe.errors import require_choice
+from shapframe.errors import listing, require_choice
 from shapframe.explainer import Explainer
 from shapframe.methods import CONDITIONERS
 from shapframe.models.readout import Scale
@@ -72,6 +72,8 @@ def rank_conditioners(
         except UnsuitedError:
             if conditioners is not None:
                 raise
+    if not games:
+        raise ValueError(f"conditioners is empty. Choose from {listing(every)}.")
 
     rng, n = np.random.default_rng(seed), len(setup.players)
     coalitions = rng.random((_COALITIONS, n)).argsort(axis=1) < rng.integers(1, n, (_COALITIONS, 1))

@@ -160,3 +160,21 @@ def test_summed_interactions_give_the_effects_of_the_values(applicants, credit_m
     summed = applicants[:5].xai.interactions(credit_model).sum("partner")
     expected = applicants[:5].xai.explain(credit_model).xai.delta_probability()
     assert_allclose(summed.xai.delta_probability(), expected, atol=1e-12)
+
+
+def test_compare_refuses_masked_values_and_subtracts_no_different_units(
+    phi, applicants, credit_model
+):
+    with pytest.raises(ValueError, match="holds NaN"):
+        phi.where(phi > 0).xai.compare()
+    scales = {name: sf.Method("interventional", scale=name) for name in ("raw", "probability")}
+    mixed = applicants[:3].xai.explain(credit_model, method=scales, background=applicants[-9:])
+    assert mixed.xai.compare().mean_difference.isna().all()
+
+
+def test_style_shows_small_values_and_durations_take_edges():
+    frame = pd.DataFrame({"a": [0.0, 2e-5], "wait": pd.to_timedelta([1, 15], unit="D")})
+    phi = additive(frame, {"a": 1})
+    assert ">+0.0000100<" in phi.xai.style().to_html()
+    edges = pd.to_timedelta([0, 10, 20], unit="D")
+    assert phi.xai.effect("wait", bins=edges)["count"].tolist() == [1, 1]

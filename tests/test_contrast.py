@@ -61,9 +61,9 @@ def test_summary_equals_plain_statistics(two_crowds):
 def test_clusters_find_the_crowds_and_a_member_of_each(two_crowds):
     background, contrasts = two_crowds
     found = contrasts.xai.contrast_clusters(k=2).loc["me"]
-    assert found["size"].tolist() == [70, 30]
+    assert found.cluster_size.tolist() == [70, 30]
     assert_allclose(found["a"], [-background.a[:70].mean(), -background.a[70:].mean()])
-    assert_allclose(background.a[found.reference], [-5, 5], atol=0.2)
+    assert_allclose(background.a[found.typical_reference], [-5, 5], atol=0.2)
     assert len(contrasts[..., :2].xai.contrast_clusters(k=5)) == 2
     with pytest.raises(ValueError, match="result of `contrast`"):
         contrasts.mean("reference").xai.contrast_clusters()

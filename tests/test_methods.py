@@ -1,6 +1,7 @@
 """Conditional, joint marginal and uniform values, against closed forms and brute force."""
 
 import warnings
+from decimal import Decimal
 from itertools import product
 
 import brute
@@ -301,3 +302,65 @@ def test_conditional_interactions_sum_to_the_values():
     model = RandomForestRegressor(3, max_depth=3, random_state=0).fit(X, y)
     pairs = X[:3].xai.interactions(model, **options)
     assert_allclose(pairs.sum("partner"), X[:3].xai.explain(model, **options), atol=1e-12)
+
+
+@pytest.fixture
+def twins():
+    frame = gaussian(2000, 2, rho=0.95)[0].set_axis(["a", "b"], axis=1)
+    return frame.assign(word=np.tile(["u", "v"], 1000))
+
+
+def test_a_missing_value_that_the_background_lacks_tells_the_trees_nothing(twins):
+    rows = twins[:2].assign(a=[np.nan, 2.0], b=0.0)
+    phi = rows.xai.explain(lambda X: X.b, background=twins, method="conditional")
+    assert phi.conditioner.item() == "tree"
+    assert abs(phi[0]).max() < 0.05
+    assert phi[1, 0] > 0.7
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda a: pd.to_timedelta(a, unit="D"), lambda a: (20 * a).astype(int)]
+)
+def test_the_default_conditioner_keeps_durations_and_integers(twins, convert):
+    frame = twins[["a", "b"]].assign(a=convert(twins.a))
+
+    def f(X):
+        assert X.a.dtype == frame.a.dtype
+        return X.b
+
+    assert frame[:1].xai.explain(f, background=frame, method="conditional").conditioner == "copula"
+
+
+@pytest.mark.parametrize(("n_levels", "as_dummies"), [(300, False), (12, True)])
+def test_a_label_that_decides_a_number_shares_its_effect(n_levels, as_dummies):
+    rng = np.random.default_rng(0)
+    level, worth = rng.integers(n_levels, size=6000), rng.normal(size=n_levels)
+    frame = pd.DataFrame({"zip": level.astype(str), "x": worth[level] + rng.normal(0, 0.05, 6000)})
+    frame = pd.get_dummies(frame) if as_dummies else frame
+
+    def f(X):
+        assert not as_dummies or (X.filter(like="zip_").sum(axis=1) == 1).all()
+        return X.x
+
+    options = {"method": conditional("tree"), "groups": sf.dummy_groups(frame)}
+    phi = frame[:20].xai.explain(f, background=frame, **options)
+    half = (worth[level[:20]] - frame.x.mean()) / 2
+    assert abs(phi.xai.to_frame()["zip"] - half).mean() < 0.1 * abs(half).mean()
+
+
+@pytest.mark.parametrize("kind", ["date", "arrow", "decimal"])
+def test_uniform_over_dates_and_decimals(kind):
+    days = pd.Series(pd.date_range("2020-01-01", periods=10).date)
+    values = {"date": days, "arrow": days.astype("date32[pyarrow]")}.get(kind)
+    values = (
+        pd.Series([Decimal(i) + Decimal("0.5") for i in range(10)]) if values is None else values
+    )
+    frame = pd.DataFrame({"x": values, "y": [0.0] * 3 + [1.0] * 7})
+    model = frame.xai.fit("y", objective="regression", min_leaf=1, n_trees=1, depth=1)
+    tree, box = (
+        frame[-1:].xai.explain(f, background=frame[["x"]], method="uniform")
+        for f in (model, model.logit)
+    )
+    assert box.item() == pytest.approx(tree.item(), rel=1e-3)
+    if kind != "decimal":
+        assert tree.item() == pytest.approx(0.3 * np.ptp(model.logit(frame)))

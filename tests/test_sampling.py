@@ -156,3 +156,14 @@ def test_class_probabilities_cancel_across_the_classes(applicants, algorithm):
     assert phi.dims[-1] == "output"
     assert_efficiency(phi, model.proba(graded[-4:]))
     assert (abs(phi.sum("output")) <= phi.stderr.sum("output") + 1e-12).all()
+
+
+def test_a_rare_flag_is_not_reported_as_exactly_zero():
+    background = normal(5000, 7).assign(flag=np.arange(5000) % 100 == 0)
+    row = background[1:2].copy()
+    row[0] = 20.0  # So wide a range that sampling stops in the first round.
+    for seed in range(10):
+        phi = row.xai.explain(
+            lambda X: X.astype(float).sum(axis=1), background=background, seed=seed
+        )
+        assert 0 < abs(phi[0, -1, 0] + 0.01) < 3 * phi.stderr[0, -1, 0]

@@ -58,7 +58,7 @@ ENDLESS = """
 import shapframe as sf
 rows = sf.make_credit(20_000, seed=0)
 model = rows.xai.fit("repaid", features=sf.FORM, n_trees=20)
-rows.xai.explain(model, scale="probability", algorithm="permutation", tol=0, budget=1e9, progress=True)
+rows.xai.explain(model, algorithm="permutation", tol=0, budget=1e9, progress=True)
 """
 
 

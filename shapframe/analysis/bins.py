@@ -56,6 +56,8 @@ def _edges(values: "pd.Series[Any]", bins: Any) -> "pd.Index[Any]":
     if columns.kind_of(values) == "time":
         edges = pd.DatetimeIndex(edges)
         edges = edges.tz_localize(values.dt.tz) if edges.tz is None else edges
+    elif edges.dtype.kind == "m":  # A result holds durations as seconds.
+        edges = pd.TimedeltaIndex(edges).total_seconds()
     elif edges.dtype.kind not in "iuf":
         raise ValueError(f"The edges for {values.name!r} must be numbers, not {bins}.")
     if len(edges) < 2 or not (edges.is_monotonic_increasing and edges.is_unique):

@@ -23,7 +23,8 @@ def compare(
     `sign_agreement` is the share of values with the same sign, where 0 is a sign of its own.
     `top_reason_differs` is the share of rows whose top reason differs: the most negative feature
     or, with `adverse=False`, the largest in size. `features` lists up to three features that are
-    most often the top reason of only one method. `mean_difference` is the mean absolute gap.
+    most often the top reason of only one method. `mean_difference` is the mean absolute gap,
+    or NaN between different units.
     """
     methods = schema.labels(schema.select(phi, method), "method")
     if len(methods) < 2:
@@ -36,11 +37,14 @@ def compare(
     values = {label: one.values for label, one in slices.items()}
     if not phi.size:
         raise ValueError("There are no rows to compare. Explain at least one.")
+    if any(np.isnan(own).any() for own in values.values()):
+        raise ValueError("The result holds NaN, as after `where`. Compare before masking values.")
     ranks = {label: _standard_ranks(own) for label, own in values.items()}
     tops = {label: _top_reasons(own, adverse) for label, own in values.items()}
 
     table = {}
     for a, b in combinations(methods, 2):
+        alike = slices[a].record("unit") == slices[b].record("unit")
         differs = tops[a] != tops[b]
         named = np.concatenate([tops[a][differs], tops[b][differs]])
         behind = pd.Series(named[named != _NO_REASON]).value_counts().index[:3]
@@ -48,7 +52,7 @@ def compare(
             "rank_correlation": pd.Series((ranks[a] * ranks[b]).sum(axis=1)).mean(),
             "sign_agreement": np.mean(np.sign(values[a]) == np.sign(values[b])),
             "top_reason_differs": differs.mean(),
-            "mean_difference": np.abs(values[a] - values[b]).mean(),
+            "mean_difference": np.abs(values[a] - values[b]).mean() if alike else np.nan,
             "features": [features[position] for position in behind],
         }
     pairs = pd.MultiIndex.from_tuples(list(table), names=["first", "second"])

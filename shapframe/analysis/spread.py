@@ -33,7 +33,7 @@ def contrast_summary(
     mean = values.mean(axis=1)
     margin = stdtrit(n - 1, 0.975) * values.std(axis=1) / np.sqrt(max(n - 1, 1))
     table = {"mean": mean, "low": mean - margin, "high": mean + margin}
-    table |= {f"{100 * q:g}%": np.quantile(values, q, axis=1) for q in quantiles}
+    table |= {f"{100 * q:g}%": np.quantile(values, q, axis=1) for q in np.ravel(quantiles)}
     table |= {"positive": (values > 0).mean(axis=1), "negative": (values < 0).mean(axis=1)}
     axes = [row_index(phi).to_flat_index(), phi.get_index("feature")]
     return pd.DataFrame(table, pd.MultiIndex.from_product(axes, names=["sample", "feature"]))
@@ -44,8 +44,8 @@ def contrast_clusters(
 ) -> pd.DataFrame:
     """Each sample's references in up to `k` k-means clusters of attributions, largest first.
 
-    A row has the cluster's `size` and `share`, the label of its most typical `reference`, and its
-    mean attribution to each feature.
+    A row has `cluster_size`, `cluster_share`, the label of the `typical_reference`, and the
+    cluster's mean attribution to each feature.
     """
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}.")
@@ -59,7 +59,9 @@ def contrast_clusters(
             typical = members[_distances(own[members], centre[None]).argmin()]
             keys.append((label, rank))
             rows.append([len(members), len(members) / len(own), references[typical], *centre])
-    names = label_index(["size", "share", "reference", *phi.get_index("feature")])
+    names = label_index(
+        ["cluster_size", "cluster_share", "typical_reference", *phi.get_index("feature")]
+    )
     return pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=["sample", "cluster"]), names)
 
 

@@ -25,15 +25,17 @@ def style(
     """
     one = schema.Slice.of(phi, method, output)
     table = to_frame(one.rows(slice(max_rows)).phi)
-    pattern = "{:+.1%}" if one.record("unit") == "probability" else "{:+,.3f}"
     names = [name if name is None else escape(str(name)) for name in table.index.names]
-    table, values = table.rename_axis(names), table.to_numpy()
-    strength = np.abs(values) / (np.abs(values).max(initial=0) or 1)
+    table, values = table.rename_axis(names), np.nan_to_num(table.to_numpy())
+    largest = np.abs(values).max(initial=0) or 1
+    strength, zeros = np.abs(values) / largest, -int(np.floor(np.log10(largest)))
+    percent = one.record("unit") == "probability"
+    pattern = f"{{:+.{max(1, zeros - 1)}%}}" if percent else f"{{:+,.{max(0, 2 + zeros)}f}}"
     css = np.vectorize(_colour, otypes=[object])(values, strength)
 
     # A Styler colours only unique labels, so positions stand in for labels that repeat.
     shown = table if table.index.is_unique else table.reset_index(drop=True)
-    styler = shown.style.apply(lambda _: css, axis=None).format(pattern)
+    styler = shown.style.apply(lambda _: css, axis=None).format(pattern, na_rep="")
     labels: Any = table.index
     styler = styler.format_index(_text if shown is table else lambda row: _text(labels[row]))
     styler = styler.format_index(_text, axis=1)

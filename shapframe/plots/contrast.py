@@ -36,6 +36,7 @@ def contrast(
     table = table.iloc[fold.kept]
 
     ax, y = drawing.row_axes(ax, drawing.texts(table.index.tolist()), 0.36), np.arange(len(table))
+    ax.use_sticky_edges = False
     handles = [
         ax.barh(y, table[high] - table[low], height, table[low], color=drawing.UP, alpha=alpha)
         for low, high, height, alpha in (("5%", "95%", 0.3, 0.3), ("25%", "75%", 0.6, 0.6))
@@ -45,7 +46,6 @@ def contrast(
     drawing.legend(ax, [*handles, mean], ["90% of references", "50%", "mean, 95% interval"])
     drawing.zero_line(ax, vertical=True)
     drawing.measure(ax.xaxis, drawing.quantity(one), drawing.is_percent(one))
-    ax.use_sticky_edges = False
     return drawing.finish(
         ax,
         f"Row {one.index[row]} against each reference",

@@ -85,18 +85,18 @@ def per_method(phi: xr.DataArray, name: str) -> list[Any]:
 
 def require_shapley(phi: xr.DataArray) -> None:
     """Refuse interaction values and contrasts where plain values are needed."""
-    for dim, way_out in (("partner", "sum('partner')"), ("reference", "mean('reference')")):
+    for dim, way_out in (("partner", ".sum('partner')"), ("reference", "`explain`")):
         if dim in phi.dims:
             raise ValueError(
                 f"This needs Shapley values, but the result has a {dim!r} dimension. "
-                f"Select one, or reduce it with .{way_out}."
+                f"Select one, or use {way_out}."
             )
 
 
 def contrasts(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
     """One method's and output's contrasts, as (sample, feature, reference)."""
     phi = only(phi, method, output)
-    if "reference" not in phi.dims:
+    if not phi.sizes.get("reference"):
         raise ValueError("This needs a result of `contrast`, with its 'reference' dimension.")
     return phi
 

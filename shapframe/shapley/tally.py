@@ -11,13 +11,14 @@ _REPEATED = 32
 class Rota:
     """The order in which units visit the references: shuffled once, then round and round.
 
-    The references with the lowest and highest outputs come first, and stand for themselves alone.
+    The references with the lowest and highest outputs, and the `unusual` ones, come first and
+    stand for themselves alone.
     """
 
-    def __init__(self, outputs: Floats, seed: int, drawn: bool) -> None:
+    def __init__(self, outputs: Floats, unusual: Ints, seed: int, drawn: bool) -> None:
         self.drawn = drawn
         """Whether the references are a sample, and the values wanted are its population's."""
-        extremes = np.unique([outputs.argmin(axis=0), outputs.argmax(axis=0)])
+        extremes = np.unique([*outputs.argmin(axis=0), *outputs.argmax(axis=0), *unusual])
         others = np.random.default_rng(seed).permutation(len(outputs))
         self.order = np.concatenate([extremes, others[~np.isin(others, extremes)]])
         self.outputs, self.base = outputs[self.order], outputs.mean(axis=0)
@@ -93,5 +94,7 @@ class Tally:
         slopes = np.einsum("ko,kpro->pro", scaled, rest)
         rest -= lead[:, None, None] * slopes
         between = np.einsum("kpro,kpro->pro", rest[sure:], rest[sure:]) / (k - sure - 2)
+        # If only a reference of its own kind stands out, a sample this small may miss its like.
+        between = np.maximum(between, (rest[:sure] ** 2).max(axis=0) / k)
         error += between * (n - k) * (n - sure) / n**2 / (k - sure)
         return values + slopes * (self.rota.base - seen), np.sqrt(error)

@@ -63,7 +63,8 @@ def _marginal(problem: Problem) -> Solver:
     if _enumerates(problem, len(problem.active), marginals.grid_size(factors)):
         references, weights = marginals.grid(problem, factors)
         return ExactSolver(Hybrids(problem, references, compiled), weights)
-    return _sampled(Hybrids(problem, marginals.synthetic(problem, factors), compiled), drawn=True)
+    game = Hybrids(problem, marginals.synthetic(problem, factors), compiled)
+    return _sampled(game, drawn=len(game.active) > 1)
 
 
 def _conditional(problem: Problem) -> Solver:

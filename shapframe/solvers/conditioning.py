@@ -15,6 +15,7 @@ from shapframe.players import Players
 from shapframe.shapley.conditional import gaussian, matching
 from shapframe.shapley.conditional.table import Table
 from shapframe.shapley.sampling import Play
+from shapframe.solvers.fields import fields_of
 from shapframe.solvers.game import Game
 from shapframe.solvers.hybrids import Hybrids, value_keys
 from shapframe.solvers.problem import CHUNK_VALUES, Problem
@@ -42,7 +43,9 @@ def conditional_game(problem: Problem, compiled: bool) -> "Conditioned":
     unfit = [c.name for c, own in zip(known, table.matrix, strict=True) if not _is_real(c, own)]
     name = problem.conditioner
     if name == "auto":
-        name = _suited(table, all_real=not unfit)
+        name = _suited(table, not unfit, all(own.kind == "f" for own in background.dtypes))
+    elif name == "gaussian":
+        unfit += [column for column, values in background.items() if values.dtype.kind == "m"]
     if name in ("gaussian", "copula") and unfit:
         raise UnsuitedError(
             f"The {name!r} conditioner needs finite numbers, but the background has text, times or "
@@ -75,7 +78,7 @@ def _is_real(column: columns.Column, values: Floats) -> bool:
     return column.kind == "number" and bool(np.isfinite(values).all())
 
 
-def _suited(table: Table, all_real: bool) -> str:
+def _suited(table: Table, all_real: bool, all_floats: bool) -> str:
     levels = [len(np.unique(own)) for own in table.sorted]
     if max(levels) <= _MOST_LEVELS:
         cases = len(np.unique(value_keys(pd.DataFrame(table.matrix.T))))
@@ -83,7 +86,9 @@ def _suited(table: Table, all_real: bool) -> str:
             return "matching"
     continuous = all(n == 1 or n > min(_MOST_LEVELS, table.n_rows - 1) for n in levels)
     if all_real and continuous and table.n_rows > 2 * len(levels) and gaussian.is_monotone(table):
-        return "gaussian" if gaussian.is_normal(table) else "copula"
+        whole = (table.matrix % 1 == 0).all(axis=1) & (np.array(levels) > 1)
+        may_move = all_floats and not whole.any()  # Off its grid, a value may mean nothing.
+        return "gaussian" if may_move and gaussian.is_normal(table) else "copula"
     return "tree"
 
 
@@ -138,6 +143,30 @@ class Moved(Conditioned):
         return against
 
 
+class _ByField:
+    """The tree conditioner, with one donor for all the columns of a field."""
+
+    def __init__(self, table: Table, players: Ints, n_jobs: int | None) -> None:
+        from shapframe.shapley.conditional.chain import Chain
+
+        self.fields = fields_of(table, players)
+        self.field_of = np.empty(table.n_columns, dtype=np.int64)
+        for i, field in enumerate(self.fields):
+            self.field_of[field.columns] = i
+        labelled = np.array([field.labelled for field in self.fields])
+        self.chain = Chain(Table(self._encode(table.matrix), labelled), n_jobs)
+
+    def _encode(self, matrix: Floats) -> Floats:
+        return np.array([field.encode(matrix) for field in self.fields])
+
+    def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
+        firsts = [field.columns[0] for field in self.fields]
+        find = self.chain.donors(self._encode(matrix), present[:, firsts], references)
+        if len(firsts) == len(matrix):
+            return find
+        return lambda some: find(some)[self.field_of]
+
+
 class Borrowed(Conditioned):
     """Each absent column takes the value of some background row, with its dtype."""
 
@@ -149,9 +178,7 @@ class Borrowed(Conditioned):
         self.hybrids = Hybrids(by_column, problem.background, compiled)
         self.source: Donors
         if name == "tree":
-            from shapframe.shapley.conditional.chain import Chain
-
-            self.source = Chain(table, problem.n_jobs)
+            self.source = _ByField(table, self.column_players, problem.n_jobs)
         else:
             self.source = gaussian.Copula(table) if name == "copula" else matching.Matching(table)
 

@@ -5,13 +5,12 @@ from abc import abstractmethod
 import numpy as np
 import pandas as pd
 
-from shapframe import columns
-from shapframe._types import Floats, Ints
+from shapframe._types import Floats
 from shapframe.runtime.progress import Advance
 from shapframe.shapley import enumeration
 from shapframe.shapley.game import Values
 from shapframe.solvers.game import Game, GameSolver
-from shapframe.solvers.hybrids import Hybrids, value_keys, widen
+from shapframe.solvers.hybrids import Hybrids, player_keys, widen
 from shapframe.solvers.problem import CHUNK_VALUES
 
 
@@ -43,16 +42,11 @@ class ExactSolver(Enumerator):
 
     def __init__(self, hybrids: Hybrids, weights: Floats | None = None) -> None:
         self.hybrids, n = hybrids, len(hybrids.references)
-        self.keys = self._keys(hybrids.references)
+        self.keys = player_keys(hybrids, hybrids.references)
         self.weights = np.full(n, 1 / n) if weights is None else weights
         super().__init__(hybrids, len(np.unique(self.keys.sum(axis=0))))
 
-    def _keys(self, frame: pd.DataFrame) -> Ints:
-        members = list(self.hybrids.problem.players.members.values())
-        return np.array(
-            [value_keys(columns.select(frame, members[i]), i) for i in self.hybrids.active]
-        )
-
     def worth(self, frame: pd.DataFrame, advance: Advance) -> Floats:
-        keys, payoff = self._keys(frame), self.hybrids.payoff(frame, self.hybrids.problem.n_jobs)
+        keys = player_keys(self.hybrids, frame)
+        payoff = self.hybrids.payoff(frame, self.hybrids.problem.n_jobs)
         return enumeration.coalition_worth(payoff, keys, self.keys, self.weights, advance)

@@ -102,7 +102,7 @@ def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[An
         )
     joined = pd.concat(parts, ignore_index=True)
     if kinds == {"number"} and joined.dtype == object:
-        return pd.Series(columns.numbers(joined))
+        return pd.Series(np.concatenate([columns.numbers(part) for part in parts]))
     return joined
 
 
@@ -113,6 +113,12 @@ def value_keys(frame: pd.DataFrame, seed: int = 0) -> Ints:
         positions, distinct = columns.distinct(values)
         keys += rng.integers(2**64, size=len(distinct) + 1, dtype=np.uint64)[positions]
     return keys
+
+
+def player_keys(game: Game, frame: pd.DataFrame) -> Ints:
+    """The `value_keys` of each active player: (players, rows)."""
+    members = list(game.problem.players.members.values())
+    return np.array([value_keys(columns.select(frame, members[i]), i) for i in game.active])
 
 
 def widen(values: Floats, active: Ints, n_players: int) -> Floats:

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -41,10 +43,14 @@ class Range:
     def at(self, shares: Floats) -> pd.DataFrame:
         ends = self.rows.iloc[:, 0]
         low, high = ends.tolist()
-        if not self.whole:
+        dates = type(low) is date
+        if not (self.whole or dates):
+            low, high = (float(end) if isinstance(end, Decimal) else end for end in (low, high))
             return pd.Series(low + pd.Series(shares) * (high - low), name=ends.name).to_frame()
-        steps = np.minimum(np.floor(shares * (high - low + 1)), high - low)
-        return pd.Series(low + steps, name=ends.name).astype(ends.dtype).to_frame()
+        first, last = (end.toordinal() if dates else int(end) for end in (low, high))
+        steps = first + np.minimum(shares * (last - first + 1), last - first).astype(np.int64)
+        values = [date.fromordinal(day) for day in steps] if dates else steps
+        return pd.Series(values, name=ends.name).astype(ends.dtype).to_frame()
 
 
 Factor = Levels | Range
@@ -148,9 +154,13 @@ def _cuts(problem: Problem, factor: Range, features: Ints) -> Floats:
 
     marks = np.linspace(0, 1, 1025)
     values = columns.numbers(factor.at(marks).iloc[:, 0])
-    if not factor.whole and (encoded(marks)[features] == values).all():
-        thresholds = ensemble.threshold[np.isin(ensemble.feature, features)]
-        shares = (thresholds - values[0]) / (values[-1] - values[0])
+    numeric = columns.kind_of(factor.rows.iloc[:, 0]) == "number"
+    if numeric and (encoded(marks)[features] == values).all():
+        nodes = np.isin(ensemble.feature, features)
+        thresholds, span = ensemble.threshold[nodes] - values[0], values[-1] - values[0]
+        shares = (np.floor(thresholds) + 1) / (span + 1) if factor.whole else thresholds / span
+        if (ensemble.category_set[nodes] >= 0).any():  # The numbers are codes.
+            shares = np.append(shares, np.arange(span + 1) / (span + 1))
         return np.unique(np.clip([0, 1, *shares], 0, 1))
 
     # The column is transformed on its way to the trees: close in on where the outcomes change.

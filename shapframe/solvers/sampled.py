@@ -1,14 +1,16 @@
 """The samplers on frames."""
 
+import numpy as np
 import pandas as pd
 
+from shapframe._types import Ints
 from shapframe.runtime.progress import Advance
 from shapframe.shapley.designs import Permutations, Regressions
 from shapframe.shapley.game import Values
 from shapframe.shapley.sampling import Sampler
 from shapframe.shapley.tally import Rota
 from shapframe.solvers.game import Game, GameSolver
-from shapframe.solvers.hybrids import widen
+from shapframe.solvers.hybrids import player_keys, widen
 
 DESIGNS = {"permutation": Permutations, "kernel": Regressions}
 BUDGET_FOR_A_PLAYER = 32_768
@@ -21,7 +23,7 @@ class SampledSolver(GameSolver):
         super().__init__(game)
         self.algorithm, problem = algorithm, game.problem
         design = DESIGNS[algorithm](len(game.active))
-        rota = Rota(game.outputs(game.references), problem.seed, drawn)
+        rota = Rota(game.outputs(game.references), _unusual(game), problem.seed, drawn)
         budget = problem.budget or BUDGET_FOR_A_PLAYER * design.n_players
         if budget <= (least := rota.fewest * design.size):
             raise ValueError(
@@ -40,3 +42,13 @@ class SampledSolver(GameSolver):
         active, n_players = self.game.active, len(self.game.problem.players)
         values, stderr = (widen(part, active, n_players) for part in (found.values, found.stderr))
         return found._replace(values=values, stderr=stderr)
+
+
+def _unusual(game: Game) -> Ints:
+    """For each player that nearly always has the same value, a reference where it differs."""
+    found = []
+    for keys in player_keys(game, game.references):
+        usual = keys == np.sort(keys)[len(keys) // 2]
+        if 0.9 < usual.mean() < 1:
+            found.append(usual.argmin())
+    return np.array(found, dtype=np.int64)

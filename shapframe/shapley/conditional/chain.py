@@ -5,6 +5,7 @@ has some quantile in the reference's own leaf, and the draw is that quantile in 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.threads import run
 from shapframe.shapley.conditional.growing import grow, summaries
 from shapframe.shapley.conditional.table import BINS, Table
+from shapframe.shapley.enumeration import members
 
 PARTNERS = 8
 GIVEN = 4
@@ -22,7 +24,7 @@ GIVEN = 4
 
 class Forest(NamedTuple):
     strength: Floats
-    """(columns, columns): how much a column tells about one whose partner it is, else 0."""
+    """(columns, columns): how much one tells about the other."""
     partners: Ints
     """(columns, PARTNERS), strongest first, padded with -1."""
     trees: Ints
@@ -42,49 +44,60 @@ class Chain:
     def __init__(self, table: Table, n_jobs: int | None) -> None:
         self.table, n, bins = table, table.n_columns, table.bins(table.matrix)
         strength, linked = table.dependence()
-        partners, kept = np.full((n, PARTNERS), -1), np.zeros((n, n))
+        partners = np.full((n, PARTNERS), -1)
         for column in range(n):
             ranked = np.argsort(-strength[column], kind="stable")
             own = ranked[linked[column, ranked] & (ranked != column)][:PARTNERS]
             partners[column, : len(own)] = own
-            kept[column, own] = np.maximum(strength[column, own], 1e-9)
-
-        def trees_of(column: int) -> dict[int, tuple[Records, Ints]]:
-            own, described = partners[column, partners[column] >= 0], summaries(table, column)
-            sets = {
-                known: (known >> np.arange(len(own))) & 1 == 1 for known in range(1 << len(own))
-            }
-            return {
-                known: grow(bins, table.labelled, column, described, own[given])
-                for known, given in sets.items()
-                if given.sum() <= GIVEN
-            }
 
         trees, grown, place = np.zeros((n, 1 << PARTNERS, 2), dtype=np.int64), [], np.zeros(2, int)
-        for column, found in enumerate(run(trees_of, range(n), n_jobs)):
-            for known, tree in found.items():
+        for column in range(n):
+            own = partners[column, partners[column] >= 0]
+            sets = [known for known in range(1 << len(own)) if known.bit_count() <= GIVEN]
+            given = [own[chosen] for chosen in members(np.array(sets), len(own))]
+            work = partial(grow, bins, table.labelled, column, summaries(table, column))
+            for known, tree in zip(sets, run(work, given, n_jobs), strict=True):
                 trees[column, known] = place
                 place += len(tree[0]), len(tree[1])
                 grown.append(tree)
         nodes, below = (np.concatenate(parts) for parts in zip(*grown, strict=True))
         starts = np.array([np.searchsorted(np.sort(own), np.arange(BINS + 1)) for own in bins])
         self.forest = Forest(
-            kept, partners, trees, nodes, below, bins, table.ranks, table.order, starts
+            strength, partners, trees, nodes, below, bins, table.ranks, table.order, starts
         )
 
     def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
-        bins, present = self.table.bins(matrix), np.ascontiguousarray(present)
+        """A missing or infinite value of which the background has none tells nothing."""
+        bins, seen = self.table.bins(matrix), self.table.sorted[:, [0, -1]]
+        tells = np.isfinite(matrix) | (matrix[..., None] == seen[:, None]).any(axis=-1)
+        tells |= np.isnan(matrix) & np.isnan(seen[:, 1:])
+
+        def draw(some: Ints, known: Bools) -> Ints:
+            found = np.empty((len(bins), len(references), len(some)), dtype=np.int64)
+            rows, known = np.ascontiguousarray(bins[:, some]), np.ascontiguousarray(known)
+            wave = Wave(
+                np.empty(len(bins), bool), np.empty(len(bins), np.int64), np.empty(len(bins))
+            )
+            _draw(self.forest, known, references, rows, rows.copy(), wave, found)
+            return found
 
         def find(some: Ints) -> Ints:
-            found = np.empty((len(bins), len(references), len(some)), dtype=np.int64)
-            rows, pull = np.ascontiguousarray(bins[:, some]), np.empty(len(bins))
-            _draw(self.forest, present, references, rows, rows.copy(), pull, found)
+            found, own = draw(some, present), tells[:, some].T
+            for pattern in np.unique(own[~own.all(axis=1)], axis=0):
+                alike = (own == pattern).all(axis=1)
+                found[..., alike] = draw(some[alike], present & pattern)
             return found
 
         return find
 
 
-_KNOWN = -1.0
+class Wave(NamedTuple):
+    """The columns to draw next."""
+
+    known: Bools
+    columns: Ints
+    pulls: Floats
+    """Each one's tie to its strongest known partner, in falling order."""
 
 
 @kernel
@@ -94,54 +107,56 @@ def _draw(
     references: Ints,
     rows: Bytes,
     hybrids: Bytes,
-    pull: Floats,
+    wave: Wave,
     donors: Ints,
 ) -> None:
     n_columns, n_rows = rows.shape
     for i, reference in enumerate(references):
         for column in range(n_columns):
-            pull[column] = 0
-        for column in range(n_columns):
+            wave.known[column] = present[i, column]
             for row in range(n_rows):
                 hybrids[column, row], donors[column, i, row] = rows[column, row], reference
-            if present[i, column]:
-                _learn(forest, column, pull)
-        for _ in range(n_columns):
-            column = _strongest(pull)
-            if pull[column] == _KNOWN:
+        size = _gather(forest, wave)
+        while size:
+            for column in wave.columns[:size]:
+                tree = forest.trees[column, _known_partners(forest, column, wave.known)]
+                home = _leaf(forest, tree, forest.bins, reference)
+                share = _quantile(forest, column, home, reference)
+                for row in range(n_rows):
+                    leaf = _leaf(forest, tree, hybrids, row)
+                    donor = reference if leaf == home else _at_quantile(forest, column, leaf, share)
+                    hybrids[column, row], donors[column, i, row] = forest.bins[column, donor], donor
+                wave.known[column] = True
+            size = _gather(forest, wave)
+
+
+@helper
+def _gather(forest: Forest, wave: Wave) -> int:
+    """List the absent columns that have a known partner or, if none has, any one. Count them."""
+    size, other = 0, -1
+    for column in range(len(wave.known)):
+        if wave.known[column]:
+            continue
+        other = column
+        for partner in forest.partners[column]:
+            if partner >= 0 and wave.known[partner]:
+                at, pull = size, forest.strength[column, partner]
+                while at and wave.pulls[at - 1] < pull:
+                    wave.columns[at], wave.pulls[at] = wave.columns[at - 1], wave.pulls[at - 1]
+                    at -= 1
+                wave.columns[at], wave.pulls[at] = column, pull
+                size += 1
                 break
-            tree = forest.trees[column, _known_partners(forest, column, pull)]
-            home = _leaf(forest, tree, forest.bins, reference)
-            share = _quantile(forest, column, home, reference)
-            for row in range(n_rows):
-                leaf = _leaf(forest, tree, hybrids, row)
-                donor = reference if leaf == home else _at_quantile(forest, column, leaf, share)
-                hybrids[column, row], donors[column, i, row] = forest.bins[column, donor], donor
-            _learn(forest, column, pull)
+    if size == 0 and other >= 0:
+        wave.columns[0], size = other, 1
+    return size
 
 
 @helper
-def _learn(forest: Forest, column: int, pull: Floats) -> None:
-    """Mark a column as known. `pull` is each other's strongest tie to a known one."""
-    pull[column] = _KNOWN
-    for other in range(len(pull)):
-        if pull[other] != _KNOWN:
-            pull[other] = max(pull[other], forest.strength[other, column])
-
-
-@helper
-def _strongest(pull: Floats) -> int:
-    best = 0
-    for column in range(len(pull)):
-        best = column if pull[column] > pull[best] else best
-    return best
-
-
-@helper
-def _known_partners(forest: Forest, column: int, pull: Floats) -> int:
+def _known_partners(forest: Forest, column: int, is_known: Bools) -> int:
     known = count = 0
     for place, partner in enumerate(forest.partners[column]):
-        if partner >= 0 and pull[partner] == _KNOWN and count < GIVEN:
+        if partner >= 0 and is_known[partner] and count < GIVEN:
             known, count = known | 1 << place, count + 1
     return known
 
