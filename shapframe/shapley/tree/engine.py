@@ -94,7 +94,9 @@ class TreeEngine:
 
     def _planned(self, n_rows: int) -> list["_Program"]:
         """Programs for about this many rows. The last ones are kept, with their tables."""
-        size = 4 ** max(3, round(np.log2(max(n_rows, 1)) / 2))
+        # A moderate ensemble's tables are soon built and then kept, so even one row gets them.
+        fewest = 1024 if len(self.predictor.edges) <= 1 << 16 else 64
+        size = 4 ** round(np.log2(max(n_rows, fewest)) / 2)
         planned, programs = self._programs
         if planned != size:
             load = Load(size, self.n_references, len(self.pairs) > 0, self.max_bits)
