@@ -12,12 +12,12 @@ from shapframe.analysis.importance import importance
 from shapframe.analysis.reasons import reasons
 from shapframe.analysis.spread import contrast_clusters, contrast_summary
 from shapframe.analysis.style import style
-from shapframe.boosting import BoostedTrees, fit
+from shapframe.boosting import BoostedTrees, fit, load_model
 from shapframe.conditioners import rank_conditioners
 from shapframe.contrasts import contrast
 from shapframe.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
 from shapframe.denial import denial_reasons
-from shapframe.errors import EfficiencyError, ModelMismatchError, ShapframeWarning
+from shapframe.errors import EfficiencyError, FileFormatError, ModelMismatchError, ShapframeWarning
 from shapframe.explainer import Explainer, explain
 from shapframe.interaction import interactions
 from shapframe.methods import Method
@@ -25,6 +25,7 @@ from shapframe.plots.report import report
 from shapframe.result.explanations import from_shap, to_shap
 from shapframe.result.foreign import from_values
 from shapframe.result.frames import check, feature_values, to_frame
+from shapframe.result.storage import load, save
 from shapframe.scoring import evaluate, permutation_importance, predict
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "BoostedTrees",
     "EfficiencyError",
     "Explainer",
+    "FileFormatError",
     "Method",
     "ModelMismatchError",
     "ShapframeWarning",
@@ -57,6 +59,8 @@ __all__ = [
     "from_values",
     "importance",
     "interactions",
+    "load",
+    "load_model",
     "make_credit",
     "permutation_importance",
     "plot",
@@ -64,6 +68,7 @@ __all__ = [
     "rank_conditioners",
     "reasons",
     "report",
+    "save",
     "style",
     "to_frame",
     "to_shap",

@@ -19,6 +19,10 @@ class ModelMismatchError(ValueError):
     """shapframe's copy of a model does not predict what the model does."""
 
 
+class FileFormatError(ValueError):
+    """A file is truncated, damaged, foreign or of a newer format."""
+
+
 class NotFoundError(KeyError, ValueError):
     """A column, feature or label is not there. Both kinds of handler catch it."""
 

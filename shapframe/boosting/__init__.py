@@ -1,10 +1,12 @@
 """Gradient-boosted trees on histograms.
 
 `training` checks the input with `targets` and `options`, bins it with `binning`, and then
-alternates between `losses` and `growing`, whose loops are in `kernels`. The outcome is a `model`.
+alternates between `losses` and `growing`, whose loops are in `kernels`. The outcome is a `model`,
+which `storage` saves and loads.
 """
 
 from shapframe.boosting.model import BoostedTrees
+from shapframe.boosting.storage import load_model
 from shapframe.boosting.training import fit
 
-__all__ = ["BoostedTrees", "fit"]
+__all__ = ["BoostedTrees", "fit", "load_model"]

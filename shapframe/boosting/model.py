@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shapframe._types import Floats
 from shapframe.boosting.targets import Objective
 from shapframe.columns import Column, encode
+from shapframe.files.formats import Location
 from shapframe.links import logistic, softmax
 from shapframe.trees.ensemble import LEAF, Ensemble
 
@@ -78,6 +79,12 @@ class BoostedTrees:
         names = pd.Index(self.features, name="feature", tupleize_cols=False)
         splits = pd.Series(np.bincount(split_on, minlength=len(names)), index=names, name="splits")
         return splits[splits > 0].sort_values(ascending=False, kind="stable")
+
+    def save(self, path: Location) -> None:
+        """Write the model as JSON, for `load_model`. The file holds the rows of `background`."""
+        from shapframe.boosting.storage import save_model
+
+        save_model(self, path)
 
     def __repr__(self) -> str:
         classes = "" if self.classes_ is None else f", classes={self.classes_.tolist()}"

@@ -1,0 +1,224 @@
+"""A result as a Dataset of plain arrays, with a manifest that says how to restore it."""
+
+import json
+import re
+from collections.abc import Hashable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from xarray.coding.strings import create_vlen_dtype
+from xarray.indexes import PandasIndex
+
+from shapframe.files import arrays, labels
+from shapframe.files.arrays import Json
+from shapframe.files.formats import RESULT
+from shapframe.runtime.threads import spans
+
+_VALUES = "phi"
+_SHOWN = ("version", "model", "n_classes")
+"""Attributes that are repeated outside the manifest, for other readers."""
+_PORTABLE = re.compile(r"[A-Za-z][A-Za-z0-9_%@~.-]{0,120}(?<!\.)")
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_TEXT = create_vlen_dtype(str)
+"""Tells xarray that objects are text. Otherwise it computes a lazy array to find out."""
+_SLAB_VALUES = 1 << 20
+
+
+def to_dataset(phi: xr.DataArray) -> xr.Dataset:
+    """Lazy variables stay lazy."""
+    writer = _Writer(phi)
+    values = writer.variable(_VALUES, phi.variable)
+    coordinates = [writer.coordinate(name) for name in phi.coords]
+    manifest = {
+        "name": labels.to_json(phi.name),
+        "values": values,
+        "coordinates": coordinates,
+        "stored": list(writer.stored),
+    }
+    data = writer.stored.pop(_VALUES)
+    data.attrs |= {key: phi.attrs[key] for key in _SHOWN if type(phi.attrs.get(key)) in (str, int)}
+    attrs = RESULT.header() | {"manifest": json.dumps(manifest, allow_nan=False)}
+    return xr.Dataset({_VALUES: data}, xr.Coordinates(writer.stored, indexes={}), attrs)
+
+
+def stored_names(attrs: Mapping[str, Any]) -> list[str]:
+    """The arrays that a file with these attributes holds."""
+    return json.loads(attrs["manifest"])["stored"]
+
+
+class _Writer:
+    """Collects the plain variables. Each method returns an entry of the manifest."""
+
+    def __init__(self, phi: xr.DataArray) -> None:
+        self.phi = phi
+        self.stored: dict[str, xr.Variable] = {}
+        self._taken = {_VALUES, "zarr.json"}
+        self._names = {name: self._claim(name) for name in dict.fromkeys([*phi.dims, *phi.coords])}
+
+    def _claim(self, wish: Hashable) -> str:
+        """A name that suits both formats and any file system, whether or not it heeds case."""
+        name = wish if isinstance(wish, str) and _PORTABLE.fullmatch(wish) else "coordinate"
+        while name.lower() in self._taken:
+            name += f"_{len(self._taken)}"
+        self._taken.add(name.lower())
+        return name
+
+    def _store(self, name: str, dims: Any, plain: Any, dtype: Any = None) -> None:
+        data = (
+            plain.view(_TEXT) if isinstance(plain, np.ndarray) and plain.dtype == object else plain
+        )
+        self.stored[name] = xr.Variable(dims, data, _time_attrs(dtype, plain), fastpath=True)
+
+    def _dims(self, variable: xr.Variable) -> tuple[str, ...]:
+        return tuple(self._names[dim] for dim in variable.dims)
+
+    def coordinate(self, name: Hashable) -> Json:
+        variable, stored = self.phi.coords.variables[name], self._names[name]
+        if name in self.phi.xindexes:
+            entry = _outline(variable) | self._index(name, variable)
+        elif name == "stderr" and _is_zero(variable):
+            self._store(stored, (), np.zeros(()))
+            entry = _outline(variable) | {"zeros": True}
+        else:
+            entry = self.variable(stored, variable)
+        return entry | {"name": labels.to_json(name)}
+
+    def variable(self, stored: str, variable: xr.Variable) -> Json:
+        if variable.chunks is not None:
+            dtype = arrays.plain_dtype(variable.dtype)
+            dtype = _TEXT if dtype.kind == "O" else dtype
+            meta = np.empty((0,) * variable.ndim, dtype)
+            plain = variable.data.map_blocks(arrays.to_plain, dtype=dtype, meta=meta)
+            about = {"dtype": arrays.describe(variable.dtype)}
+        elif isinstance(variable.dtype, np.dtype) or not variable.ndim:
+            values = variable.values
+            about, plain = {"dtype": arrays.describe(values.dtype)}, arrays.to_plain(values)
+        else:
+            about, plain = arrays.flatten(pd.Series(variable.data))
+        self._store(stored, self._dims(variable), plain, variable.dtype)
+        return _outline(variable) | about | {"stored": stored}
+
+    def _index(self, name: Hashable, variable: xr.Variable) -> Json:
+        index, stored = self.phi.xindexes[name].to_pandas_index(), self._names[name]
+        if not isinstance(index, pd.MultiIndex):
+            about, plain = arrays.flatten(index)
+            self._store(stored, self._dims(variable), plain, index.dtype)
+            shown = variable.dtype.str if isinstance(variable.dtype, np.dtype) else None
+            return {"index": about, "stored": stored, "shown_as": shown}
+        if name in index.names:
+            return {"level": True}
+        used = index.remove_unused_levels()
+        return {"levels": [self._level(used, i, variable) for i in range(used.nlevels)]}
+
+    def _level(self, index: pd.MultiIndex, position: int, variable: xr.Variable) -> Json:
+        level, name = index.levels[position], index.names[position]
+        stored, codes = (self._claim(f"{self._names[name]}_{end}") for end in ("levels", "codes"))
+        about, plain = arrays.flatten(level)
+        self._store(stored, (stored,), plain, level.dtype)
+        self._store(codes, self._dims(variable), np.asarray(index.codes[position], np.int64))
+        return {"name": labels.to_json(name), "index": about, "stored": stored, "codes": codes}
+
+
+def _outline(variable: xr.Variable) -> Json:
+    return {"dims": labels.to_json(variable.dims), "attrs": labels.to_json(dict(variable.attrs))}
+
+
+def _time_attrs(dtype: Any, plain: Any) -> dict[str, str]:
+    """The CF attributes by which other readers know counts for times.
+
+    Plain xarray fails on times that nanoseconds cannot hold, so they must be known to fit.
+    """
+    if not isinstance(dtype, np.dtype | pd.DatetimeTZDtype) or dtype.kind not in "Mm":
+        return {}
+    unit = np.datetime_data(dtype)[0] if isinstance(dtype, np.dtype) else dtype.unit
+    counts = _UNITS[unit] if dtype.kind == "m" else f"{_UNITS[unit]} since 1970-01-01"
+    if dtype.kind == "M" and isinstance(plain, np.ndarray):
+        years = plain.astype(f"M8[{unit}]").astype("M8[Y]")
+        if not ((years < np.datetime64("1678")) | (years > np.datetime64("2261"))).any():
+            return {"units": counts, "calendar": "proleptic_gregorian"}
+    return {"counts": counts}
+
+
+def _is_zero(variable: xr.Variable) -> bool:
+    """Whether it holds only zeros. One on disk is read in slabs, and a lazy one is not computed."""
+    if variable.chunks is not None or variable.dtype != np.float64 or not variable.size:
+        return False
+    if not variable.ndim:
+        return not variable.values
+    step = max(1, _SLAB_VALUES * len(variable) // variable.size)
+    return not any(variable[rows].values.any() for rows in spans(len(variable), step))
+
+
+def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
+    """The result in a Dataset that was opened without decoding."""
+    manifest = json.loads(dataset.attrs["manifest"])
+    if lost := [name for name in manifest["stored"] if name not in dataset.variables]:
+        raise ValueError(f"it lacks the array {lost[0]!r}")
+    values = _read_variable(dataset, manifest["values"], lazy)
+    entries = {labels.from_json(entry["name"]): entry for entry in manifest["coordinates"]}
+    values.attrs = labels.from_json(manifest["values"]["attrs"])
+    found: dict[Hashable, xr.Variable] = {}
+    indexes: dict[Hashable, xr.Index] = {}
+    for name, entry in entries.items():
+        if "index" in entry or "levels" in entry:
+            axis = (_read_index if "index" in entry else _read_levels)(dataset, name, entry)
+            found |= axis.variables.items()
+            indexes |= axis.xindexes.items()
+        elif "zeros" in entry or (name == "stderr" and not lazy and _zero_on_disk(dataset, entry)):
+            found[name] = _zeros(values, entry)
+        elif "level" not in entry:
+            found[name] = _read_variable(dataset, entry, lazy)
+    for name, entry in entries.items():
+        found[name].attrs = labels.from_json(entry["attrs"])
+        if not found[name].sizes.items() <= values.sizes.items():
+            raise ValueError(f"the shape of {name!r} does not fit the values")
+    coordinates, title = {name: found[name] for name in entries}, labels.from_json(manifest["name"])
+    # The public constructor would copy every coordinate, and so expand a broadcast `stderr`.
+    return xr.DataArray(values, coordinates, name=title, indexes=indexes, fastpath=True)
+
+
+def _zero_on_disk(dataset: xr.Dataset, entry: Json) -> bool:
+    return _is_zero(dataset.variables[entry["stored"]])
+
+
+def _zeros(values: xr.Variable, entry: Json) -> xr.Variable:
+    dims = labels.from_json(entry["dims"])
+    zeros = xr.Variable(dims, np.broadcast_to(0.0, [values.sizes[dim] for dim in dims]))
+    if values.chunks is None or dims != values.dims:
+        return zeros
+    return xr.Variable(dims, np.zeros_like(values.data, dtype=np.float64))
+
+
+def _read_variable(dataset: xr.Dataset, entry: Json, lazy: bool) -> xr.Variable:
+    stored, dims = dataset.variables[entry["stored"]], labels.from_json(entry["dims"])
+    dtype = arrays.dtype_of(entry["dtype"])
+    if not isinstance(dtype, np.dtype):
+        return xr.Variable(dims, arrays.restore(entry, stored.values))
+    if lazy and "sample" in dims and stored.size:
+        chunked: Any = stored.to_base_variable().chunk(stored.encoding["preferred_chunks"]).data
+        meta = np.empty((0,) * stored.ndim, dtype)
+        return xr.Variable(
+            dims, chunked.map_blocks(partial(arrays.from_plain, dtype=dtype), meta=meta)
+        )
+    return xr.Variable(dims, arrays.from_plain(np.asarray(stored.values), dtype), fastpath=True)
+
+
+def _read_labels(dataset: xr.Dataset, entry: Json) -> "pd.Index[Any]":
+    return arrays.restore_index(entry["index"], dataset.variables[entry["stored"]].values)
+
+
+def _read_index(dataset: xr.Dataset, name: Hashable, entry: Json) -> xr.Coordinates:
+    (dim,) = labels.from_json(entry["dims"])
+    shown = entry["shown_as"] and np.dtype(entry["shown_as"])
+    index = PandasIndex(_read_labels(dataset, entry).rename(name), dim, shown)
+    return xr.Coordinates(index.create_variables(), {name: index})
+
+
+def _read_levels(dataset: xr.Dataset, name: Hashable, entry: Json) -> xr.Coordinates:
+    levels: Any = [_read_labels(dataset, level) for level in entry["levels"]]
+    codes: Any = [dataset.variables[level["codes"]].values for level in entry["levels"]]
+    names = [labels.from_json(level["name"]) for level in entry["levels"]]
+    return xr.Coordinates.from_pandas_multiindex(pd.MultiIndex(levels, codes, names=names), name)

@@ -1,0 +1,85 @@
+"""A result in a Zarr store: a directory with a file for each chunk of rows."""
+
+import json
+import math
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from shapframe.files import atomic
+from shapframe.files.formats import RESULT
+from shapframe.result.storage import layout
+
+NEEDS = ("zarr",)
+
+_METADATA = "zarr.json"
+_CHUNK_VALUES = 1 << 20
+
+
+def write(phi: xr.DataArray, path: Path) -> None:
+    from zarr.codecs import ZstdCodec
+
+    _require_replaceable(path)
+    dataset, chunks = layout.to_dataset(phi), _chunk_sizes(phi)
+    encoding = {}
+    for name, variable in dataset.variables.items():
+        own = tuple(chunks.get(dim, max(1, size)) for dim, size in variable.sizes.items())
+        encoding[name] = {"chunks": own, "compressors": [ZstdCodec(level=1, checksum=True)]}
+        if variable.chunks is not None:  # So that no two tasks write to one chunk.
+            variable.data = variable.data.rechunk(own, method="tasks")
+    with atomic.new_directory(path) as draft:
+        # Zarr fills in an absent chunk silently. With all of them written, a loss shows.
+        dataset.to_zarr(
+            draft, encoding=encoding, zarr_format=3, consolidated=False, write_empty_chunks=True
+        )
+        _require_replaceable(path)
+
+
+def _chunk_sizes(phi: xr.DataArray) -> dict[Hashable, int]:
+    """Chunks hold whole rows, and no more than a lazy result's largest partition."""
+    if not phi.sizes.get("sample"):
+        return {}
+    width = math.prod(size for dim, size in phi.sizes.items() if dim != "sample")
+    largest = max(phi.variable.chunksizes.get("sample", [phi.sizes["sample"]]))
+    pieces = max(1, math.ceil(largest * width / _CHUNK_VALUES))
+    return {"sample": math.ceil(largest / pieces)}
+
+
+def _require_replaceable(path: Path) -> None:
+    """Refuse to delete anything that a save did not write."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    try:
+        attributes = _attributes(path)
+        ours = attributes["format"] == RESULT.name
+        written = {_METADATA, ".DS_Store", *layout.stored_names(attributes)}
+    except (OSError, ValueError, LookupError, TypeError):
+        ours = False
+    if not ours:
+        raise FileExistsError(
+            f"{path} exists and is not a saved result, so it is left alone. Choose another path."
+        )
+    if others := sorted({entry.name for entry in path.iterdir()} - written):
+        raise FileExistsError(
+            f"{path} also holds {others[0]!r}, which is no part of the saved result, so it is left "
+            "alone. Choose another path."
+        )
+
+
+def _attributes(path: Path) -> Any:
+    return json.loads((path / _METADATA).read_text("utf-8"))["attributes"]
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[xr.Dataset]:
+    import zarr
+
+    group = zarr.open_group(path, mode="r", use_consolidated=False)
+    RESULT.require(dict(group.attrs), path)
+    for name, array in group.arrays():
+        if array.size and (lost := array.nchunks - array.nchunks_initialized):
+            raise ValueError(f"{name!r} lacks {lost} of its {array.nchunks} chunks")
+    yield xr.open_dataset(path, engine="zarr", decode_cf=False, cache=False, consolidated=False)
