@@ -21,6 +21,7 @@ from shapframe.analysis import collapse, compare, delta, effect, importance, rea
 from shapframe.boosting import fit
 from shapframe.plots import report
 from shapframe.result import explanations, frames, storage
+from shapframe.runtime.imports import when_imported
 
 Subject = TypeVar("Subject")
 Options = ParamSpec("Options")
@@ -61,6 +62,11 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     contrast = _verb(contrasts.contrast)
     rank_conditioners = _verb(conditioners.rank_conditioners)
     denial_reasons = _verb(denial.denial_reasons)
+
+
+when_imported(
+    "dask.dataframe", lambda dd: dd.extensions.register_dataframe_accessor("xai")(FrameAccessor)
+)
 
 
 class PlotAccessor(_Accessor[xr.DataArray]):

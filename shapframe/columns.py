@@ -4,6 +4,7 @@ Matrices are feature-major, (columns, rows), and float64. A missing value is NaN
 position among the levels, and a time is seconds since 1970 in UTC.
 """
 
+import sys
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -174,8 +175,18 @@ def repeated(names: Iterable[Hashable]) -> list[Hashable]:
     return index[index.duplicated()].unique().tolist()
 
 
+def is_dask_frame(frame: object) -> bool:
+    """Whether it is a Dask DataFrame. Dask is not imported to find out."""
+    return isinstance(frame, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+
+
 def require_frame(frame: object, role: str = "frame") -> None:
     """Refuse anything but a DataFrame, with the way to make one."""
+    if is_dask_frame(frame):
+        raise TypeError(
+            f"The {role} must be a pandas DataFrame: only the rows that `explain` explains may be "
+            "a Dask one. Use ddf.compute(), or take a part with ddf.sample(frac=…).compute()."
+        )
     if not isinstance(frame, pd.DataFrame):
         hint = " For one row, use df.iloc[[i]]." if isinstance(frame, pd.Series) else ""
         raise TypeError(f"The {role} must be a pandas DataFrame, not {type(frame).__name__}.{hint}")

@@ -66,6 +66,10 @@ class Explainer:
 
     def __call__(self, frame: pd.DataFrame) -> xr.DataArray:
         """The Shapley values of the frame's rows: (sample, feature, method)."""
+        if columns.is_dask_frame(frame):
+            from shapframe.partitions import explain_lazily
+
+            return explain_lazily(frame, self.setup, self._n_jobs)
         return self.setup(frame).explain(frame, self._progress)
 
     def __repr__(self) -> str:
@@ -223,6 +227,8 @@ def explain(
 ) -> xr.DataArray:
     """Shapley values of each row: a DataArray with dims (sample, feature, method).
 
+    A Dask DataFrame gives a lazy result.
+
     Parameters
     ----------
     model
@@ -255,11 +261,12 @@ def explain(
     seed
         Of the samplers. Every row sees the same draws, so batching changes nothing.
     n_jobs
-        Threads, by default one for each core.
+        Threads, by default one for each core, or one for each partition of a Dask DataFrame.
     progress
         "auto" shows a bar once the work has taken two seconds.
     """
-    columns.require_frame(df)
+    if not columns.is_dask_frame(df):
+        columns.require_frame(df)
     return Explainer(
         model,
         background=background,

@@ -1,6 +1,7 @@
 """A feature's values as levels or bins, with a place for every row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,21 +14,36 @@ from shapframe._types import Ints
 Bins = int | Sequence[Any] | None
 
 MISSING = "missing"
-_FEW_LEVELS = 12
+FEW_LEVELS = 12
 
 
 def grouping(values: "pd.Series[Any]", bins: Bins, default: int) -> tuple[Ints, list[Any]]:
     """Each row's group, and the groups' labels in order: levels, or Intervals, then "missing"."""
+    return groups(values, edges_for(values, bins, default, partial(quantiles, values)))
+
+
+def edges_for(
+    values: "pd.Series[Any]", bins: Bins, default: int, marks_for: Callable[[int], "pd.Series[Any]"]
+) -> "pd.Index[Any] | None":
+    """The bins' edges, or None where each level is a group. `marks_for` finds quantiles."""
     if columns.kind_of(values) == "label":
         if bins is not None:
             raise ValueError(f"{values.name!r} holds labels, which have no bins. Leave out bins=.")
-        codes, labels = _levels(values)
-    elif values.isna().all() or (bins is None and values.nunique() <= _FEW_LEVELS):
-        codes, labels = _levels(values)
-    elif bins is None or isinstance(bins, Integral):
-        codes, labels = _quantiles(values, default if bins is None else int(bins))
-    else:
-        codes, labels = _between(values, _edges(values, bins))
+        return None
+    if values.isna().all() or (bins is None and values.nunique() <= FEW_LEVELS):
+        return None
+    if bins is not None and not isinstance(bins, Integral):
+        return _edges(values, bins)
+    count = default if bins is None else int(bins)
+    if count < 1:
+        raise ValueError(f"bins must be at least 1, or a list of edges, not {count}.")
+    marks = marks_for(count).tolist()
+    return pd.Index([marks[0], *dict.fromkeys(marks[1:])])
+
+
+def groups(values: "pd.Series[Any]", edges: "pd.Index[Any] | None") -> tuple[Ints, list[Any]]:
+    """`grouping`, once the edges are settled."""
+    codes, labels = _levels(values) if edges is None else _between(values, edges)
     gap = f"({MISSING})" if MISSING in labels else MISSING
     return np.where(values.isna(), len(labels), codes), [*labels, gap]
 
@@ -42,13 +58,16 @@ def _levels(values: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
     return np.array([*(place[label] for label in found), -1])[positions], labels
 
 
-def _quantiles(values: "pd.Series[Any]", count: int) -> tuple[Ints, list[Any]]:
+def ranks(total: int, count: int) -> Ints:
+    """The positions, in sorted order, of the values that cut so many into `count` bins."""
+    return np.arange(count + 1) * (total - 1) // count
+
+
+def quantiles(values: "pd.Series[Any]", count: int) -> "pd.Series[Any]":
     """Edges are values of the data, so ties merge bins, and the labels need no rounding."""
-    if count < 1:
-        raise ValueError(f"bins must be at least 1, or a list of edges, not {count}.")
-    marks = values.quantile(np.linspace(0, 1, count + 1), interpolation="lower").to_numpy()
-    ends = np.concatenate([marks[:1], pd.unique(marks[1:])])
-    return _between(values, pd.Index(ends))
+    present = values.dropna()
+    wanted = ranks(len(present), count)
+    return present.iloc[np.argpartition(columns.numbers(present), wanted)[wanted]]
 
 
 def _edges(values: "pd.Series[Any]", bins: Any) -> "pd.Index[Any]":

@@ -73,6 +73,7 @@ def _effects(phi: xr.DataArray, link: Link | str | None) -> xr.DataArray:
             if name == "softmax"
             else (abs(linked(without + error) - linked(without - error)) / 2)
         )
+        error.attrs = {}
     counts = name in ("exp", "softplus", "signed_square")
     return schema.revised(
         phi,

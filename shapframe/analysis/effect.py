@@ -1,6 +1,6 @@
 """What a feature does at each of its levels."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.analysis.bins import Bins, grouping
-from shapframe.result import schema
+from shapframe.result import lazy, schema
 from shapframe.result.rows import label_index
 
 
@@ -30,16 +30,17 @@ def effect(
     or into 3.
     """
     one = schema.Slice.of(phi, method, output)
-    names = [feature] if by is None else [feature, by]
-    groups = [grouping(one.feature_values(feature), bins, default=10)]
-    if by is not None:
-        groups.append(grouping(one.feature_values(by), by_bins, default=3))
-    contributions = pd.Series(one.column(feature))
-    table = contributions.groupby([codes for codes, _ in groups]).agg(["size", "mean", "std"])
-    table = table.rename(columns={"size": "count"})
+    splits = [(feature, bins, 10), *([] if by is None else [(by, by_bins, 3)])]
+    names = [name for name, _, _ in splits]
+    if len(lazy.block_sizes(one)) > 1:
+        from shapframe.analysis.lazy_effect import statistics
+
+        table, found = statistics(one, feature, splits)
+    else:
+        table, found = _statistics(one, feature, splits)
     table.loc[table["count"] == 1, "std"] = 0.0
 
-    levels: Any = [label_index(labels) for _, labels in groups]
+    levels: Any = [label_index(labels) for labels in found]
     codes: Any = [np.asarray(table.index.get_level_values(i), np.int64) for i in range(len(names))]
     if by is None:
         return table.set_axis(label_index(levels[0][codes[0]]).set_names([feature]))
@@ -47,3 +48,13 @@ def effect(
         used, codes[i] = np.unique(codes[i], return_inverse=True)
         levels[i] = levels[i][used]
     return table.set_axis(pd.MultiIndex(levels, codes, names=names))
+
+
+def _statistics(
+    one: schema.Slice, feature: Hashable, splits: Sequence[tuple[Hashable, Bins, int]]
+) -> tuple[pd.DataFrame, list[list[Any]]]:
+    """The `count`, `mean` and `std` by the groups' codes, and each split's labels."""
+    groups = [grouping(one.feature_values(name), bins, default) for name, bins, default in splits]
+    contributions = pd.Series(one.column(feature))
+    table = contributions.groupby([codes for codes, _ in groups]).agg(["size", "mean", "std"])
+    return table.rename(columns={"size": "count"}), [labels for _, labels in groups]

@@ -61,7 +61,7 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     for player, own in groups.items():
         parts = {column: v for name in own for column, v in columns_of(phi, name).items()}
         fresh |= {part_name(player, column): _variable(v) for column, v in parts.items()}
-        stale += [key for name in own for key in _keys(phi, name)]
+        stale += [key for name in own for key in keys(phi, name)]
     firsts = phi.isel(feature=[names.index(own[0]) for own in players.members.values()])
     if "value" in phi.coords:
         alone = xr.Variable("feature", [player not in groups for player in players.names])
@@ -70,7 +70,7 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     return renamed.assign_coords(fresh)
 
 
-def _keys(phi: xr.DataArray, feature: Hashable) -> list[str]:
+def keys(phi: xr.DataArray, feature: Hashable) -> list[str]:
     """The coordinates that hold only this feature's values."""
     label, part = label_name(feature), part_name(feature, "")
     return [key for key in map(str, phi.coords) if key == label or key.startswith(part)]

@@ -7,6 +7,8 @@ threads. The calling thread only waits, so it answers Ctrl-C as soon as the runn
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -15,6 +17,18 @@ from numpy.typing import NDArray
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
+
+_SERIAL = ContextVar("serial", default=False)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep the calling thread's work on that thread, whatever `n_jobs` it was prepared with."""
+    token = _SERIAL.set(True)
+    try:
+        yield
+    finally:
+        _SERIAL.reset(token)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -43,7 +57,7 @@ def run(
 ) -> Iterator[Outcome]:
     """Yield `work(task)` for each task, in order."""
     threads = min(thread_count(n_jobs), len(tasks))
-    if threads <= 1:
+    if threads <= 1 or _SERIAL.get():
         yield from map(work, tasks)
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="shapframe")

@@ -61,6 +61,10 @@ class TreeEngine:
         self.base = np.array([self._base(output) for output in outputs])
         self._programs: tuple[int, list[_Program]] = (0, [])
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without the tables, which take longer to send than to build."""
+        return vars(self) | {"_programs": (0, [])}
+
     def _base(self, output: int) -> float:
         if self.n_references:
             margin = self.predictor.margin(self.references, self.n_references, output, self.threads)

@@ -1,0 +1,104 @@
+"""A result whose rows lie in the blocks of Dask arrays."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from shapframe.players import Players
+from shapframe.result import features
+from shapframe.result.assembly import construct
+from shapframe.result.rows import axis_coordinates, label_index
+from shapframe.result.schema import Slice
+
+Block = dict[Hashable, NDArray[Any]]
+"""Some rows' arrays, by the names of their coordinates."""
+
+_VALUES = "phi"
+_SOLVED = ("base", "prediction", "stderr", "converged")
+
+
+def solved_block(phi: xr.DataArray) -> Block:
+    """What the solvers found."""
+    return {_VALUES: phi.data} | {name: phi.coords.variables[name].data for name in _SOLVED}
+
+
+def described_block(frame: pd.DataFrame, players: Players) -> Block:
+    """The feature values."""
+    return {name: own.data for name, own in features.feature_coordinates(frame, players).items()}
+
+
+def assemble(
+    template: xr.DataArray, index: "pd.Index[Any]", solved: Any, described: Any
+) -> xr.DataArray:
+    """A result like `template`, which has no rows, from Dask arrays of the two kinds of block."""
+    axes = {dim: template.get_index(dim) for dim in template.dims if dim != "sample"}
+    coordinates = {
+        name: _stacked(solved if name in _SOLVED else described, name, variable)
+        if "sample" in variable.dims
+        else variable
+        for name, variable in template.coords.variables.items()
+        if name not in template.xindexes
+    }
+    indexed = [axis_coordinates(index), xr.Coordinates(axes)]
+    values = _stacked(solved, _VALUES, template.variable)
+    return construct(values, indexed, coordinates, template.attrs)
+
+
+def _stacked(blocks: Any, name: Hashable, like: xr.Variable) -> xr.Variable:
+    data = blocks.map_blocks(
+        partial(_take, name, like.dtype),
+        new_axis=list(range(1, like.ndim)),
+        chunks=(*blocks.chunks, *((size,) for size in like.shape[1:])),
+        meta=np.empty((0,) * like.ndim, like.dtype),
+    )
+    return xr.Variable(like.dims, data, like.attrs)
+
+
+def _take(name: Hashable, dtype: np.dtype[Any], block: Block) -> NDArray[Any]:
+    return block[name].astype(dtype, copy=False)
+
+
+def block_sizes(one: Slice) -> tuple[int, ...]:
+    """The rows in each block. A result in memory is one block."""
+    return one.phi.variable.chunksizes.get("sample", (len(one),))
+
+
+def contribution_blocks(one: Slice, feature: Hashable) -> list[Any]:
+    """`one.column(feature)` of each block, delayed."""
+    return _delayed(one, one.phi.variable[:, one.position(feature)])
+
+
+def value_blocks(one: Slice, feature: Hashable) -> list[Any]:
+    """`one.feature_values(feature)` of each block, delayed."""
+    import dask
+
+    coordinates = one.phi.isel(feature=one.position(feature)).coords.variables
+    names = [name for name in ("value", *features.keys(one.phi, feature)) if name in coordinates]
+    read = dask.delayed(
+        partial(_values, feature, {name: coordinates[name].attrs for name in names})
+    )
+    parts = [_delayed(one, coordinates[name]) for name in names]
+    return [read(*own) for own in zip(block_sizes(one), *parts, strict=True)]
+
+
+def _delayed(one: Slice, variable: xr.Variable) -> list[Any]:
+    chunked: Any = variable.set_dims({"sample": len(one)}).chunk({"sample": block_sizes(one)}).data
+    # Optimising each array apart would fuse, and so repeat, the tasks that they share.
+    return chunked.to_delayed(optimize_graph=False).tolist()
+
+
+def _values(
+    feature: Hashable, attrs: dict[str, Any], size: int, *arrays: NDArray[Any]
+) -> "pd.Series[Any]":
+    coordinates: dict[Hashable, xr.Variable] = {
+        name: xr.Variable(("sample",), array, attrs[name], fastpath=True)
+        for name, array in zip(attrs, arrays, strict=True)
+    }
+    blank = xr.Variable(("sample", "feature"), np.broadcast_to(0.0, (size, 1)))
+    axis = xr.Coordinates({"feature": label_index([feature])})
+    return features.values_of(construct(blank, [axis], coordinates, {}), feature)
