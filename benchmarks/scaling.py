@@ -32,6 +32,7 @@ def seconds(rows, background, n_jobs=None):
 
 def one_row(explain):
     row = rows[:1]
+    explain(row)  # Kernels are loaded, and tables built.
     return 1e3 * best_time(lambda: explain(row), repeats=100)[0]
 
 
