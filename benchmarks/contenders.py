@@ -31,10 +31,10 @@ def own(model, rows, background, pairs):
     if library_of(model) == "catboost":
         from catboost import Pool
 
+        # With a background, CatBoost asks for labels, though they do not enter these values.
+        pool = Pool(rows) if background is None else Pool(rows, np.arange(len(rows)) % 2)
         reference = None if background is None else Pool(background)
-        found = model.get_feature_importance(
-            Pool(rows), type="ShapValues", reference_data=reference
-        )
+        found = model.get_feature_importance(pool, type="ShapValues", reference_data=reference)
     elif library_of(model) == "xgboost" and background is None:
         from xgboost import DMatrix
 
