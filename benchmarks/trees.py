@@ -2,7 +2,7 @@
 
 Every contender runs in a process of its own and may use every core. A slow peer's time is
 projected from a part of the rows, and marked "~". The fastest peer explains them all, unless
-that would take minutes.
+that would take minutes. So does Woodelf, whose large fixed cost would spoil a projection.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def measure(contender, model, rows, background, pairs, whole):
         return best_time(lambda: contender(model, rows[:n_rows], background, pairs), repeats, 8)
 
     few = None if background is None else background[:2]
-    signal.alarm(0 if whole else ONE_ROW_SECONDS)
+    signal.alarm(ONE_ROW_SECONDS)
     contender(model, rows[:1], few, pairs)  # Imports and compiled code are loaded.
     signal.alarm(0 if whole else ONE_ROW_SECONDS)
     held = psutil.Process().memory_info().rss
@@ -93,8 +93,10 @@ def compare(title, job):
         "  one thread": isolated(contenders.ours_on_one_thread, job, True),
         "predict": isolated(contenders.predict, job, True),
     }
-    peers = {name: isolated(peer, job, False) for name, peer in contenders.PEERS.items()}
-    confirmed = set()
+    confirmed = {"Woodelf"}
+    peers = {
+        name: isolated(peer, job, name in confirmed) for name, peer in contenders.PEERS.items()
+    }
     while (
         fastest := min(peers, key=lambda name: getattr(peers[name], "seconds", np.inf))
     ) not in confirmed:
