@@ -15,10 +15,10 @@ import shapframe as sf
 FIRST_CALL = """
 import time, cells, shapframe as sf
 model, rows, background = cells.forest()
-start = time.perf_counter()
-for references in (background, None):
+for call, references in {"first call": background, "then the other method": None}.items():
+    start = time.perf_counter()
     sf.explain(rows, model, background=references, progress=False)
-print(f"{time.perf_counter() - start:.1f} s")
+    print(f"  {call}: {time.perf_counter() - start:.1f} s")
 """
 
 model, rows, background = CELLS["typical"]()
@@ -53,8 +53,8 @@ given, peak = million.memory_usage().sum(), tracemalloc.get_traced_memory()[1]
 print(f"a million rows: peak {(given + peak) / (given + phi.nbytes):.2f} × input plus values")
 
 with tempfile.TemporaryDirectory() as cache:
-    for process in ("first process, all kernels", "second process"):
-        print(f"{process}: ", end="", flush=True)
+    for process in ("a process with an empty cache", "a later process"):
+        print(process, flush=True)
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         subprocess.run(
             [sys.executable, "-c", FIRST_CALL], env=environment, cwd=sys.path[0], check=True
