@@ -56,7 +56,8 @@ def interactions(
         n_jobs=n_jobs,
     ).setup(df)
     names = setup.players.names
-    only = [only] if isinstance(only, tuple) and only in names else only
+    if isinstance(only, tuple) and only in names:
+        only = [tuple(only)]
     wanted = names if only is None else list(dict.fromkeys(columns.name_list(only)))
     for name in wanted or [only]:
         require_choice("feature", name, names)
