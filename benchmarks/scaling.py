@@ -8,7 +8,7 @@ import tracemalloc
 
 import shap
 from cells import CELLS, table
-from timing import best_time
+from timing import best_time, time_ratio
 
 import shapframe as sf
 
@@ -25,9 +25,8 @@ model, rows, background = CELLS["typical"]()
 million = table(30, 1_000_000)[0]
 
 
-def seconds(rows, background, n_jobs=None):
-    options = {"background": background, "n_jobs": n_jobs, "progress": False}
-    return best_time(lambda: sf.explain(rows, model, **options), patience=4)[0]
+def job(rows, background, n_jobs=None):
+    return lambda: sf.explain(rows, model, background=background, n_jobs=n_jobs, progress=False)
 
 
 def one_row(explain):
@@ -42,10 +41,11 @@ for name, references in {"path-dependent": None, "interventional": background}.i
     print(
         f"{name}\n  one row: {ours:.1f} ms, shap {theirs:.1f} ms: {ours / theirs:.2f} of its time"
     )
-    usual = seconds(rows, references)
-    print(f"  10 × the rows: {seconds(million, references) / usual:.1f} × the time")
-    print(f"  two threads: {seconds(rows, references, 1) / seconds(rows, references, 2):.2f} × one")
-print(f"  10 × the background: {seconds(rows, million[:100_000]) / usual:.1f} × the time")
+    usual = job(rows, references, 2)
+    print(f"  10 × the rows: {time_ratio(job(million, references, 2), usual):.1f} × the time")
+    print(f"  two threads: {time_ratio(job(rows, references, 1), usual):.2f} × one")
+wider = job(rows, million[:100_000], 2)
+print(f"  10 × the background: {time_ratio(wider, usual):.1f} × the time")
 
 tracemalloc.start()  # NumPy reports its arrays, and the kernels allocate nothing themselves.
 phi = sf.explain(million, model, background=background, progress=False)

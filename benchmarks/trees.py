@@ -105,7 +105,7 @@ def compare(title, job):
             peers[fastest] = isolated(contenders.PEERS[fastest], job, True)
 
     mine = ours["shapframe"]
-    print(f"\n{title:<28}   seconds  × ours  cores  peak MB  largest difference")
+    print(f"\n{title:<28}   seconds     × ours  cores  peak MB  largest difference")
     for name, run in (ours | peers).items():
         if isinstance(run, str):
             print(f"  {name:<26}   {run}")
@@ -117,7 +117,7 @@ def compare(title, job):
         )
         seconds = f"{'' if run.whole else '~'}{run.seconds:,.3f}"
         print(
-            f"  {name:<24}{seconds:>12}{run.seconds / mine.seconds:>8,.1f}{run.cores:>7.1f}"
+            f"  {name:<24}{seconds:>12}{run.seconds / mine.seconds:>11,.1f}{run.cores:>7.1f}"
             f"{run.megabytes:>9,.0f}  {gap}"
         )
     best = f"{peers[fastest].seconds / mine.seconds:.1f} times faster than {fastest}"
