@@ -82,7 +82,7 @@ def _auc(scores: Floats, positive: Bools) -> float:
     """The chance that a positive outscores a negative, with ties as a half."""
     hits, misses = int(positive.sum()), int((~positive).sum())
     ranks = pd.Series(scores).rank().to_numpy()[positive].sum()
-    return (ranks - hits * (hits + 1) / 2) / (hits * misses) if misses else np.nan
+    return float(ranks - hits * (hits + 1) / 2) / (hits * misses) if misses else np.nan
 
 
 def evaluate(df: pd.DataFrame, model: object, target: Hashable) -> "pd.Series[float]":

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe import columns
+from shapframe._types import Variable
 from shapframe.players import Groups, Players
 from shapframe.result import features, schema
 
@@ -29,10 +30,11 @@ def collapse(
     names = phi.get_index("feature").tolist()
     players = Players.of(names, groups)
 
-    def summed(values: xr.Variable) -> xr.Variable:
+    def summed(values: Variable) -> Variable:
         members = ([names.index(name) for name in own] for own in players.members.values())
         sums = [values.isel(feature=own).sum("feature", skipna=False) for own in members]
-        return xr.Variable.concat(sums, "feature").transpose(*phi.dims)
+        stacked = xr.concat(map(xr.DataArray, sums), "feature")
+        return stacked.variable.transpose(*phi.dims)
 
     errors = {"stderr": summed(schema.spread(phi, "stderr"))} if schema.is_sampled(phi) else {}
     return schema.revised(features.regrouped(phi, players), summed(phi.variable), **errors)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Variable
 from shapframe.errors import require_choice
 from shapframe.links import link_function
 from shapframe.result import schema
@@ -59,7 +59,7 @@ def _effects(phi: xr.DataArray, link: Link | str | None) -> xr.DataArray:
     if name == "identity":
         return schema.revised(phi, scale="delta")
 
-    def linked(scores: xr.Variable) -> xr.Variable:
+    def linked(scores: Variable) -> Variable:
         return xr.apply_ufunc(f, scores, dask="parallelized", output_dtypes=[float])
 
     base, score = (schema.spread(phi, key, schema.row_dims(phi)) for key in ("base", "prediction"))
@@ -87,6 +87,6 @@ def _effects(phi: xr.DataArray, link: Link | str | None) -> xr.DataArray:
     )
 
 
-def _softmax_error(p: xr.Variable, error: xr.Variable) -> xr.Variable:
+def _softmax_error(p: Variable, error: Variable) -> Variable:
     """A first-order bound: the classes' errors come from the same draws, and may line up."""
     return p * ((p * error).sum("output") + (1 - 2 * p) * error)

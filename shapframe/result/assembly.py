@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Variable
 from shapframe._version import __version__
 from shapframe.players import Players
 from shapframe.result.features import feature_coordinates
@@ -100,7 +100,7 @@ class Assembly:
         if found.converged is not None:
             self.converged[method, rows] = found.converged
 
-    def _variable(self, dims: tuple[str, ...], array: Floats) -> xr.Variable:
+    def _variable(self, dims: tuple[str, ...], array: Floats) -> Variable:
         dims, array = ((*dims, "output"), array.T) if self.outputs.axis else (dims, array[0].T)
         order = sorted(dims, key=_ORDER.index)
         return xr.Variable(order, array.transpose([dims.index(dim) for dim in order]))
@@ -113,7 +113,7 @@ class Assembly:
             "feature": label_index(self.players.names),
             "method": label_index(method.explainer for method in self.methods),
         }
-        coordinates: dict[Hashable, xr.Variable] = {
+        coordinates: dict[Hashable, Variable] = {
             "base": self._variable(
                 ("sample", *(a.name for a in self.own_bases), "method"), self.base
             ),
@@ -134,9 +134,9 @@ class Assembly:
 
 
 def construct(
-    values: xr.Variable,
+    values: Variable,
     indexed: Sequence[xr.Coordinates],
-    plain: dict[Hashable, xr.Variable],
+    plain: dict[Hashable, Variable],
     attrs: dict[str, Any],
 ) -> xr.DataArray:
     """A result from consistent parts.

@@ -15,6 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe import columns
+from shapframe._types import Variable
 from shapframe.players import Players
 from shapframe.result.rows import label_index, row_index
 
@@ -33,13 +34,13 @@ def part_name(group: Hashable, column: Hashable) -> str:
     return f"part_{_escape(group)}@{_escape(column)}"
 
 
-def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable, xr.Variable]:
+def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable, Variable]:
     """The coordinates that hold the players' values."""
     plain = frame.columns.tolist() == players.columns and len(players) == frame.shape[1]
     if plain and columns.only_numpy_numbers(set(frame.dtypes.tolist())):
         return {"value": xr.Variable(("sample", "feature"), columns.number_matrix(frame).T)}
     numbers = np.empty((len(players), len(frame)))
-    found: dict[Hashable, xr.Variable] = {}
+    found: dict[Hashable, Variable] = {}
     series = dict(frame.items())
     for row, (player, own) in zip(numbers, players.members.items(), strict=True):
         if len(own) == 1 and columns.kind_of(series[own[0]]) == "number":
@@ -57,7 +58,7 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     names = phi.get_index("feature").tolist()
     groups = {player: own for player, own in players.members.items() if own != [player]}
     stale: list[str] = []
-    fresh: dict[str, xr.Variable] = {}
+    fresh: dict[str, Variable] = {}
     for player, own in groups.items():
         parts = {column: v for name in own for column, v in columns_of(phi, name).items()}
         fresh |= {part_name(player, column): _variable(v) for column, v in parts.items()}
@@ -76,7 +77,7 @@ def keys(phi: xr.DataArray, feature: Hashable) -> list[str]:
     return [key for key in map(str, phi.coords) if key == label or key.startswith(part)]
 
 
-def _variable(values: "pd.Series[Any]") -> xr.Variable:
+def _variable(values: "pd.Series[Any]") -> Variable:
     kind = columns.kind_of(values)
     if kind == "number":
         return xr.Variable("sample", columns.numbers(values).copy())

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from shapframe._types import Variable
 from shapframe.players import Players
 from shapframe.result import features
 from shapframe.result.assembly import construct
@@ -49,7 +50,7 @@ def assemble(
     return construct(values, indexed, coordinates, template.attrs)
 
 
-def _stacked(blocks: Any, name: Hashable, like: xr.Variable) -> xr.Variable:
+def _stacked(blocks: Any, name: Hashable, like: Variable) -> Variable:
     data = blocks.map_blocks(
         partial(_take, name, like.dtype),
         new_axis=list(range(1, like.ndim)),
@@ -86,7 +87,7 @@ def value_blocks(one: Slice, feature: Hashable) -> list[Any]:
     return [read(*own) for own in zip(block_sizes(one), *parts, strict=True)]
 
 
-def _delayed(one: Slice, variable: xr.Variable) -> list[Any]:
+def _delayed(one: Slice, variable: Variable) -> list[Any]:
     chunked: Any = variable.set_dims({"sample": len(one)}).chunk({"sample": block_sizes(one)}).data
     # Optimising each array apart would fuse, and so repeat, the tasks that they share.
     return chunked.to_delayed(optimize_graph=False).tolist()
@@ -95,7 +96,7 @@ def _delayed(one: Slice, variable: xr.Variable) -> list[Any]:
 def _values(
     feature: Hashable, attrs: dict[str, Any], size: int, *arrays: NDArray[Any]
 ) -> "pd.Series[Any]":
-    coordinates: dict[Hashable, xr.Variable] = {
+    coordinates: dict[Hashable, Variable] = {
         name: xr.Variable(("sample",), array, attrs[name], fastpath=True)
         for name, array in zip(attrs, arrays, strict=True)
     }

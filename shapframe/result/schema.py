@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Variable
 from shapframe.errors import EfficiencyError, listing, require_choice
 from shapframe.result import features
 from shapframe.result.rows import label_index, row_index
@@ -57,7 +57,7 @@ def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.Data
     return phi
 
 
-def spread(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...] | None = None) -> xr.Variable:
+def spread(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...] | None = None) -> Variable:
     """A coordinate broadcast over some of the result's dimensions, by default all."""
     if (
         name == "stderr"
@@ -176,7 +176,7 @@ class Slice:
         return features.values_of(self.phi, feature)
 
 
-def residuals(phi: xr.DataArray) -> tuple[xr.Variable, xr.Variable]:
+def residuals(phi: xr.DataArray) -> tuple[Variable, Variable]:
     """|base + Σφ − prediction| for each row, and the size of the terms in it."""
     summed = [dim for dim in ("feature", "partner") if dim in phi.dims]
     base, prediction = (spread(phi, name, row_dims(phi)) for name in ("base", "prediction"))
@@ -205,7 +205,7 @@ def is_sampled(phi: xr.DataArray) -> bool:
     return error.chunks is not None or bool(any(error.values.strides) and error.values.any())
 
 
-def revised(phi: xr.DataArray, values: xr.Variable | None = None, **changes: Any) -> xr.DataArray:
+def revised(phi: xr.DataArray, values: Variable | None = None, **changes: Any) -> xr.DataArray:
     """A result with new values or coordinates. A text holds for every method."""
     for name, change in changes.items():
         if isinstance(change, str):

@@ -12,6 +12,7 @@ import xarray as xr
 from xarray.coding.strings import create_vlen_dtype
 from xarray.indexes import PandasIndex
 
+from shapframe._types import Variable
 from shapframe.files import arrays, labels
 from shapframe.files.arrays import Json
 from shapframe.files.formats import RESULT
@@ -54,7 +55,7 @@ class _Writer:
 
     def __init__(self, phi: xr.DataArray) -> None:
         self.phi = phi
-        self.stored: dict[str, xr.Variable] = {}
+        self.stored: dict[str, Variable] = {}
         self._taken = {_VALUES, "zarr.json"}
         self._names = {name: self._claim(name) for name in dict.fromkeys([*phi.dims, *phi.coords])}
 
@@ -72,7 +73,7 @@ class _Writer:
         )
         self.stored[name] = xr.Variable(dims, data, _time_attrs(dtype, plain), fastpath=True)
 
-    def _dims(self, variable: xr.Variable) -> tuple[str, ...]:
+    def _dims(self, variable: Variable) -> tuple[str, ...]:
         return tuple(self._names[dim] for dim in variable.dims)
 
     def coordinate(self, name: Hashable) -> Json:
@@ -86,7 +87,7 @@ class _Writer:
             entry = self.variable(stored, variable)
         return entry | {"name": labels.to_json(name)}
 
-    def variable(self, stored: str, variable: xr.Variable) -> Json:
+    def variable(self, stored: str, variable: Variable) -> Json:
         if variable.chunks is not None:
             dtype = arrays.plain_dtype(variable.dtype)
             dtype = _TEXT if dtype.kind == "O" else dtype
@@ -101,7 +102,7 @@ class _Writer:
         self._store(stored, self._dims(variable), plain, variable.dtype)
         return _outline(variable) | about | {"stored": stored}
 
-    def _index(self, name: Hashable, variable: xr.Variable) -> Json:
+    def _index(self, name: Hashable, variable: Variable) -> Json:
         index, stored = self.phi.xindexes[name].to_pandas_index(), self._names[name]
         if not isinstance(index, pd.MultiIndex):
             about, plain = arrays.flatten(index)
@@ -113,7 +114,7 @@ class _Writer:
         used = index.remove_unused_levels()
         return {"levels": [self._level(used, i, variable) for i in range(used.nlevels)]}
 
-    def _level(self, index: pd.MultiIndex, position: int, variable: xr.Variable) -> Json:
+    def _level(self, index: pd.MultiIndex, position: int, variable: Variable) -> Json:
         level, name = index.levels[position], index.names[position]
         stored, codes = (self._claim(f"{self._names[name]}_{end}") for end in ("levels", "codes"))
         about, plain = arrays.flatten(level)
@@ -122,7 +123,7 @@ class _Writer:
         return {"name": labels.to_json(name), "index": about, "stored": stored, "codes": codes}
 
 
-def _outline(variable: xr.Variable) -> Json:
+def _outline(variable: Variable) -> Json:
     return {"dims": labels.to_json(variable.dims), "attrs": labels.to_json(dict(variable.attrs))}
 
 
@@ -142,7 +143,7 @@ def _time_attrs(dtype: Any, plain: Any) -> dict[str, str]:
     return {"counts": counts}
 
 
-def _is_zero(variable: xr.Variable) -> bool:
+def _is_zero(variable: Variable) -> bool:
     """Whether it holds only zeros. One on disk is read in slabs, and a lazy one is not computed."""
     if variable.chunks is not None or variable.dtype != np.float64 or not variable.size:
         return False
@@ -160,7 +161,7 @@ def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
     values = _read_variable(dataset, manifest["values"], lazy)
     entries = {labels.from_json(entry["name"]): entry for entry in manifest["coordinates"]}
     values.attrs = labels.from_json(manifest["values"]["attrs"])
-    found: dict[Hashable, xr.Variable] = {}
+    found: dict[Hashable, Variable] = {}
     indexes: dict[Hashable, xr.Index] = {}
     for name, entry in entries.items():
         if "index" in entry or "levels" in entry:
@@ -184,7 +185,7 @@ def _zero_on_disk(dataset: xr.Dataset, entry: Json) -> bool:
     return _is_zero(dataset.variables[entry["stored"]])
 
 
-def _zeros(values: xr.Variable, entry: Json) -> xr.Variable:
+def _zeros(values: Variable, entry: Json) -> Variable:
     dims = labels.from_json(entry["dims"])
     zeros = xr.Variable(dims, np.broadcast_to(0.0, [values.sizes[dim] for dim in dims]))
     if values.chunks is None or dims != values.dims:
@@ -192,7 +193,7 @@ def _zeros(values: xr.Variable, entry: Json) -> xr.Variable:
     return xr.Variable(dims, np.zeros_like(values.data, dtype=np.float64))
 
 
-def _read_variable(dataset: xr.Dataset, entry: Json, lazy: bool) -> xr.Variable:
+def _read_variable(dataset: xr.Dataset, entry: Json, lazy: bool) -> Variable:
     stored, dims = dataset.variables[entry["stored"]], labels.from_json(entry["dims"])
     dtype = arrays.dtype_of(entry["dtype"])
     if not isinstance(dtype, np.dtype):

@@ -70,8 +70,8 @@ class Table:
         chance += 1
         for i, j in combinations(range(self.n_columns), 2):
             height, width = self.coarse[i].max() + 1, self.coarse[j].max() + 1
-            cells = np.bincount(self.coarse[i] * width + self.coarse[j], minlength=height * width)
-            cells = cells.reshape(height, width)
+            pairs = self.coarse[i] * width + self.coarse[j]
+            cells = np.bincount(pairs, minlength=height * width).reshape(height, width)
             expected = np.outer(cells.sum(axis=1), cells.sum(axis=0)) / self.n_rows
             statistic, freedom = (
                 2 * special.rel_entr(cells, expected).sum(),
