@@ -1,11 +1,13 @@
 import os
 
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import HealthCheck, settings
 
 import shapframe as sf
 
-os.environ.setdefault("MPLBACKEND", "Agg")
+plt.switch_backend("Agg")
+os.environ.setdefault("MPLBACKEND", "Agg")  # For the scripts that tests start.
 # Test processes run side by side, and OpenMP threads that spin while waiting would starve them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -18,6 +20,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture(scope="session")
