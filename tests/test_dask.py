@@ -177,6 +177,41 @@ def test_a_verb_explains_each_partition_once_and_gathers_none(
     assert len(gathered[-1]) == len(lazy)
 
 
+@pytest.mark.parametrize(
+    "verb",
+    [
+        sf.to_frame,
+        sf.feature_values,
+        sf.check,
+        sf.to_shap,
+        sf.reasons,
+        sf.report,
+        sf.plot.beeswarm,
+        sf.plot.heatmap,
+        sf.plot.link,
+        sf.compare,
+        sf.plot.compare,
+    ],
+    ids=lambda verb: verb.__module__.split(".", 1)[1] + "." + verb.__name__,
+)
+def test_a_verb_that_gathers_explains_each_partition_once(
+    verb, applicants, credit_model, explained, tmp_path
+):
+    methods = ["interventional", "path_dependent"]
+    lazy = split(applicants[:100], 30).xai.explain(credit_model, method=methods)
+    options = {} if verb.__name__ == "compare" else {"method": methods[0]}
+    explained.clear()
+    verb(lazy, *([tmp_path / "report.html"] if verb is sf.report else []), **options)
+    assert sorted(explained) == [30, 70]
+
+
+def test_a_waterfall_explains_only_the_partition_of_its_row(applicants, credit_model, explained):
+    lazy = split(applicants[:100], 30).xai.explain(credit_model)
+    explained.clear()
+    lazy.xai.plot.waterfall(position=50)
+    assert explained == [70]
+
+
 def test_importance_and_effects_are_the_same(typed):
     lazy, eager = (phi.xai.delta_probability(link="logistic") for phi in typed)
     pd.testing.assert_series_equal(lazy.xai.importance(), eager.xai.importance())

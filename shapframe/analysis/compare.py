@@ -10,10 +10,12 @@ import xarray as xr
 from shapframe._types import Floats, Ints
 from shapframe.errors import listing
 from shapframe.result import schema
+from shapframe.result.gathering import gathers
 
 _NO_REASON = -1
 
 
+@gathers
 def compare(
     phi: xr.DataArray, *, adverse: bool = True, method: Any = None, output: Any = None
 ) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from shapframe.errors import NotFoundError, listing
 from shapframe.players import Groups
 from shapframe.result import schema
 from shapframe.result.features import columns_of
+from shapframe.result.gathering import gathers
 
 NO_REASON = "no adverse contribution"
 
@@ -23,6 +24,7 @@ _ROUNDING = 1e-12
 """A contribution below this share of its row's largest is a zero that was rounded."""
 
 
+@gathers
 def reasons(
     phi: xr.DataArray,
     *,

@@ -10,6 +10,7 @@ from shapframe import columns
 from shapframe._types import Floats
 from shapframe.plots import drawing, selection
 from shapframe.plots.labels import value_name
+from shapframe.result.gathering import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +19,7 @@ _SLOTS = 100
 _LOWEST, _HIGHEST = drawing.UP, "#B8508A"
 
 
+@gathers
 def beeswarm(
     phi: xr.DataArray,
     *,

@@ -9,6 +9,7 @@ from shapframe.analysis.compare import compare as compare_table
 from shapframe.errors import listing
 from shapframe.plots import drawing, selection
 from shapframe.result import schema
+from shapframe.result.gathering import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _NAMED = 4
 
 
+@gathers
 def compare(
     phi: xr.DataArray,
     *,

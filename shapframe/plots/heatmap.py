@@ -8,6 +8,7 @@ import xarray as xr
 from shapframe.plots import drawing, selection
 from shapframe.plots.labels import number, row_name
 from shapframe.result import schema
+from shapframe.result.gathering import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _MAX_NAMED = 20
 
 
+@gathers
 def heatmap(
     phi: xr.DataArray,
     *,

@@ -10,11 +10,13 @@ from shapframe.analysis.delta import Link, delta_probability, link_of
 from shapframe.links import logistic
 from shapframe.plots import drawing, selection
 from shapframe.result import schema
+from shapframe.result.gathering import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@gathers
 def link(
     phi: xr.DataArray,
     link: Link | str | None = None,

@@ -22,6 +22,7 @@ from shapframe.plots import drawing, selection
 from shapframe.plots.labels import level_names, number, row_name, value_name
 from shapframe.result import schema
 from shapframe.result.frames import check
+from shapframe.result.gathering import gathers
 
 _MAX_OUTPUTS = 5
 _MAX_TABLE_ROWS = 25
@@ -43,6 +44,7 @@ class Exhibit(NamedTuple):
     table: Table | None = None
 
 
+@gathers
 def report(
     phi: xr.DataArray,
     path: str | PathLike[str],

@@ -31,7 +31,7 @@ def waterfall(
     The values must add up, so probability effects are refused: explain with `scale="probability"`.
     """
     one = selection.drawable(phi, method, output)
-    row = one.rows([selection.position_of(one.index, sample, position)])
+    row = schema.Slice(one.phi[[selection.position_of(one.index, sample, position)]].compute())
     schema.require_additive(row.phi)
     fold = selection.Fold.of(selection.ranking(row), max_features)
     steps, margins = fold.apply(row.values[0]), selection.margins(row.phi)

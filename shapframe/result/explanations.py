@@ -13,6 +13,7 @@ from shapframe._types import Floats
 from shapframe.result import features as stored
 from shapframe.result import schema
 from shapframe.result.foreign import from_values
+from shapframe.result.gathering import gathers
 
 
 def from_shap(
@@ -78,6 +79,7 @@ def _explained_rows(explanation: Any) -> Any:
     return pd.DataFrame(shown, labels if np.ndim(labels) == 1 else None, names).infer_objects()
 
 
+@gathers
 def to_shap(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> Any:
     """One method's values as a `shap.Explanation`, for shap's own plots.
 

@@ -8,9 +8,11 @@ import xarray as xr
 
 from shapframe.result import schema
 from shapframe.result.features import all_values
+from shapframe.result.gathering import gathers
 from shapframe.result.rows import label_index
 
 
+@gathers
 def to_frame(
     phi: xr.DataArray, *, long: bool = False, method: Any = None, output: Any = None
 ) -> pd.DataFrame:
@@ -32,11 +34,13 @@ def to_frame(
     return pd.DataFrame(table)
 
 
+@gathers
 def feature_values(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> pd.DataFrame:
     """The explained rows' feature values, shaped like `to_frame()`. Numbers come back as floats."""
     return all_values(schema.select(phi, method, output))
 
 
+@gathers
 def check(
     phi: xr.DataArray, *, tol: float = 1e-6, method: Any = None, output: Any = None
 ) -> "pd.Series[float]":
