@@ -181,7 +181,6 @@ def test_a_verb_explains_each_partition_once_and_gathers_none(
     "verb",
     [
         sf.to_frame,
-        sf.feature_values,
         sf.check,
         sf.to_shap,
         sf.reasons,
@@ -203,6 +202,13 @@ def test_a_verb_that_gathers_explains_each_partition_once(
     explained.clear()
     verb(lazy, *([tmp_path / "report.html"] if verb is sf.report else []), **options)
     assert sorted(explained) == [30, 70]
+
+
+def test_feature_values_explain_nothing(applicants, credit_model, explained):
+    lazy = split(applicants[:100], 30).xai.explain(credit_model)
+    explained.clear()
+    assert lazy.xai.feature_values()["income"].tolist() == applicants["income"][:100].tolist()
+    assert explained == []
 
 
 def test_a_waterfall_explains_only_the_partition_of_its_row(applicants, credit_model, explained):

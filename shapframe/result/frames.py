@@ -34,7 +34,6 @@ def to_frame(
     return pd.DataFrame(table)
 
 
-@gathers
 def feature_values(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> pd.DataFrame:
     """The explained rows' feature values, shaped like `to_frame()`. Numbers come back as floats."""
     return all_values(schema.select(phi, method, output))
