@@ -1,0 +1,44 @@
+"""What was released keeps working: its names, parameters, defaults and pickled models."""
+
+import json
+import pickle
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import surface
+from numpy.testing import assert_allclose, assert_array_equal
+
+import shapframe as sf
+
+DATA = Path(__file__).parent / "data"
+RELEASED = json.loads((DATA / "surface-782d72e.json").read_text("utf-8"))
+TODAY = surface.surface()
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_name_takes_the_same_calls(name):
+    released, today = RELEASED[name], TODAY[name]
+    assert today.get("items") == released.get("items")
+    assert set(released.get("bases", ())) <= set(today.get("bases", ()))
+    before, now = released.get("parameters", []), today.get("parameters", [])
+    positional = [one for one in before if one[1] != "KEYWORD_ONLY"]
+    assert now[: len(positional)] == positional
+    assert [one for one in before if one not in now] == []
+    assert [one for one in now if one not in before and one[2] is None] == []
+
+
+def test_a_released_object_can_be_imported_from_the_module_that_defined_it():
+    members = surface.members()
+    for name, released in RELEASED.items():
+        if "defined" in released:
+            module, attribute = released["defined"]
+            assert getattr(import_module(module), attribute) is members[name]
+
+
+def test_a_pickled_model_predicts_and_explains_as_it_did():
+    """The model had predicted before it was pickled, so the file holds its compiled form too."""
+    model, logits, values = pickle.loads((DATA / "model-782d72e.pickle").read_bytes())
+    assert isinstance(model, sf.BoostedTrees)
+    assert_array_equal(model.logit(model.background), logits)
+    assert_allclose(model.background.xai.explain(model)[..., 0], values, rtol=0, atol=1e-12)
