@@ -9,11 +9,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
-    "quickstart": (".", ["examples/quickstart.py"]),
-    "test": (".[test]", ["-m pytest -q -n auto --maxprocesses 4"]),
-    "lint": (".[test,lint]", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
+    "quickstart": (".", ["python examples/quickstart.py"]),
+    "test": (".[test]", ["python -m pytest -q -n auto --maxprocesses 4"]),
+    "lint": (".[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
 }
 
 
@@ -21,11 +21,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
     package, commands = TASKS[parser.parse_args().task]
-    if not PYTHON.exists():
+    if not PROGRAMS.exists():
         venv.create(ENVIRONMENT, with_pip=True)
     print(f"Installing {package} into {ENVIRONMENT}", flush=True)
-    for command in [f"-m pip install --quiet --no-compile --editable {package}", *commands]:
-        if status := subprocess.call([PYTHON, *command.split()], cwd=ROOT):
+    for command in [f"python -m pip install --quiet --no-compile --editable {package}", *commands]:
+        program, *arguments = command.split()
+        if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
             return status
     return 0
 

@@ -1,32 +1,34 @@
 """Explain tabular models from a DataFrame. Importing this adds the `xai` accessors."""
 
+from shapframe import _moved, plot
 from shapframe import accessors as accessors
-from shapframe import plots as plot
 from shapframe._version import __version__
 from shapframe.analysis.collapse import collapse, dummy_groups
 from shapframe.analysis.compare import compare
+from shapframe.analysis.contrasts import contrast_clusters, contrast_summary
 from shapframe.analysis.delta import delta_probability
 from shapframe.analysis.effect import effect
 from shapframe.analysis.fitted_link import fit_link
 from shapframe.analysis.importance import importance
-from shapframe.analysis.reasons import reasons
-from shapframe.analysis.spread import contrast_clusters, contrast_summary
 from shapframe.analysis.style import style
 from shapframe.boosting import BoostedTrees, fit, load_model
-from shapframe.conditioners import rank_conditioners
-from shapframe.contrasts import contrast
-from shapframe.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
-from shapframe.denial import denial_reasons
+from shapframe.datasets.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
+from shapframe.decisions.denial import denial_reasons
+from shapframe.decisions.reasons import reasons
 from shapframe.errors import EfficiencyError, FileFormatError, ModelMismatchError, ShapframeWarning
-from shapframe.explainer import Explainer, explain
-from shapframe.interaction import interactions
-from shapframe.methods import Method
-from shapframe.plots.report import report
+from shapframe.explainers.conditioners import rank_conditioners
+from shapframe.explainers.contrasts import contrast
+from shapframe.explainers.explainer import Explainer, explain
+from shapframe.explainers.interactions import interactions
+from shapframe.explainers.methods import Method
+from shapframe.inspection.scoring import evaluate, permutation_importance, predict
+from shapframe.plot.report import report
 from shapframe.result.explanations import from_shap, to_shap
-from shapframe.result.foreign import from_values
 from shapframe.result.frames import check, feature_values, to_frame
+from shapframe.result.importing import from_values
 from shapframe.result.storage import load, save
-from shapframe.scoring import evaluate, permutation_importance, predict
+
+_moved.keep_importable()
 
 __all__ = [
     "FORM",

@@ -7,19 +7,15 @@ from typing import Concatenate, Generic, ParamSpec, TypeVar
 import pandas as pd
 import xarray as xr
 
-from shapframe import (
-    conditioners,
-    contrasts,
-    credit,
-    denial,
-    explainer,
-    interaction,
-    plots,
-    scoring,
-)
-from shapframe.analysis import collapse, compare, delta, effect, importance, reasons, spread, style
+from shapframe import plot
+from shapframe.analysis import collapse, compare, delta, effect, importance, style
+from shapframe.analysis.contrasts import contrast_clusters, contrast_summary
 from shapframe.boosting import fit
-from shapframe.plots import report
+from shapframe.datasets import credit
+from shapframe.decisions import denial, reasons
+from shapframe.explainers import conditioners, contrasts, explainer, interactions
+from shapframe.inspection import scoring
+from shapframe.plot.report import report
 from shapframe.result import explanations, frames, storage
 from shapframe.runtime.imports import when_imported
 
@@ -58,7 +54,7 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     evaluate = _verb(scoring.evaluate)
     permutation_importance = _verb(scoring.permutation_importance)
     explain = _verb(explainer.explain)
-    interactions = _verb(interaction.interactions)
+    interactions = _verb(interactions.interactions)
     contrast = _verb(contrasts.contrast)
     rank_conditioners = _verb(conditioners.rank_conditioners)
     denial_reasons = _verb(denial.denial_reasons)
@@ -72,17 +68,17 @@ when_imported(
 class PlotAccessor(_Accessor[xr.DataArray]):
     """Plots of a result. Each takes `ax=` and returns the Axes."""
 
-    effect = _verb(plots.effect)
-    waterfall = _verb(plots.waterfall)
-    beeswarm = _verb(plots.beeswarm)
-    importance = _verb(plots.importance)
-    bar = _verb(plots.bar)
-    dependence = _verb(plots.dependence)
-    heatmap = _verb(plots.heatmap)
-    interactions = _verb(plots.interactions)
-    link = _verb(plots.link)
-    compare = _verb(plots.compare)
-    contrast = _verb(plots.contrast)
+    effect = _verb(plot.effect)
+    waterfall = _verb(plot.waterfall)
+    beeswarm = _verb(plot.beeswarm)
+    importance = _verb(plot.importance)
+    bar = _verb(plot.bar)
+    dependence = _verb(plot.dependence)
+    heatmap = _verb(plot.heatmap)
+    interactions = _verb(plot.interactions)
+    link = _verb(plot.link)
+    compare = _verb(plot.compare)
+    contrast = _verb(plot.contrast)
 
 
 @xr.register_dataarray_accessor("xai")
@@ -97,13 +93,13 @@ class ResultAccessor(_Accessor[xr.DataArray]):
     effect = _verb(effect.effect)
     collapse = _verb(collapse.collapse)
     compare = _verb(compare.compare)
-    contrast_summary = _verb(spread.contrast_summary)
-    contrast_clusters = _verb(spread.contrast_clusters)
+    contrast_summary = _verb(contrast_summary)
+    contrast_clusters = _verb(contrast_clusters)
     reasons = _verb(reasons.reasons)
     save = _verb(storage.save)
     to_shap = _verb(explanations.to_shap)
     style = _verb(style.style)
-    report = _verb(report.report)
+    report = _verb(report)
 
     @property
     def plot(self) -> PlotAccessor:

@@ -2,8 +2,10 @@
 
 import importlib
 import inspect
+import math
 import warnings
 from collections.abc import Collection, Iterable
+from numbers import Integral
 from types import ModuleType
 
 
@@ -39,6 +41,14 @@ def require_choice(option: str, value: object, choices: Collection[object]) -> N
     """Refuse a value that is not among the choices, and name them."""
     if value not in list(choices):
         raise NotFoundError(f"Unknown {option} {value!r}. Choose from {listing(choices)}.")
+
+
+def require_count(option: str, value: object, least: int, most: float = math.inf) -> None:
+    """Refuse anything but a whole number in a range."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return
+    allowed = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
+    raise ValueError(f"{option} must be a whole number, {allowed}, not {value!r}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from shapframe._types import Floats
 from shapframe.analysis.fitted_link import FittedLink
 from shapframe.boosting import BoostedTrees
-from shapframe.columns import Column, name_list
+from shapframe.core.columns import Column, name_list
 from shapframe.errors import import_extra, require_choice
 from shapframe.result import schema
 from shapframe.trees import LEAF, Ensemble, Tree
@@ -133,11 +133,11 @@ def assert_efficiency(
 
     Without one, the result's `prediction` coordinate stands in.
     """
-    phi = schema.whole(phi)
+    phi = schema.ensure_dims(phi)
     dims = schema.row_dims(phi)
     summed = phi.variable.sum([dim for dim in phi.dims if dim not in dims], skipna=False)
-    total = (summed + schema.spread(phi, "base", dims)).transpose(*dims)
-    expected = schema.spread(phi, "prediction", dims)
+    total = (summed + schema.broadcast_coord(phi, "base", dims)).transpose(*dims)
+    expected = schema.broadcast_coord(phi, "prediction", dims)
     if prediction is not None:
         given = np.asarray(prediction, dtype=np.float64)
         expected = xr.Variable(("sample", "output")[: given.ndim], given).set_dims(total.sizes)
@@ -170,7 +170,7 @@ def assert_monotone_link(
 
 
 def _of(phi: xr.DataArray, feature: Hashable) -> Floats:
-    phi = schema.whole(phi)
+    phi = schema.ensure_dims(phi)
     features = schema.labels(phi, "feature")
     require_choice("feature", feature, features)
     return phi.isel(feature=features.index(feature)).values

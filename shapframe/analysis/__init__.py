@@ -1,1 +1,1 @@
-"""From Shapley values to the answers that an analyst needs."""
+"""Verbs that read only a result."""

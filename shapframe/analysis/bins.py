@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapframe import columns
 from shapframe._types import Ints
+from shapframe.core import columns
 
 Bins = int | Sequence[Any] | None
 

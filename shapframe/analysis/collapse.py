@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe import columns
 from shapframe._types import Variable
-from shapframe.players import Groups, Players
+from shapframe.core import columns
+from shapframe.core.players import Groups, Players
 from shapframe.result import features, schema
 
 
@@ -36,8 +36,10 @@ def collapse(
         stacked = xr.concat(map(xr.DataArray, sums), "feature")
         return stacked.variable.transpose(*phi.dims)
 
-    errors = {"stderr": summed(schema.spread(phi, "stderr"))} if schema.is_sampled(phi) else {}
-    return schema.revised(features.regrouped(phi, players), summed(phi.variable), **errors)
+    errors = (
+        {"stderr": summed(schema.broadcast_coord(phi, "stderr"))} if schema.is_sampled(phi) else {}
+    )
+    return schema.with_values(features.regrouped(phi, players), summed(phi.variable), **errors)
 
 
 def dummy_groups(df: pd.DataFrame, *, sep: str = "_") -> dict[str, list[Hashable]]:

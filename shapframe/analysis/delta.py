@@ -1,21 +1,23 @@
 """Probability effects: how far the response moves when one feature's contribution is removed."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import xarray as xr
 
 from shapframe._types import Floats, Variable
+from shapframe.core import links
+from shapframe.core.links import Link, LinkName
 from shapframe.errors import require_choice
-from shapframe.links import link_function
 from shapframe.result import schema
 
-Link = Callable[[Floats], Floats]
+LinkOption = Callable[[Floats], Floats] | LinkName | str | None
+"""A function, a name, or None for the model's own link."""
 
 
 def delta_probability(
-    phi: xr.DataArray, link: Link | str | None = None, *, method: Any = None, output: Any = None
+    phi: xr.DataArray, link: LinkOption = None, *, method: Any = None, output: Any = None
 ) -> xr.DataArray:
     """Each feature's effect Δ = f(s) − f(s − φ), where s is the row's score and f the link.
 
@@ -33,49 +35,52 @@ def delta_probability(
     return schema.select(schema.join_methods(parts), output=output)
 
 
-def link_of(phi: xr.DataArray, link: Link | str | None) -> Link:
+def link_of(phi: xr.DataArray, link: LinkOption) -> Link:
     """The link to apply to one method's scores, which have any `output` axis last."""
     if callable(link):
-        return link
-    name = link or schema.labels(phi, "link")[0]
-    if name == "softmax" and phi.sizes.get("output", 1) < phi.attrs.get("n_classes", 2):
-        raise ValueError(
-            "Softmax needs the margins of every class. Explain without output=, and pass "
-            "output= to this verb."
-        )
-    function = link_function(name)
-    if function is None and link is not None:
-        require_choice("link", link, ["identity", "logistic", "softmax", "exp", "softplus"])
-    if function is None:
+        return Link("given", link, gives_probability=True)
+    chosen = links.named(link or schema.labels(phi, "link")[0])
+    if chosen == links.UNKNOWN:
+        if link is not None:
+            require_choice("link", link, get_args(LinkName))
         raise ValueError(
             "The link of these values is unknown. Pass link='logistic' for log-odds, or "
             "link=sf.fit_link(scores, probabilities)."
         )
-    return function
+    if not chosen.elementwise and phi.sizes.get("output", 1) < phi.attrs.get("n_classes", 2):
+        raise ValueError(
+            "Softmax needs the margins of every class. Explain without output=, and pass "
+            "output= to this verb."
+        )
+    return chosen
 
 
-def _effects(phi: xr.DataArray, link: Link | str | None) -> xr.DataArray:
-    f, name = link_of(phi, link), link or schema.labels(phi, "link")[0]
-    if name == "identity":
-        return schema.revised(phi, scale="delta")
+def _effects(phi: xr.DataArray, link: LinkOption) -> xr.DataArray:
+    f = link_of(phi, link)
+    if f == links.IDENTITY:
+        return schema.with_values(phi, scale="delta")
 
     def linked(scores: Variable) -> Variable:
         return xr.apply_ufunc(f, scores, dask="parallelized", output_dtypes=[float])
 
-    base, score = (schema.spread(phi, key, schema.row_dims(phi)) for key in ("base", "prediction"))
-    without, error = (score - phi.variable).transpose(*phi.dims), schema.spread(phi, "stderr")
+    base, score = (
+        schema.broadcast_coord(phi, key, schema.row_dims(phi)) for key in ("base", "prediction")
+    )
+    without, error = (
+        (score - phi.variable).transpose(*phi.dims),
+        schema.broadcast_coord(phi, "stderr"),
+    )
     delta = (linked(score) - linked(without)).transpose(*phi.dims)
-    if name != "softmax":  # Rounding in f must not give an effect the wrong sign.
+    if f.elementwise and f.rising:  # Rounding in f must not give an effect the wrong sign.
         delta = abs(delta) * np.sign(phi.variable)
     if schema.is_sampled(phi):
         error = (
             _softmax_error(linked(without), error)
-            if name == "softmax"
+            if not f.elementwise
             else (abs(linked(without + error) - linked(without - error)) / 2)
         )
         error.attrs = {}
-    counts = name in ("exp", "softplus", "signed_square")
-    return schema.revised(
+    return schema.with_values(
         phi,
         values=delta,
         base=linked(base),
@@ -83,7 +88,7 @@ def _effects(phi: xr.DataArray, link: Link | str | None) -> xr.DataArray:
         stderr=error,
         scale="delta",
         link="identity",
-        unit="prediction" if counts else "probability",
+        unit=f.response_unit,
     )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
+from shapframe.core.links import LOGISTIC
 from shapframe.errors import require_choice, warn
-from shapframe.links import logistic
 
 Kind = Literal["linear", "nearest", "pchip"]
 
@@ -61,7 +61,7 @@ class FittedLink:
         x, odds = self.scores[open_], _log_odds(self.probabilities[open_])
         slope = (odds[-1] - odds[0]) / (x[-1] - x[0]) if len(x) > 1 else 0.0
         last = np.where(query > edge, self.probabilities[-1], self.probabilities[0])
-        onward = logistic(_log_odds(last) + np.nan_to_num(slope * (query - edge)))
+        onward = LOGISTIC(_log_odds(last) + np.nan_to_num(slope * (query - edge)))
         return np.where(query > edge, np.fmax(onward, last), np.fmin(onward, last))
 
 

@@ -9,10 +9,10 @@ import dask
 import numpy as np
 import pandas as pd
 
-from shapframe import columns
 from shapframe._types import Floats, Ints
 from shapframe.analysis import bins
 from shapframe.analysis.bins import Bins
+from shapframe.core import columns
 from shapframe.result import lazy
 from shapframe.result.schema import Slice
 

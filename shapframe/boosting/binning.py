@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapframe._types import Floats, Ints
-from shapframe.columns import Column
+from shapframe.core.columns import Column
 from shapframe.runtime import threads
 
 MAX_BINS = 65_000

@@ -13,7 +13,7 @@ from shapframe.boosting.binning import Bins
 from shapframe.boosting.kernels import COUNT, GRADIENT, HESSIAN, LANES, Rule, Sums
 from shapframe.boosting.options import Settings
 from shapframe.runtime import threads
-from shapframe.trees.ensemble import LEAF, Tree
+from shapframe.trees import LEAF, Tree
 
 CELLS_PER_TASK = 2_000_000
 """Rows times columns in a histogram task: a few milliseconds, which repays starting a thread."""

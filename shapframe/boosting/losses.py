@@ -6,7 +6,7 @@ import numpy as np
 
 from shapframe._types import Floats
 from shapframe.boosting.targets import Target
-from shapframe.links import softmax
+from shapframe.core.links import SOFTMAX
 
 MIN_GAIN = 1e-12
 MIN_SHARE = 1e-6
@@ -53,7 +53,7 @@ class SoftmaxLoss:
         self.min_gain = MIN_GAIN
 
     def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
-        p, classes = softmax(margins.T).T, len(margins)
+        p, classes = SOFTMAX(margins.T).T, len(margins)
         # K margins have K − 1 degrees of freedom, so K separate Newton steps would overshoot.
         return p - self.is_class, classes / (classes - 1) * p * (1 - p)
 

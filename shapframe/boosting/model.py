@@ -1,47 +1,30 @@
 """The fitted model."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shapframe._types import Floats
-from shapframe.boosting.targets import Objective
-from shapframe.columns import Column, encode
-from shapframe.files.formats import Location
-from shapframe.links import logistic, softmax
-from shapframe.trees.ensemble import LEAF, Ensemble
+from shapframe.boosting import serialization
+from shapframe.boosting.parameters import Parameters
+from shapframe.core import links
+from shapframe.core.columns import encode
+from shapframe.core.files.formats import Location
+from shapframe.trees import LEAF
 
-_LINKS = {"binary": "logistic", "multiclass": "softmax", "regression": "identity"}
+_LINKS = {"binary": links.LOGISTIC, "multiclass": links.SOFTMAX, "regression": links.IDENTITY}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BoostedTrees:
+class BoostedTrees(Parameters):
     """Gradient-boosted trees, as `fit` returns them. Columns match by name."""
-
-    columns: tuple[Column, ...]
-    """How each of the ensemble's features is read from a frame."""
-    ensemble: Ensemble
-    """One output, or one for each class of a multi-class model."""
-    objective: Objective
-    classes_: NDArray[Any] | None
-    """The class labels, or None for regression. A binary model's positive class is last."""
-    target: Hashable
-    background: pd.DataFrame | None
-    """A sample of the training rows: the default reference population of explanations."""
 
     @property
     def link(self) -> str:
         """The name of the function from the margin to the response."""
-        return _LINKS[self.objective]
-
-    @property
-    def features(self) -> list[Hashable]:
-        """The names of the columns that the model reads."""
-        return [column.name for column in self.columns]
+        return _LINKS[self.objective].name
 
     def logit(self, df: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
         """The margin: the positive class's log-odds, a column a class, or a regression's value."""
@@ -51,8 +34,7 @@ class BoostedTrees:
         """The positive class's probability, or a column a class for a multi-class model."""
         if self.objective == "regression":
             raise ValueError("A regression model has no probabilities. Use predict.")
-        link = softmax if self.objective == "multiclass" else logistic
-        return self._labelled(link(self._margins(df)), df, "proba")
+        return self._labelled(_LINKS[self.objective](self._margins(df)), df, "proba")
 
     def predict(self, df: pd.DataFrame, threshold: float = 0.5) -> "pd.Series[Any]":
         """The predicted label, or a regression's value.
@@ -68,7 +50,7 @@ class BoostedTrees:
         if self.classes_ is None:
             predicted = margins[:, 0]
         elif self.objective == "binary":
-            predicted = self.classes_[(logistic(margins[:, 0]) >= threshold).astype(np.intp)]
+            predicted = self.classes_[(links.LOGISTIC(margins[:, 0]) >= threshold).astype(np.intp)]
         else:
             predicted = self.classes_[margins.argmax(axis=1)]
         return pd.Series(predicted, index=df.index, name=self.target)
@@ -82,9 +64,7 @@ class BoostedTrees:
 
     def save(self, path: Location) -> None:
         """Write the model as JSON, for `load_model`. The file holds the rows of `background`."""
-        from shapframe.boosting.storage import save_model
-
-        save_model(self, path)
+        serialization.save(self, path)
 
     def __repr__(self) -> str:
         classes = "" if self.classes_ is None else f", classes={self.classes_.tolist()}"
@@ -104,3 +84,11 @@ class BoostedTrees:
         if self.objective == "multiclass":
             return pd.DataFrame(values, index=df.index, columns=self.classes_)
         return pd.Series(values[:, 0], index=df.index, name=name)
+
+
+def load_model(path: Location) -> BoostedTrees:
+    """Read what `BoostedTrees.save` wrote. It predicts and explains as before, bit for bit.
+
+    Raises `FileFormatError` if the file is truncated, foreign, of a newer format or unsound.
+    """
+    return BoostedTrees(**vars(serialization.load(path)))

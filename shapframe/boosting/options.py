@@ -11,7 +11,7 @@ import pandas as pd
 from shapframe._types import Ints
 from shapframe.boosting.binning import MAX_BINS
 from shapframe.boosting.targets import Objective
-from shapframe.columns import Column, name_list, repeated
+from shapframe.core.columns import Column, name_list, repeated
 from shapframe.errors import NotFoundError, listing
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from shapframe import columns
 from shapframe._types import Floats
+from shapframe.core import columns
 from shapframe.errors import require_choice
 
 Objective = Literal["binary", "multiclass", "regression"]

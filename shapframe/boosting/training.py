@@ -14,9 +14,9 @@ from shapframe.boosting.losses import Loss, loss_for
 from shapframe.boosting.model import BoostedTrees
 from shapframe.boosting.options import Settings, feature_names, monotone_signs
 from shapframe.boosting.targets import Objective, is_name, read_target, read_weights
-from shapframe.columns import Column, encode, require_frame, select
+from shapframe.core.columns import Column, encode, require_frame, select
 from shapframe.runtime.progress import progress_bar
-from shapframe.trees.ensemble import Ensemble
+from shapframe.trees import Ensemble
 
 
 def fit(

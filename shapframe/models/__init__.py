@@ -3,11 +3,11 @@
 from importlib import import_module
 
 from shapframe.boosting import BoostedTrees
-from shapframe.models import boosted
+from shapframe.models.adapters import boosted
 from shapframe.models.model import Model
 
 _LIBRARIES = ("xgboost", "lightgbm", "catboost")
-"""Each has an importer of its name, which is loaded only when such a model is met."""
+"""Each has an adapter of its name, which is loaded only when such a model is met."""
 _PREDICTIONS = ("predict", "predict_proba", "decision_function")
 
 
@@ -24,9 +24,9 @@ def describe(model: object) -> Model:
         if not vars(cls).keys().isdisjoint(_PREDICTIONS)
     }
     if len(authors) == 1 and (library := authors.pop()) in _LIBRARIES:
-        return import_module(f"shapframe.models.{library}").read(model)
+        return import_module(f"shapframe.models.adapters.{library}").read(model)
     if any(hasattr(model, name) for name in _PREDICTIONS):
-        return import_module("shapframe.models.estimators").read(model)
+        return import_module("shapframe.models.adapters.sklearn").read(model, describe)
     if callable(model):
         return Model(getattr(model, "__name__", type(model).__name__), raw=model)
     raise TypeError(

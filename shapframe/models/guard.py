@@ -6,7 +6,7 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.errors import ModelMismatchError
 from shapframe.models.model import Replica
-from shapframe.models.readout import Readout
+from shapframe.models.output import ModelOutput
 from shapframe.trees import Ensemble
 
 CHECKED_ROWS = 1000
@@ -20,8 +20,8 @@ def spread_out(n_rows: int) -> Ints:
 class Guard:
     """Compares to within what the library's own rounding can explain."""
 
-    def __init__(self, readout: Readout, replica: Replica) -> None:
-        self.readout, self.replica, form = readout, replica, replica.form
+    def __init__(self, model_output: ModelOutput, replica: Replica) -> None:
+        self.model_output, self.replica, form = model_output, replica, replica.expression
         if isinstance(form, Ensemble):
             terms, largest = len(form.roots), np.abs(form.value).max(initial=0)
         else:
@@ -36,17 +36,17 @@ class Guard:
         """Raise unless the copy predicts a spread-out sample of the frame as the model does."""
         if not len(frame):
             return
-        readout, model = self.readout, self.readout.model
+        model_output, model = self.model_output, self.model_output.model
         sample = frame if len(frame) <= CHECKED_ROWS else frame.iloc[spread_out(len(frame))]
-        matrix = self.replica.encode(readout.select(sample))
-        own, ours = readout.call(model.raw, sample), self.replica.form.predict(matrix, 1)
+        matrix = self.replica.encode(model_output.select(sample))
+        own, ours = model_output.call(model.raw, sample), self.replica.expression.predict(matrix, 1)
         size = np.abs(own).max()
-        if not isinstance(form := self.replica.form, Ensemble):
+        if not isinstance(form := self.replica.expression, Ensemble):
             size = (np.abs(matrix.T) @ np.abs(form.coefficients)).max() + size
         slack = self._floor + self._relative * size
         self._compare(sample, role, own, ours, slack)
-        if readout.compiled_link:
-            own, ours = readout.own(sample), readout.of_margins(own)
+        if model_output.compiled_link:
+            own, ours = model_output.predict(sample), model_output.of_margins(own)
             self._compare(sample, role, own, ours, (slack + self._relative) * (1 + abs(own).max()))
 
     def _compare(
@@ -56,7 +56,7 @@ class Guard:
         if wrong.any():
             row, output = np.argwhere(wrong)[0]
             raise ModelMismatchError(
-                f"shapframe's copy of this {self.readout.model.kind} disagrees with it on "
+                f"shapframe's copy of this {self.model_output.model.kind} disagrees with it on "
                 f"{wrong.any(axis=1).sum()} of {len(sample)} checked {role} rows. For row "
                 f"{sample.index[row]} the model predicts {own[row, output]:.8g} and the copy "
                 f"{ours[row, output]:.8g}. To explain it as a black box, pass its prediction "

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
+from shapframe.core.links import IDENTITY, Link
 from shapframe.trees import Ensemble
 
 FLOAT32 = 2.0**-23
@@ -32,7 +33,7 @@ class Linear:
 class Replica:
     """Our copy of a model's margin, over features that each derive from one of its columns."""
 
-    form: Ensemble | Linear
+    expression: Ensemble | Linear
     encode: Callable[[pd.DataFrame], Floats]
     """From the model's columns, in its order, to a (features, rows) matrix."""
     sources: tuple[int, ...]
@@ -54,11 +55,10 @@ class Model:
     """The model's own margin, or probabilities if it has none: (rows, outputs) or (rows,)."""
     response: Callable[[pd.DataFrame], ArrayLike] | None = None
     """The model's own output after the link, shaped like `raw`. None where the two are the same."""
-    link: str = "identity"
-    """A name from `shapframe.links`."""
+    link: Link = IDENTITY
     columns: tuple[Hashable, ...] | int | None = None
     """Names; or their count, where the model matches by position; or None for a function."""
-    spelling: Callable[[Hashable], Hashable] | None = None
+    normalize_name: Callable[[Hashable], Hashable] | None = None
     """What the library made of a column's name when it stored it, such as `str`."""
     outputs: tuple[Hashable, ...] | None = None
     """A label for each column of `raw`, or None if unknown. A binary margin has one, the positive
@@ -66,7 +66,7 @@ class Model:
     classes: tuple[Hashable, ...] | None = None
     """A classifier's labels, the positive one last."""
     replica: Replica | None = None
-    obstacle: str = ""
+    unsupported_reason: str = ""
     """Why a tree model has no replica, as a noun phrase such as "linear leaves"."""
     path_dependent: Callable[[pd.DataFrame], Floats] | None = None
     """The library's own path-dependent values, (rows, columns + 1, outputs) with the base last."""
@@ -76,5 +76,9 @@ class Model:
     @property
     def has_paths(self) -> bool:
         """Whether it has path-dependent values, ours or its library's."""
-        trees = self.replica is not None and isinstance(self.replica.form, Ensemble)
+        trees = self.replica is not None and isinstance(self.replica.expression, Ensemble)
         return trees or self.path_dependent is not None
+
+
+Describe = Callable[[object], Model]
+"""`describe`, which an adapter of wrappers is given to read the models inside them."""

@@ -9,11 +9,11 @@ import xarray as xr
 
 from shapframe._types import Floats, Variable
 from shapframe._version import __version__
-from shapframe.players import Players
+from shapframe.algorithms.value_function import Values
+from shapframe.core.players import Players
 from shapframe.result.features import feature_coordinates
 from shapframe.result.rows import axis_coordinates, label_index
 from shapframe.runtime.memory import require_room
-from shapframe.shapley.game import Values
 
 
 class MethodRecord(NamedTuple):

@@ -8,12 +8,12 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from shapframe import columns
 from shapframe._types import Floats
+from shapframe.core import columns
 from shapframe.result import features as stored
 from shapframe.result import schema
-from shapframe.result.foreign import from_values
 from shapframe.result.gathering import gathers
+from shapframe.result.importing import from_values
 
 
 def from_shap(

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe import columns
 from shapframe._types import Variable
-from shapframe.players import Players
+from shapframe.core import columns
+from shapframe.core.players import Players
 from shapframe.result.rows import label_index, row_index
 
 

@@ -30,7 +30,7 @@ def to_frame(
     table["value"] = all_values(phi).to_numpy()[at["sample"], at["feature"]]
     table["contribution"] = phi.values.flatten()
     if "stderr" in phi.coords:
-        table["stderr"] = schema.spread(phi, "stderr").values.flatten()
+        table["stderr"] = schema.broadcast_coord(phi, "stderr").values.flatten()
     return pd.DataFrame(table)
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from shapframe._types import Variable
-from shapframe.players import Players
+from shapframe.core.players import Players
 from shapframe.result import features
 from shapframe.result.assembly import construct
 from shapframe.result.rows import axis_coordinates, label_index

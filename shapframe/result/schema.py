@@ -17,7 +17,7 @@ DIMS = ("sample", "feature", "method")
 SAMPLERS = frozenset({"permutation", "kernel"})
 
 
-def whole(phi: xr.DataArray) -> xr.DataArray:
+def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
     """A result with all three dimensions in order, also after a selection has dropped some."""
     if not isinstance(phi, xr.DataArray):
         raise TypeError(f"Expected a result of `explain`, not {type(phi).__name__}.")
@@ -42,7 +42,7 @@ def labels(phi: xr.DataArray, dim: str) -> list[Any]:
 
 def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
     """Narrow to some methods and outputs. One named output leaves no `output` dimension."""
-    phi = whole(phi)
+    phi = ensure_dims(phi)
     for dim, wanted in (("method", method), ("output", output)):
         if wanted is None:
             continue
@@ -57,7 +57,9 @@ def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.Data
     return phi
 
 
-def spread(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...] | None = None) -> Variable:
+def broadcast_coord(
+    phi: xr.DataArray, name: str, dims: tuple[Hashable, ...] | None = None
+) -> Variable:
     """A coordinate broadcast over some of the result's dimensions, by default all."""
     if (
         name == "stderr"
@@ -80,7 +82,7 @@ def row_dims(phi: xr.DataArray) -> tuple[Hashable, ...]:
 
 def per_method(phi: xr.DataArray, name: str) -> list[Any]:
     """A coordinate along `method`, as a list."""
-    return spread(phi, name, ("method",)).values.tolist()
+    return broadcast_coord(phi, name, ("method",)).values.tolist()
 
 
 def require_shapley(phi: xr.DataArray) -> None:
@@ -95,13 +97,13 @@ def require_shapley(phi: xr.DataArray) -> None:
 
 def contrasts(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
     """One method's and output's contrasts, as (sample, feature, reference)."""
-    phi = only(phi, method, output)
+    phi = select_one(phi, method, output)
     if not phi.sizes.get("reference"):
         raise ValueError("This needs a result of `contrast`, with its 'reference' dimension.")
     return phi
 
 
-def only(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
+def select_one(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
     """The result for a single method and output, without those dimensions."""
     phi = select(phi, method, output)
     for dim in ("method", "output"):
@@ -121,7 +123,7 @@ class Slice:
 
     @classmethod
     def of(cls, phi: xr.DataArray, method: Any = None, output: Any = None) -> "Slice":
-        phi = only(phi, method, output)
+        phi = select_one(phi, method, output)
         require_shapley(phi)
         return cls(phi)
 
@@ -136,15 +138,15 @@ class Slice:
     @property
     def stderr(self) -> Floats:
         """(rows, features)"""
-        return spread(self.phi, "stderr").values
+        return broadcast_coord(self.phi, "stderr").values
 
     @property
     def base(self) -> Floats:
-        return spread(self.phi, "base", ("sample",)).values
+        return broadcast_coord(self.phi, "base", ("sample",)).values
 
     @property
     def prediction(self) -> Floats:
-        return spread(self.phi, "prediction", ("sample",)).values
+        return broadcast_coord(self.phi, "prediction", ("sample",)).values
 
     @property
     def index(self) -> "pd.Index[Any]":
@@ -179,7 +181,9 @@ class Slice:
 def residuals(phi: xr.DataArray) -> tuple[Variable, Variable]:
     """|base + Σφ − prediction| for each row, and the size of the terms in it."""
     summed = [dim for dim in ("feature", "partner") if dim in phi.dims]
-    base, prediction = (spread(phi, name, row_dims(phi)) for name in ("base", "prediction"))
+    base, prediction = (
+        broadcast_coord(phi, name, row_dims(phi)) for name in ("base", "prediction")
+    )
     gap = abs(phi.variable.sum(summed, skipna=False) + base - prediction)
     return gap, abs(phi.variable).sum(summed) + abs(base) + abs(prediction)
 
@@ -201,11 +205,11 @@ def require_additive(phi: xr.DataArray, tol: float = 1e-6) -> None:
 
 def is_sampled(phi: xr.DataArray) -> bool:
     """Whether any value has a standard error. A lazy result is not computed to find out."""
-    error = spread(phi, "stderr")
+    error = broadcast_coord(phi, "stderr")
     return error.chunks is not None or bool(any(error.values.strides) and error.values.any())
 
 
-def revised(phi: xr.DataArray, values: Variable | None = None, **changes: Any) -> xr.DataArray:
+def with_values(phi: xr.DataArray, values: Variable | None = None, **changes: Any) -> xr.DataArray:
     """A result with new values or coordinates. A text holds for every method."""
     for name, change in changes.items():
         if isinstance(change, str):

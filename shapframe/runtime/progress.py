@@ -8,7 +8,7 @@ from typing import Any, Literal
 from shapframe.errors import require_choice
 
 Progress = bool | Literal["auto"]
-Advance = Callable[[float], None]
+ProgressCallback = Callable[[float], None]
 """Reports that this much more of the work is done."""
 
 PATIENCE = 2.0
@@ -18,17 +18,19 @@ _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 def silent(amount: float) -> None:
-    """The `Advance` of work that nobody watches."""
+    """The `ProgressCallback` of work that nobody watches."""
 
 
-def part_of(advance: Advance, share: float) -> Advance:
-    """The `Advance` of a piece of work that counts to 1 and is `share` of the whole."""
+def part_of(advance: ProgressCallback, share: float) -> ProgressCallback:
+    """The `ProgressCallback` of a piece of work that counts to 1 and is `share` of the whole."""
     return lambda amount: advance(amount * share)
 
 
 @contextmanager
-def progress_bar(total: float, label: str, progress: Progress = "auto") -> Iterator[Advance]:
-    """Give an `Advance` towards `total`. Call it from one thread."""
+def progress_bar(
+    total: float, label: str, progress: Progress = "auto"
+) -> Iterator[ProgressCallback]:
+    """Give an `ProgressCallback` towards `total`. Call it from one thread."""
     require_choice("progress", progress, ["auto", True, False])
     due = time.monotonic() + (PATIENCE if progress == "auto" else 0)
     done = 0.0

@@ -82,7 +82,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @_primitive
-def spread(typing: Any, scalar: Any) -> Any:
+def broadcast(typing: Any, scalar: Any) -> Any:
     """The scalar in every lane."""
     vector = Vector(scalar)
 

@@ -1,6 +1,6 @@
 """The algorithms, bound to a model, its players and its background."""
 
-from shapframe.solvers.choice import choose_solver, obstacle_notice
-from shapframe.solvers.problem import Problem, Solver
+from shapframe.games.problem import Problem, Solver
+from shapframe.solvers.registry import choose_solver, fallback_notice
 
-__all__ = ["Problem", "Solver", "choose_solver", "obstacle_notice"]
+__all__ = ["Problem", "Solver", "choose_solver", "fallback_notice"]

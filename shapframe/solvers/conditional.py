@@ -4,23 +4,23 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.runtime.progress import Advance, silent
+from shapframe.algorithms import enumeration
+from shapframe.games.conditional import matching
+from shapframe.games.conditional.game import ConditionalGame
+from shapframe.games.interventional import InterventionalGame, value_keys
+from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import run, spans
-from shapframe.shapley import enumeration
-from shapframe.shapley.conditional import matching
-from shapframe.solvers.conditioning import Conditioned
 from shapframe.solvers.exact import Enumerator, ExactSolver
-from shapframe.solvers.hybrids import Hybrids, value_keys
 
 
 class ConditionalEnumerator(Enumerator):
     """Plays each coalition against each reference. That is exact, given the conditioner."""
 
-    def __init__(self, game: Conditioned) -> None:
+    def __init__(self, game: ConditionalGame) -> None:
         super().__init__(game, len(game.references))
         self.base = game.outputs(game.references).mean(axis=0)
 
-    def worth(self, frame: pd.DataFrame, advance: Advance) -> Floats:
+    def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
         game, n, n_players = self.game, self.n_references, len(self.active)
         play, sums = game.play(frame), np.zeros((1 << n_players, len(frame), game.n_outputs))
         total = (len(sums) - 2) * n
@@ -41,13 +41,13 @@ class ConditionalEnumerator(Enumerator):
 class MatchingEnumerator(Enumerator):
     """A matching reference is its own hybrid, so the model is called only where none matches."""
 
-    def __init__(self, game: Conditioned) -> None:
+    def __init__(self, game: ConditionalGame) -> None:
         references = game.references
-        self.fallback = ExactSolver(Hybrids(game.problem, references, game.compiled))
+        self.fallback = ExactSolver(InterventionalGame(game.problem, references, game.compiled))
         super().__init__(game, self.fallback.n_references)
         self.conditioned, self.outputs = game, game.outputs(references)
 
-    def worth(self, frame: pd.DataFrame, advance: Advance) -> Floats:
+    def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
         game, fallback = self.conditioned, self.fallback
         starts = np.unique(game.column_players, return_index=True)[1]
         matrix = game.encode(frame)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from shapframe.runtime.progress import Advance, part_of
+from shapframe.algorithms.value_function import Values
+from shapframe.games.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.runtime.threads import spans
-from shapframe.shapley.game import Values
-from shapframe.solvers.choice import choose_solver
-from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.solvers.registry import choose_solver
 
 
 class ContrastSolver(Solver):
@@ -23,13 +23,13 @@ class ContrastSolver(Solver):
         self.problem, self.references = problem, problem.background
         example = self._against(self.references.iloc[:1])
         self.algorithm, self.uses_replica = example.algorithm, example.uses_replica
-        self.shape = (len(problem.readout.labels), len(self.references), len(problem.players))
+        self.shape = (len(problem.model_output.labels), len(self.references), len(problem.players))
         self.chunk = max(1, 4 * CHUNK_VALUES // int(np.prod(self.shape)))
 
     def _against(self, row: pd.DataFrame) -> Solver:
         return choose_solver(replace(self.problem, background=row))
 
-    def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
         exact = self.algorithm not in ("permutation", "kernel")
         # Exact values are the same either way round, so the shorter side becomes the background.
         swap = not exact or len(frame) < len(self.references)

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
+from shapframe.algorithms.value_function import Values
 from shapframe.errors import ModelMismatchError
-from shapframe.runtime.progress import Advance
-from shapframe.shapley.game import Values
-from shapframe.solvers.hybrids import widen
-from shapframe.solvers.problem import Problem, Solver
+from shapframe.games.interventional import widen
+from shapframe.games.problem import Problem, Solver
+from shapframe.runtime.progress import ProgressCallback
 
 
 class NativeSolver(Solver):
@@ -18,22 +18,22 @@ class NativeSolver(Solver):
 
     def __init__(self, problem: Problem, contributions: Callable[[pd.DataFrame], Floats]) -> None:
         self.problem, self.contributions = problem, contributions
-        self.players = problem.players.positions(problem.readout.inputs)
+        self.players = problem.players.positions(problem.model_output.inputs)
         if len(set(self.players)) < len(self.players):
-            model = problem.readout.model
+            model = problem.model_output.model
             raise ValueError(
-                f"This {model.kind} has {model.obstacle}, so its path-dependent values cannot "
+                f"This {model.kind} has {model.unsupported_reason}, so its path-dependent values cannot "
                 "treat a group as one player. Pass background=, or sum them with collapse()."
             )
 
-    def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
-        readout = self.problem.readout
-        found = self.contributions(readout.select(frame)).T[readout.positions]
-        own = readout.call(readout.model.raw, frame).T[readout.positions]
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
+        model_output = self.problem.model_output
+        found = self.contributions(model_output.select(frame)).T[model_output.positions]
+        own = model_output.call(model_output.model.raw, frame).T[model_output.positions]
         gap = np.abs(found.sum(axis=1) - own)
         if not (gap <= 1e-7 * np.abs(found).sum(axis=1)).all():
             raise ModelMismatchError(
-                f"The library's path-dependent values miss this {readout.model.kind}'s prediction "
+                f"The library's path-dependent values miss this {model_output.model.kind}'s prediction "
                 f"by up to {gap.max():.3g}. Pass background= for interventional values."
             )
         advance(1)

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
-from shapframe.runtime.progress import Advance, part_of
-from shapframe.shapley import enumeration
-from shapframe.shapley.game import Values
+from shapframe.algorithms import enumeration
+from shapframe.algorithms.value_function import Values
+from shapframe.games.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator
-from shapframe.solvers.problem import CHUNK_VALUES, Problem, Solver
 from shapframe.solvers.tree import TreeSolver
 
 
@@ -28,7 +28,7 @@ class PairSolver(Solver):
         self.pairs = np.full((n, n), -1)
         serial = np.arange(len(self.first))
         self.pairs[self.first, self.second] = self.pairs[self.second, self.first] = serial
-        width = n * len(shown) * len(problem.readout.labels)
+        width = n * len(shown) * len(problem.model_output.labels)
         self.chunk = min(solver.chunk, max(64, 4 * CHUNK_VALUES // width))
         if isinstance(solver, TreeSolver) and len(serial):
             self.engine = solver.engine.for_pairs(self.pairs)
@@ -36,14 +36,14 @@ class PairSolver(Solver):
     def notice(self, frame: pd.DataFrame) -> str:
         return self.solver.notice(frame)
 
-    def _halves(self, frame: pd.DataFrame, advance: Advance) -> tuple[Values, Floats]:
+    def _halves(self, frame: pd.DataFrame, advance: ProgressCallback) -> tuple[Values, Floats]:
         """The Shapley values, and (outputs, pairs, rows)."""
         solver = self.solver
         if isinstance(solver, TreeSolver) and len(self.first):
             halves, _ = self.engine(self.problem.encode(frame), part_of(advance, 0.75))
-            halves[self.problem.readout.mirrored] *= -1
+            halves[self.problem.model_output.mirrored] *= -1
             return solver(frame, part_of(advance, 0.25)), halves
-        shape = (len(self.problem.readout.labels), max(len(self.first), 1), len(frame))
+        shape = (len(self.problem.model_output.labels), max(len(self.first), 1), len(frame))
         halves = np.zeros(shape)
         if not isinstance(solver, Enumerator):  # A linear model, or one player.
             return solver(frame, advance), halves
@@ -53,7 +53,7 @@ class PairSolver(Solver):
                 halves[:, pair] = enumeration.interaction(worth, slot[one], slot[other]) / 2
         return solver.of_worth(worth), halves
 
-    def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
         found, halves = self._halves(frame, advance)
         values, own = halves[:, self.pairs[:, self.shown]], (self.shown, np.arange(len(self.shown)))
         values[:, *own] = 0

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.runtime.progress import Advance
-from shapframe.shapley.designs import Permutations, Regressions
-from shapframe.shapley.game import Values
-from shapframe.shapley.sampling import Sampler
-from shapframe.shapley.tally import Rota
-from shapframe.solvers.game import Game, GameSolver
-from shapframe.solvers.hybrids import player_keys, widen
+from shapframe.algorithms.designs import Permutations, Regressions
+from shapframe.algorithms.moments import ReferenceSchedule
+from shapframe.algorithms.sampling import Sampler
+from shapframe.algorithms.value_function import Values
+from shapframe.games.game import Game, GameSolver
+from shapframe.games.interventional import player_keys, widen
+from shapframe.runtime.progress import ProgressCallback
 
 DESIGNS = {"permutation": Permutations, "kernel": Regressions}
 BUDGET_FOR_A_PLAYER = 32_768
@@ -23,20 +23,22 @@ class SampledSolver(GameSolver):
         super().__init__(game)
         self.algorithm, problem = algorithm, game.problem
         design = DESIGNS[algorithm](len(game.active))
-        rota = Rota(game.outputs(game.references), _unusual(game), problem.seed, drawn)
+        schedule = ReferenceSchedule(
+            game.outputs(game.references), _unusual(game), problem.seed, drawn
+        )
         budget = problem.budget or BUDGET_FOR_A_PLAYER * design.n_players
-        if budget <= (least := rota.fewest * design.size):
+        if budget <= (least := schedule.fewest * design.size):
             raise ValueError(
                 f"A budget of {budget:,} model rows is too small to sample {design.n_players} "
                 f"players with standard errors. It takes at least {least + 1:,}."
             )
-        n_units = (budget - 1) // design.size if design.size else rota.fewest  # 1 for the row.
+        n_draws = (budget - 1) // design.size if design.size else schedule.fewest  # 1 for the row.
         self.sampler = Sampler(
-            design, rota, n_units, problem.tol, problem.seed, game.batch, game.threads
+            design, schedule, n_draws, problem.tol, problem.seed, game.batch, game.threads
         )
         self.chunk = self.sampler.chunk
 
-    def __call__(self, frame: pd.DataFrame, advance: Advance) -> Values:
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
         found = self.sampler(self.game.play(frame), self.game.outputs(frame), advance)
         assert found.stderr is not None
         active, n_players = self.game.active, len(self.game.problem.players)

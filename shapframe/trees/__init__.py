@@ -1,5 +1,6 @@
 """The one ensemble that every tree model is turned into, and its prediction."""
 
-from shapframe.trees.ensemble import LEAF, Ensemble, Tree
+from shapframe.trees.ensemble import Ensemble
+from shapframe.trees.nodes import LEAF, Tree, category_table
 
-__all__ = ["LEAF", "Ensemble", "Tree"]
+__all__ = ["LEAF", "Ensemble", "Tree", "category_table"]

@@ -14,7 +14,7 @@ from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned, padded
 from shapframe.runtime.simd import count_bits, load
 from shapframe.runtime.threads import run_all, spans
-from shapframe.trees.ensemble import Ensemble
+from shapframe.trees.nodes import Nodes
 
 TEST_FIELDS = [("channel", "i4"), ("offset", "u1"), ("mask", "u1"), ("limit", "u1")]
 TEST = np.dtype(TEST_FIELDS, align=True)
@@ -43,7 +43,7 @@ def copy_test(source: Any, target: Any) -> None:
 class Channels:
     """An ensemble's channels, and its splits as tests on them."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Nodes) -> None:
         self.tests = np.zeros((len(ensemble.left), 2), dtype=TEST)
         """(nodes, 2): what a row must pass to go left, and to go right."""
         splits, by_category = ensemble.left >= 0, ensemble.category_set >= 0
@@ -62,7 +62,7 @@ class Channels:
         for name, values in fields.items():
             self.tests[name][nodes, side] = values
 
-    def _rank_numbers(self, ensemble: Ensemble, nodes: Ints) -> None:
+    def _rank_numbers(self, ensemble: Nodes, nodes: Ints) -> None:
         nodes = nodes[np.argsort(ensemble.threshold[nodes])]
         nodes = nodes[np.argsort(ensemble.feature[nodes], kind="stable")]
         feature, threshold = ensemble.feature[nodes], ensemble.threshold[nodes]
@@ -84,7 +84,7 @@ class Channels:
         self._set_tests(nodes, 0, channel=channel, offset=offset, mask=255, limit=limit)
         self._set_tests(nodes, 1, channel=channel, offset=rank + 2, mask=255, limit=254 - limit)
 
-    def _tabulate_categories(self, ensemble: Ensemble, nodes: Ints) -> None:
+    def _tabulate_categories(self, ensemble: Nodes, nodes: Ints) -> None:
         keys = [ensemble.feature, ensemble.category_set, ensemble.missing_left]
         kinds, kind = np.unique([key[nodes] for key in keys], axis=1, return_inverse=True)
         self._lookups: list[tuple[int, Bytes]] = []

@@ -8,7 +8,7 @@ import numpy as np
 from shapframe._types import Ints, Records
 from shapframe.runtime.jit import helper, kernel
 from shapframe.trees.channels import TEST_FIELDS, copy_test
-from shapframe.trees.ensemble import Ensemble
+from shapframe.trees.nodes import Nodes
 
 EDGE = np.dtype(
     [
@@ -27,7 +27,7 @@ def is_leaf(edges: Records, e: int) -> bool:
     return edges[e].end == e + 1
 
 
-def preorder(ensemble: Ensemble, tests: Records) -> tuple[Records, Ints]:
+def preorder(ensemble: Nodes, tests: Records) -> tuple[Records, Ints]:
     """The records of every reachable node, and each tree's first."""
     edges = np.zeros(len(ensemble.left), dtype=EDGE)
     starts = np.zeros(len(ensemble.roots), dtype=np.int64)

@@ -4,11 +4,11 @@ import numpy as np
 
 from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.runtime.jit import helper, kernel
-from shapframe.runtime.simd import load, spread, store, where
+from shapframe.runtime.simd import broadcast, load, store, where
 from shapframe.runtime.threads import run_all, spans
 from shapframe.trees.channels import Channels, test_key
 from shapframe.trees.edges import is_leaf, preorder
-from shapframe.trees.ensemble import Ensemble
+from shapframe.trees.nodes import Nodes
 
 _BLOCK = 2048
 _SWEEP_NODES = 256
@@ -18,7 +18,7 @@ _SWEEP_NODES = 256
 class Predictor:
     """An ensemble as the kernels read it."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Nodes) -> None:
         self.ensemble = ensemble
         self.channels = Channels(ensemble)
         self.edges, self.starts = preorder(ensemble, self.channels.tests)
@@ -113,7 +113,7 @@ def _sweep(edges: Records, root: int, rows: Bytes, first: int, n_rows: int, at: 
     In an oblivious tree, the first split of each depth speaks for the others.
     """
     for row in range(0, n_rows, 64):
-        store(at, (row,), spread(np.uint8(0)))
+        store(at, (row,), broadcast(np.uint8(0)))
     oblivious = _is_oblivious(edges, root)
     for e in range(root, edges[root].end):
         if is_leaf(edges, e):
@@ -122,7 +122,7 @@ def _sweep(edges: Records, root: int, rows: Bytes, first: int, n_rows: int, at: 
             continue
         left, here = edges[e + 1], np.uint8(e - root)
         channel, offset, mask, limit = rows[left.channel], left.offset, left.mask, left.limit
-        near, far, strict = spread(np.uint8(1)), np.uint8(left.end - e), np.uint8(oblivious - 1)
+        near, far, strict = broadcast(np.uint8(1)), np.uint8(left.end - e), np.uint8(oblivious - 1)
         for row in range(0, n_rows, 64):
             now = load(at, (row,))
             moved = now + where((load(channel, (first + row,)) - offset) & mask <= limit, near, far)

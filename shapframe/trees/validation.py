@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapframe._types import Bools, Ints
-from shapframe.trees.ensemble import LEAF, Ensemble
+from shapframe.trees.ensemble import Ensemble
+from shapframe.trees.nodes import LEAF
 
 _PER_NODE = ("right", "feature", "threshold", "missing_left", "cover", "category_set")
 

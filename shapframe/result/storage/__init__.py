@@ -5,9 +5,9 @@ from types import ModuleType
 
 import xarray as xr
 
+from shapframe.core.files import atomic
+from shapframe.core.files.formats import RESULT, Location
 from shapframe.errors import import_extra
-from shapframe.files import atomic
-from shapframe.files.formats import RESULT, Location
 from shapframe.result.storage import layout, netcdf, stores
 
 _BACKENDS = {".nc": netcdf, ".nc4": netcdf, ".netcdf": netcdf, ".zarr": stores}

@@ -13,9 +13,9 @@ from xarray.coding.strings import create_vlen_dtype
 from xarray.indexes import PandasIndex
 
 from shapframe._types import Variable
-from shapframe.files import arrays, labels
-from shapframe.files.arrays import Json
-from shapframe.files.formats import RESULT
+from shapframe.core.files import arrays, labels
+from shapframe.core.files.arrays import Json
+from shapframe.core.files.formats import RESULT
 from shapframe.runtime.threads import spans
 
 _VALUES = "phi"

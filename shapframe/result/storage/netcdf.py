@@ -6,8 +6,8 @@ from pathlib import Path
 
 import xarray as xr
 
-from shapframe.files import atomic
-from shapframe.files.formats import RESULT
+from shapframe.core.files import atomic
+from shapframe.core.files.formats import RESULT
 from shapframe.result.storage import layout
 
 NEEDS = ("h5netcdf", "h5py")

@@ -9,8 +9,8 @@ from typing import Any
 
 import xarray as xr
 
-from shapframe.files import atomic
-from shapframe.files.formats import RESULT
+from shapframe.core.files import atomic
+from shapframe.core.files.formats import RESULT
 from shapframe.result.storage import layout
 
 NEEDS = ("zarr",)

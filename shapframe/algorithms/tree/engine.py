@@ -1,0 +1,216 @@
+"""Plan the work on an ensemble, cut it into short tasks and run them on threads."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
+
+import numpy as np
+
+from shapframe._types import Bytes, Floats, Ints, Records
+from shapframe.algorithms.tree import lookup, sweep, tables, traversal
+from shapframe.algorithms.tree.games import Background, Independent
+from shapframe.algorithms.tree.layout import BUNDLE, lay_out
+from shapframe.algorithms.tree.paths import Paths, trace
+from shapframe.algorithms.tree.plan import BLOCK, MAX_BITS, Load, plan
+from shapframe.runtime.memory import aligned, padded
+from shapframe.runtime.progress import ProgressCallback, silent
+from shapframe.runtime.threads import cuts, run_all, spans, thread_count
+from shapframe.trees import Ensemble
+
+NO_PAIRS = np.empty((0, 0), dtype=np.int64)
+
+_BATCH_LINES = 1 << 17
+"""Tables are built and read about 8 MB at a time."""
+
+_KEPT_LINES = 1 << 21
+"""Up to 128 MB of tables stay for the next call. More are built again each time."""
+
+_TASK_CYCLES = 2e8
+_THREAD_CYCLES = 2e6
+"""Less work than this is not worth starting threads for."""
+
+
+class TreeEngine:
+    """One game on an ensemble, for the outputs asked for.
+
+    `players` gives each feature's player. Results have a row for each player or, given `pairs`,
+    the row `pairs[i, j]` for the interaction of i and j; -1 leaves a pair out.
+    """
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        game: Background | Independent,
+        players: Ints,
+        n_players: int,
+        outputs: list[int],
+        *,
+        pairs: Ints = NO_PAIRS,
+        n_jobs: int | None = None,
+        max_bits: int = MAX_BITS,
+    ) -> None:
+        self.predictor = predictor = ensemble.predictor
+        self.outputs, self.pairs, self.max_bits = outputs, pairs, max_bits
+        self.threads = thread_count(n_jobs)
+        self.n_targets = int(pairs.max()) + 1 if len(pairs) else n_players
+        matrix = game.matrix if isinstance(game, Background) else np.empty((len(players), 0))
+        self.references, self.n_references = predictor.channels.encode(matrix), matrix.shape[1]
+        self.steps = trace(
+            predictor, players, game.ratios if isinstance(game, Independent) else None
+        )
+        self.base = np.array([self._base(output) for output in outputs])
+        self._programs: tuple[int, list[_Program]] = (0, [])
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the tables, which take longer to send than to build."""
+        return vars(self) | {"_programs": (0, [])}
+
+    def _base(self, output: int) -> float:
+        if self.n_references:
+            margin = self.predictor.margin(self.references, self.n_references, output, self.threads)
+            return float(margin.mean())
+        starts, values = self.predictor.trees_of(output)
+        if not len(starts):
+            return float(self.predictor.ensemble.intercept[output])
+        running = np.add.reduceat(values * self.steps["mass"], self.predictor.starts)
+        own = np.isin(self.predictor.starts, starts)
+        return float(self.predictor.ensemble.intercept[output] + running[own].sum())
+
+    def for_pairs(self, pairs: Ints) -> "TreeEngine":
+        """The same game's interactions."""
+        engine = copy(self)
+        engine.pairs, engine.n_targets, engine._programs = pairs, int(pairs.max()) + 1, (0, [])
+        return engine
+
+    def __call__(self, matrix: Floats, advance: ProgressCallback = silent) -> tuple[Floats, Floats]:
+        """Values (outputs, targets, rows) and margins (outputs, rows) of (features, rows).
+
+        `advance` receives shares of the work, which add up to 1.
+        """
+        n_rows = matrix.shape[1]
+        rows = self.predictor.channels.encode(matrix, self.threads)
+        out = aligned((len(self.outputs), self.n_targets + 1, padded(n_rows)))
+        for program, own in zip(self._planned(n_rows), out, strict=True):
+            for share in program.run(rows, n_rows, own):
+                advance(share / len(self.outputs))
+        margins = [self.predictor.margin(rows, n_rows, k, self.threads) for k in self.outputs]
+        return out[:, :-1, :n_rows], np.array(margins)
+
+    def _planned(self, n_rows: int) -> list["_Program"]:
+        """Programs for about this many rows. The last ones are kept, with their tables."""
+        # A moderate ensemble's tables are soon built and then kept, so even one row gets them.
+        fewest = 1024 if len(self.predictor.edges) <= 1 << 16 else 64
+        size = 4 ** round(np.log2(max(n_rows, fewest)) / 2)
+        planned, programs = self._programs
+        if planned != size:
+            load = Load(size, self.n_references, len(self.pairs) > 0, self.max_bits)
+            programs = [_Program(self, output, load) for output in self.outputs]
+            self._programs = size, programs
+        return programs
+
+
+class _Program:
+    """The plan for one output: batches of tables, then trees with direct leaves."""
+
+    def __init__(self, engine: TreeEngine, output: int, load: Load) -> None:
+        self.references, self.n_references = engine.references, engine.n_references
+        self.threads, self.pairs = engine.threads, engine.pairs
+        starts, values = engine.predictor.trees_of(output)
+        self.paths = Paths(engine.predictor.edges, engine.steps, values)
+        roots, self.direct, costs = plan(self.paths, starts, load)
+        self.starts, self.costs = starts[costs > 0], costs[costs > 0] / load.rows
+        """The trees with direct leaves, and their cycles for each row."""
+        self.depth = int(self.paths.edges["depth"][self.direct].max(initial=0))
+        self.width = int(self.paths.steps["width"][self.direct].max(initial=0))
+
+        every, self.layout = lay_out(self.paths, roots, self.pairs, engine.n_targets, load.rows)
+        lines = every["slabs"] << every["bits"]
+        self.batches = [every[span] for span in cuts(lines + self.n_references / 100, _BATCH_LINES)]
+        for batch in self.batches:
+            batch["line"] = np.cumsum(_lines(batch)) - _lines(batch)
+        self.keeps = lines.sum() * len(engine.outputs) <= _KEPT_LINES
+        self.kept: dict[int, Floats] = {}
+        self.cycles = 4 * every["slabs"].sum() + self.costs.sum()
+
+    def run(self, rows: Bytes, n_rows: int, out: Floats) -> Iterator[float]:
+        """Add this output's values to `out`. Yields the share of the work that each step did."""
+        threads = self.threads if self.cycles * n_rows > _THREAD_CYCLES else 1
+        for batch, entries in self._built():
+            read = partial(self._look_up, batch, entries, rows, out)
+            run_all(read, _blocks(n_rows, BLOCK, threads), threads)
+            yield 4 * batch["slabs"].sum() / self.cycles
+
+        blocks = _blocks(n_rows, traversal.ROWS, threads)
+        for work, cycles in self._direct_steps(rows, min(n_rows, traversal.ROWS), out):
+            for some in spans(len(blocks), 4 * threads):
+                run_all(work, blocks[some], threads)
+                yield cycles / self.cycles * (some.stop - some.start) / len(blocks)
+
+    def _built(self) -> Iterator[tuple[Records, Floats]]:
+        """Each batch with its entries. Batches that are not kept share one buffer."""
+        shared = None
+        if not self.keeps:
+            shared = aligned((8 * max(int(_lines(batch).sum()) for batch in self.batches),))
+        for number, batch in enumerate(self.batches):
+            entries = self.kept.get(number)
+            if entries is None:
+                entries = aligned((8 * int(_lines(batch).sum()),)) if shared is None else shared
+                parts = cuts(_lines(batch), max(2048, _lines(batch).sum() / (2 * self.threads)))
+                work = partial(self._build, entries)
+                run_all(work, [batch[part] for part in parts], self.threads)
+                if self.keeps:
+                    self.kept[number] = entries
+            yield batch, entries
+
+    def _build(self, entries: Floats, some: Records) -> None:
+        work = tables.Workspace.fitting(some)
+        tables.build(
+            self.paths, some, self.layout, self.references, self.n_references, work, entries
+        )
+
+    def _look_up(
+        self, batch: Records, entries: Floats, rows: Bytes, out: Floats, block: slice
+    ) -> None:
+        index = np.empty((BUNDLE, padded(block.stop - block.start)), dtype=np.uint16)
+        lookup.add_entries(batch, self.layout, entries, rows, block.start, block.stop, index, out)
+
+    def _direct_steps(
+        self, rows: Bytes, block_size: int, out: Floats
+    ) -> Iterator[tuple[Callable[[slice], None], float]]:
+        """Short pieces of work on a block of rows, each with its cycles for one row."""
+        parts = spans(self.n_references, traversal.REFERENCES)
+        for trees in cuts(self.costs * block_size / max(len(parts), 1), _TASK_CYCLES):
+            starts, cycles = self.starts[trees], self.costs[trees].sum()
+            if not parts:
+                yield partial(self._sweep, starts, rows, out), cycles
+            for part in parts:
+                yield partial(self._traverse, starts, part, rows, out), cycles / len(parts)
+
+    def _sweep(self, starts: Ints, rows: Bytes, out: Floats, block: slice) -> None:
+        stack = sweep.Stack.fitting(self.depth, self.width)
+        sweep.sweep(
+            self.paths, starts, self.direct, self.pairs, rows, block.start, block.stop, stack, out
+        )
+
+    def _traverse(self, starts: Ints, part: slice, rows: Bytes, out: Floats, block: slice) -> None:
+        traversal.traverse(
+            self.paths,
+            starts,
+            self.direct,
+            self.pairs,
+            traversal.Side(rows, block.start, block.stop - block.start),
+            traversal.Side(self.references, part.start, part.stop - part.start),
+            1 / self.n_references,
+            traversal.Stack.fitting(self.depth, self.width),
+            out,
+        )
+
+
+def _lines(batch: Records) -> Ints:
+    return batch["slabs"] << batch["bits"]
+
+
+def _blocks(n_rows: int, most: int, threads: int) -> list[slice]:
+    """Even blocks of at most `most` rows that start on whole vectors and fill the threads."""
+    count = max(1, -(-n_rows // (most * threads))) * threads
+    return spans(n_rows, max(1, -(-n_rows // (64 * count))) * 64)

@@ -1,0 +1,155 @@
+"""Choose, by estimated cost, which subtrees become tables and which leaves are worked directly."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shapframe._types import Bools, Floats, Ints, Records
+from shapframe.algorithms.tree.paths import Paths
+from shapframe.runtime.jit import helper, kernel
+from shapframe.runtime.simd import count_bits
+from shapframe.trees.channels import test_key
+from shapframe.trees.edges import is_leaf
+
+MAX_BITS = 16
+"""A table's index is a uint16, and 8 quadrature points are exact for 16 players."""
+
+BLOCK = 2048
+"""Rows that read a table while it is in the cache."""
+
+_MAX_LINES = 1 << 17
+"""Vectors in one table: 8 MB."""
+
+_SUBTREE = np.dtype(
+    [
+        ("tests", "i8", (MAX_BITS + 1,)),  # The distinct tests, until they are too many.
+        ("n_tests", "i8"),
+        ("players", "u8"),  # A bit for each player on the path or below it, modulo 64.
+        ("leaves", "f8"),
+        ("leaf_cost", "f8"),  # Of the leaves' own tables.
+        ("cost", "f8"),  # Of the best plan.
+    ]
+)
+
+
+class Load(NamedTuple):
+    """The work to plan for."""
+
+    rows: int
+    references: int
+    """0 where absent players are independent."""
+    pairs: bool
+    max_bits: int = MAX_BITS
+
+
+class Plan(NamedTuple):
+    tables: Ints
+    """The records whose subtrees become one table each."""
+    direct: Bools
+    """For each record, whether its subtree has leaves that no table holds."""
+    costs: Floats
+    """For each tree, the estimated cycles of that direct work."""
+
+
+def plan(paths: Paths, starts: Ints, load: Load) -> Plan:
+    """The cheapest mix of tables and direct work. Leaves of value 0 need neither."""
+    size = int((paths.edges["end"][starts] - starts).max(initial=0))
+    tabled, direct = np.zeros((2, len(paths.edges)), dtype=bool)
+    costs = np.zeros(len(starts))
+    _choose(paths, starts, load, np.zeros(size, dtype=_SUBTREE), tabled, direct, costs)
+    return Plan(np.flatnonzero(tabled), direct, costs)
+
+
+# The costs below are processor cycles, measured roughly. They steer speed and never values.
+
+
+@helper
+def _terms(width: int, load: Load) -> float:
+    return width * (width - 1) / 2 if load.pairs else float(width)
+
+
+@helper
+def _direct_cost(width: int, load: Load) -> float:
+    effort = 1 + width / 3 if load.pairs else 1.0
+    if load.references == 0:
+        return (load.rows + 24) * (2 + 0.7 * width) * effort
+    meetings = load.references * 0.75**width  # The references that reach the leaf with a row.
+    return load.rows * (3 + 20 * meetings * effort**2) + 40 * load.references + 400
+
+
+@helper
+def _table_cost(bits: int, subtree: Any, load: Load) -> float:
+    entries, slabs = 2.0**bits, np.ceil(_terms(count_bits(subtree.players), load) / 8)
+    if entries * slabs > _MAX_LINES:
+        return np.inf
+    build = 1500 + subtree.leaf_cost + entries * (subtree.leaves * (3 + 2 * slabs) + 25 * slabs)
+    lookup = 3.5 + 10 * (1 - np.exp(-entries / BLOCK))  # The first read of an entry misses.
+    return build + load.rows * (slabs * lookup + bits / 12) + load.references * 3
+
+
+@helper
+def _note(subtree: Any, key: int) -> None:
+    for i in range(subtree.n_tests):
+        if subtree.tests[i] == key:
+            return
+    if subtree.n_tests <= MAX_BITS:
+        subtree.tests[subtree.n_tests] = key
+        subtree.n_tests += 1
+
+
+@helper
+def _join(own: Any, child: Any) -> None:
+    for i in range(child.n_tests):
+        if own.n_tests <= MAX_BITS:
+            _note(own, child.tests[i])
+    own.players |= child.players
+    own.leaves += child.leaves
+    own.leaf_cost += child.leaf_cost
+    own.cost += child.cost
+
+
+@kernel
+def _choose(
+    paths: Paths,
+    starts: Ints,
+    load: Load,
+    subtrees: Records,
+    tabled: Bools,
+    direct: Bools,
+    costs: Floats,
+) -> None:
+    edges, steps, values = paths
+    for tree in range(len(starts)):
+        root = starts[tree]
+        end = edges[root].end
+        for e in range(root, end):
+            own = subtrees[e - root]
+            own.n_tests, own.players, own.leaves, own.leaf_cost, own.cost = 0, 0, 0, 0, 0
+            if e > root:
+                bit = np.uint64(1) << np.uint64(steps[e].player % 64)
+                own.players = subtrees[edges[e].parent - root].players | bit
+
+        for e in range(end - 1, root - 1, -1):  # Children first.
+            own, width = subtrees[e - root], steps[e].width
+            if not is_leaf(edges, e):
+                _note(own, test_key(edges[e + 1]))
+            elif values[e] != 0 and _terms(width, load) > 0:
+                own.leaves, own.cost, direct[e] = 1, _direct_cost(width, load), True
+                own.leaf_cost = 200 + 2.0**width * (12 + width + 2.5 * _terms(width, load))
+            if own.leaves and width + own.n_tests <= load.max_bits:
+                cost = _table_cost(width + own.n_tests, own, load)
+                tabled[e], own.cost = cost < own.cost, min(cost, own.cost)
+            if e > root:
+                _join(subtrees[edges[e].parent - root], own)
+
+        covered = root
+        for e in range(root, end):  # Keep the topmost tables, and mark the way to other leaves.
+            if e < covered:
+                tabled[e] = direct[e] = False
+            elif tabled[e]:
+                covered, direct[e] = edges[e].end, False
+            elif direct[e]:
+                costs[tree] += _direct_cost(steps[e].width, load)
+                above = edges[e].parent
+                while above >= 0 and not direct[above]:
+                    direct[above], above = True, edges[above].parent

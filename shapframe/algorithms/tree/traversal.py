@@ -1,0 +1,209 @@
+"""A background without tables: follow the rows and references that can still reach a leaf together.
+
+A row and a reference meet at a leaf when, for every player, at least one of them passes. If the
+reference fails a players and the row fails b, then with W(a, b) = ∫ t^a (1 − t)^b each of the
+former gets W(a − 1, b) of the leaf, and each of the latter −W(a, b − 1).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shapframe._types import Bools, Bytes, Floats, Ints
+from shapframe.algorithms.tree.paths import Paths
+from shapframe.algorithms.tree.quadrature import beta_table
+from shapframe.runtime.jit import helper, kernel
+from shapframe.runtime.memory import aligned
+from shapframe.runtime.simd import broadcast, load, lowest_bit, store, where
+from shapframe.trees.channels import passes
+
+ROWS = 512
+REFERENCES = 512
+"""One call takes at most this many of each: a set of either is a vector of 8 words."""
+
+_ONE = np.uint64(1)
+
+
+class Side(NamedTuple):
+    """A block of rows, or of references."""
+
+    channels: Bytes
+    start: int
+    size: int
+
+
+class Stack(NamedTuple):
+    """The state at each depth of the current path."""
+
+    rows_passed: Ints
+    """(depths, 8): the rows that pass the edge and its player's earlier tests."""
+    references_passed: Ints
+    failures: Ints
+    """(depths, rows): the number of players that each row has failed."""
+    n_alive: Ints
+    alive: Ints
+    """(depths, references): the references that still meet some row."""
+    partners: Ints
+    """(depths, references, 8): the rows that each of those meets."""
+    path: Ints
+    """Four lists: each depth's record; each slot's last depth, and player; the failed players."""
+    owed: Floats
+    """(rows,): what a leaf takes from each player that a row fails."""
+    weights: Floats
+
+    @classmethod
+    def fitting(cls, depth: int, width: int) -> "Stack":
+        rows_passed, references_passed = np.full((2, depth + 1, 8), ~np.uint64(0))
+        alive = np.empty((depth + 1, REFERENCES), dtype=np.int64)
+        alive[0] = np.arange(REFERENCES)
+        return cls(
+            rows_passed,
+            references_passed,
+            aligned((depth + 1, ROWS), np.uint16),
+            np.zeros(depth + 1, dtype=np.int64),
+            alive,
+            aligned((depth + 1, REFERENCES, 8), np.uint64),
+            np.zeros((4, depth + 1), dtype=np.int64),
+            aligned((ROWS,)),
+            beta_table(width),
+        )
+
+
+@kernel
+def traverse(
+    paths: Paths,
+    starts: Ints,
+    direct: Bools,
+    pairs: Ints,
+    rows: Side,
+    references: Side,
+    share: float,
+    stack: Stack,
+    out: Floats,
+) -> None:
+    """Add the direct leaves of the given trees to `out`, each reference weighing `share`."""
+    stack.n_alive[0] = references.size
+    for word in range(8):
+        spare = min(64, 64 * (word + 1) - rows.size)
+        everyone = ~np.uint64(0) >> np.uint64(max(spare, 0)) if spare < 64 else np.uint64(0)
+        for r in range(references.size):
+            stack.partners[0, r, word] = everyone
+    for root in starts:
+        e = root + 1
+        while e < paths.edges[root].end:
+            if not direct[e] or not _descend(paths, e, rows, references, stack):
+                e = paths.edges[e].end
+                continue
+            if paths.values[e] != 0:
+                _list_slots(paths, e, stack)
+                if len(pairs):
+                    _credit_pairs(paths, e, share, pairs, rows.start, stack, out)
+                else:
+                    _credit(paths, e, share, rows, stack, out)
+            e += 1
+
+
+@helper
+def _has(bits: Ints, depth: Any, i: int) -> Any:
+    return np.int64(bits[depth, np.uint64(i >> 6)] >> np.uint64(i & 63) & _ONE)
+
+
+@helper
+def _descend(paths: Paths, e: int, rows: Side, references: Side, stack: Stack) -> int:
+    """Apply an edge's test, and count the references that still meet a row."""
+    edge, earlier = paths.edges[e], paths.steps[e].earlier
+    depth = edge.depth
+    stack.path[0, depth] = e
+    for word in range((rows.size + 63) // 64):
+        before = stack.rows_passed[earlier, word]
+        now = before & passes(rows.channels, edge, rows.start + 64 * word)
+        failures = load(stack.failures, (depth - 1, 64 * word))
+        stack.rows_passed[depth, word] = now
+        store(stack.failures, (depth, 64 * word), where(before ^ now, failures + 1, failures))
+    for word in range((references.size + 63) // 64):
+        now = passes(references.channels, edge, references.start + 64 * word)
+        stack.references_passed[depth, word] = stack.references_passed[earlier, word] & now
+
+    passed, count = load(stack.rows_passed, (depth, 0)), 0
+    above, alive = stack.alive[depth - 1], stack.alive[depth]
+    for i in range(stack.n_alive[depth - 1]):
+        partners = load(stack.partners, (depth - 1, i, 0))
+        all_lanes = -_has(stack.references_passed, depth, above[i])
+        partners = where(all_lanes, partners, partners & passed)
+        store(stack.partners, (depth, count, 0), partners)
+        alive[np.uint64(count)] = above[i]
+        count += (partners != 0) != 0
+    stack.n_alive[depth] = count
+    return count
+
+
+@helper
+def _list_slots(paths: Paths, leaf: int, stack: Stack) -> None:
+    for depth in range(1, paths.edges[leaf].depth + 1):
+        step = paths.steps[stack.path[0, depth]]
+        stack.path[1, step.slot], stack.path[2, step.slot] = depth, step.player
+
+
+@helper
+def _list_failed(passed: Ints, i: int, width: int, stack: Stack, count: int) -> int:
+    """Append the players that a row or a reference fails, and return the list's new length."""
+    last, players, failed = stack.path[1], stack.path[2], stack.path[3]
+    for slot in range(width):
+        failed[np.uint64(count)] = players[slot]
+        count += 1 - _has(passed, np.uint64(last[slot]), i)
+    return count
+
+
+@helper
+def _credit(paths: Paths, leaf: int, share: float, rows: Side, stack: Stack, out: Floats) -> None:
+    depth, width = paths.edges[leaf].depth, paths.steps[leaf].width
+    value, failed, failures = paths.values[leaf] * share, stack.path[3], stack.failures[depth]
+    for i in range(stack.n_alive[depth]):
+        a = _list_failed(stack.references_passed, stack.alive[depth, i], width, stack, 0)
+        gains, losses = stack.weights[a + 1, 2:], stack.weights[a + 2, 1:]
+        words = load(stack.partners, (depth, i, 0)) != 0
+        while words:
+            word = lowest_bit(words)
+            words &= words - _ONE
+            partners = stack.partners[depth, i, word]
+            while partners:
+                row = np.uint64(64 * word + lowest_bit(partners))
+                partners &= partners - _ONE
+                stack.owed[row] += losses[failures[row]]
+                gain = value * gains[failures[row]]
+                for j in range(a):
+                    out[np.uint64(failed[j]), np.uint64(rows.start) + row] += gain
+
+    for first in range(0, rows.size, 8):
+        owed = load(stack.owed, (first,))
+        store(stack.owed, (first,), broadcast(0.0))
+        for slot in range(width):
+            passed = stack.rows_passed[stack.path[1, slot], first >> 6] >> np.uint64(first & 63)
+            at = (stack.path[2, slot], rows.start + first)
+            store(out, at, where(passed, load(out, at), load(out, at) - owed * value))
+
+
+@helper
+def _credit_pairs(
+    paths: Paths, leaf: int, share: float, pairs: Ints, start: int, stack: Stack, out: Floats
+) -> None:
+    """Two failed players each leave their side's count. Opposite sides give a negative sign."""
+    depth, width = paths.edges[leaf].depth, paths.steps[leaf].width
+    value, failed = paths.values[leaf] * share / 2, stack.path[3]
+    for i in range(stack.n_alive[depth]):
+        a = _list_failed(stack.references_passed, stack.alive[depth, i], width, stack, 0)
+        for word in range(8):
+            partners = stack.partners[depth, i, word]
+            while partners:
+                row = 64 * word + lowest_bit(partners)
+                partners &= partners - _ONE
+                b = _list_failed(stack.rows_passed, row, width, stack, a) - a
+                for one in range(a + b):
+                    for other in range(one):
+                        target, of_row = (
+                            pairs[failed[one], failed[other]],
+                            (one >= a) + (other >= a),
+                        )
+                        weight = stack.weights[a + of_row, b + 2 - of_row]
+                        if target >= 0:
+                            out[target, start + row] += (-value if of_row == 1 else value) * weight

@@ -1,0 +1,1 @@
+"""Frames as arrays, players, links and file formats: what every other layer speaks of."""

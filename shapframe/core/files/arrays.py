@@ -1,0 +1,191 @@
+"""Columns and indexes of any dtype as plain arrays, each with a description in JSON.
+
+A plain array holds booleans, integers, floats or text. Times are counts of their unit, in UTC.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.tseries.frequencies import to_offset
+
+from shapframe.core.files import labels
+
+Json = dict[str, Any]
+
+
+def plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """What holds a NumPy dtype in a file. Object means text."""
+    if dtype.kind in "Mm":
+        return np.dtype(np.int64)
+    if dtype.kind == "f" and dtype.itemsize <= 8:
+        return np.promote_types(dtype, np.float32)
+    return dtype if dtype.kind in "biu" else np.dtype(object)
+
+
+def to_plain(values: NDArray[Any]) -> NDArray[Any]:
+    """A NumPy array of any shape as a plain one."""
+    plain = plain_dtype(values.dtype)
+    return labels.to_texts(values) if plain.kind == "O" else values.astype(plain, copy=False)
+
+
+def from_plain(plain: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    values = labels.from_texts(plain) if plain.dtype.kind in "OUT" else plain
+    return values.astype(dtype, copy=False)
+
+
+def flatten(values: "pd.Index[Any] | pd.Series[Any]") -> tuple[Json, NDArray[Any]]:
+    """The description and the plain array of a column, or of an index with one level."""
+    dtype: Any = values.dtype
+    about: Json = {"dtype": describe(dtype)}
+    if isinstance(values, pd.RangeIndex):
+        about["range"] = [values.start, values.stop, values.step]
+    if isinstance(values, pd.DatetimeIndex | pd.TimedeltaIndex) and values.freqstr:
+        with suppress(ValueError):  # An offset with options of its own has no name.
+            if to_offset(values.freqstr) == values.freq:
+                about["freq"] = values.freqstr
+    return about, to_plain(_as_numpy(values))
+
+
+def _as_numpy(values: "pd.Index[Any] | pd.Series[Any]") -> NDArray[Any]:
+    dtype: Any = values.dtype
+    if isinstance(dtype, np.dtype):
+        return values.to_numpy()
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return values.to_numpy(dtype=f"M8[{dtype.unit}]")
+    if isinstance(dtype, pd.CategoricalDtype):
+        every = np.fromiter([*dtype.categories, np.nan], dtype=object)
+        return every[pd.Categorical(values).codes]
+    if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype") and not values.hasnans:
+        return values.to_numpy(dtype=dtype.numpy_dtype)
+    return np.fromiter(values.array, dtype=object)
+
+
+def restore(about: Json, plain: NDArray[Any]) -> Any:
+    """The NumPy or pandas array that was flattened."""
+    dtype = dtype_of(about["dtype"])
+    if isinstance(dtype, np.dtype):
+        return from_plain(plain, dtype)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        times = pd.DatetimeIndex(plain.astype(f"M8[{dtype.unit}]"))
+        return times.tz_localize("UTC").tz_convert(dtype.tz).array
+    values = plain if plain.dtype.kind in "biuf" else labels.from_texts(plain)
+    if isinstance(dtype, pd.CategoricalDtype):
+        code = {label: i for i, label in enumerate(dtype.categories)} | {np.nan: -1}
+        return pd.Categorical.from_codes([code[label] for label in values], dtype=dtype)
+    return pd.array(values, dtype=dtype)
+
+
+def restore_index(about: Json, plain: NDArray[Any]) -> "pd.Index[Any]":
+    if "range" in about:
+        return pd.RangeIndex(*about["range"])
+    values = restore(about, plain)
+    index = pd.Index(values, dtype=values.dtype, tupleize_cols=False)
+    return type(index)(index, freq=about["freq"]) if "freq" in about else index
+
+
+def to_json(values: "pd.Index[Any] | pd.Series[Any]") -> Json:
+    """A column or any index, whole. Names are left to the caller."""
+    if isinstance(values, pd.MultiIndex):
+        used = values.remove_unused_levels()
+        codes = [np.asarray(own).tolist() for own in used.codes]
+        return {"levels": [to_json(level) for level in used.levels], "codes": codes}
+    about, plain = flatten(values)
+    return about | {"plain": plain.dtype.name, "values": to_list(plain)}
+
+
+def column_from_json(found: Json) -> "pd.Series[Any]":
+    values = restore(found, from_list(found["values"], found["plain"]))
+    return pd.Series(values, dtype=values.dtype)
+
+
+def index_from_json(found: Json) -> "pd.Index[Any]":
+    if "levels" in found:
+        levels: Any = [index_from_json(level) for level in found["levels"]]
+        return pd.MultiIndex(levels, found["codes"])
+    return restore_index(found, from_list(found["values"], found["plain"]))
+
+
+_NOT_FINITE = ("nan", "inf", "-inf")
+_JSON_TYPES: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {int},
+    "u": {int},
+    "f": {int, float},
+    "O": {str},
+}
+
+
+def to_list(plain: NDArray[Any]) -> list[Any]:
+    """A flat plain array for strict JSON, in which NaN and infinity are text."""
+    values: list[Any] = plain.tolist()
+    if plain.dtype.kind == "f":
+        for position in np.flatnonzero(~np.isfinite(plain)):
+            values[position] = str(values[position])
+    return values
+
+
+def from_list(values: Any, dtype: Any) -> NDArray[Any]:
+    """A flat plain array. An entry of another type is refused, where NumPy would convert it."""
+    dtype = np.dtype(dtype)
+    if not isinstance(values, list):
+        raise ValueError(f"expected a list of {dtype}, not a {type(values).__name__}")
+    for value in values:
+        spelled = dtype.kind == "f" and value in _NOT_FINITE
+        if type(value) not in _JSON_TYPES[dtype.kind] and not spelled:
+            raise ValueError(f"a list of {dtype} holds {value!r}")
+    if dtype.kind in "iu" and values:
+        limits = np.iinfo(dtype)
+        if min(values) < limits.min or max(values) > limits.max:
+            raise ValueError(f"a list of {dtype} holds a number outside its range")
+    return np.array([float(v) for v in values] if dtype.kind == "f" else values, dtype=dtype)
+
+
+def describe(dtype: Any) -> Json:
+    """A NumPy or pandas dtype as JSON."""
+    match dtype:
+        case np.dtype():
+            return {"numpy": dtype.str}
+        case pd.CategoricalDtype():
+            return {"categories": to_json(dtype.categories), "ordered": bool(dtype.ordered)}
+        case pd.DatetimeTZDtype():
+            return {"zone": labels.zone_name(dtype.tz), "unit": dtype.unit}
+        case pd.IntervalDtype():
+            return {"interval": describe(dtype.subtype), "closed": dtype.closed}
+        case pd.SparseDtype():
+            return {"sparse": describe(dtype.subtype), "fill": labels.to_json(dtype.fill_value)}
+        case pd.StringDtype():
+            return {"string": dtype.storage, "missing": "NA" if dtype.na_value is pd.NA else "nan"}
+        case pd.ArrowDtype():
+            import pyarrow
+
+            return {
+                "arrow": pyarrow.schema({"": dtype.pyarrow_dtype}).serialize().to_pybytes().hex()
+            }
+    return {"pandas": dtype.name}
+
+
+def dtype_of(about: Json) -> Any:
+    match about:
+        case {"numpy": name}:
+            return np.dtype(name)
+        case {"categories": categories, "ordered": ordered}:
+            return pd.CategoricalDtype(index_from_json(categories), ordered)
+        case {"zone": zone, "unit": unit}:
+            return pd.DatetimeTZDtype(unit, zone)
+        case {"interval": subtype, "closed": closed}:
+            return pd.IntervalDtype(dtype_of(subtype), closed)
+        case {"sparse": subtype, "fill": fill}:
+            return pd.SparseDtype(dtype_of(subtype), labels.from_json(fill))
+        case {"string": storage, "missing": "NA"}:
+            return pd.StringDtype(storage)
+        case {"string": _, "missing": "nan"}:
+            return pd.Series([""]).dtype  # "str" from pandas 3 on, and object before.
+        case {"arrow": schema}:
+            import pyarrow
+
+            buffer = pyarrow.py_buffer(bytes.fromhex(schema))
+            return pd.ArrowDtype(pyarrow.ipc.read_schema(buffer).types[0])
+    return pd.api.types.pandas_dtype(about["pandas"])

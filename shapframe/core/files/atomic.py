@@ -1,0 +1,63 @@
+"""Write beside the target, and move into place only what is complete."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shapframe.core.files.formats import Location
+
+
+def resolved(path: Location) -> Path:
+    """An absolute path, which workers can use too. A link is followed, so a save keeps it."""
+    return Path(path).expanduser().resolve()
+
+
+@contextmanager
+def new_file(target: Path) -> Iterator[Path]:
+    """Give a path to write a file to. It replaces `target` if the block ends without error."""
+    if target.is_dir():
+        raise IsADirectoryError(f"{target} is a directory. Name a file to save to.")
+    with _draft(target) as draft:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+@contextmanager
+def new_directory(target: Path) -> Iterator[Path]:
+    """The same for a directory. The caller has made sure that `target` may be deleted."""
+    with _draft(target) as draft:
+        yield draft
+        if not target.exists():
+            draft.rename(target)
+            return
+        shutil.copymode(target, draft)
+        # No portable call swaps two directories. The old one waits outside the draft's folder,
+        # so that no clean-up can take it while it is the only copy.
+        old = draft.parent.with_suffix(".old")
+        try:
+            target.rename(old)
+            draft.rename(target)
+        finally:
+            if not target.exists():
+                old.rename(target)
+        shutil.rmtree(old)
+
+
+@contextmanager
+def _draft(target: Path) -> Iterator[Path]:
+    """A path in a hidden folder on the target's file system."""
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {target.name}: there is no folder {target.parent}.")
+    folder = Path(tempfile.mkdtemp(".partial", f".{target.name[:40]}.", target.parent))
+    try:
+        shutil.copymode(target.parent, folder)  # Workers may run as another user.
+        yield folder / target.name
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

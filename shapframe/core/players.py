@@ -1,0 +1,62 @@
+"""Who shares the prediction: columns, alone or in groups."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shapframe._types import Ints
+from shapframe.core.columns import name_list, repeated
+from shapframe.errors import NotFoundError, listing
+
+Groups = Mapping[Hashable, Iterable[Hashable]] | Mapping[str, Iterable[Hashable]]
+
+
+@dataclass(frozen=True)
+class Players:
+    members: dict[Hashable, list[Hashable]]
+    """Each player's columns. A group stands where its first column would."""
+
+    @classmethod
+    def of(cls, names: Sequence[Hashable], groups: Groups | None = None) -> "Players":
+        """One player for each group, and one for each other column."""
+        if not len(names):
+            raise ValueError("There are no features to explain. Pass a frame with columns.")
+        if twice := repeated(names):
+            raise ValueError(
+                f"There are duplicate column names: {listing(twice)}. Rename or drop the copies."
+            )
+        listed = {player: name_list(own) for player, own in (groups or {}).items()}
+        grouped = [name for own in listed.values() for name in own]
+        if unknown := [name for name in grouped if name not in names]:
+            raise NotFoundError(
+                f"The groups name {listing(unknown)}, but the features are {listing(names)}."
+            )
+        if twice := repeated(grouped):
+            raise ValueError(f"A column can be in one group only, unlike {listing(twice)}.")
+        if empty := [player for player, own in listed.items() if not own]:
+            raise ValueError(f"A group needs at least one column, unlike {listing(empty)}.")
+        if taken := [player for player in listed if player in names and player not in grouped]:
+            raise ValueError(
+                f"A group is named like a column outside it: {listing(taken)}. Rename the group."
+            )
+        group_of = {name: player for player, own in listed.items() for name in own}
+        order = [group_of.get(name, name) for name in names]
+        return cls({player: listed.get(player, [player]) for player in order})
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @cached_property
+    def names(self) -> list[Hashable]:
+        return list(self.members)
+
+    @cached_property
+    def columns(self) -> list[Hashable]:
+        return [name for own in self.members.values() for name in own]
+
+    def positions(self, names: Iterable[Hashable]) -> Ints:
+        """The player of each of these columns."""
+        player = {name: i for i, own in enumerate(self.members.values()) for name in own}
+        return np.array([player[name] for name in names], dtype=np.int64)

@@ -1,0 +1,54 @@
+"""Conditioning on discrete data: the references that agree with a row on the present columns."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shapframe._types import Bools, Floats, Ints
+from shapframe.games.conditional.table import Table
+
+
+def agreement(row: Floats, matrix: Floats) -> Bools:
+    """(columns, references). Missing values agree with each other."""
+    return (matrix == row[:, None]) | (np.isnan(matrix) & np.isnan(row)[:, None])
+
+
+def matched_worth(agrees: Bools, outputs: Floats) -> Floats:
+    """Each coalition's mean output, (outputs, 2^players), or NaN where no reference matches.
+
+    `agrees` is (players, references). A reference matches every subset of its agreements.
+    """
+    n_players = len(agrees)
+    exactly = (1 << np.arange(n_players)) @ agrees
+    parts = [np.ones(len(outputs)), *outputs.T]
+    sums = np.array([np.bincount(exactly, part, 1 << n_players) for part in parts])
+    for player in range(n_players):
+        halves = sums.reshape(len(sums), -1, 2, 1 << player)
+        halves[:, :, 0] += halves[:, :, 1]
+    with np.errstate(invalid="ignore"):
+        return sums[1:] / sums[0]
+
+
+class Matching:
+    """Draws a matching reference, for games too large to enumerate."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.luck = (np.random.default_rng(0).permutation(table.n_rows) + 0.5) / table.n_rows
+        """Evenly spread, so that the references between them draw every match equally often."""
+
+    def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
+        sets, which = np.unique(present, axis=0, return_inverse=True)
+        members = np.split(np.argsort(which.ravel()), np.cumsum(np.bincount(which.ravel()))[:-1])
+
+        def find(some: Ints) -> Ints:
+            found = np.repeat(references[:, None], len(some), axis=1)
+            for at, row in enumerate(matrix.T[some]):
+                agrees = agreement(row, self.table.matrix)
+                for columns, own in zip(sets, members, strict=True):
+                    if len(matches := np.flatnonzero(agrees[columns].all(axis=0))):
+                        drawn = self.luck[references[own]] * len(matches)
+                        found[own, at] = matches[drawn.astype(np.int64)]
+            return np.broadcast_to(found, (self.table.n_columns, *found.shape))
+
+        return find

@@ -1,0 +1,56 @@
+"""What the model-agnostic solvers play."""
+
+from abc import ABC, abstractmethod
+
+import pandas as pd
+
+from shapframe._types import Floats, Ints
+from shapframe.algorithms.sampling import Play
+from shapframe.algorithms.value_function import batch_size
+from shapframe.games.problem import Problem, Solver
+from shapframe.runtime.threads import thread_count
+
+
+class Game(ABC):
+    """Coalitions of the `active` players, against references that have every player's columns.
+
+    `compiled` uses our copy of the model. Otherwise the model itself gets the frames.
+    """
+
+    conditioner = ""
+
+    def __init__(
+        self, problem: Problem, references: pd.DataFrame, compiled: bool, active: Ints
+    ) -> None:
+        self.problem, self.references = problem, references
+        self.compiled, self.active = compiled, active
+        self.n_outputs = len(problem.model_output.labels)
+        self.batch = batch_size(len(problem.players.columns))
+        """The most coalitions to prepare at once, and hybrids to evaluate at once."""
+        # The caller's own function may not be safe to call from several threads.
+        self.threads = thread_count(problem.n_jobs) if compiled else 1
+
+    @abstractmethod
+    def play(self, rows: pd.DataFrame) -> Play:
+        """The game of each of these rows."""
+
+    def notice(self, frame: pd.DataFrame) -> str:
+        """What the caller should be told about these rows, if anything."""
+        return ""
+
+    def outputs(self, frame: pd.DataFrame) -> Floats:
+        """The explained outputs, (rows, labels), of whole rows."""
+        problem = self.problem
+        if not self.compiled:
+            return problem.model_output.predict(frame)
+        return problem.model_output.of_margins(
+            problem.replica.expression.predict(problem.encode(frame), 1)
+        )
+
+
+class GameSolver(Solver):
+    def __init__(self, game: Game) -> None:
+        self.game, self.uses_replica, self.conditioner = game, game.compiled, game.conditioner
+
+    def notice(self, frame: pd.DataFrame) -> str:
+        return self.game.notice(frame)

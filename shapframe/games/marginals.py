@@ -1,0 +1,173 @@
+"""The references of "joint_marginal" and "uniform": independent factors (Merrick and Taly)."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats, Ints
+from shapframe.core import columns
+from shapframe.games.interventional import value_keys
+from shapframe.games.problem import Problem
+
+MARGINAL = ("joint_marginal", "uniform")
+SYNTHETIC_ROWS = 65_536
+_MOST_LEVELS = 20
+"""Whole numbers with more distinct values than this are a range."""
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Columns that take one of a few rows of values together."""
+
+    rows: pd.DataFrame
+    weights: Floats
+
+    def at(self, shares: Floats) -> pd.DataFrame:
+        """The values at these quantiles, which lie in [0, 1)."""
+        return self.rows.iloc[np.searchsorted(np.cumsum(self.weights)[:-1], shares, "right")]
+
+
+@dataclass(frozen=True)
+class Range:
+    """A column that is uniform from its lowest value to its highest."""
+
+    rows: pd.DataFrame
+    """Those two."""
+    whole: bool
+
+    def at(self, shares: Floats) -> pd.DataFrame:
+        ends = self.rows.iloc[:, 0]
+        low, high = ends.tolist()
+        dates = type(low) is date
+        if not (self.whole or dates):
+            low, high = (float(end) if isinstance(end, Decimal) else end for end in (low, high))
+            return pd.Series(low + pd.Series(shares) * (high - low), name=ends.name).to_frame()
+        first, last = (end.toordinal() if dates else int(end) for end in (low, high))
+        steps = first + np.minimum(shares * (last - first + 1), last - first).astype(np.int64)
+        values = [date.fromordinal(day) for day in steps] if dates else steps
+        return pd.Series(values, name=ends.name).astype(ends.dtype).to_frame()
+
+
+Factor = Levels | Range
+
+
+def factors(problem: Problem) -> list[Factor]:
+    """The factors that the model reads. A group is drawn whole, unless it holds a range."""
+    found: list[Factor] = []
+    for player in problem.active:
+        names = problem.players.members[problem.players.names[player]]
+        own = columns.select(problem.background, names)
+        if problem.method == "joint_marginal":
+            found.append(_levels(own, by_frequency=True))
+            continue
+        alone = [_uniform(own.iloc[:, [i]]) for i in range(len(names))]
+        discrete = len(names) > 1 and all(isinstance(one, Levels) for one in alone)
+        found += [_levels(own, by_frequency=False)] if discrete else alone
+    return found
+
+
+def _levels(frame: pd.DataFrame, by_frequency: bool) -> Levels:
+    _, first, counts = np.unique(value_keys(frame), return_index=True, return_counts=True)
+    weights = counts if by_frequency else np.ones(len(counts))
+    return Levels(frame.iloc[first], weights / weights.sum())
+
+
+def _uniform(frame: pd.DataFrame) -> Factor:
+    """Missing and infinite values are never drawn, unless there are no others."""
+    values = frame.iloc[:, 0]
+    labelled = columns.kind_of(values) == "label"
+    x = np.where(values.isna(), np.nan, 0) if labelled else columns.numbers(values)
+    if (usable := np.isfinite(x)).any():
+        frame, x = frame.iloc[np.flatnonzero(usable)], x[usable]
+    levels = _levels(frame, by_frequency=False)
+    whole = columns.kind_of(values) == "number" and values.dtype.kind != "m" and not (x % 1).any()
+    if labelled or not np.ptp(x) > 0 or (whole and len(levels.rows) <= _MOST_LEVELS):
+        return levels
+    return Range(frame.iloc[[int(x.argmin()), int(x.argmax())]], whole)
+
+
+def _filled(problem: Problem, parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Rows of the given columns, with the first reference's values in all the others."""
+    rest = problem.background.iloc[np.zeros(len(parts[0]), dtype=np.int64)]
+    chosen = {name: own for part in (rest, *parts) for name, own in part.items()}
+    joined = pd.concat([own.reset_index(drop=True) for own in chosen.values()], axis=1)
+    return joined.set_axis(rest.columns, axis=1)
+
+
+def grid_size(every: list[Factor]) -> float:
+    return float(
+        np.prod([len(f.rows) if isinstance(f, Levels) else np.inf for f in every], dtype=float)
+    )
+
+
+def grid(problem: Problem, every: list[Factor]) -> tuple[pd.DataFrame, Floats]:
+    """Every combination of levels, and its weight."""
+    finite = [factor for factor in every if isinstance(factor, Levels)]
+    picks = np.indices([len(factor.rows) for factor in finite]).reshape(len(finite), -1)
+    chosen = list(zip(finite, picks, strict=True))
+    weights = np.prod([factor.weights[own] for factor, own in chosen], axis=0)
+    return _filled(problem, [factor.rows.iloc[own] for factor, own in chosen]), weights
+
+
+def synthetic(problem: Problem, every: list[Factor]) -> pd.DataFrame:
+    """A Latin hypercube: each factor at evenly spaced quantiles, in an order of its own."""
+    rng, shares = (
+        np.random.default_rng(problem.seed),
+        (np.arange(SYNTHETIC_ROWS) + 0.5) / SYNTHETIC_ROWS,
+    )
+    return _filled(problem, [factor.at(rng.permutation(shares)) for factor in every])
+
+
+def encoded_samples(problem: Problem) -> tuple[Ints, list[tuple[Floats, Floats, Ints]]]:
+    """Each replica feature's factor, and weighted references with the factors that they serve."""
+    if problem.method != "uniform":
+        players, n = problem.feature_players, len(problem.background)
+        return players, [(problem.encode(problem.background), np.full(n, 1 / n), players)]
+    every = factors(problem)
+    factor_of: dict[Hashable, int] = {name: i for i, one in enumerate(every) for name in one.rows}
+    served = np.array([factor_of.get(name, -2) for name in problem.model_output.inputs])
+    served, samples = served[list(problem.replica.sources)], []
+    for i, factor in enumerate(every):
+        if isinstance(factor, Range):
+            cuts = _cuts(problem, factor, np.flatnonzero(served == i))
+            factor = Levels(factor.at((cuts[:-1] + cuts[1:]) / 2), np.diff(cuts))
+        matrix = problem.encode(_filled(problem, [factor.rows]))
+        samples.append((matrix, factor.weights, np.array([i])))
+    return served, samples
+
+
+def _cuts(problem: Problem, factor: Range, features: Ints) -> Floats:
+    """The quantiles, from 0 to 1, between which a range passes the same tests of the trees.
+
+    A linear model gets even steps. Their midpoints are exact unless a Pipeline bends the column.
+    """
+    if (ensemble := problem.ensemble) is None:
+        return np.linspace(0, 1, 16_385)
+
+    def encoded(shares: Floats) -> Any:
+        return problem.encode(_filled(problem, [factor.at(shares)]))
+
+    marks = np.linspace(0, 1, 1025)
+    values = columns.numbers(factor.at(marks).iloc[:, 0])
+    numeric = columns.kind_of(factor.rows.iloc[:, 0]) == "number"
+    if numeric and (encoded(marks)[features] == values).all():
+        nodes = np.isin(ensemble.feature, features)
+        thresholds, span = ensemble.threshold[nodes] - values[0], values[-1] - values[0]
+        shares = (np.floor(thresholds) + 1) / (span + 1) if factor.whole else thresholds / span
+        if (ensemble.category_set[nodes] >= 0).any():  # The numbers are codes.
+            shares = np.append(shares, np.arange(span + 1) / (span + 1))
+        return np.unique(np.clip([0, 1, *shares], 0, 1))
+
+    # The column is transformed on its way to the trees: close in on where the outcomes change.
+    starts, width, channels = marks[:-1], marks[1], ensemble.predictor.channels
+    while width > 1e-15 and len(starts):
+        width /= 8
+        marks = starts[:, None] + width * np.arange(9)
+        ranks = channels.encode(encoded(marks.ravel()))[:, : marks.size].reshape(-1, *marks.shape)
+        starts = marks[:, :-1][np.diff(ranks).any(axis=0)]
+    return np.unique([0, 1, *starts])

@@ -1,0 +1,50 @@
+"""CatBoost's classifiers, regressors, rankers and bare models."""
+
+from functools import partial
+from typing import Any
+
+from shapframe.models.adapters.catboost import dumps, native
+from shapframe.models.adapters.catboost.inputs import Inputs
+from shapframe.models.adapters.catboost.outputs import Outputs, predict
+from shapframe.models.adapters.catboost.splits import combines_columns
+from shapframe.models.adapters.catboost.trees import has_weights, replicate
+from shapframe.models.model import Model
+
+
+def read(model: Any) -> Model:
+    kind = type(model).__name__
+    if not model.is_fitted():
+        raise ValueError(f"This {kind} is not fitted. Call its fit method first.")
+    dump = dumps.export(model)
+    inputs, outputs = Inputs.of(model, dump), Outputs.of(model)
+    own = partial(predict, model, inputs, outputs.positions)
+    unsupported_reason = _unsupported_reason(inputs, dump)
+    return Model(
+        kind=kind,
+        raw=partial(own, "RawFormulaVal"),
+        response=partial(own, outputs.response) if outputs.response else None,
+        link=outputs.link,
+        columns=inputs.names if _has_names(inputs, dump) else len(inputs.names),
+        normalize_name=str,
+        outputs=outputs.labels,
+        classes=outputs.classes,
+        replica=replicate(dump, inputs) if dump and not unsupported_reason else None,
+        unsupported_reason=unsupported_reason,
+        path_dependent=native.path_dependent(model, inputs, dump) if unsupported_reason else None,
+    )
+
+
+def _unsupported_reason(inputs: Inputs, dump: dumps.Dump | None) -> str:
+    if dump is None:
+        return "text features" if inputs.texts else "embedding features"
+    if combines_columns(dump):
+        return "splits on combined categories"
+    return "" if has_weights(dump) else "leaves without training weights"
+
+
+def _has_names(inputs: Inputs, dump: dumps.Dump | None) -> bool:
+    """CatBoost reports a nameless column by its position. Only a dump tells 0 from no name."""
+    if inputs.names != tuple(map(str, range(len(inputs.names)))):
+        return True
+    features = dumps.features(dump, "float_features", "categorical_features") if dump else []
+    return any(feature.get("feature_id") for feature in features)

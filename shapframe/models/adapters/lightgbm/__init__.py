@@ -1,0 +1,132 @@
+"""LightGBM's estimators and `Booster`."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import lightgbm
+import pandas as pd
+
+from shapframe._types import Floats
+from shapframe.core import links
+from shapframe.models.adapters import boosters
+from shapframe.models.adapters.lightgbm.inputs import Inputs
+from shapframe.models.adapters.lightgbm.trees import SavedTrees
+from shapframe.models.model import Model, Replica
+
+_OBJECTIVES = {
+    links.LOGISTIC: "binary multiclassova cross_entropy",
+    links.SOFTMAX: "multiclass",
+    links.SOFTPLUS: "cross_entropy_lambda",
+    links.EXP: "poisson gamma tweedie",
+    links.IDENTITY: "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg",
+}
+_LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+_CLASSIFYING = ("binary", "multiclass", "multiclassova")
+_FEW_ROWS = 32
+"""Starting threads costs more than predicting this many rows."""
+
+
+def read(model: Any) -> Model:
+    booster = _booster(model)
+    trees = SavedTrees(booster)
+    objective, *settings = trees.header.get("objective", "custom").split()
+    link = _link(objective, settings)
+    inputs = Inputs.read(trees.header["feature_infos"].split(), booster.pandas_categorical or [])
+    own = _Predictions(booster, inputs, trees.divisor, _predict_options(model))
+    outputs, classes = boosters.output_labels(
+        None if link == links.IDENTITY else _classes(model, objective, trees.n_outputs),
+        trees.n_outputs,
+    )
+    unsupported_reason = trees.unsupported_reason()
+    if classes and own.options.get("pred_early_stop"):
+        unsupported_reason = "predictions that stop early"
+    response = _no_probabilities if classes and objective == "custom" else own.response
+    return Model(
+        kind=type(model).__name__,
+        raw=own.margin,
+        response=None if link == links.IDENTITY else response,
+        link=link,
+        columns=_columns(model, trees.header["feature_names"].split(" ")),
+        normalize_name=_normalize_name,
+        outputs=outputs,
+        classes=classes,
+        replica=None if unsupported_reason else _replica(trees, inputs),
+        unsupported_reason=unsupported_reason,
+    )
+
+
+@dataclass(frozen=True)
+class _Predictions:
+    """The library's own predictions."""
+
+    booster: Any
+    inputs: Inputs
+    divisor: int
+    """A random forest's raw score is a sum, but what goes through the link is the mean."""
+    options: dict[str, Any]
+
+    def margin(self, frame: pd.DataFrame) -> Floats:
+        return self._predict(frame, raw_score=True) / self.divisor
+
+    def response(self, frame: pd.DataFrame) -> Floats:
+        return self._predict(frame, raw_score=False)
+
+    def _predict(self, frame: pd.DataFrame, raw_score: bool) -> Floats:
+        options = self.options | {"num_threads": 1} if len(frame) <= _FEW_ROWS else self.options
+        return self.booster.predict(self.inputs.native(frame), raw_score=raw_score, **options)
+
+
+def _no_probabilities(frame: pd.DataFrame) -> NoReturn:
+    raise ValueError(
+        "LightGBM gives no probabilities for a custom objective. Use scale='raw', or pass a "
+        "function that applies the link in place of the model."
+    )
+
+
+def _booster(model: Any) -> Any:
+    if not isinstance(model, lightgbm.Booster | lightgbm.LGBMModel):
+        raise TypeError(f"Cannot explain a {type(model).__name__}. Pass a Booster or an estimator.")
+    booster = model if isinstance(model, lightgbm.Booster) else getattr(model, "booster_", None)
+    if booster is None or not booster.num_trees():
+        raise boosters.unfitted(model)
+    return booster
+
+
+def _predict_options(model: Any) -> dict[str, Any]:
+    """The parameters that an estimator hands on when it predicts."""
+    if isinstance(model, lightgbm.Booster):
+        return {}
+    options = {k: v for k, v in model.get_params().items() if k.startswith("pred_early_stop")}
+    return options | {"num_threads": max(model.n_jobs or 0, 0)}
+
+
+def _link(objective: str, settings: list[str]) -> links.Link:
+    link = _LINKS.get(objective, links.UNKNOWN)
+    if link == links.IDENTITY and "sqrt" in settings:
+        return links.SIGNED_SQUARE
+    slope = next((s.removeprefix("sigmoid:") for s in settings if s.startswith("sigmoid:")), "1")
+    return links.logistic(float(slope)) if link == links.LOGISTIC else link
+
+
+def _classes(model: Any, objective: str, n_outputs: int) -> Sequence[Hashable] | None:
+    if isinstance(model, lightgbm.LGBMClassifier):
+        return model.classes_.tolist()
+    classifies = isinstance(model, lightgbm.Booster) and objective in _CLASSIFYING
+    return range(max(n_outputs, 2)) if classifies else None
+
+
+def _columns(model: Any, names: list[str]) -> tuple[Hashable, ...] | int:
+    """The names, or their count if LightGBM made them up."""
+    made_up = names == [f"Column_{at}" for at in range(len(names))]
+    named = not made_up or getattr(model, "_fitted_with_feature_names", False)
+    return tuple(names) if named else len(names)
+
+
+def _replica(trees: SavedTrees, inputs: Inputs) -> Replica:
+    inputs = replace(inputs, coded=trees.coded, zero_missing=trees.zero_missing)
+    return Replica(trees.ensemble(), inputs.encode, (*range(trees.n_columns), *trees.zero_missing))
+
+
+def _normalize_name(name: Hashable) -> str:
+    return str(name).replace(" ", "_")

@@ -1,0 +1,122 @@
+"""A frame as a LightGBM model reads it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Bools, Floats
+from shapframe.core import columns
+from shapframe.errors import listing
+from shapframe.models.adapters import boosters
+from shapframe.models.adapters.lightgbm.trees import ZERO
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """LightGBM stores the labels of each categorical column in turn, but not which columns."""
+
+    labels: tuple[tuple[Any, ...], ...]
+    fits: Bools
+    """(label lists, columns): whether the column's training values could be the list's codes."""
+    positions: tuple[int, ...] | None
+    """The column of each list, where the model alone settles it."""
+    coded: tuple[int, ...] = ()
+    zero_missing: tuple[int, ...] = ()
+    """These two are as in `SavedTrees`."""
+
+    @classmethod
+    def read(cls, feature_infos: list[str], labels: list[list[Any]]) -> "Inputs":
+        needed = [_levels_needed(info) for info in feature_infos]
+        fits = np.array([len(levels) for levels in labels])[:, None] >= needed
+        if _earliest(fits) is None:  # Further training on other data rewrites the ranges.
+            fits[:] = True
+        return cls(tuple(map(tuple, labels)), fits, _only_placement(fits))
+
+    def native(self, frame: pd.DataFrame) -> Any:
+        """What the library predicts from. It is left to match labels to codes itself."""
+        if not self.labels and boosters.is_plain(frame):
+            return frame.to_numpy(dtype=np.float64)
+        labelled = self._labelled(frame)
+        converted = {
+            at: _categorical(labelled[at], values) if at in labelled else boosters.numbers(values)
+            for at, (_, values) in enumerate(frame.items())
+        }
+        return pd.DataFrame(converted, copy=False)
+
+    def encode(self, frame: pd.DataFrame) -> Floats:
+        """The replica's (features, rows) matrix."""
+        if not self.labels and boosters.is_plain(frame):
+            matrix = columns.number_matrix(frame)
+        else:
+            matrix, labelled = np.empty(frame.shape[::-1]), self._labelled(frame)
+            for at, (_, values) in enumerate(frame.items()):
+                matrix[at] = (labelled[at].encode if at in labelled else boosters.numbers)(values)
+        for at in self.coded:
+            np.trunc(matrix[at], out=matrix[at])
+        if not self.zero_missing:
+            return matrix
+        copies = matrix[list(self.zero_missing)]
+        copies[np.abs(copies) <= ZERO] = np.nan
+        return np.concatenate([matrix, copies])
+
+    def _labelled(self, frame: pd.DataFrame) -> dict[int, columns.Column]:
+        """The categorical columns of training, by position. The frame's dtypes settle any doubt."""
+        positions = self.positions
+        if positions is None:
+            offered = np.array([_may_hold_labels(values) for _, values in frame.items()])
+            positions = _only_placement(self.fits & offered)
+        if positions is None:
+            candidates = frame.columns[np.flatnonzero(self.fits.any(axis=0))]
+            raise ValueError(
+                f"This model was fitted with {len(self.labels)} of the columns "
+                f"{listing(candidates)} as categoricals, and LightGBM does not record which. "
+                "Give those, and only those, the dtype 'category'."
+            )
+        return {
+            at: columns.Column(frame.columns[at], "label", levels)
+            for at, levels in zip(positions, self.labels, strict=True)
+        }
+
+
+def _categorical(column: columns.Column, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
+    """The column as a categorical of the labels that the model knows, in their order of arrival."""
+    known = values[~np.isnan(column.encode(values))].unique().tolist()
+    positions: Any = np.nan_to_num(columns.codes(values, known), nan=-1).astype(np.int32)
+    return pd.Categorical.from_codes(positions, pd.Index(known, dtype=object))
+
+
+def _may_hold_labels(values: "pd.Series[Any]") -> bool:
+    blank = values.dtype == object and not values.count()
+    return blank or columns.kind_of(values) == "label"
+
+
+def _levels_needed(info: str) -> float:
+    """The fewest labels whose codes could explain a column's range, or its list of codes."""
+    if info == "none":
+        return 0
+    seen = [float(number) for number in info.strip("[]").split(":")]
+    lowest = 0 if info.startswith("[") else -1
+    are_codes = all(number.is_integer() and number >= lowest for number in seen)
+    return max(seen) + 1 if are_codes else np.inf
+
+
+def _earliest(fits: Bools) -> list[int] | None:
+    """Increasing columns, one that fits each row, as far left as can be. None if there are none."""
+    positions, start = [], 0
+    for row in fits:
+        if not row[start:].any():
+            return None
+        positions.append(start + int(row[start:].argmax()))
+        start = positions[-1] + 1
+    return positions
+
+
+def _only_placement(fits: Bools) -> tuple[int, ...] | None:
+    """Increasing columns, one that fits each row, if there is exactly one such choice."""
+    first, mirrored = _earliest(fits), _earliest(fits[::-1, ::-1])
+    if first is None or mirrored is None:
+        return None
+    last = [fits.shape[1] - 1 - at for at in reversed(mirrored)]
+    return tuple(first) if first == last else None

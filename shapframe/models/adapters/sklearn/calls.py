@@ -1,0 +1,110 @@
+"""Calling an estimator: frames in a form that it accepts, and outputs as columns of numbers."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats
+from shapframe.core import columns
+
+_MASKED = {"i": "Int64", "u": "UInt64", "b": "boolean"}
+
+
+def fitted_columns(estimator: object) -> tuple[Hashable, ...] | int | None:
+    """The names that it was fitted on, else their count, else None."""
+    names, count = (getattr(estimator, a, None) for a in ("feature_names_in_", "n_features_in_"))
+    if names is not None:
+        return tuple(np.asarray(names, dtype=object).tolist())
+    return None if count is None else int(count)
+
+
+def _plain(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column without pd.NA, which scikit-learn cannot compare. Categoricals and times stay."""
+    dtype, kind = values.dtype, columns.kind_of(values)
+    if isinstance(dtype, pd.CategoricalDtype) or kind == "time" or dtype.kind == "m":
+        return values
+    if isinstance(dtype, np.dtype):
+        if dtype.kind != "O" or not values.hasnans:
+            return values
+        # None stays: to scikit-learn's encoders it is a label of its own.
+        return values.mask(np.array([value is pd.NA for value in values.tolist()]), np.nan)
+    if getattr(dtype, "na_value", None) is not pd.NA:
+        return values
+    if kind == "label":
+        return pd.Series(values.to_numpy(dtype=object, na_value=np.nan), dtype=object)
+    if dtype.kind in _MASKED and not values.hasnans:
+        return values.astype(pd.api.types.pandas_dtype(_MASKED[dtype.kind]))
+    single = getattr(dtype, "numpy_dtype", None) == np.float32
+    return pd.Series(columns.numbers(values), dtype=np.float32 if single else np.float64)
+
+
+@dataclass(frozen=True)
+class InputAdapter:
+    """Turns a frame into an estimator's input. It is a copy: transformers may work in place."""
+
+    by_position: bool
+    """Whether the estimator was fitted without names, and would warn of them."""
+    steps: tuple[Any, ...] = ()
+    """Transformers to pass it through."""
+
+    def __call__(self, frame: pd.DataFrame) -> Any:
+        data = self._input(frame.reset_index(drop=True))
+        for step in self.steps:
+            data = step.transform(data)
+        return data
+
+    def _input(self, frame: pd.DataFrame) -> Any:
+        if not columns.only_numpy_numbers(set(frame.dtypes.tolist())):
+            plain = pd.DataFrame(dict(enumerate(_plain(values) for _, values in frame.items())))
+            frame = plain.set_axis(frame.columns, axis=1)
+        if not self.by_position:
+            return frame.copy()
+        dtypes = set(frame.dtypes.tolist())
+        if len(dtypes) == 1 and columns.only_numpy_numbers(dtypes):
+            return frame.to_numpy(copy=True)
+        if all(dtype.kind in "biuf" for dtype in dtypes):
+            return columns.number_matrix(frame).T
+        return frame.set_axis(range(frame.shape[1]), axis=1).copy()
+
+
+@dataclass(frozen=True)
+class Call:
+    """One of an estimator's methods as a function of a frame."""
+
+    estimator: Any
+    method: str
+    feed: InputAdapter
+    arrange: Callable[[Any], Any] | None = None
+    """Makes columns of numbers of what the method returns."""
+
+    def __call__(self, frame: pd.DataFrame) -> Any:
+        found = getattr(self.estimator, self.method)(self.feed(frame))
+        return self.arrange(found) if self.arrange else found
+
+
+def positive_class(probabilities: Any) -> Floats:
+    """The second of two columns. Any other shape is left as it is."""
+    probabilities = np.asarray(probabilities)
+    return probabilities[:, 1] if probabilities.shape[1:] == (2,) else probabilities
+
+
+def both_classes(probabilities: Any) -> Floats:
+    """Two columns, also from a classifier that returns only the positive one."""
+    probabilities = np.asarray(probabilities)
+    if probabilities.shape[1:] == (2,):
+        return probabilities
+    return np.column_stack([1 - probabilities, probabilities])
+
+
+def side_by_side(probabilities: Any) -> Floats:
+    """Each target's class probabilities, one target after another."""
+    return np.column_stack(probabilities)
+
+
+def indicators(labels: Any, classes: tuple[Hashable, ...]) -> Floats:
+    """(rows, classes): 1 where the class is the predicted one."""
+    predicted = np.asarray(labels, dtype=object).reshape(len(labels))
+    return np.column_stack([predicted == label for label in classes]).astype(np.float64)

@@ -1,0 +1,135 @@
+"""The original column behind each column that a Pipeline derives, known from its structure."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Ints
+from shapframe.models.adapters.sklearn.calls import fitted_columns
+from shapframe.models.adapters.sklearn.classes import is_a, is_stock, unwrap
+
+# Listed by name: `OneToOneFeatureMixin` is about names only, and `Normalizer` has it too.
+_COLUMNWISE = (
+    "Binarizer",
+    "MaxAbsScaler",
+    "MinMaxScaler",
+    "OrdinalEncoder",
+    "PowerTransformer",
+    "QuantileTransformer",
+    "RobustScaler",
+    "StandardScaler",
+)
+
+
+class UntraceableError(Exception):
+    """A step may mix columns. The message names it, as a `Model.unsupported_reason`."""
+
+    def __init__(self, step: object) -> None:
+        super().__init__(f"a step that may mix columns ({type(step).__name__})")
+
+
+def working(steps: Sequence[tuple[str, Any]]) -> list[Any]:
+    """The named steps that do something, unwrapped."""
+    return [unwrap(step) for _, step in steps if step is not None and not isinstance(step, str)]
+
+
+def input_columns(step: Any) -> tuple[Hashable, ...] | int | None:
+    """The names that a step was fitted on, else their count, else None."""
+    if is_a(step, "Pipeline"):
+        return next(map(input_columns, working(step.steps)), None)
+    if is_a(step, "FeatureUnion"):
+        known = map(input_columns, working(step.transformer_list))
+        return next((names for names in known if names is not None), None)
+    return fitted_columns(step)
+
+
+def count(names: tuple[Hashable, ...] | int | None) -> int | None:
+    """How many columns that is."""
+    return len(names) if isinstance(names, tuple) else names
+
+
+def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
+    """The source of each column after the steps, given that of each column before them.
+
+    `width` is the number of columns that come out, if what follows has recorded it.
+    """
+    if width is not None and len(np.unique(sources)) == 1:
+        return np.full(width, sources[0])
+    widths = [*(count(input_columns(step)) for step in steps[1:]), width]
+    for step, expected in zip(steps, widths[: len(steps)], strict=True):
+        sources = _through(step, sources, expected)
+        if expected not in (None, len(sources)):
+            raise UntraceableError(step)
+    return sources
+
+
+def _through(step: Any, sources: Ints, width: int | None) -> Ints:
+    # A subclass could change anything, and no check of predictions would reveal a wrong source.
+    found = _by_structure(step, sources, width) if is_stock(type(step)) else None
+    if found is not None:
+        return found
+    if len(np.unique(sources)) == 1 and (width := width or _named_width(step)):
+        return np.full(width, sources[0])
+    raise UntraceableError(step)
+
+
+def _named_width(step: Any) -> int | None:
+    try:
+        return len(step.get_feature_names_out())
+    except (AttributeError, TypeError, ValueError):
+        return None
+
+
+def _by_structure(step: Any, sources: Ints, width: int | None) -> Ints | None:
+    if is_a(step, "Pipeline"):
+        return trace(working(step.steps), sources, width)
+    if is_a(step, "ColumnTransformer"):
+        return _column_transformer(step, sources)
+    if is_a(step, "FeatureUnion"):
+        members = [member for member in step.transformer_list if member[1] != "drop"]
+        return np.concatenate([trace(working([member]), sources, None) for member in members])
+    if is_a(step, "SelectorMixin"):
+        return sources[step.get_support()]
+    if is_a(step, "MissingIndicator"):
+        return sources[step.features_]
+    if is_a(step, "SimpleImputer"):
+        filled = sources[~pd.isna(step.statistics_) | step.keep_empty_features]
+        return np.append(filled, sources[step.indicator_.features_]) if step.indicator_ else filled
+    copies = _columns_per_input(step)
+    return None if copies is None else np.repeat(sources, copies)
+
+
+def _column_transformer(step: Any, sources: Ints) -> Ints:
+    found = np.empty(max(span.stop for span in step.output_indices_.values()), dtype=np.int64)
+    for name, member, _ in step.transformers_:
+        span = step.output_indices_[name]
+        if width := span.stop - span.start:
+            given = sources[step._transformer_to_input_indices[name]]
+            found[span] = trace(working([(name, member)]), given, width)
+    return found
+
+
+def _columns_per_input(step: Any) -> int | Sequence[int] | None:
+    """For a step that expands each column in turn, into how many."""
+    if is_a(step, *_COLUMNWISE):
+        return 1
+    if is_a(step, "FunctionTransformer"):
+        return 1 if _is_elementwise(step) else None
+    if is_a(step, "OneHotEncoder"):
+        return step._n_features_outs
+    if is_a(step, "TargetEncoder"):
+        return len(step.classes_) if step.target_type_ == "multiclass" else 1
+    if is_a(step, "KBinsDiscretizer"):
+        return 1 if step.encode == "ordinal" else step.n_bins_
+    if is_a(step, "SplineTransformer"):
+        return step.n_features_out_ // step.n_features_in_
+    return None
+
+
+def _is_elementwise(step: Any) -> bool:
+    """Whether a `FunctionTransformer` holds no function, or one such as `np.log1p`."""
+    function = step.func
+    simple = isinstance(function, np.ufunc) and (function.nin, function.nout) == (1, 1)
+    return function is None or (simple and function.signature is None and not step.kw_args)

@@ -1,0 +1,137 @@
+"""A frame as an XGBoost model reads it."""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from shapframe._types import Floats
+from shapframe.core import columns
+from shapframe.errors import listing
+from shapframe.models.adapters import boosters
+from shapframe.models.adapters.xgboost.trees import tree_model
+
+_INTEGER_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
+"""XGBoost's numbers for the dtypes of labels. It refuses any but the dtype of training."""
+_GARBLES_TEXT = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """A categorical column's training labels, in the order of their codes."""
+
+    levels: "pd.Index[Any]"
+
+    def categorical(self, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
+        """The column in the training dtype."""
+        column = columns.Column(values.name, "label", tuple(self.levels.tolist()))
+        codes = column.encode(values)
+        absent = np.isnan(codes)
+        if (unseen := absent & values.notna().to_numpy()).any():
+            raise ValueError(
+                f"Column {values.name!r} holds {listing(values[unseen].unique().tolist()[:5])}, "
+                "which this model did not see in training, and XGBoost refuses new labels. "
+                "Drop those rows, or make the labels missing."
+            )
+        positions: Any = np.where(absent, -1, codes).astype(np.int32)
+        return pd.Categorical.from_codes(positions, self.levels)
+
+
+@dataclass(frozen=True)
+class _GarbledLabels:
+    """Before 3.4, XGBoost measures labels in characters but cuts them in bytes.
+
+    That loses text outside ASCII, so all we can do is recognise the training dtype.
+    """
+
+    offsets: list[int]
+    text: bytes
+
+    def categorical(self, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            labels = [str(label) for label in values.dtype.categories]
+            offsets = [0, *accumulate(map(len, labels))]
+            if offsets == self.offsets and "".join(labels).encode().startswith(self.text):
+                return pd.Categorical(values)
+        raise ValueError(
+            f"Column {values.name!r} has labels outside ASCII, which XGBoost before 3.4 does not "
+            "store intact. Give it the categorical dtype that it had in training."
+        )
+
+
+@dataclass(frozen=True)
+class Inputs:
+    count: int
+    labels: dict[int, _Labels | _GarbledLabels]
+    """By position, for the categorical columns whose labels the model stores."""
+    coded: tuple[int, ...]
+    """The positions of the other categorical columns, which hold their codes."""
+    missing: float
+    """The value that counts as missing, besides NaN."""
+    linear: bool
+    """Whether the booster is linear, so that a missing value adds nothing."""
+
+    @classmethod
+    def read(cls, learner: dict[str, Any], missing: float, linear: bool) -> "Inputs":
+        stored = tree_model(learner["gradient_booster"]).get("cats", {}).get("enc", [])
+        labels = {
+            position: _read_labels(entry)
+            for position, entry in enumerate(stored)
+            if len(entry["values"]) or len(entry.get("offsets", ())) > 1
+        }
+        types = enumerate(learner["feature_types"])
+        coded = tuple(at for at, kind in types if kind == "c" and at not in labels)
+        count = int(learner["learner_model_param"]["num_feature"])
+        return cls(count, labels, coded, missing, linear)
+
+    def native(self, frame: pd.DataFrame) -> Any:
+        """What the library predicts from. It is left to match labels to codes itself."""
+        if not self.labels and boosters.is_plain(frame):
+            with np.errstate(over="ignore"):
+                return frame.to_numpy(dtype=np.float32)
+        return pd.DataFrame(dict(enumerate(self._converted(frame))), copy=False)
+
+    def encode(self, frame: pd.DataFrame) -> Floats:
+        """The replica's (features, rows) matrix."""
+        if not self.labels and boosters.is_plain(frame):
+            matrix = columns.number_matrix(frame)
+        else:
+            matrix = np.empty(frame.shape[::-1])
+            for at, values in enumerate(self._converted(frame)):
+                labelled = at in self.labels
+                matrix[at] = np.where(values.isna(), np.nan, values.codes) if labelled else values
+        with np.errstate(over="ignore"):
+            for at in self.coded:
+                matrix[at] = matrix[at].astype(np.float32)
+            if not np.isnan(self.missing):
+                matrix[matrix.astype(np.float32) == np.float32(self.missing)] = np.nan
+        if self.linear:
+            matrix[np.isnan(matrix)] = 0.0
+        return matrix
+
+    def _converted(self, frame: pd.DataFrame) -> list[Any]:
+        """Each column as floats, or in its training categories."""
+        return [self._convert(at, values) for at, (_, values) in enumerate(frame.items())]
+
+    def _convert(self, at: int, values: "pd.Series[Any]") -> Any:
+        if at in self.labels:
+            return self.labels[at].categorical(values)
+        if at in self.coded and columns.kind_of(values) == "label":
+            raise ValueError(
+                f"This model stores no labels for column {values.name!r}, only their codes. "
+                "Give the column the codes of training as numbers, with NaN where it is missing."
+            )
+        return np.ascontiguousarray(boosters.numbers(values))
+
+
+def _read_labels(entry: dict[str, Any]) -> _Labels | _GarbledLabels:
+    if "offsets" not in entry:
+        return _Labels(pd.Index(entry["values"].astype(_INTEGER_TYPES[entry["type"]])))
+    offsets, text = entry["offsets"].tolist(), entry["values"].tobytes()
+    if _GARBLES_TEXT and not text.isascii():
+        return _GarbledLabels(offsets, text)
+    labels = [text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets)]
+    return _Labels(pd.Index(labels, dtype=object))

@@ -1,0 +1,144 @@
+"""The numbers that are explained: a model's chosen outputs, on one scale, from named columns."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats
+from shapframe.core import columns, links
+from shapframe.errors import listing, require_choice
+from shapframe.models.model import Model
+
+Scale = Literal["raw", "response", "probability"]
+
+
+def input_names(
+    model: Model, frame: pd.DataFrame, features: Sequence[Hashable] | None = None
+) -> list[Hashable]:
+    """The columns that a model reads, as `frame` names them."""
+    offered = list(frame.columns if features is None else features)
+    if model.columns is None:
+        return offered
+    if isinstance(model.columns, int):
+        if len(offered) != model.columns:
+            raise ValueError(
+                f"This {model.kind} was fitted without column names, on {model.columns} columns, "
+                f"but {len(offered)} were given. Pass exactly those columns in the training "
+                "order, or name them with features=."
+            )
+        return offered
+    spelled = {model.normalize_name(name): name for name in offered} if model.normalize_name else {}
+    spelled |= {name: name for name in offered}
+    return [spelled.get(name, name) for name in model.columns]
+
+
+class ModelOutput:
+    """A model's outputs on a scale. `example` has rows to find the outputs with, if need be."""
+
+    def __init__(
+        self,
+        model: Model,
+        inputs: list[Hashable],
+        scale: Scale,
+        output: Hashable | Sequence[Hashable] | None,
+        example: pd.DataFrame,
+    ) -> None:
+        require_choice("scale", scale, ["raw", "response", "probability"])
+        if scale == "probability" and model.classes is None:
+            raise ValueError(
+                f"scale='probability' is for classifiers, and {model.kind} is not one. "
+                "Use scale='response' for its output after the link."
+            )
+        self.model, self.inputs, self.scale = model, inputs, scale
+        self.linked = scale != "raw" and model.response is not None
+        """Whether the explained output is not the margin."""
+        self.compiled_link = model.link if self.linked and model.link != links.UNKNOWN else None
+        """Our copy of the link, where one is to be applied and we know it."""
+        self.all_outputs = list(model.outputs or self._find_outputs(example))
+        self._choose(output)
+
+    def _find_outputs(self, example: pd.DataFrame) -> list[Hashable]:
+        example = self.select(example).iloc[:2]
+        try:
+            outputs: Any = self.model.raw(example.copy()) if len(example) else []
+        except (KeyError, AttributeError) as error:
+            error.add_note(f"{self.model.kind} is given only the columns {listing(self.inputs)}.")
+            raise
+        if isinstance(outputs, pd.DataFrame):
+            return list(outputs.columns)
+        return list(range(np.shape(outputs)[1] if np.ndim(outputs) == 2 else 1))
+
+    def _choose(self, output: Any) -> None:
+        classes, available = self.model.classes, self.all_outputs
+        binary = classes is not None and len(classes) == 2
+        choices = list(classes) if classes and binary else available
+        several = isinstance(output, list | np.ndarray | pd.Index) or (
+            isinstance(output, tuple) and output not in choices
+        )
+        self.has_output_axis = several or (output is None and len(choices) > 1 and not binary)
+        default = choices[-1:] if binary else choices
+        wanted = default if output is None else list(output) if several else [output]
+        for label in wanted or [output]:
+            require_choice("output", label, choices)
+        self.labels = [choices[choices.index(label)] for label in wanted]
+        # A binary margin belongs to the positive class. The other class gets its mirror image.
+        self.mirrored = np.array([label not in available for label in self.labels])
+        self.positions = [available.index(k) if k in available else 0 for k in self.labels]
+
+    @property
+    def link(self) -> links.Link:
+        """What is left to apply to the explained output."""
+        return links.IDENTITY if self.linked else self.model.link
+
+    @property
+    def unit(self) -> str:
+        """What the explained output is, in a word."""
+        return self.link.unit(classifies=self.model.classes is not None)
+
+    def select(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The model's columns, in its order."""
+        return columns.select(frame, self.inputs)
+
+    def predict(self, frame: pd.DataFrame) -> Floats:
+        """The explained outputs, (rows, labels), by the model's own prediction."""
+        if self.linked and self.model.response:
+            return self._pick(self.call(self.model.response, frame))
+        return self._pick(self.call(self.model.raw, frame))
+
+    def of_margins(self, margins: Floats) -> Floats:
+        """The explained outputs, (rows, labels), of every margin, (rows, outputs)."""
+        return self._pick(self.compiled_link(margins) if self.compiled_link else margins)
+
+    def _pick(self, outputs: Floats) -> Floats:
+        picked = outputs[:, self.positions]
+        return np.where(self.mirrored, self.linked - picked, picked)
+
+    def call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
+        """One of the model's own functions on a copy of its columns, checked: (rows, outputs)."""
+        shape = (len(frame), len(self.all_outputs))
+        given = self.select(frame)
+        if not len(frame):
+            return np.empty(shape)
+        returned = function(given.copy())
+        try:
+            outputs = np.asarray(returned, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{self.model.kind} must return numbers, such as a score or a probability: {error}"
+            ) from None
+        if outputs.shape != shape and (outputs.shape, shape[1]) != (shape[:1], 1):
+            raise ValueError(
+                f"{self.model.kind} returned shape {outputs.shape} for {len(frame)} rows. It must "
+                f"return one value a row, or one row of outputs a row: shape {shape}."
+            )
+        outputs = outputs.reshape(shape)
+        if not np.isfinite(outputs).all():
+            row = int(np.argmin(np.isfinite(outputs).all(axis=1)))
+            raise ValueError(
+                f"{self.model.kind} returned NaN or infinity for {given.iloc[row].to_dict()}. "
+                "It must return a finite number for every row, also for rows that mix explained "
+                "and background values."
+            )
+        return outputs

@@ -1,0 +1,28 @@
+"""`sf.plot`: pictures of a result. Each takes `ax=`, returns the Axes and never calls `show`."""
+
+from shapframe.plot.beeswarm import beeswarm
+from shapframe.plot.compare import compare
+from shapframe.plot.contrast import contrast
+from shapframe.plot.dependence import dependence
+from shapframe.plot.effect import effect
+from shapframe.plot.heatmap import heatmap
+from shapframe.plot.importance import importance
+from shapframe.plot.interactions import interactions
+from shapframe.plot.link import link
+from shapframe.plot.waterfall import waterfall
+
+bar = importance
+
+__all__ = [
+    "bar",
+    "beeswarm",
+    "compare",
+    "contrast",
+    "dependence",
+    "effect",
+    "heatmap",
+    "importance",
+    "interactions",
+    "link",
+    "waterfall",
+]

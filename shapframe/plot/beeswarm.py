@@ -1,0 +1,119 @@
+"""Every row's contributions as a swarm of points for each feature."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe._types import Floats
+from shapframe.core import columns
+from shapframe.plot import drawing, selection
+from shapframe.plot.labels import value_name
+from shapframe.result.gathering import gathers
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SLOTS = 100
+_LOWEST, _HIGHEST = drawing.UP, "#B8508A"
+
+
+@gathers
+def beeswarm(
+    phi: xr.DataArray,
+    *,
+    max_features: int | None = 15,
+    max_points: int = 2_000,
+    ax: "Axes | None" = None,
+    method: Any = None,
+    output: Any = None,
+) -> "Axes":
+    """A point for each row and feature, coloured by the rank of the feature's value.
+
+    Of a feature that holds labels, the levels with the lowest and the highest mean are named.
+    Features are ordered by their importance in all rows, and at most `max_points` rows are drawn.
+    """
+    one = selection.drawable(phi, method, output)
+    fold = selection.Fold.of(selection.ranking(one), max_features)
+    some = one.rows(selection.thinned(len(one), max_points))
+    values, margins = fold.apply(some.values), selection.margins(some.phi)
+    errors = None if margins is None else fold.apply(margins.values)
+    known = selection.has_feature_values(some)
+    features = [some.feature_values(some.features[i]) for i in fold.kept] if known else []
+
+    ax = drawing.row_axes(ax, drawing.texts(fold.names(one.features)), 0.38)
+    edges = np.linspace(np.nanmin(values), np.nanmax(values), _SLOTS)
+    for row, x in enumerate(values.T):
+        y = row + _offsets(np.searchsorted(edges, x))
+        if row < len(features):
+            _draw_feature(ax, x, y, row, features[row])
+        else:
+            _dots(ax, x, y, len(x), color=drawing.GREY if row == len(fold.kept) else drawing.UP)
+        if errors is not None:
+            drawing.error_bars(ax, x, y, xerr=errors[:, row], faint=True)
+    _draw_key(ax, features)
+    drawing.zero_line(ax, vertical=True)
+    ax.grid(axis="y", color=drawing.PALE, linewidth=0.6)
+    drawing.measure(ax.xaxis, drawing.quantity(one), drawing.is_percent(one))
+    return drawing.finish(
+        ax,
+        "Contributions by feature",
+        drawing.source(one),
+        selection.rows_note(len(one), len(some)),
+        fold.note,
+        "× is a missing value" if any(own.isna().any() for own in features) else None,
+        None if errors is None else selection.ERROR_NOTE,
+    )
+
+
+def _offsets(slots: Any) -> Floats:
+    """Stack the points of each slot alternately above and below the line."""
+    turn = pd.Series(slots).groupby(slots).cumcount().to_numpy()
+    layers = (turn + 1) // 2 * np.where(turn % 2, 1, -1)
+    return 0.38 * layers / max(np.abs(layers).max(), 4)
+
+
+def _dots(ax: "Axes", x: Floats, y: Floats, count: int, **colour: Any) -> None:
+    ax.scatter(x, y, s=drawing.dot_size(count), linewidths=0, alpha=0.85, **colour)
+
+
+def _draw_feature(ax: "Axes", x: Floats, y: Floats, row: int, values: "pd.Series[Any]") -> None:
+    there = values.notna().to_numpy()
+    if columns.kind_of(values) == "label":
+        colours = _name_levels(ax, x, row, values)
+        _dots(ax, x[there], y[there], len(x), color=colours[there].tolist())
+    elif there.any():
+        shades = _shades(columns.numbers(values)[there])
+        _dots(ax, x[there], y[there], len(x), c=shades, cmap=drawing.LOW_TO_HIGH, vmin=0, vmax=1)
+    if not there.all():
+        drawing.crosses(ax, x[~there], y[~there], drawing.dot_size(len(x)))
+
+
+def _shades(numbers: Floats) -> Floats:
+    """Ranks from 0 to 1, so that outliers do not use up the colours."""
+    ranks = pd.Series(numbers).rank().to_numpy()
+    return (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else np.full(len(ranks), 0.5)
+
+
+def _name_levels(ax: "Axes", x: Floats, row: int, values: "pd.Series[Any]") -> Any:
+    """Write the two extreme levels at the ends of the swarm, and give each point its colour."""
+    codes, levels = columns.distinct(values)
+    order = pd.Series(x).groupby(codes).mean().drop(-1, errors="ignore").sort_values().index
+    colours = np.full(len(x), drawing.GREY)
+    ends = [(0, x.min(), _LOWEST), (-1, x.max(), _HIGHEST)]
+    for end, at, colour in ends[: len(order)]:
+        colours[codes == order[end]] = colour
+        name = drawing.text(value_name(levels[order[end]]), 14, lines=2)
+        drawing.beside(ax, name, at, row, left=end == 0, color=colour, fontsize=8)
+    ax.margins(x=0.2)
+    return colours
+
+
+def _draw_key(ax: "Axes", features: "list[pd.Series[Any]]") -> None:
+    from matplotlib.cm import ScalarMappable
+
+    if any(columns.kind_of(values) != "label" for values in features):
+        bar = drawing.colour_bar(ax, ScalarMappable(cmap=drawing.LOW_TO_HIGH), "")
+        bar.set_ticks([0, 1], labels=["low", "high"])
+        bar.set_label("Feature value", labelpad=-14)

@@ -1,0 +1,265 @@
+"""A result as one self-contained HTML file."""
+
+import base64
+import io
+from collections.abc import Callable, Hashable
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe import plot
+from shapframe._version import __version__
+from shapframe.analysis.compare import compare
+from shapframe.analysis.delta import delta_probability, link_of
+from shapframe.analysis.effect import effect
+from shapframe.errors import EfficiencyError
+from shapframe.plot import drawing, selection
+from shapframe.plot.labels import level_names, number, row_name, value_name
+from shapframe.result import schema
+from shapframe.result.frames import check
+from shapframe.result.gathering import gathers
+
+_MAX_OUTPUTS = 5
+_MAX_TABLE_ROWS = 25
+_DPI = 130
+
+
+class Table(NamedTuple):
+    head: list[Any]
+    rows: list[list[Any]]
+    omitted: int = 0
+
+
+class Exhibit(NamedTuple):
+    """A picture, a table, or a picture with its table."""
+
+    caption: str
+    png: str | None = None
+    """In base 64."""
+    table: Table | None = None
+
+
+@gathers
+def report(
+    phi: xr.DataArray,
+    path: str | PathLike[str],
+    *,
+    title: str = "Model explanation",
+    max_features: int | None = 15,
+    n_effects: int = 6,
+    n_rows: int = 3,
+    method: Any = None,
+    output: Any = None,
+) -> Path:
+    """Write one HTML file that needs no network, and return its path.
+
+    It says how the values were made and whether they add up, and shows importance, the effects of
+    the `n_effects` leading features, how the methods compare, and `n_rows` rows from the lowest
+    prediction to the highest. Effects and rows are those of the first method, for each of the
+    first five outputs. The file holds those rows' labels and feature values.
+    """
+    from jinja2 import Environment, StrictUndefined
+
+    selection.require_count("n_effects", n_effects, 0)
+    selection.require_count("n_rows", n_rows, 0)
+    path = Path(path)
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to write the report in.")
+    every_output, given = schema.select(phi, method), schema.select(phi, method, output)
+    phi, every_output = _shapley(given), _shapley(every_output)
+    methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
+    parts = [
+        {
+            "output": label,
+            "importance": _importance(given, phi, label, max_features),
+            "effects": _effects(every_output, methods[0], label, n_effects),
+            "comparison": _comparison(phi, label) if len(methods) > 1 else None,
+            "rows": _rows(schema.Slice.of(phi, methods[0], label), n_rows, max_features),
+        }
+        for label in (outputs[:_MAX_OUTPUTS] if phi.size else [])
+    ]
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    template = files(__package__).joinpath("report.html").read_text("utf-8")
+    page = environment.from_string(template).render(
+        title=title,
+        version=__version__,
+        n_rows=phi.sizes["sample"],
+        n_features=phi.sizes["feature"],
+        methods=methods,
+        outputs=outputs,
+        origins=_origins(phi, outputs[0]),
+        checks=[(label, *_efficiency(schema.select(phi, label))) for label in methods],
+        wants_effects=n_effects > 0,
+        parts=parts,
+    )
+    path.write_text(page, "utf-8")
+    return path
+
+
+def _shapley(phi: xr.DataArray) -> xr.DataArray:
+    """The Shapley values: interactions summed over partners, contrasts averaged over references."""
+    if "partner" in phi.dims:
+        return phi.sum("partner", skipna=False, keep_attrs=True)
+    if "reference" in phi.dims:
+        totals = {
+            name: schema.broadcast_coord(phi, name, schema.row_dims(phi)).mean("reference")
+            for name in ("base", "prediction")
+        }
+        return schema.with_values(phi.mean("reference", skipna=False, keep_attrs=True), **totals)
+    return phi
+
+
+def _picture(plot: Callable[..., Any], phi: xr.DataArray, *arguments: Any, **options: Any) -> str:
+    """A plot as a PNG in base 64, with its title left to the caption."""
+    ax, buffer = drawing.offscreen(), io.BytesIO()
+    plot(phi, *arguments, ax=ax, **options).set_title("")
+    ax.figure.figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
+    return base64.b64encode(buffer.getvalue()).decode("ascii")
+
+
+def _table(head: list[Any], rows: list[list[Any]]) -> Table:
+    return Table(head, rows[:_MAX_TABLE_ROWS], max(len(rows) - _MAX_TABLE_ROWS, 0))
+
+
+def _origins(phi: xr.DataArray, output: Any) -> Table:
+    records, rows = ["method", "algorithm", "scale", "unit", "link"], []
+    for label in schema.labels(phi, "method"):
+        one = schema.Slice.of(phi, label, output)
+        facts = [one.record(name) or "unknown" for name in records]
+        rows.append([*facts, _precision(schema.select(phi, label), drawing.is_percent(one))])
+    return Table([*map(str.capitalize, records), "Sampling error"], rows)
+
+
+def _precision(phi: xr.DataArray, percent: bool) -> str:
+    margins = selection.margins(phi)
+    if margins is None:
+        return "none recorded"
+    words = f"up to ±{number(float(margins.max()), percent)} (95%)"
+    late = int((~schema.broadcast_coord(phi, "converged", ("sample", "method"))).sum())
+    return words + f"; the budget ran out for {selection.rows_note(late)}" * (late > 0)
+
+
+def _efficiency(phi: xr.DataArray) -> tuple[str, str]:
+    """One method's verdict, and the reason for it."""
+    if schema.per_method(phi, "scale") == ["delta"]:
+        return "does not apply", "Probability effects are not meant to add up."
+    if not phi.sizes["sample"]:
+        return "does not apply", "There are no rows."
+    try:
+        gap = check(phi).iloc[0]
+    except EfficiencyError as error:
+        return "failed", str(error)
+    if schema.per_method(phi, "algorithm") == ["imported"]:
+        return "not checked", "The values come without a model: their sum is the prediction."
+    return "passed", f"The largest gap is {gap:.2g}."
+
+
+def _importance(
+    given: xr.DataArray, phi: xr.DataArray, output: Any, max_features: int | None
+) -> list[Exhibit]:
+    options = {"output": output, "max_features": max_features}
+    first = {"method": schema.labels(phi, "method")[0], **options}
+    exhibits = [
+        Exhibit("Mean absolute contributions", _picture(plot.importance, phi, **options)),
+        Exhibit("Contributions row by row", _picture(plot.beeswarm, phi, **first)),
+    ]
+    if "partner" in given.dims:
+        exhibits.append(Exhibit("Interactions", _picture(plot.interactions, given, **first)))
+    return exhibits
+
+
+def _effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Exhibit]:
+    """The leading features' effects, on the response where the link is known."""
+    one = schema.Slice.of(phi, method, output)
+    if not count or not selection.has_feature_values(one):
+        return []
+    leading = schema.select(phi, method).isel(feature=selection.ranking(one)[:count])
+    if one.record("link") != "identity" and _has_link(leading):
+        leading = delta_probability(leading)
+    one = schema.Slice.of(leading, output=output)
+    return [
+        Exhibit(str(name), _picture(plot.effect, one.phi, name), _effect_table(one, name))
+        for name in one.features
+    ]
+
+
+def _has_link(phi: xr.DataArray) -> bool:
+    try:
+        link_of(phi, None)
+    except ValueError:
+        return False
+    return True
+
+
+def _effect_table(one: schema.Slice, feature: Hashable) -> Table:
+    table, percent = effect(one.phi, feature), drawing.is_percent(one)
+    names, size = level_names(table.index.tolist()), table["mean"].abs().max()
+    rows = [
+        [
+            level,
+            f"{count:,}",
+            number(mean, percent, signed=True, size=size),
+            number(std, percent, size=size),
+        ]
+        for level, count, mean, std in table.set_axis(names).itertuples(name=None)
+    ]
+    return _table([feature, "Rows", "Mean", "Standard deviation"], rows)
+
+
+def _comparison(phi: xr.DataArray, output: Any) -> Table:
+    table = compare(phi, output=output)
+    rows = [
+        [
+            " and ".join(map(str, pair)),
+            "–" if pd.isna(own["rank_correlation"]) else f"{own['rank_correlation']:.3f}",
+            f"{own['sign_agreement']:.1%}",
+            f"{own['top_reason_differs']:.1%}",
+            ", ".join(map(str, own["features"])) or "–",
+        ]
+        for pair, own in zip(table.index, table.to_dict("records"), strict=True)
+    ]
+    return Table(
+        ["Methods", "Rank correlation", "Same sign", "Top reason differs", "Mostly over"], rows
+    )
+
+
+def _rows(one: schema.Slice, count: int, max_features: int | None) -> list[Exhibit]:
+    """Rows that are evenly spaced from the lowest prediction to the highest."""
+    ranks = np.linspace(0, len(one) - 1, min(count, len(one))).round().astype(int)
+    exhibits = []
+    for rank, position in zip(ranks, np.argsort(one.prediction, kind="stable")[ranks], strict=True):
+        row = one.rows([position])
+        caption = f"Row {row_name(row.index[0])}{_standing(rank, len(one))}"
+        try:
+            png = _picture(plot.waterfall, row.phi, max_features=max_features)
+        except EfficiencyError:
+            png = None
+        exhibits.append(Exhibit(caption, png, _row_table(row)))
+    return exhibits
+
+
+def _standing(rank: int, count: int) -> str:
+    if count == 1:
+        return ""
+    if rank in (0, count - 1):
+        return f": the {'highest' if rank else 'lowest'} prediction"
+    return f": a prediction at percentile {100 * rank / (count - 1):.0f}"
+
+
+def _row_table(row: schema.Slice) -> Table:
+    values, percent, order = row.values[0], drawing.is_percent(row), selection.ranking(row)
+    known, size = selection.has_feature_values(row), np.abs(values).max()
+    rows = [
+        [
+            row.features[i],
+            value_name(row.feature_values(row.features[i]).iloc[0]) if known else "–",
+            number(values[i], percent, signed=True, size=size),
+        ]
+        for i in order[:_MAX_TABLE_ROWS]
+    ]
+    return Table(["Feature", "Value", drawing.quantity(row)], rows, len(order) - len(rows))

@@ -1,0 +1,88 @@
+"""One row's way from the base value to its prediction."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from shapframe._types import Floats
+from shapframe.core import links
+from shapframe.plot import drawing, selection
+from shapframe.plot.labels import number, row_name, value_name
+from shapframe.result import schema
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def waterfall(
+    phi: xr.DataArray,
+    sample: Any = None,
+    *,
+    position: int | None = None,
+    max_features: int | None = 12,
+    ax: "Axes | None" = None,
+    method: Any = None,
+    output: Any = None,
+) -> "Axes":
+    """One row's contributions, largest first, from the base value to the prediction.
+
+    Choose the row by its label, `sample`, or by `position`. A result of one row needs neither.
+    The values must add up, so probability effects are refused: explain with `scale="probability"`.
+    """
+    one = selection.drawable(phi, method, output)
+    row = schema.Slice(one.phi[[selection.position_of(one.index, sample, position)]].compute())
+    schema.require_additive(row.phi)
+    fold = selection.Fold.of(selection.ranking(row), max_features)
+    steps, margins = fold.apply(row.values[0]), selection.margins(row.phi)
+    errors = np.zeros(len(steps)) if margins is None else fold.apply(margins.values[0])
+    base, prediction, percent = row.base[0], row.prediction[0], drawing.is_percent(row)
+
+    ax = drawing.row_axes(ax, ["Base value", *_labels(row, fold), "Prediction"])
+    ax.use_sticky_edges = False
+    _draw_steps(ax, base, steps, errors, percent)
+    for y, total in ((0, base), (len(steps) + 1, prediction)):
+        ax.plot(total, y, "D", color=drawing.INK, markersize=6)
+        drawing.beside(ax, " " + _total(row, total), total, y, fontweight="bold")
+        ax.get_yticklabels()[y].set_fontweight("bold")
+    low, high = ax.get_xlim()
+    ax.set_xlim(low, high + 0.24 * (high - low))
+    ax.grid(axis="x", color=drawing.PALE)
+    drawing.measure(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
+    return drawing.finish(
+        ax,
+        f"Row {row_name(row.index[0])}",
+        drawing.source(row),
+        None if margins is None else selection.ERROR_NOTE,
+    )
+
+
+def _labels(row: schema.Slice, fold: selection.Fold) -> list[str]:
+    """Each step as "name = value". Values from elsewhere may come without feature values."""
+    labels = drawing.texts(fold.names(row.features))
+    if selection.has_feature_values(row):
+        for step, i in enumerate(fold.kept):
+            value = value_name(row.feature_values(row.features[i]).iloc[0])
+            labels[step] += f" = {drawing.text(value, 24, lines=1)}"
+    return labels
+
+
+def _draw_steps(ax: "Axes", base: float, steps: Floats, errors: Floats, percent: bool) -> None:
+    levels = base + np.cumsum([0, *steps])
+    starts, ends, y = levels[:-1], levels[1:], np.arange(1, len(levels), dtype=float)
+    ax.vlines(levels, np.append(0, y), np.append(y, len(levels)), color=drawing.GREY, linewidth=0.8)
+    colours = [drawing.UP if step > 0 else drawing.DOWN for step in steps]
+    ax.barh(y, steps, 0.66, left=starts, color=colours, zorder=2.5)
+    if errors.any():
+        drawing.error_bars(ax, ends, y, xerr=errors)
+    for step, right, at in zip(steps, np.fmax(starts, ends + errors), y, strict=True):
+        words = number(step, percent, signed=True, size=np.abs(steps).max())
+        drawing.beside(ax, words, right, at)
+
+
+def _total(row: schema.Slice, total: float) -> str:
+    """A base value or prediction. Log-odds come with their probability."""
+    size = max(abs(row.base[0]), abs(row.prediction[0]))
+    words, name = number(total, drawing.is_percent(row), size=size), str(row.record("link"))
+    link = links.named(name) if name.startswith("logistic") else None
+    return f"{words} ({link(np.array(total)):.1%})" if link else words

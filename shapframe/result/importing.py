@@ -1,0 +1,243 @@
+"""A result from Shapley values that were computed elsewhere."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from shapframe._types import Floats
+from shapframe.algorithms.value_function import Values
+from shapframe.core import columns, links
+from shapframe.core.players import Players
+from shapframe.errors import listing, require_choice, warn
+from shapframe.result.assembly import Assembly, MethodRecord, Outputs
+from shapframe.result.link_inference import establish_link
+from shapframe.result.rows import label_index
+
+Features = pd.DataFrame | Sequence[Hashable] | ArrayLike | None
+
+
+def from_values(
+    values: pd.DataFrame | ArrayLike,
+    features: Features = None,
+    *,
+    base: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    link: str | None = None,
+    scale: str = "raw",
+    outputs: Sequence[Hashable] | None = None,
+    method: str = "imported",
+) -> xr.DataArray:
+    """A result from Shapley values that were computed elsewhere.
+
+    Parameters
+    ----------
+    values
+        (rows, features), (rows, features, outputs), or a list with a matrix for each output. The
+        arrays of CatBoost, XGBoost and LightGBM, which end in a base column, need `features`.
+    features
+        The explained rows, or only the features' names. A frame of values picks its columns by
+        name, and must have the same row labels.
+    base
+        The expected value: a number, or one for each row, for each output, or for each of both.
+    probabilities
+        The model's predicted probabilities. They establish the link, and a base that is not given.
+    link
+        "logistic" for log-odds, "softmax" for class margins, "identity" for a regressor, "exp".
+    scale
+        "probability" says that the values are on that scale already.
+    outputs
+        A label for each output. The default is the columns of `probabilities`, or their positions.
+    method
+        The label along `method`.
+    """
+    require_choice("scale", scale, ["raw", "response", "probability"])
+    link = _checked_link(link, scale)
+    index = _shared_index(values=values, features=features, base=base, probabilities=probabilities)
+    array = _numbers(values, "values")
+    if array.ndim not in (2, 3):
+        raise ValueError(
+            f"values has shape {array.shape}, but must be (rows, features) or (rows, features, "
+            "outputs). For one row, pass values[None]."
+        )
+    if isinstance(values, list) and array.ndim == 3 and not isinstance(values[0], list):
+        array = np.moveaxis(array, 0, -1)
+    frame = _frame(values, features, array, index, may_end_in_base=base is None)
+    if base is None:
+        array, base = _without_base(array, frame.shape[1])
+    _require_shape(array, frame)
+
+    several = array.ndim == 3
+    array = array if several else array[..., None]
+    sums = array.sum(axis=1)
+    offset = None if base is None else _base(base, sums.shape)
+    if probabilities is not None:
+        link, offset = establish_link(sums, offset, _probabilities(probabilities, sums.shape), link)
+    if offset is None:
+        raise ValueError(
+            "Pass base=, the model's expected value, or probabilities=. If the last column of the "
+            "values is the base, as in CatBoost's, pass the features too."
+        )
+    link = link or links.UNKNOWN.name
+    unit = links.named(link).unit(classifies=scale == "probability" or probabilities is not None)
+    labels = _output_labels(outputs, probabilities, sums.shape[1])
+    assembly = Assembly(
+        frame,
+        Players.of(frame.columns.tolist()),
+        [MethodRecord(str(method), scale, link, unit, "imported")],
+        Outputs(labels, several, outputs is not None),
+    )
+    if link == "softmax":
+        assembly.attrs["n_classes"] = max(2, len(labels))
+    assembly.put(0, slice(None), Values(array.T, offset.T, (offset + sums).T))
+    return assembly.finish()
+
+
+def _checked_link(link: object, scale: str) -> str | None:
+    if link is None:
+        return None if scale == "raw" else "identity"
+    if not isinstance(link, str):
+        raise TypeError(
+            "link must be a name, such as 'logistic'. Pass a function to delta_probability(link=)."
+        )
+    if links.named(link) == links.UNKNOWN:
+        require_choice("link", link, ["identity", "logistic", "softmax", "exp", "unknown"])
+    if scale != "raw" and link != "identity":
+        raise ValueError(f"On scale={scale!r} the link is applied already. Leave out link=.")
+    return link
+
+
+def _numbers(given: Any, role: str) -> Floats:
+    try:
+        array = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{role} must be a frame or an array of numbers: {error}") from None
+    if not np.isfinite(array).all():
+        raise ValueError(
+            f"{role} must be finite, but {(~np.isfinite(array)).sum()} of them are not."
+        )
+    return array
+
+
+def _shared_index(**given: object) -> "pd.Index[Any] | None":
+    """The row labels of the pandas arguments, which must agree."""
+    indexes = {
+        role: own.index for role, own in given.items() if isinstance(own, pd.DataFrame | pd.Series)
+    }
+    if not indexes:
+        return None
+    (first, index), *others = indexes.items()
+    for role, other in others:
+        if len(other) != len(index):
+            raise ValueError(f"{first} has {len(index):,} rows, but {role} has {len(other):,}.")
+        if not other.equals(index):
+            raise ValueError(
+                f"{first} and {role} have different row labels: {listing(index[:3].tolist())}, … "
+                f"and {listing(other[:3].tolist())}, …. Reorder one with .loc or, if the rows are "
+                "in the same order, relabel it with .set_axis."
+            )
+    return index
+
+
+def _frame(
+    values: object,
+    features: Any,
+    array: Floats,
+    index: "pd.Index[Any] | None",
+    may_end_in_base: bool,
+) -> pd.DataFrame:
+    """The explained rows, with a column for each feature. Values that are not given are NaN."""
+    names = values.columns.tolist() if isinstance(values, pd.DataFrame) else None
+    if features is None:
+        if may_end_in_base and len(array) > 1 and _is_base(array[..., -1]) and array[..., -1].all():
+            warn(
+                "The last column of the values is the same in every row, and is taken for a "
+                "feature. If it is the base, as in CatBoost's, pass the features too."
+            )
+        features = range(array.shape[1]) if names is None else names
+    if not isinstance(features, pd.DataFrame):
+        if np.asarray(features, dtype=object).ndim == 2 and not isinstance(features[0], tuple):
+            features = pd.DataFrame(features).infer_objects()
+            if names is not None and features.shape[1] == len(names):
+                features.columns = label_index(names)
+        else:
+            labels = label_index(columns.name_list(features))
+            features = pd.DataFrame(np.nan, pd.RangeIndex(len(array)), labels)
+    if len(features) != len(array):
+        raise ValueError(f"values has {len(array):,} rows, but features has {len(features):,}.")
+    if names is not None:
+        extra = may_end_in_base and len(names) > 1 and names[-1] not in features.columns
+        features = columns.select(
+            features, names[:-1] if extra and _is_base(array[:, -1]) else names, "frame of features"
+        )
+    if index is not None and len(index) != len(array):
+        raise ValueError(
+            f"values has {len(array):,} rows, but base or probabilities has {len(index):,} labels."
+        )
+    return features if index is None else features.set_axis(index)
+
+
+def _is_base(column: Floats) -> bool:
+    """Whether it is the same in every row, up to float32 rounding."""
+    return bool(np.allclose(column, column[:1], rtol=1e-5, atol=1e-7))
+
+
+def _without_base(array: Floats, n_features: int) -> tuple[Floats, Floats | None]:
+    """Split off a trailing base column, if there is one, and put the outputs last."""
+    width = n_features + 1
+    if array.ndim == 2 and array.shape[1] > width and array.shape[1] % width == 0:
+        blocks = array.reshape(len(array), array.shape[1] // width, width)  # LightGBM's classes.
+    else:
+        blocks = array
+    if blocks.shape[-1] != width or not _is_base(blocks[..., -1]):
+        return array, None
+    return np.moveaxis(blocks[..., :-1], -1, 1), blocks[..., -1]
+
+
+def _require_shape(array: Floats, frame: pd.DataFrame) -> None:
+    if array.shape[1] != frame.shape[1]:
+        raise ValueError(
+            f"values has shape {array.shape}, but there are {frame.shape[1]} features. Pass "
+            "exactly the explained columns, in order. One more column of values is taken for the "
+            "base if it is the same in every row and base= is not given."
+        )
+
+
+def _base(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """(rows, outputs)"""
+    base = _numbers(given, "base")
+    try:
+        return np.broadcast_to(base[:, None] if base.ndim == shape[1] == 1 else base, shape)
+    except ValueError:
+        raise ValueError(
+            f"base has shape {base.shape}, but the values have {shape[0]:,} rows and {shape[1]} "
+            f"output{'s' * (shape[1] > 1)}. Pass one for each output, or an array of shape {shape}."
+        ) from None
+
+
+def _probabilities(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """(rows, outputs). Of a binary model's two columns, the last goes with a single output."""
+    found = _numbers(given, "probabilities")
+    if not ((found >= 0) & (found <= 1)).all():
+        raise ValueError("probabilities must be between 0 and 1. For other scores, pass base=.")
+    if shape[1] == 1 and found.shape in (shape[:1], (shape[0], 2)):
+        return found[:, None] if found.ndim == 1 else found[:, 1:]
+    if found.shape != shape:
+        raise ValueError(
+            f"probabilities has shape {found.shape}, but the values have {shape[0]:,} rows and "
+            f"{shape[1]} output{'s' * (shape[1] > 1)}."
+        )
+    return found
+
+
+def _output_labels(outputs: Any, probabilities: object, count: int) -> list[Hashable]:
+    if outputs is None:
+        named = probabilities if count > 1 else None
+        outputs = named.columns if isinstance(named, pd.DataFrame) else range(count)
+    labels = label_index(columns.name_list(outputs)).tolist()
+    if len(labels) != count or columns.repeated(labels):
+        raise ValueError(f"outputs needs {count} distinct labels, not {listing(labels)}.")
+    return labels
