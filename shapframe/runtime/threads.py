@@ -4,12 +4,15 @@ Each call owns its pool, so nothing is shared with a forked child or with the ca
 threads. The calling thread only waits, so it answers Ctrl-C as soon as the running tasks end.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +22,7 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _SERIAL = ContextVar("serial", default=False)
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 
 
 @contextmanager
@@ -31,14 +35,22 @@ def one_thread() -> Iterator[None]:
         _SERIAL.reset(token)
 
 
+@cache
+def _cpu_quota(limit_file: Path) -> float:
+    """The cores' worth of time that a container may use, rounded up, or infinity."""
+    quota, period = limit_file.read_text().split() if limit_file.exists() else ("max", "")
+    return math.ceil(int(quota) / int(period)) if quota.isdigit() else math.inf
+
+
 def thread_count(n_jobs: int | None) -> int:
-    """Threads to use. None and -1 mean every core, -2 all but one, and so on."""
+    """Threads to use. None and -1 mean every core within the CPU quota, -2 all but one, etc."""
     if n_jobs == 0:
         raise ValueError("n_jobs cannot be 0. Pass a number of threads, or None for every core.")
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) + 1 + (n_jobs or -1))
+    usable = int(min(cores or 1, _cpu_quota(_CONTAINER_LIMIT)))
+    return max(1, usable + 1 + (n_jobs or -1))
 
 
 def spans(total: int, size: int) -> list[slice]:
