@@ -41,11 +41,11 @@ class Column:
 
     def encode(self, values: "pd.Series[Any]") -> Floats:
         """The column as floats. A label that is not among the levels counts as missing."""
-        found = kind_of(values)
+        actual_kind = kind_of(values)
         if self.kind == "label":
             _require_like_labels(values, self.levels)
             return codes(values, self.levels)
-        if (found == "time") != (self.kind == "time") and values.notna().any():
+        if (actual_kind == "time") != (self.kind == "time") and values.notna().any():
             raise ValueError(
                 f"The model knows column {self.name!r} as a {self.kind}, but it holds "
                 f"{values.dropna().iloc[0]!r}. Convert it with "
@@ -140,24 +140,24 @@ def codes(values: "pd.Series[Any]", levels: Sequence[Any], unseen: float = np.na
 
 def _require_like_labels(values: "pd.Series[Any]", levels: Sequence[Any]) -> None:
     """Refuse 7 where the model knows "7", and the reverse: every label would count as unseen."""
-    texts = {isinstance(level, str) for level in levels}
-    if len(texts) != 1:
+    is_text = {isinstance(level, str) for level in levels}
+    if len(is_text) != 1:
         return
-    spelled = {str(level): level for level in levels}
+    by_text = {str(level): level for level in levels}
     for label in values.dropna().unique().tolist():
         text = f"{label:.0f}" if isinstance(label, float) and label.is_integer() else str(label)
-        if isinstance(label, str) not in texts and text in spelled:
+        if isinstance(label, str) not in is_text and text in by_text:
             raise ValueError(
-                f"Column {values.name!r} holds {label!r} where the model knows {spelled[text]!r}. "
+                f"Column {values.name!r} holds {label!r} where the model knows {by_text[text]!r}. "
                 "Give the column the type that it had in training."
             )
 
 
 def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> Floats:
     """The named columns as a new (columns, rows) matrix."""
-    chosen = select(frame, [column.name for column in columns])
+    selected = select(frame, [column.name for column in columns])
     matrix = np.empty((len(columns), len(frame)))
-    for row, column, (_, values) in zip(matrix, columns, chosen.items(), strict=True):
+    for row, column, (_, values) in zip(matrix, columns, selected.items(), strict=True):
         row[:] = column.encode(values)
     return matrix
 
@@ -202,8 +202,8 @@ def select(frame: pd.DataFrame, names: Sequence[Hashable], role: str = "frame") 
             f"The {role} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}. Columns "
             f"match by name; it has {listing(present[:30])}{', …' * (len(present) > 30)}."
         )
-    if len(position) < len(present) and (twice := [n for n in repeated(present) if n in names]):
+    if len(position) < len(present) and (repeats := [n for n in repeated(present) if n in names]):
         raise ValueError(
-            f"The {role} has duplicate column names: {listing(twice)}. Rename or drop the copies."
+            f"The {role} has duplicate column names: {listing(repeats)}. Rename or drop the copies."
         )
     return frame if present == list(names) else frame.iloc[:, [position[name] for name in names]]

@@ -23,27 +23,29 @@ class Players:
         """One player for each group, and one for each other column."""
         if not len(names):
             raise ValueError("There are no features to explain. Pass a frame with columns.")
-        if twice := repeated(names):
+        if repeats := repeated(names):
             raise ValueError(
-                f"There are duplicate column names: {listing(twice)}. Rename or drop the copies."
+                f"There are duplicate column names: {listing(repeats)}. Rename or drop the copies."
             )
-        listed = {player: name_list(own) for player, own in (groups or {}).items()}
-        grouped = [name for own in listed.values() for name in own]
+        group_columns = {player: name_list(group) for player, group in (groups or {}).items()}
+        grouped = [name for group in group_columns.values() for name in group]
         if unknown := [name for name in grouped if name not in names]:
             raise NotFoundError(
                 f"The groups name {listing(unknown)}, but the features are {listing(names)}."
             )
-        if twice := repeated(grouped):
-            raise ValueError(f"A column can be in one group only, unlike {listing(twice)}.")
-        if empty := [player for player, own in listed.items() if not own]:
+        if repeats := repeated(grouped):
+            raise ValueError(f"A column can be in one group only, unlike {listing(repeats)}.")
+        if empty := [player for player, group in group_columns.items() if not group]:
             raise ValueError(f"A group needs at least one column, unlike {listing(empty)}.")
-        if taken := [player for player in listed if player in names and player not in grouped]:
+        if clashing := [
+            player for player in group_columns if player in names and player not in grouped
+        ]:
             raise ValueError(
-                f"A group is named like a column outside it: {listing(taken)}. Rename the group."
+                f"A group is named like a column outside it: {listing(clashing)}. Rename the group."
             )
-        group_of = {name: player for player, own in listed.items() for name in own}
+        group_of = {name: player for player, group in group_columns.items() for name in group}
         order = [group_of.get(name, name) for name in names]
-        return cls({player: listed.get(player, [player]) for player in order})
+        return cls({player: group_columns.get(player, [player]) for player in order})
 
     def __len__(self) -> int:
         return len(self.members)
@@ -54,9 +56,9 @@ class Players:
 
     @cached_property
     def columns(self) -> list[Hashable]:
-        return [name for own in self.members.values() for name in own]
+        return [name for group in self.members.values() for name in group]
 
     def positions(self, names: Iterable[Hashable]) -> Ints:
         """The player of each of these columns."""
-        player = {name: i for i, own in enumerate(self.members.values()) for name in own}
+        player = {name: i for i, group in enumerate(self.members.values()) for name in group}
         return np.array([player[name] for name in names], dtype=np.int64)

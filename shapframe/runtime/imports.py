@@ -14,10 +14,10 @@ def when_imported(name: str, action: Action) -> None:
     if sys.modules.get(name):
         action(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Watcher(name, action))
+        sys.meta_path.insert(0, _ImportHook(name, action))
 
 
-class _Watcher:
+class _ImportHook:
     """Finds one module as Python would, and follows its loading with the action."""
 
     def __init__(self, name: str, action: Action) -> None:

@@ -32,19 +32,19 @@ def helper(function: Function) -> Function:
     return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
     """Says once why the first call is slow. Loading from the cache raises no event."""
 
-    said = False
+    shown = False
 
     def on_start(self, started: Any) -> None:
-        ours = str(started.data["dispatcher"].py_func.__module__).startswith("shapframe.")
-        if ours and not self.said:
-            self.said = True
+        is_shapframe = str(started.data["dispatcher"].py_func.__module__).startswith("shapframe.")
+        if is_shapframe and not self.shown:
+            self.shown = True
             print("shapframe: compiling kernels; later runs load them from disk.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompilationNotice())

@@ -30,7 +30,7 @@ def part_of(advance: ProgressCallback, share: float) -> ProgressCallback:
 def progress_bar(
     total: float, label: str, progress: Progress = "auto"
 ) -> Iterator[ProgressCallback]:
-    """Give an `ProgressCallback` towards `total`. Call it from one thread."""
+    """Give a `ProgressCallback` towards `total`. Call it from one thread."""
     require_choice("progress", progress, ["auto", True, False])
     due = time.monotonic() + (PATIENCE if progress == "auto" else 0)
     done = 0.0

@@ -42,11 +42,11 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, order)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
-    if isinstance(given, Vector):
+def _as_vector(context: Any, builder: Any, value: Any, value_type: Any, vector: Vector) -> Any:
+    if isinstance(value_type, Vector):
         return value
     blank = ir.Constant(context.get_value_type(vector), None)
-    scalar = context.cast(builder, value, given, vector.dtype)
+    scalar = context.cast(builder, value, value_type, vector.dtype)
     return _shuffle(
         builder, builder.insert_element(blank, scalar, _I32(0)), blank, [0] * vector.lanes
     )
@@ -56,7 +56,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
     parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
-    index = [context.cast(builder, part, given, types.intp) for part, given in parts]
+    index = [context.cast(builder, part, part_type, types.intp) for part, part_type in parts]
     first = cgutils.get_item_pointer(context, builder, array_type, array, index)
     return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype)).as_pointer())
 
@@ -93,17 +93,17 @@ def broadcast(typing: Any, scalar: Any) -> Any:
 
 
 @_primitive
-def where(typing: Any, bits: Any, yes: Any, no: Any) -> Any:
-    """`yes` in the lanes whose bit is set, and `no` in the others."""
+def where(typing: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
+    """`if_set` in the lanes whose bit is set, and `if_clear` in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        low = builder.trunc(arguments[0], ir.IntType(yes.lanes))
-        mask = builder.bitcast(low, ir.VectorType(ir.IntType(1), yes.lanes))
+        low = builder.trunc(arguments[0], ir.IntType(if_set.lanes))
+        mask = builder.bitcast(low, ir.VectorType(ir.IntType(1), if_set.lanes))
         return builder.select(
-            mask, arguments[1], _as_vector(context, builder, arguments[2], no, yes)
+            mask, arguments[1], _as_vector(context, builder, arguments[2], if_clear, if_set)
         )
 
-    return yes(types.uint64, yes, no), emit
+    return if_set(types.uint64, if_set, if_clear), emit
 
 
 @_primitive
@@ -171,8 +171,8 @@ def _define(function: Any, instruction: str) -> None:
         return typer
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, given = signature.args
-        left, right = arguments[0], _as_vector(context, builder, arguments[1], given, vector)
+        vector, right_type = signature.args
+        left, right = arguments[0], _as_vector(context, builder, arguments[1], right_type, vector)
         real = isinstance(vector.dtype, types.Float)
         if compares:
             mask = (builder.fcmp_ordered if real else builder.icmp_unsigned)(

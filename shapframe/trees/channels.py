@@ -74,10 +74,13 @@ class Channels:
         channel = np.cumsum(new_channel) - 1
 
         self._features = feature[new_channel].astype(np.int64)
-        self._thresholds = every = np.full((len(self._features), 3, 264), np.inf)
+        self._thresholds = search_levels = np.full((len(self._features), 3, 264), np.inf)
         """For each channel: every 32nd threshold, every 4th, and all."""
-        every[channel, 2, rank] = threshold
-        every[:, 1, :64], every[:, 0, :8] = every[:, 2, 3:256:4], every[:, 2, 31:256:32]
+        search_levels[channel, 2, rank] = threshold
+        search_levels[:, 1, :64], search_levels[:, 0, :8] = (
+            search_levels[:, 2, 3:256:4],
+            search_levels[:, 2, 31:256:32],
+        )
         # Subtracting 1 wraps NaN's 0 round to 255, past every limit, and so to the right.
         offset = 1 - ensemble.missing_left[nodes]
         limit = rank + 1 - offset
@@ -86,22 +89,24 @@ class Channels:
 
     def _tabulate_categories(self, ensemble: Nodes, nodes: Ints) -> None:
         keys = [ensemble.feature, ensemble.category_set, ensemble.missing_left]
-        kinds, kind = np.unique([key[nodes] for key in keys], axis=1, return_inverse=True)
+        distinct_tests, test_index = np.unique(
+            [key[nodes] for key in keys], axis=1, return_inverse=True
+        )
         self._lookups: list[tuple[int, Bytes]] = []
         """A feature, and its byte for each code, for any higher code, and for NaN."""
-        channel, mask = np.zeros((2, kinds.shape[1]), dtype=np.int64)
-        for feature in np.unique(kinds[0]):
-            members = np.flatnonzero(kinds[0] == feature)
+        channel, mask = np.zeros((2, distinct_tests.shape[1]), dtype=np.int64)
+        for feature in np.unique(distinct_tests[0]):
+            members = np.flatnonzero(distinct_tests[0] == feature)
             for group in (members[span] for span in spans(len(members), 8)):
-                sets = [list(ensemble.category_sets[s]) for s in kinds[1, group]]
+                sets = [list(ensemble.category_sets[s]) for s in distinct_tests[1, group]]
                 size = max(max(codes, default=0) for codes in sets) + 3
                 right = np.ones((size, len(group)), dtype=bool)
                 for bit, codes in enumerate(sets):
                     right[codes, bit] = False
-                right[-1] = kinds[2, group] == 0
+                right[-1] = distinct_tests[2, group] == 0
                 channel[group], mask[group] = len(self), 1 << np.arange(len(group))
                 self._lookups.append((feature, np.packbits(right, axis=1, bitorder="little")[:, 0]))
-        channel, mask = channel[kind.ravel()], mask[kind.ravel()]
+        channel, mask = channel[test_index.ravel()], mask[test_index.ravel()]
         self._set_tests(nodes, 0, channel=channel, mask=mask)
         self._set_tests(nodes, 1, channel=channel, mask=mask, offset=mask)  # Flips the bit.
 
@@ -126,13 +131,13 @@ def _rank(
 ) -> None:
     """Count the thresholds below each value in three steps, each of which compares 8 at once."""
     for channel in range(len(features)):
-        values, steps = matrix[features[channel], start:stop], thresholds[channel]
+        values, search_levels = matrix[features[channel], start:stop], thresholds[channel]
         ranks = rows[channel, start:stop]
         for row in range(len(values)):
             value = values[row]
-            below = 8 * count_bits(load(steps, (0, 0)) < value)
-            below = 4 * (below + count_bits(load(steps, (1, np.uint64(below))) < value))
-            below += count_bits(load(steps, (2, np.uint64(below))) < value)
+            below = 8 * count_bits(load(search_levels, (0, 0)) < value)
+            below = 4 * (below + count_bits(load(search_levels, (1, np.uint64(below))) < value))
+            below += count_bits(load(search_levels, (2, np.uint64(below))) < value)
             ranks[row] = below + (not np.isnan(value))
 
 

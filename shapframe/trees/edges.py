@@ -41,20 +41,20 @@ def _fill(
 ) -> int:
     count = 0
     for tree in range(len(roots)):
-        starts[tree] = at = count
-        edges[at].node, edges[at].parent = roots[tree], -1
+        starts[tree] = current = count
+        edges[current].node, edges[current].parent = roots[tree], -1
         count += 1
-        side = 0  # The child of `at` to visit next; 2 once both are done.
-        while at >= 0:
-            node, parent = edges[at].node, edges[at].parent
+        side = 0  # The child of `current` to visit next; 2 once both are done.
+        while current >= 0:
+            node, parent = edges[current].node, edges[current].parent
             if left[node] < 0 or side == 2:
-                edges[at].end = count
-                side, at = (1 if at == parent + 1 else 2), parent
+                edges[current].end = count
+                side, current = (1 if current == parent + 1 else 2), parent
             else:
                 child = edges[count]
                 copy_test(tests[node, side], child)
                 child.node = right[node] if side else left[node]
-                child.parent, child.depth = at, edges[at].depth + 1
-                side, at = 0, count
+                child.parent, child.depth = current, edges[current].depth + 1
+                side, current = 0, count
                 count += 1
     return count

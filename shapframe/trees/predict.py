@@ -55,18 +55,24 @@ class Predictor:
 
 @kernel
 def _add_leaves(
-    edges: Records, starts: Ints, values: Floats, rows: Bytes, first: int, at: Bytes, sums: Floats
+    edges: Records,
+    starts: Ints,
+    values: Floats,
+    rows: Bytes,
+    first: int,
+    positions: Bytes,
+    sums: Floats,
 ) -> None:
     for block in range(0, len(sums), _BLOCK):
-        part = sums[block : block + _BLOCK]
+        block_sums = sums[block : block + _BLOCK]
         for root in starts:
-            own, start = values[root:], first + block
-            if len(part) >= 16 and edges[root].end - root <= _SWEEP_NODES:
-                _sweep(edges, root, rows, start, len(part), at)
-                for row in range(len(part)):
-                    part[row] += own[at[row]]
+            tree_values, start = values[root:], first + block
+            if len(block_sums) >= 16 and edges[root].end - root <= _SWEEP_NODES:
+                _sweep(edges, root, rows, start, len(block_sums), positions)
+                for row in range(len(block_sums)):
+                    block_sums[row] += tree_values[positions[row]]
                 continue
-            for row in range(0, len(part), 4):  # Four at once, so that their waits overlap.
+            for row in range(0, len(block_sums), 4):  # Four at once, so that their waits overlap.
                 a = b = c = d = root
                 while not (
                     is_leaf(edges, a) & is_leaf(edges, b) & is_leaf(edges, c) & is_leaf(edges, d)
@@ -80,8 +86,8 @@ def _add_leaves(
                         _step(edges, d, rows, start + row + 3),
                     )
                 for i, leaf in enumerate((a, b, c, d)):
-                    if row + i < len(part):
-                        part[row + i] += values[leaf]
+                    if row + i < len(block_sums):
+                        block_sums[row + i] += values[leaf]
 
 
 @helper
@@ -98,32 +104,43 @@ def _step(edges: Records, e: int, rows: Bytes, row: int) -> int:
 def _is_oblivious(edges: Records, root: int) -> bool:
     """Whether every node is like the first one of its depth."""
     for e in range(root + 1, edges[root].end):
-        like = root + edges[e].depth
-        if edges[like].depth != edges[e].depth or edges[like].end - like != edges[e].end - e:
+        leftmost = root + edges[e].depth
+        if (
+            edges[leftmost].depth != edges[e].depth
+            or edges[leftmost].end - leftmost != edges[e].end - e
+        ):
             return False
-        if e == edges[e].parent + 1 and test_key(edges[e]) != test_key(edges[like]):
+        if e == edges[e].parent + 1 and test_key(edges[e]) != test_key(edges[leftmost]):
             return False
     return True
 
 
 @helper
-def _sweep(edges: Records, root: int, rows: Bytes, first: int, n_rows: int, at: Bytes) -> None:
+def _sweep(
+    edges: Records, root: int, rows: Bytes, first: int, n_rows: int, positions: Bytes
+) -> None:
     """Move every row down to its leaf, counted from the root, by visiting each split once.
 
     In an oblivious tree, the first split of each depth speaks for the others.
     """
     for row in range(0, n_rows, 64):
-        store(at, (row,), broadcast(np.uint8(0)))
+        store(positions, (row,), broadcast(np.uint8(0)))
     oblivious = _is_oblivious(edges, root)
     for e in range(root, edges[root].end):
         if is_leaf(edges, e):
             if oblivious:
                 break
             continue
-        left, here = edges[e + 1], np.uint8(e - root)
+        left, split = edges[e + 1], np.uint8(e - root)
         channel, offset, mask, limit = rows[left.channel], left.offset, left.mask, left.limit
-        near, far, strict = broadcast(np.uint8(1)), np.uint8(left.end - e), np.uint8(oblivious - 1)
+        left_step, right_step, node_mask = (
+            broadcast(np.uint8(1)),
+            np.uint8(left.end - e),
+            np.uint8(oblivious - 1),
+        )
         for row in range(0, n_rows, 64):
-            now = load(at, (row,))
-            moved = now + where((load(channel, (first + row,)) - offset) & mask <= limit, near, far)
-            store(at, (row,), where((now - here) & strict == 0, moved, now))
+            current = load(positions, (row,))
+            moved = current + where(
+                (load(channel, (first + row,)) - offset) & mask <= limit, left_step, right_step
+            )
+            store(positions, (row,), where((current - split) & node_mask == 0, moved, current))

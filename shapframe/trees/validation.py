@@ -58,8 +58,8 @@ def _check_children(ensemble: Ensemble) -> None:
     start, stop = (np.repeat(ends, np.diff(bounds)) for ends in (bounds[:-1], bounds[1:]))
     for child in (ensemble.left, ensemble.right):
         _refuse(splits & _outside(child, start, stop), "has a child out of its tree's range")
-    ways_in = np.concatenate([ensemble.roots, ensemble.left[splits], ensemble.right[splits]])
-    _refuse(np.bincount(ways_in) > 1, "is reached twice, so it is shared or in a cycle")
+    entered = np.concatenate([ensemble.roots, ensemble.left[splits], ensemble.right[splits]])
+    _refuse(np.bincount(entered) > 1, "is reached twice, so it is shared or in a cycle")
 
 
 def _check_reach(ensemble: Ensemble) -> None:

@@ -15,9 +15,9 @@ from shapframe.trees import LEAF, Ensemble, Tree
 
 
 def as_model(trees, n_features):
-    own = tuple(columns.Column(i) for i in range(n_features))
+    features = tuple(columns.Column(i) for i in range(n_features))
     return sf.BoostedTrees(
-        columns=own,
+        columns=features,
         ensemble=Ensemble.from_trees(trees, 0.0),
         objective="regression",
         classes_=None,
@@ -99,10 +99,10 @@ def test_depth_150_with_100_players_has_its_closed_form():
 
     from scipy.integrate import quad
 
-    def owen(own, twice, once):
+    def owen(pass_chance, twice, once):
         """Players tested twice pass with chance 0.81 when absent, and the others with 0.9."""
         product = quad(lambda t: (0.81 + 0.19 * t) ** twice * (0.9 + 0.1 * t) ** once, 0, 1)
-        return 5 * (1 - own) * product[0]
+        return 5 * (1 - pass_chance) * product[0]
 
     expected = np.repeat([owen(0.81, 49, 50), owen(0.9, 50, 49)], 50)
     assert_allclose(row.xai.explain(model)[0, :, 0], expected, rtol=1e-10)
@@ -132,7 +132,7 @@ def test_predictor_tells_oblivious_trees_from_nearly_oblivious_ones(n_rows):
         feature = np.where(node == odd, 3, np.log2(node + 1).astype(int))
         left = np.where(node < 7, 2 * node + 1, -1)
         tree = Tree(left, left + 1, feature, 0 * node, node < 0, node, node + 1)
-        at = np.zeros(n_rows, dtype=int)
+        position = np.zeros(n_rows, dtype=int)
         for _ in range(3):
-            at = 2 * at + 1 + (x[feature[at], np.arange(n_rows)] > 0)
-        assert Ensemble.from_trees([tree], 0).predict(x)[:, 0].tolist() == at.tolist()
+            position = 2 * position + 1 + (x[feature[position], np.arange(n_rows)] > 0)
+        assert Ensemble.from_trees([tree], 0).predict(x)[:, 0].tolist() == position.tolist()

@@ -177,7 +177,7 @@ def test_rows_at_borders_are_routed_as_the_library_does(policy, nan_mode, seed):
     model, replica, marks = routing(policy, nan_mode)
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
-        {name: rng.choice(some, 100) for name, some in zip("abcd", marks, strict=True)}
+        {name: rng.choice(values, 100) for name, values in zip("abcd", marks, strict=True)}
     )
     close(replica.expression.predict(replica.encode(X))[:, 0], margin(model)(X))
 
@@ -486,10 +486,10 @@ def test_an_empty_frame_gives_an_empty_result():
 
 def test_encoding_does_not_depend_on_batches_or_threads():
     X = with_unseen(labelled()[0])
-    whole, encode = describe(mixed()).replica.encode(X), describe(mixed()).replica.encode
+    expected, encode = describe(mixed()).replica.encode(X), describe(mixed()).replica.encode
     with ThreadPoolExecutor(4) as threads:
         parts = list(threads.map(encode, [X[k : k + 3] for k in range(0, len(X), 3)]))
-    assert_array_equal(np.hstack(parts), whole)
+    assert_array_equal(np.hstack(parts), expected)
 
 
 def test_descriptions_survive_pickling():

@@ -43,10 +43,10 @@ def copied(model, frame):
 
 
 def assert_contributions(model, X, divisor=1):
-    own = model.predict(X, pred_contrib=True).reshape(len(X), -1, X.shape[1] + 1) / divisor
+    native = model.predict(X, pred_contrib=True).reshape(len(X), -1, X.shape[1] + 1) / divisor
     phi = sf.explain(X, model).isel(method=0)
-    assert_allclose(np.atleast_3d(phi), own[:, :, :-1].swapaxes(1, 2), rtol=0, atol=ATOL)
-    assert_allclose(phi.base.values.reshape(len(X), -1), own[:, :, -1], rtol=0, atol=ATOL)
+    assert_allclose(np.atleast_3d(phi), native[:, :, :-1].swapaxes(1, 2), rtol=0, atol=ATOL)
+    assert_allclose(phi.base.values.reshape(len(X), -1), native[:, :, -1], rtol=0, atol=ATOL)
 
 
 @pytest.fixture(scope="module")
@@ -186,18 +186,18 @@ def test_links(objective, link, params):
         y = np.exp(y / 3)
     data = lightgbm.Dataset(X, y, group=[30] * 10)
     booster = lightgbm.train(PARAMS | params | {"objective": objective}, data, 4)
-    model, own = describe(booster), booster.predict(X)
+    model, native = describe(booster), booster.predict(X)
     assert model.link.name == link
     assert_allclose(copied(booster, X), model.raw(X), rtol=0, atol=ATOL)
-    assert_allclose(links.named(link)(model.raw(X)), own, rtol=0, atol=ATOL)
-    assert_array_equal((model.response or model.raw)(X), own)
+    assert_allclose(links.named(link)(model.raw(X)), native, rtol=0, atol=ATOL)
+    assert_array_equal((model.response or model.raw)(X), native)
 
 
 def test_probabilities():
     X, y = table()
     model = estimator("LGBMClassifier").fit(X, np.where(y > 0, "yes", "no"))
-    for one, label in [(model, "no"), (model.booster_, 0)]:
-        phi = sf.explain(X[:5], one, background=X[5:9], scale="probability", output=label)
+    for variant, label in [(model, "no"), (model.booster_, 0)]:
+        phi = sf.explain(X[:5], variant, background=X[5:9], scale="probability", output=label)
         assert_efficiency(phi, model.predict_proba(X[:5])[:, 0], atol=ATOL)
 
 

@@ -242,8 +242,8 @@ def test_the_final_step_may_come_from_another_library(case, name):
     assert_explained(
         model, X, lambda rows: final.predict(model[0].transform(rows), **options), atol
     )
-    own = final.predict_proba(model[0].transform(X))[:, 1]
-    assert_allclose(sf.predict(X, model), own, rtol=0, atol=1e-12)
+    native = final.predict_proba(model[0].transform(X))[:, 1]
+    assert_allclose(sf.predict(X, model), native, rtol=0, atol=1e-12)
 
 
 def test_a_librarys_own_path_dependent_values_return_to_the_original_columns():
@@ -264,8 +264,8 @@ def test_a_librarys_own_path_dependent_values_return_to_the_original_columns():
     model = make_pipeline(encode.set_output(transform="pandas"), final).fit(X, y)
     with pytest.warns(sf.ShapframeWarning, match="combined categories"):
         phi = sf.explain(X, model)
-    own = final.get_feature_importance(catboost.Pool(X[kept], cat_features=labels), "ShapValues")
-    assert_allclose(phi.sel(feature=kept)[:, :, 0], own[:, :-1], rtol=0, atol=1e-9)
+    native = final.get_feature_importance(catboost.Pool(X[kept], cat_features=labels), "ShapValues")
+    assert_allclose(phi.sel(feature=kept)[:, :, 0], native[:, :-1], rtol=0, atol=1e-9)
     assert (phi.drop_sel(feature=kept) == 0).all()
 
 

@@ -347,17 +347,17 @@ def test_sparse_and_single_precision_coefficients():
 )
 def test_links_equal_the_librarys_response(model, target, link):
     model, X = fitted(model, target)
-    own = getattr(model, "predict_proba", model.predict)(X)
+    native = getattr(model, "predict_proba", model.predict)(X)
     if target == "binary":
-        own = own[:, 1] if own.ndim == 2 else (own == "yes").astype(float)
+        native = native[:, 1] if native.ndim == 2 else (native == "yes").astype(float)
     described = describe(model)
     assert described.link.name == link
-    assert_allclose(sf.predict(X, model), own, rtol=0, atol=1e-12)
+    assert_allclose(sf.predict(X, model), native, rtol=0, atol=1e-12)
     if link != "unknown":
         ours = links.named(link)(described.raw(X))
-        assert_allclose(ours.reshape(own.shape), own, rtol=0, atol=1e-12)
+        assert_allclose(ours.reshape(native.shape), native, rtol=0, atol=1e-12)
     phi = sf.explain(X[:3], model, background=X[3:8], scale="response")
-    assert_allclose((phi.base + phi.sum("feature"))[:, 0], own[:3], rtol=0, atol=1e-9)
+    assert_allclose((phi.base + phi.sum("feature"))[:, 0], native[:3], rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("model", [RandomForestClassifier(**SMALL), GaussianNB()], ids=label)
@@ -422,7 +422,7 @@ def test_a_classifier_with_only_labels_is_explained_by_its_decision():
 
 class Scorecard:
     def predict_proba(self, frame):
-        chance = links.logistic((frame.a * frame.b).to_numpy())
+        chance = links.LOGISTIC((frame.a * frame.b).to_numpy())
         return np.column_stack([1 - chance, chance])
 
 

@@ -45,12 +45,12 @@ def copied(model, frame):
 
 def assert_contributions(model, X, rounds=0):
     booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
-    own = booster.predict(
+    native = booster.predict(
         dmatrix(X), pred_contribs=True, iteration_range=(0, rounds), strict_shape=True
     )
     phi = sf.explain(X, model).isel(method=0)
-    assert_allclose(np.atleast_3d(phi), own[:, :, :-1].swapaxes(1, 2), atol=ATOL)
-    assert_allclose(phi.base.values.reshape(len(X), -1), own[:, :, -1], atol=ATOL)
+    assert_allclose(np.atleast_3d(phi), native[:, :, :-1].swapaxes(1, 2), atol=ATOL)
+    assert_allclose(phi.base.values.reshape(len(X), -1), native[:, :, -1], atol=ATOL)
 
 
 @pytest.fixture(scope="module")
@@ -132,9 +132,9 @@ def test_an_estimator_stops_at_its_best_round_and_a_booster_does_not():
     model.fit(X[:100], y[:100], eval_set=[(X[100:], y[100:])], verbose=False)
     booster = model.get_booster()
     assert np.abs(margin(model)(X) - margin(booster)(X)).max() > 0.01
-    for one, rounds in [(model, model.best_iteration + 1), (booster, 0)]:
-        assert_explained(one, X, margin(one), ATOL)
-        assert_contributions(one, X, rounds)
+    for variant, rounds in [(model, model.best_iteration + 1), (booster, 0)]:
+        assert_explained(variant, X, margin(variant), ATOL)
+        assert_contributions(variant, X, rounds)
 
 
 def test_a_ranker():
@@ -191,11 +191,11 @@ def trained(objective, **params):
 )
 def test_intercepts_and_links(objective, link, params):
     booster, X = trained(objective, **params)
-    model, own = describe(booster), booster.predict(dmatrix(X))
+    model, native = describe(booster), booster.predict(dmatrix(X))
     assert model.link.name == link
     assert_efficiency(sf.explain(X, booster), margin(booster)(X), atol=ATOL)
-    assert_allclose(links.named(link)(copied(booster, X)), own, rtol=ATOL, atol=1e-5)
-    assert_array_equal((model.response or model.raw)(X), own)
+    assert_allclose(links.named(link)(copied(booster, X)), native, rtol=ATOL, atol=1e-5)
+    assert_array_equal((model.response or model.raw)(X), native)
 
 
 @pytest.mark.parametrize("kind", ["quantile", "expectile"])
@@ -214,8 +214,8 @@ def test_probabilities(objective):
     X, y = table()
     target = y > 0 if objective == "binary:logistic" else three_classes(y)
     model = estimator("XGBClassifier", objective=objective).fit(X, target)
-    for one in (model, model.get_booster()):
-        phi = sf.explain(X[:5], one, background=X[5:9], scale="probability", output=0)
+    for variant in (model, model.get_booster()):
+        phi = sf.explain(X[:5], variant, background=X[5:9], scale="probability", output=0)
         assert_efficiency(phi, model.predict_proba(X[:5])[:, 0], atol=ATOL)
 
 

@@ -49,8 +49,10 @@ def test_a_forked_child_gives_the_same_values(explainer, batches):
 
 def test_joblib_workers_give_the_same_values(explainer, batches):
     # With so small a limit, joblib hands over every array as a read-only map.
-    found = joblib.Parallel(2, max_nbytes=1000)(joblib.delayed(explainer)(one) for one in batches)
-    for phi, batch in zip(found, batches, strict=True):
+    results = joblib.Parallel(2, max_nbytes=1000)(
+        joblib.delayed(explainer)(batch) for batch in batches
+    )
+    for phi, batch in zip(results, batches, strict=True):
         assert_allclose(phi, explainer(batch), atol=1e-12)
 
 

@@ -11,7 +11,7 @@ from shapframe.algorithms.tree import lookup, sweep, tables, traversal
 from shapframe.algorithms.tree.games import Background, Independent
 from shapframe.algorithms.tree.layout import BUNDLE, lay_out
 from shapframe.algorithms.tree.paths import Paths, trace
-from shapframe.algorithms.tree.plan import BLOCK, MAX_BITS, Load, plan
+from shapframe.algorithms.tree.plan import BLOCK, MAX_BITS, Workload, plan
 from shapframe.runtime.memory import aligned, padded
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import cuts, run_all, spans, thread_count
@@ -72,9 +72,9 @@ class TreeEngine:
         starts, values = self.predictor.trees_of(output)
         if not len(starts):
             return float(self.predictor.ensemble.intercept[output])
-        running = np.add.reduceat(values * self.steps["mass"], self.predictor.starts)
-        own = np.isin(self.predictor.starts, starts)
-        return float(self.predictor.ensemble.intercept[output] + running[own].sum())
+        tree_means = np.add.reduceat(values * self.steps["mass"], self.predictor.starts)
+        in_output = np.isin(self.predictor.starts, starts)
+        return float(self.predictor.ensemble.intercept[output] + tree_means[in_output].sum())
 
     def for_pairs(self, pairs: Ints) -> "TreeEngine":
         """The same game's interactions."""
@@ -90,8 +90,8 @@ class TreeEngine:
         n_rows = matrix.shape[1]
         rows = self.predictor.channels.encode(matrix, self.threads)
         out = aligned((len(self.outputs), self.n_targets + 1, padded(n_rows)))
-        for program, own in zip(self._planned(n_rows), out, strict=True):
-            for share in program.run(rows, n_rows, own):
+        for program, output_values in zip(self._planned(n_rows), out, strict=True):
+            for share in program.run(rows, n_rows, output_values):
                 advance(share / len(self.outputs))
         margins = [self.predictor.margin(rows, n_rows, k, self.threads) for k in self.outputs]
         return out[:, :-1, :n_rows], np.array(margins)
@@ -99,12 +99,12 @@ class TreeEngine:
     def _planned(self, n_rows: int) -> list["_Program"]:
         """Programs for about this many rows. The last ones are kept, with their tables."""
         # A moderate ensemble's tables are soon built and then kept, so even one row gets them.
-        fewest = 1024 if len(self.predictor.edges) <= 1 << 16 else 64
-        size = 4 ** round(np.log2(max(n_rows, fewest)) / 2)
-        planned, programs = self._programs
-        if planned != size:
-            load = Load(size, self.n_references, len(self.pairs) > 0, self.max_bits)
-            programs = [_Program(self, output, load) for output in self.outputs]
+        min_rows = 1024 if len(self.predictor.edges) <= 1 << 16 else 64
+        size = 4 ** round(np.log2(max(n_rows, min_rows)) / 2)
+        planned_size, programs = self._programs
+        if planned_size != size:
+            workload = Workload(size, self.n_references, len(self.pairs) > 0, self.max_bits)
+            programs = [_Program(self, output, workload) for output in self.outputs]
             self._programs = size, programs
         return programs
 
@@ -112,25 +112,29 @@ class TreeEngine:
 class _Program:
     """The plan for one output: batches of tables, then trees with direct leaves."""
 
-    def __init__(self, engine: TreeEngine, output: int, load: Load) -> None:
+    def __init__(self, engine: TreeEngine, output: int, workload: Workload) -> None:
         self.references, self.n_references = engine.references, engine.n_references
         self.threads, self.pairs = engine.threads, engine.pairs
         starts, values = engine.predictor.trees_of(output)
         self.paths = Paths(engine.predictor.edges, engine.steps, values)
-        roots, self.direct, costs = plan(self.paths, starts, load)
-        self.starts, self.costs = starts[costs > 0], costs[costs > 0] / load.rows
+        roots, self.direct, costs = plan(self.paths, starts, workload)
+        self.starts, self.costs = starts[costs > 0], costs[costs > 0] / workload.rows
         """The trees with direct leaves, and their cycles for each row."""
         self.depth = int(self.paths.edges["depth"][self.direct].max(initial=0))
         self.width = int(self.paths.steps["width"][self.direct].max(initial=0))
 
-        every, self.layout = lay_out(self.paths, roots, self.pairs, engine.n_targets, load.rows)
-        lines = every["slabs"] << every["bits"]
-        self.batches = [every[span] for span in cuts(lines + self.n_references / 100, _BATCH_LINES)]
+        all_tables, self.layout = lay_out(
+            self.paths, roots, self.pairs, engine.n_targets, workload.rows
+        )
+        lines = all_tables["slabs"] << all_tables["bits"]
+        self.batches = [
+            all_tables[span] for span in cuts(lines + self.n_references / 100, _BATCH_LINES)
+        ]
         for batch in self.batches:
             batch["line"] = np.cumsum(_lines(batch)) - _lines(batch)
         self.keeps = lines.sum() * len(engine.outputs) <= _KEPT_LINES
         self.kept: dict[int, Floats] = {}
-        self.cycles = 4 * every["slabs"].sum() + self.costs.sum()
+        self.cycles = 4 * all_tables["slabs"].sum() + self.costs.sum()
 
     def run(self, rows: Bytes, n_rows: int, out: Floats) -> Iterator[float]:
         """Add this output's values to `out`. Yields the share of the work that each step did."""
@@ -142,19 +146,19 @@ class _Program:
 
         blocks = _blocks(n_rows, traversal.ROWS, threads)
         for work, cycles in self._direct_steps(rows, min(n_rows, traversal.ROWS), out):
-            for some in spans(len(blocks), 4 * threads):
-                run_all(work, blocks[some], threads)
-                yield cycles / self.cycles * (some.stop - some.start) / len(blocks)
+            for span in spans(len(blocks), 4 * threads):
+                run_all(work, blocks[span], threads)
+                yield cycles / self.cycles * (span.stop - span.start) / len(blocks)
 
     def _built(self) -> Iterator[tuple[Records, Floats]]:
         """Each batch with its entries. Batches that are not kept share one buffer."""
-        shared = None
+        buffer = None
         if not self.keeps:
-            shared = aligned((8 * max(int(_lines(batch).sum()) for batch in self.batches),))
+            buffer = aligned((8 * max(int(_lines(batch).sum()) for batch in self.batches),))
         for number, batch in enumerate(self.batches):
             entries = self.kept.get(number)
             if entries is None:
-                entries = aligned((8 * int(_lines(batch).sum()),)) if shared is None else shared
+                entries = aligned((8 * int(_lines(batch).sum()),)) if buffer is None else buffer
                 parts = cuts(_lines(batch), max(2048, _lines(batch).sum() / (2 * self.threads)))
                 work = partial(self._build, entries)
                 run_all(work, [batch[part] for part in parts], self.threads)
@@ -162,10 +166,10 @@ class _Program:
                     self.kept[number] = entries
             yield batch, entries
 
-    def _build(self, entries: Floats, some: Records) -> None:
-        work = tables.Workspace.fitting(some)
+    def _build(self, entries: Floats, batch: Records) -> None:
+        work = tables.Workspace.allocate(batch)
         tables.build(
-            self.paths, some, self.layout, self.references, self.n_references, work, entries
+            self.paths, batch, self.layout, self.references, self.n_references, work, entries
         )
 
     def _look_up(
@@ -187,21 +191,21 @@ class _Program:
                 yield partial(self._traverse, starts, part, rows, out), cycles / len(parts)
 
     def _sweep(self, starts: Ints, rows: Bytes, out: Floats, block: slice) -> None:
-        stack = sweep.Stack.fitting(self.depth, self.width)
+        stack = sweep.Stack.allocate(self.depth, self.width)
         sweep.sweep(
             self.paths, starts, self.direct, self.pairs, rows, block.start, block.stop, stack, out
         )
 
     def _traverse(self, starts: Ints, part: slice, rows: Bytes, out: Floats, block: slice) -> None:
-        traversal.traverse(
+        traversal.traverse_trees(
             self.paths,
             starts,
             self.direct,
             self.pairs,
-            traversal.Side(rows, block.start, block.stop - block.start),
-            traversal.Side(self.references, part.start, part.stop - part.start),
+            traversal.Block(rows, block.start, block.stop - block.start),
+            traversal.Block(self.references, part.start, part.stop - part.start),
             1 / self.n_references,
-            traversal.Stack.fitting(self.depth, self.width),
+            traversal.Stack.allocate(self.depth, self.width),
             out,
         )
 
@@ -210,7 +214,7 @@ def _lines(batch: Records) -> Ints:
     return batch["slabs"] << batch["bits"]
 
 
-def _blocks(n_rows: int, most: int, threads: int) -> list[slice]:
+def _blocks(n_rows: int, max_size: int, threads: int) -> list[slice]:
     """Even blocks of at most `most` rows that start on whole vectors and fill the threads."""
-    count = max(1, -(-n_rows // (most * threads))) * threads
+    count = max(1, -(-n_rows // (max_size * threads))) * threads
     return spans(n_rows, max(1, -(-n_rows // (64 * count))) * 64)

@@ -23,14 +23,16 @@ class Background(NamedTuple):
 
 
 class Independent(NamedTuple):
-    """Each absent player goes its own way."""
+    """Absent players pass their tests independently of each other."""
 
     ratios: Floats
     """For each edge in preorder, the chance of passing it, given the player's earlier tests."""
 
 
-def _quotient(part: Floats, whole: Floats, otherwise: float) -> Floats:
-    return np.divide(part, whole, out=np.full(len(part), otherwise), where=whole > 0)
+def _quotient(numerator: Floats, denominator: Floats, default: float) -> Floats:
+    return np.divide(
+        numerator, denominator, out=np.full(len(numerator), default), where=denominator > 0
+    )
 
 
 def cover_game(ensemble: Ensemble) -> Independent:
@@ -54,8 +56,8 @@ def marginal_game(
     predictor = ensemble.predictor
     edges, steps = predictor.edges, trace(predictor, factors)
     passed, tested = np.zeros((2, len(edges)))
-    for matrix, weights, served in samples:
-        wanted = np.isin(steps["player"], served)
+    for matrix, weights, sample_factors in samples:
+        wanted = np.isin(steps["player"], sample_factors)
         for span in spans(len(weights), 2048):
             rows = predictor.channels.encode(matrix[:, span])
             weight = np.zeros((1, padded(span.stop - span.start)))
@@ -83,10 +85,10 @@ def _weigh(
         after = before = broadcast(0.0)
         for word in range(reach.shape[1]):
             earlier = reach[steps[e].earlier, word]
-            reach[edges[e].depth, word] = now = earlier & passes(rows, edges[e], 64 * word)
+            reach[edges[e].depth, word] = passing = earlier & passes(rows, edges[e], 64 * word)
             for bit in range(0, 64, 8):
-                eight = load(weight, (0, 64 * word + bit))
-                before += where(earlier >> np.uint64(bit), eight, 0.0)
-                after += where(now >> np.uint64(bit), eight, 0.0)
+                lane_weights = load(weight, (0, 64 * word + bit))
+                before += where(earlier >> np.uint64(bit), lane_weights, 0.0)
+                after += where(passing >> np.uint64(bit), lane_weights, 0.0)
         passed[e] += total(after)
         tested[e] += total(before)

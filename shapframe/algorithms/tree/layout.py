@@ -56,15 +56,15 @@ def lay_out(
     tables = np.zeros(len(roots), dtype=TABLE)
     tables["root"] = roots
     n_conditions = int(paths.edges["depth"][roots].sum()) + MAX_BITS * len(roots)
-    most_slabs = -(-min(n_targets, MAX_TERMS if len(pairs) else MAX_BITS) // 8)
+    max_slabs = -(-min(n_targets, MAX_TERMS if len(pairs) else MAX_BITS) // 8)
     layout = Layout(
         np.zeros(n_conditions, dtype=CONDITION),
-        np.full((len(roots) * most_slabs, 8), n_targets, dtype=np.uint64),
+        np.full((len(roots) * max_slabs, 8), n_targets, dtype=np.uint64),
         np.zeros(len(paths.edges), dtype=np.uint8),
         pairs,
     )
     _index(paths, tables, layout, np.zeros(MAX_BITS, dtype=np.int64))
-    window = min(2048, n_rows // 32)  # A longer search for partners pays only with more rows.
+    window = min(2048, n_rows // 32)  # A longer search for a bundle pays only with more rows.
     scratch = np.zeros((4, max(MAX_TERMS, len(layout.lanes), n_targets)), dtype=np.int64)
     _bundle(paths, tables, layout, n_targets, window, scratch, np.zeros(MAX_TERMS, dtype=np.int64))
     return tables[np.argsort(tables["lanes"], kind="stable")], layout
@@ -115,7 +115,7 @@ def _bundle(
     wanted: Ints,
 ) -> None:
     """Put each table in the recent bundle that it widens least, or in a new one."""
-    players, targets, seen, room = scratch[0], scratch[1], scratch[2], scratch[3]
+    players, targets, seen, vacancies = scratch[0], scratch[1], scratch[2], scratch[3]
     lanes, n_slabs = layout.lanes, 0
     for t in range(len(tables)):
         table, count = tables[t], 0
@@ -127,18 +127,20 @@ def _bundle(
                         count += 1
         table.slabs = max(1, (count + 7) // 8)
 
-        table.lanes, fewest = n_slabs, 9
+        table.lanes, fewest_added = n_slabs, 9
         for slab in range(n_slabs - 1, max(n_slabs - window, 0) - 1, -1):
-            if room[slab] and count <= 8:
-                new = _count_absent(lanes, slab, wanted, count)
-                if new < fewest and (new == 0 or lanes[slab, 8 - new] == n_targets):
-                    table.lanes, fewest = slab, new
-                    if new == 0:
+            if vacancies[slab] and count <= 8:
+                n_added = _count_absent(lanes, slab, wanted, count)
+                if n_added < fewest_added and (
+                    n_added == 0 or lanes[slab, 8 - n_added] == n_targets
+                ):
+                    table.lanes, fewest_added = slab, n_added
+                    if n_added == 0:
                         break
         if table.lanes == n_slabs:
-            room[n_slabs] = BUNDLE if count <= 8 else 1
+            vacancies[n_slabs] = BUNDLE if count <= 8 else 1
             n_slabs += table.slabs
-        room[table.lanes] -= 1
+        vacancies[table.lanes] -= 1
         for i in range(count):
             lane = find_lane(lanes, table.lanes, wanted[i], n_targets)
             lanes[table.lanes + lane // 8, lane % 8] = wanted[i]
@@ -149,7 +151,7 @@ def find_lane(lanes: Ints, slab: int, target: int, free: int) -> int:
     """The first lane, counted from a slab, that holds `target` or `free`."""
     lane = 0
     while True:
-        held = np.int64(lanes[slab + lane // 8, lane % 8])
-        if held == target or held == free:  # noqa: SIM109
+        occupant = np.int64(lanes[slab + lane // 8, lane % 8])
+        if occupant == target or occupant == free:  # noqa: SIM109
             return lane
         lane += 1

@@ -47,8 +47,8 @@ def add_entries(
             for row in range(start, stop, 8):
                 by_lane = transpose(_sum_entries(bundle, slab, entries, index, row - start))
                 for lane in range(8):
-                    at = (targets[lane], row)
-                    store(out, at, load(out, at) + by_lane[lane])
+                    position = (targets[lane], row)
+                    store(out, position, load(out, position) + by_lane[lane])
         first = last
 
 
@@ -57,14 +57,14 @@ def _sum_entries(bundle: Records, slab: int, entries: Floats, index: Ints, row: 
     """One slab of a bundle's summed entries for 8 rows, spelled out to keep them in registers."""
     a = b = c = d = e = f = g = h = broadcast(0.0)
     for t in range(len(bundle)):
-        own = entries[(bundle[t].line + (slab << bundle[t].bits)) * 8 :]
-        at = index[t, row:]
-        a += load(own, (at[0] * 8,))
-        b += load(own, (at[1] * 8,))
-        c += load(own, (at[2] * 8,))
-        d += load(own, (at[3] * 8,))
-        e += load(own, (at[4] * 8,))
-        f += load(own, (at[5] * 8,))
-        g += load(own, (at[6] * 8,))
-        h += load(own, (at[7] * 8,))
+        slab_entries = entries[(bundle[t].line + (slab << bundle[t].bits)) * 8 :]
+        indices = index[t, row:]
+        a += load(slab_entries, (indices[0] * 8,))
+        b += load(slab_entries, (indices[1] * 8,))
+        c += load(slab_entries, (indices[2] * 8,))
+        d += load(slab_entries, (indices[3] * 8,))
+        e += load(slab_entries, (indices[4] * 8,))
+        f += load(slab_entries, (indices[5] * 8,))
+        g += load(slab_entries, (indices[6] * 8,))
+        h += load(slab_entries, (indices[7] * 8,))
     return a, b, c, d, e, f, g, h

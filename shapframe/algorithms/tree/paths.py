@@ -35,27 +35,29 @@ def trace(predictor: Predictor, players: Ints, ratios: Floats | None = None) -> 
     """The steps of an ensemble, given each feature's player and each edge's ratio."""
     edges, ensemble = predictor.edges, predictor.ensemble
     steps = np.zeros(len(edges), dtype=STEP)
-    inner = edges["parent"] >= 0
-    steps["player"][inner] = players[ensemble.feature[edges["node"][edges["parent"][inner]]]]
+    has_parent = edges["parent"] >= 0
+    steps["player"][has_parent] = players[
+        ensemble.feature[edges["node"][edges["parent"][has_parent]]]
+    ]
     steps["ratio"] = 1.0 if ratios is None else ratios
-    _link(edges, steps)
+    _fill_steps(edges, steps)
     return steps
 
 
 @kernel
-def _link(edges: Records, steps: Records) -> None:
+def _fill_steps(edges: Records, steps: Records) -> None:
     for e in range(len(edges)):
         step, parent = steps[e], edges[e].parent
         if parent < 0:
             step.player, step.share, step.mass = -1, 1.0, 1.0
             continue
-        above = parent
-        while edges[above].depth and steps[above].player != step.player:
-            above = edges[above].parent
-        step.earlier = edges[above].depth
-        step.slot = steps[above].slot if step.earlier else steps[parent].width
+        ancestor = parent
+        while edges[ancestor].depth and steps[ancestor].player != step.player:
+            ancestor = edges[ancestor].parent
+        step.earlier = edges[ancestor].depth
+        step.slot = steps[ancestor].slot if step.earlier else steps[parent].width
         step.width = steps[parent].width + (step.earlier == 0)
-        step.share = steps[above].share * step.ratio
+        step.share = steps[ancestor].share * step.ratio
         step.mass = steps[parent].mass * step.ratio
 
 

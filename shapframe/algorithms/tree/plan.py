@@ -32,7 +32,7 @@ _SUBTREE = np.dtype(
 )
 
 
-class Load(NamedTuple):
+class Workload(NamedTuple):
     """The work to plan for."""
 
     rows: int
@@ -51,12 +51,12 @@ class Plan(NamedTuple):
     """For each tree, the estimated cycles of that direct work."""
 
 
-def plan(paths: Paths, starts: Ints, load: Load) -> Plan:
+def plan(paths: Paths, starts: Ints, workload: Workload) -> Plan:
     """The cheapest mix of tables and direct work. Leaves of value 0 need neither."""
     size = int((paths.edges["end"][starts] - starts).max(initial=0))
     tabled, direct = np.zeros((2, len(paths.edges)), dtype=bool)
     costs = np.zeros(len(starts))
-    _choose(paths, starts, load, np.zeros(size, dtype=_SUBTREE), tabled, direct, costs)
+    _choose_tables(paths, starts, workload, np.zeros(size, dtype=_SUBTREE), tabled, direct, costs)
     return Plan(np.flatnonzero(tabled), direct, costs)
 
 
@@ -64,31 +64,31 @@ def plan(paths: Paths, starts: Ints, load: Load) -> Plan:
 
 
 @helper
-def _terms(width: int, load: Load) -> float:
-    return width * (width - 1) / 2 if load.pairs else float(width)
+def _terms(width: int, workload: Workload) -> float:
+    return width * (width - 1) / 2 if workload.pairs else float(width)
 
 
 @helper
-def _direct_cost(width: int, load: Load) -> float:
-    effort = 1 + width / 3 if load.pairs else 1.0
-    if load.references == 0:
-        return (load.rows + 24) * (2 + 0.7 * width) * effort
-    meetings = load.references * 0.75**width  # The references that reach the leaf with a row.
-    return load.rows * (3 + 20 * meetings * effort**2) + 40 * load.references + 400
+def _direct_cost(width: int, workload: Workload) -> float:
+    pair_factor = 1 + width / 3 if workload.pairs else 1.0
+    if workload.references == 0:
+        return (workload.rows + 24) * (2 + 0.7 * width) * pair_factor
+    n_reaching = workload.references * 0.75**width  # The references that reach the leaf with a row.
+    return workload.rows * (3 + 20 * n_reaching * pair_factor**2) + 40 * workload.references + 400
 
 
 @helper
-def _table_cost(bits: int, subtree: Any, load: Load) -> float:
-    entries, slabs = 2.0**bits, np.ceil(_terms(count_bits(subtree.players), load) / 8)
+def _table_cost(bits: int, subtree: Any, workload: Workload) -> float:
+    entries, slabs = 2.0**bits, np.ceil(_terms(count_bits(subtree.players), workload) / 8)
     if entries * slabs > _MAX_LINES:
         return np.inf
     build = 1500 + subtree.leaf_cost + entries * (subtree.leaves * (3 + 2 * slabs) + 25 * slabs)
     lookup = 3.5 + 10 * (1 - np.exp(-entries / BLOCK))  # The first read of an entry misses.
-    return build + load.rows * (slabs * lookup + bits / 12) + load.references * 3
+    return build + workload.rows * (slabs * lookup + bits / 12) + workload.references * 3
 
 
 @helper
-def _note(subtree: Any, key: int) -> None:
+def _add_test(subtree: Any, key: int) -> None:
     for i in range(subtree.n_tests):
         if subtree.tests[i] == key:
             return
@@ -98,21 +98,21 @@ def _note(subtree: Any, key: int) -> None:
 
 
 @helper
-def _join(own: Any, child: Any) -> None:
+def _join(parent: Any, child: Any) -> None:
     for i in range(child.n_tests):
-        if own.n_tests <= MAX_BITS:
-            _note(own, child.tests[i])
-    own.players |= child.players
-    own.leaves += child.leaves
-    own.leaf_cost += child.leaf_cost
-    own.cost += child.cost
+        if parent.n_tests <= MAX_BITS:
+            _add_test(parent, child.tests[i])
+    parent.players |= child.players
+    parent.leaves += child.leaves
+    parent.leaf_cost += child.leaf_cost
+    parent.cost += child.cost
 
 
 @kernel
-def _choose(
+def _choose_tables(
     paths: Paths,
     starts: Ints,
-    load: Load,
+    workload: Workload,
     subtrees: Records,
     tabled: Bools,
     direct: Bools,
@@ -123,24 +123,30 @@ def _choose(
         root = starts[tree]
         end = edges[root].end
         for e in range(root, end):
-            own = subtrees[e - root]
-            own.n_tests, own.players, own.leaves, own.leaf_cost, own.cost = 0, 0, 0, 0, 0
+            subtree = subtrees[e - root]
+            subtree.n_tests, subtree.players, subtree.leaves, subtree.leaf_cost, subtree.cost = (
+                0,
+                0,
+                0,
+                0,
+                0,
+            )
             if e > root:
                 bit = np.uint64(1) << np.uint64(steps[e].player % 64)
-                own.players = subtrees[edges[e].parent - root].players | bit
+                subtree.players = subtrees[edges[e].parent - root].players | bit
 
         for e in range(end - 1, root - 1, -1):  # Children first.
-            own, width = subtrees[e - root], steps[e].width
+            subtree, width = subtrees[e - root], steps[e].width
             if not is_leaf(edges, e):
-                _note(own, test_key(edges[e + 1]))
-            elif values[e] != 0 and _terms(width, load) > 0:
-                own.leaves, own.cost, direct[e] = 1, _direct_cost(width, load), True
-                own.leaf_cost = 200 + 2.0**width * (12 + width + 2.5 * _terms(width, load))
-            if own.leaves and width + own.n_tests <= load.max_bits:
-                cost = _table_cost(width + own.n_tests, own, load)
-                tabled[e], own.cost = cost < own.cost, min(cost, own.cost)
+                _add_test(subtree, test_key(edges[e + 1]))
+            elif values[e] != 0 and _terms(width, workload) > 0:
+                subtree.leaves, subtree.cost, direct[e] = 1, _direct_cost(width, workload), True
+                subtree.leaf_cost = 200 + 2.0**width * (12 + width + 2.5 * _terms(width, workload))
+            if subtree.leaves and width + subtree.n_tests <= workload.max_bits:
+                cost = _table_cost(width + subtree.n_tests, subtree, workload)
+                tabled[e], subtree.cost = cost < subtree.cost, min(cost, subtree.cost)
             if e > root:
-                _join(subtrees[edges[e].parent - root], own)
+                _join(subtrees[edges[e].parent - root], subtree)
 
         covered = root
         for e in range(root, end):  # Keep the topmost tables, and mark the way to other leaves.
@@ -149,7 +155,7 @@ def _choose(
             elif tabled[e]:
                 covered, direct[e] = edges[e].end, False
             elif direct[e]:
-                costs[tree] += _direct_cost(steps[e].width, load)
-                above = edges[e].parent
-                while above >= 0 and not direct[above]:
-                    direct[above], above = True, edges[above].parent
+                costs[tree] += _direct_cost(steps[e].width, workload)
+                ancestor = edges[e].parent
+                while ancestor >= 0 and not direct[ancestor]:
+                    direct[ancestor], ancestor = True, edges[ancestor].parent

@@ -17,7 +17,7 @@ from shapframe.runtime.memory import aligned
 from shapframe.runtime.simd import broadcast, load, store, where
 from shapframe.trees.channels import passes
 
-_KEPT, _LOST, _KEPT_SLOPE, _LOST_SLOPE = range(4)
+_PASS, _FAIL, _PASS_SLOPE, _FAIL_SLOPE = range(4)
 
 
 class Stack(NamedTuple):
@@ -37,7 +37,7 @@ class Stack(NamedTuple):
     sums: Floats
 
     @classmethod
-    def fitting(cls, depth: int, width: int) -> "Stack":
+    def allocate(cls, depth: int, width: int) -> "Stack":
         points, weights = gauss_legendre((width + 1) // 2)
         products, sums = aligned((2, depth + 1, 8, len(points), 8))
         products[0] = weights[:, None]
@@ -86,22 +86,24 @@ def _descend(paths: Paths, e: int, rows: Bytes, first: int, vectors: int, stack:
     passed = before & passes(rows, paths.edges[e], first)
     stack.edge[depth], stack.before[depth], stack.passed[depth] = e, before, passed
 
-    one, earlier_share = broadcast(1.0), paths.steps[stack.edge[step.earlier]].share
+    ones, earlier_share = broadcast(1.0), paths.steps[stack.edge[step.earlier]].share
     for i in range(0, len(stack.points), 8):
         t = load(stack.points, (i,))
-        absent, undo = (one - t) * step.share, one / (t + (one - t) * earlier_share)
-        slope = undo * (1 - earlier_share)
-        store(changes, (depth, _KEPT, i), (t + absent) * undo)
-        store(changes, (depth, _LOST, i), absent * undo)
-        store(changes, (depth, _KEPT_SLOPE, i), broadcast(1 - step.share) / (t + absent) - slope)
-        store(changes, (depth, _LOST_SLOPE, i), one / (t - 1.0) - slope)
+        absent, inverse_factor = (ones - t) * step.share, ones / (t + (ones - t) * earlier_share)
+        slope = inverse_factor * (1 - earlier_share)
+        store(changes, (depth, _PASS, i), (t + absent) * inverse_factor)
+        store(changes, (depth, _FAIL, i), absent * inverse_factor)
+        store(changes, (depth, _PASS_SLOPE, i), broadcast(1 - step.share) / (t + absent) - slope)
+        store(changes, (depth, _FAIL_SLOPE, i), ones / (t - 1.0) - slope)
 
-    value, ratio, own = paths.values[e], step.ratio, changes[depth]
+    value, ratio, edge_changes = paths.values[e], step.ratio, changes[depth]
     for v in range(vectors):
-        now, earlier = passed >> np.uint64(8 * v), before >> np.uint64(8 * v)
+        passing, earlier = passed >> np.uint64(8 * v), before >> np.uint64(8 * v)
         for i in range(stack.products.shape[2]):
             change = where(
-                now, broadcast(own[_KEPT, i]), where(earlier, broadcast(own[_LOST, i]), ratio)
+                passing,
+                broadcast(edge_changes[_PASS, i]),
+                where(earlier, broadcast(edge_changes[_FAIL, i]), ratio),
             )
             product = load(stack.products, (depth - 1, v, i, 0)) * change
             store(stack.products, (depth, v, i, 0), product)
@@ -109,33 +111,42 @@ def _descend(paths: Paths, e: int, rows: Bytes, first: int, vectors: int, stack:
 
 
 @helper
-def _by_outcome(stack: Stack, depth: int, v: int, kept: Any, lost: Any) -> Any:
-    """`kept` for rows that pass an edge, `lost` for those that newly fail, and 0 for the rest."""
+def _by_outcome(stack: Stack, depth: int, v: int, if_passed: Any, if_failed: Any) -> Any:
+    """`if_passed` for rows that pass an edge, `if_failed` for those that newly fail, else 0."""
     shift = np.uint64(8 * v)
-    return where(stack.passed[depth] >> shift, kept, where(stack.before[depth] >> shift, lost, 0.0))
+    return where(
+        stack.passed[depth] >> shift, if_passed, where(stack.before[depth] >> shift, if_failed, 0.0)
+    )
 
 
 @helper
 def _ascend(
     paths: Paths, depth: int, credit: bool, first: int, vectors: int, stack: Stack, out: Floats
 ) -> None:
-    player, own = paths.steps[stack.edge[depth]].player, stack.changes[depth]
+    player, edge_changes = paths.steps[stack.edge[depth]].player, stack.changes[depth]
     for v in range(vectors):
-        kept = lost = broadcast(0.0)
+        if_passed = if_failed = broadcast(0.0)
         for i in range(stack.sums.shape[2]):
             below, above = load(stack.sums, (depth, v, i, 0)), (depth - 1, v, i, 0)
-            kept += below * own[_KEPT_SLOPE, i]
-            lost += below * own[_LOST_SLOPE, i]
+            if_passed += below * edge_changes[_PASS_SLOPE, i]
+            if_failed += below * edge_changes[_FAIL_SLOPE, i]
             store(stack.sums, above, load(stack.sums, above) + below)
         if credit:
-            at = (player, first + 8 * v)
-            store(out, at, load(out, at) + _by_outcome(stack, depth, v, kept, lost))
+            position = (player, first + 8 * v)
+            store(
+                out,
+                position,
+                load(out, position) + _by_outcome(stack, depth, v, if_passed, if_failed),
+            )
 
 
 @helper
 def _slope(stack: Stack, depth: int, v: int, i: int) -> Any:
-    kept, lost = stack.changes[depth, _KEPT_SLOPE, i], stack.changes[depth, _LOST_SLOPE, i]
-    return _by_outcome(stack, depth, v, broadcast(kept), broadcast(lost))
+    if_passed, if_failed = (
+        stack.changes[depth, _PASS_SLOPE, i],
+        stack.changes[depth, _FAIL_SLOPE, i],
+    )
+    return _by_outcome(stack, depth, v, broadcast(if_passed), broadcast(if_failed))
 
 
 @helper
@@ -151,5 +162,5 @@ def _credit_pairs(
             for i in range(stack.sums.shape[2]):
                 slopes = _slope(stack, depth, v, i) * _slope(stack, above, v, i)
                 credit += load(stack.sums, (depth, v, i, 0)) * slopes
-            at = (target, first + 8 * v)
-            store(out, at, load(out, at) + credit * 0.5)
+            position = (target, first + 8 * v)
+            store(out, position, load(out, position) + credit * 0.5)

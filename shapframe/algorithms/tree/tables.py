@@ -23,7 +23,7 @@ from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned
 from shapframe.runtime.simd import broadcast, load, store, total, where
 
-_RULE = np.array(gauss_legendre(MAX_BITS // 2))
+_QUADRATURE = np.array(gauss_legendre(MAX_BITS // 2))
 
 
 class Workspace(NamedTuple):
@@ -36,7 +36,7 @@ class Workspace(NamedTuple):
     g: Floats
     moments: Floats
     """Integrals of g, for each pattern."""
-    own: Floats
+    contributions: Floats
     """A leaf's contributions, for each slab and pattern."""
     slots: Ints
     """For each of a leaf's slots: its player, the index bits that it needs set, and clear."""
@@ -44,7 +44,7 @@ class Workspace(NamedTuple):
     indices: Ints
 
     @classmethod
-    def fitting(cls, tables: Records) -> "Workspace":
+    def allocate(cls, tables: Records) -> "Workspace":
         entries = max(64, 1 << int(tables["bits"].max()))
         return cls(
             np.empty(entries),
@@ -86,9 +86,9 @@ def build(
                 _transform_shares(paths, leaf, work)
 
             for line in range(table.slabs << width):
-                store(work.own, (8 * line,), broadcast(0.0))
+                store(work.contributions, (8 * line,), broadcast(0.0))
             for i in range(list_targets(paths, leaf, layout.pairs, work.slots[0], work.targets)):
-                if work.targets[i] >= 0:  # From a result row to its place in `own`.
+                if work.targets[i] >= 0:  # From a result row to its place in `contributions`.
                     lane = find_lane(layout.lanes, table.lanes, work.targets[i], -1)
                     work.targets[i] = (lane // 8 << width) * 8 + lane % 8
             if len(layout.pairs):
@@ -98,9 +98,15 @@ def build(
 
             for slab in range(table.slabs):
                 for entry in range(size):
-                    at = ((table.line + slab * size + entry) * 8,)
-                    own = load(work.own, (((slab << width) + work.patterns[entry]) * 8,))
-                    store(entries, at, load(entries, at) + own * paths.values[leaf])
+                    position = ((table.line + slab * size + entry) * 8,)
+                    contribution = load(
+                        work.contributions, (((slab << width) + work.patterns[entry]) * 8,)
+                    )
+                    store(
+                        entries,
+                        position,
+                        load(entries, position) + contribution * paths.values[leaf],
+                    )
 
 
 @helper
@@ -142,7 +148,7 @@ def _find_patterns(paths: Paths, leaf: int, table: Any, layout: Layout, work: Wo
 @helper
 def _transform_counts(width: int, size: int, work: Workspace) -> None:
     """g from the references' patterns."""
-    g, h, t = work.g, work.moments[0], load(_RULE, (0, 0))
+    g, h, t = work.g, work.moments[0], load(_QUADRATURE, (0, 0))
     for p in range(1 << width):
         h[p] = 0
     for entry in range(size):
@@ -161,7 +167,7 @@ def _transform_counts(width: int, size: int, work: Workspace) -> None:
 @helper
 def _transform_shares(paths: Paths, leaf: int, work: Workspace) -> None:
     """g where players pass independently, so that it is a product."""
-    g, shares, t = work.g, work.shares, load(_RULE, (0, 0))
+    g, shares, t = work.g, work.shares, load(_QUADRATURE, (0, 0))
     width, e = paths.steps[leaf].width, leaf
     for slot in range(width):
         shares[slot] = 1
@@ -186,38 +192,38 @@ def _integrate(width: int, weight: Any, work: Workspace, moment: int) -> None:
 @helper
 def _values(width: int, work: Workspace) -> None:
     """With a = 1/t and b = 1/(1 − t), a player gets −b·g(p), or a·(g(p) − b·g(p without it))."""
-    t, weight = load(_RULE, (0, 0)), load(_RULE, (1, 0))
+    t, weight = load(_QUADRATURE, (0, 0)), load(_QUADRATURE, (1, 0))
     _integrate(width, weight / t, work, 0)
     _integrate(width, weight / (broadcast(1.0) - t), work, 1)
     a, b = work.moments[0], work.moments[1]
     for slot in range(width):
-        bit, own = 1 << slot, work.own[work.targets[slot] :]
+        bit, contributions = 1 << slot, work.contributions[work.targets[slot] :]
         for i in range(1 << (width - 1)):
             p = np.uint64(i + (i & -bit))
             passed = p + np.uint64(bit)
-            own[p << np.uint64(3)] = -b[p]
-            own[passed << np.uint64(3)] = a[passed] - a[p] - b[p]  # As ab = a + b.
+            contributions[p << np.uint64(3)] = -b[p]
+            contributions[passed << np.uint64(3)] = a[passed] - a[p] - b[p]  # As ab = a + b.
 
 
 @helper
 def _interactions(width: int, work: Workspace) -> None:
     """The same rule for two players in turn. Each of the two gets half."""
-    t = load(_RULE, (0, 0))
+    t = load(_QUADRATURE, (0, 0))
     a, b = broadcast(1.0) / t, broadcast(1.0) / (broadcast(1.0) - t)
     for moment, factor in enumerate((b * b, a * b, a * b * b, a * a, a * a * b, a * a * b * b)):
-        _integrate(width, factor * load(_RULE, (1, 0)) * 0.5, work, moment)
+        _integrate(width, factor * load(_QUADRATURE, (1, 0)) * 0.5, work, moment)
     m, pair = work.moments, 0
     for i in range(width):
         for j in range(i):
-            place, pair = work.targets[pair], pair + 1
-            if place < 0:
+            offset, pair = work.targets[pair], pair + 1
+            if offset < 0:
                 continue
-            own, one, other = work.own[place:], 1 << i, 1 << j
+            contributions, bit_i, bit_j = work.contributions[offset:], 1 << i, 1 << j
             for n in range(1 << (width - 2)):
-                p = n + (n & -other)
-                p += p & -one
-                both = p + one + other
-                own[8 * p] = m[0, p]
-                own[8 * (p + one)] = m[2, p] - m[1, p + one]
-                own[8 * (p + other)] = m[2, p] - m[1, p + other]
-                own[8 * both] = m[3, both] - m[4, p + one] - m[4, p + other] + m[5, p]
+                p = n + (n & -bit_j)
+                p += p & -bit_i
+                both = p + bit_i + bit_j
+                contributions[8 * p] = m[0, p]
+                contributions[8 * (p + bit_i)] = m[2, p] - m[1, p + bit_i]
+                contributions[8 * (p + bit_j)] = m[2, p] - m[1, p + bit_j]
+                contributions[8 * both] = m[3, both] - m[4, p + bit_i] - m[4, p + bit_j] + m[5, p]

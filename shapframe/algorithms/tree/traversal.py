@@ -1,6 +1,6 @@
 """A background without tables: follow the rows and references that can still reach a leaf together.
 
-A row and a reference meet at a leaf when, for every player, at least one of them passes. If the
+A row and a reference reach a leaf together when, for every player, one of them passes. If the
 reference fails a players and the row fails b, then with W(a, b) = ∫ t^a (1 − t)^b each of the
 former gets W(a − 1, b) of the leaf, and each of the latter −W(a, b − 1).
 """
@@ -24,7 +24,7 @@ REFERENCES = 512
 _ONE = np.uint64(1)
 
 
-class Side(NamedTuple):
+class Block(NamedTuple):
     """A block of rows, or of references."""
 
     channels: Bytes
@@ -40,28 +40,28 @@ class Stack(NamedTuple):
     references_passed: Ints
     failures: Ints
     """(depths, rows): the number of players that each row has failed."""
-    n_alive: Ints
-    alive: Ints
-    """(depths, references): the references that still meet some row."""
-    partners: Ints
-    """(depths, references, 8): the rows that each of those meets."""
+    n_active: Ints
+    active: Ints
+    """(depths, references): the references that reach this node with some row."""
+    row_sets: Ints
+    """(depths, references, 8): the rows with which each of those reaches it."""
     path: Ints
     """Four lists: each depth's record; each slot's last depth, and player; the failed players."""
-    owed: Floats
+    losses: Floats
     """(rows,): what a leaf takes from each player that a row fails."""
     weights: Floats
 
     @classmethod
-    def fitting(cls, depth: int, width: int) -> "Stack":
+    def allocate(cls, depth: int, width: int) -> "Stack":
         rows_passed, references_passed = np.full((2, depth + 1, 8), ~np.uint64(0))
-        alive = np.empty((depth + 1, REFERENCES), dtype=np.int64)
-        alive[0] = np.arange(REFERENCES)
+        active = np.empty((depth + 1, REFERENCES), dtype=np.int64)
+        active[0] = np.arange(REFERENCES)
         return cls(
             rows_passed,
             references_passed,
             aligned((depth + 1, ROWS), np.uint16),
             np.zeros(depth + 1, dtype=np.int64),
-            alive,
+            active,
             aligned((depth + 1, REFERENCES, 8), np.uint64),
             np.zeros((4, depth + 1), dtype=np.int64),
             aligned((ROWS,)),
@@ -70,24 +70,24 @@ class Stack(NamedTuple):
 
 
 @kernel
-def traverse(
+def traverse_trees(
     paths: Paths,
     starts: Ints,
     direct: Bools,
     pairs: Ints,
-    rows: Side,
-    references: Side,
+    rows: Block,
+    references: Block,
     share: float,
     stack: Stack,
     out: Floats,
 ) -> None:
     """Add the direct leaves of the given trees to `out`, each reference weighing `share`."""
-    stack.n_alive[0] = references.size
+    stack.n_active[0] = references.size
     for word in range(8):
         spare = min(64, 64 * (word + 1) - rows.size)
-        everyone = ~np.uint64(0) >> np.uint64(max(spare, 0)) if spare < 64 else np.uint64(0)
+        all_rows = ~np.uint64(0) >> np.uint64(max(spare, 0)) if spare < 64 else np.uint64(0)
         for r in range(references.size):
-            stack.partners[0, r, word] = everyone
+            stack.row_sets[0, r, word] = all_rows
     for root in starts:
         e = root + 1
         while e < paths.edges[root].end:
@@ -109,31 +109,31 @@ def _has(bits: Ints, depth: Any, i: int) -> Any:
 
 
 @helper
-def _descend(paths: Paths, e: int, rows: Side, references: Side, stack: Stack) -> int:
-    """Apply an edge's test, and count the references that still meet a row."""
+def _descend(paths: Paths, e: int, rows: Block, references: Block, stack: Stack) -> int:
+    """Apply an edge's test, and count the references that get past it with some row."""
     edge, earlier = paths.edges[e], paths.steps[e].earlier
     depth = edge.depth
     stack.path[0, depth] = e
     for word in range((rows.size + 63) // 64):
         before = stack.rows_passed[earlier, word]
-        now = before & passes(rows.channels, edge, rows.start + 64 * word)
+        passing = before & passes(rows.channels, edge, rows.start + 64 * word)
         failures = load(stack.failures, (depth - 1, 64 * word))
-        stack.rows_passed[depth, word] = now
-        store(stack.failures, (depth, 64 * word), where(before ^ now, failures + 1, failures))
+        stack.rows_passed[depth, word] = passing
+        store(stack.failures, (depth, 64 * word), where(before ^ passing, failures + 1, failures))
     for word in range((references.size + 63) // 64):
-        now = passes(references.channels, edge, references.start + 64 * word)
-        stack.references_passed[depth, word] = stack.references_passed[earlier, word] & now
+        passing = passes(references.channels, edge, references.start + 64 * word)
+        stack.references_passed[depth, word] = stack.references_passed[earlier, word] & passing
 
     passed, count = load(stack.rows_passed, (depth, 0)), 0
-    above, alive = stack.alive[depth - 1], stack.alive[depth]
-    for i in range(stack.n_alive[depth - 1]):
-        partners = load(stack.partners, (depth - 1, i, 0))
-        all_lanes = -_has(stack.references_passed, depth, above[i])
-        partners = where(all_lanes, partners, partners & passed)
-        store(stack.partners, (depth, count, 0), partners)
-        alive[np.uint64(count)] = above[i]
-        count += (partners != 0) != 0
-    stack.n_alive[depth] = count
+    parent_active, active = stack.active[depth - 1], stack.active[depth]
+    for i in range(stack.n_active[depth - 1]):
+        row_sets = load(stack.row_sets, (depth - 1, i, 0))
+        all_lanes = -_has(stack.references_passed, depth, parent_active[i])
+        row_sets = where(all_lanes, row_sets, row_sets & passed)
+        store(stack.row_sets, (depth, count, 0), row_sets)
+        active[np.uint64(count)] = parent_active[i]
+        count += (row_sets != 0) != 0
+    stack.n_active[depth] = count
     return count
 
 
@@ -155,32 +155,36 @@ def _list_failed(passed: Ints, i: int, width: int, stack: Stack, count: int) -> 
 
 
 @helper
-def _credit(paths: Paths, leaf: int, share: float, rows: Side, stack: Stack, out: Floats) -> None:
+def _credit(paths: Paths, leaf: int, share: float, rows: Block, stack: Stack, out: Floats) -> None:
     depth, width = paths.edges[leaf].depth, paths.steps[leaf].width
     value, failed, failures = paths.values[leaf] * share, stack.path[3], stack.failures[depth]
-    for i in range(stack.n_alive[depth]):
-        a = _list_failed(stack.references_passed, stack.alive[depth, i], width, stack, 0)
-        gains, losses = stack.weights[a + 1, 2:], stack.weights[a + 2, 1:]
-        words = load(stack.partners, (depth, i, 0)) != 0
+    for i in range(stack.n_active[depth]):
+        a = _list_failed(stack.references_passed, stack.active[depth, i], width, stack, 0)
+        gain_weights, loss_weights = stack.weights[a + 1, 2:], stack.weights[a + 2, 1:]
+        words = load(stack.row_sets, (depth, i, 0)) != 0
         while words:
             word = lowest_bit(words)
             words &= words - _ONE
-            partners = stack.partners[depth, i, word]
-            while partners:
-                row = np.uint64(64 * word + lowest_bit(partners))
-                partners &= partners - _ONE
-                stack.owed[row] += losses[failures[row]]
-                gain = value * gains[failures[row]]
+            row_sets = stack.row_sets[depth, i, word]
+            while row_sets:
+                row = np.uint64(64 * word + lowest_bit(row_sets))
+                row_sets &= row_sets - _ONE
+                stack.losses[row] += loss_weights[failures[row]]
+                gain = value * gain_weights[failures[row]]
                 for j in range(a):
                     out[np.uint64(failed[j]), np.uint64(rows.start) + row] += gain
 
     for first in range(0, rows.size, 8):
-        owed = load(stack.owed, (first,))
-        store(stack.owed, (first,), broadcast(0.0))
+        row_losses = load(stack.losses, (first,))
+        store(stack.losses, (first,), broadcast(0.0))
         for slot in range(width):
             passed = stack.rows_passed[stack.path[1, slot], first >> 6] >> np.uint64(first & 63)
-            at = (stack.path[2, slot], rows.start + first)
-            store(out, at, where(passed, load(out, at), load(out, at) - owed * value))
+            position = (stack.path[2, slot], rows.start + first)
+            store(
+                out,
+                position,
+                where(passed, load(out, position), load(out, position) - row_losses * value),
+            )
 
 
 @helper
@@ -190,20 +194,22 @@ def _credit_pairs(
     """Two failed players each leave their side's count. Opposite sides give a negative sign."""
     depth, width = paths.edges[leaf].depth, paths.steps[leaf].width
     value, failed = paths.values[leaf] * share / 2, stack.path[3]
-    for i in range(stack.n_alive[depth]):
-        a = _list_failed(stack.references_passed, stack.alive[depth, i], width, stack, 0)
+    for i in range(stack.n_active[depth]):
+        a = _list_failed(stack.references_passed, stack.active[depth, i], width, stack, 0)
         for word in range(8):
-            partners = stack.partners[depth, i, word]
-            while partners:
-                row = 64 * word + lowest_bit(partners)
-                partners &= partners - _ONE
+            row_sets = stack.row_sets[depth, i, word]
+            while row_sets:
+                row = 64 * word + lowest_bit(row_sets)
+                row_sets &= row_sets - _ONE
                 b = _list_failed(stack.rows_passed, row, width, stack, a) - a
-                for one in range(a + b):
-                    for other in range(one):
-                        target, of_row = (
-                            pairs[failed[one], failed[other]],
-                            (one >= a) + (other >= a),
+                for j in range(a + b):
+                    for k in range(j):
+                        target, n_row_failures = (
+                            pairs[failed[j], failed[k]],
+                            (j >= a) + (k >= a),
                         )
-                        weight = stack.weights[a + of_row, b + 2 - of_row]
+                        weight = stack.weights[a + n_row_failures, b + 2 - n_row_failures]
                         if target >= 0:
-                            out[target, start + row] += (-value if of_row == 1 else value) * weight
+                            out[target, start + row] += (
+                                -value if n_row_failures == 1 else value
+                            ) * weight

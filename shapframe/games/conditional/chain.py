@@ -1,6 +1,6 @@
 """Conditioning on any data: draw the absent columns one by one, each from a small tree.
 
-A column's tree reads its strongest partners among the columns known so far. The reference's value
+A column's tree reads its strongest predictors among the columns known so far. The reference's value
 has some quantile in the reference's own leaf, and the draw is that quantile in the hybrid's leaf.
 """
 
@@ -17,18 +17,18 @@ from shapframe.games.conditional.table import BINS, Table
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.threads import run
 
-PARTNERS = 8
-GIVEN = 4
-"""A tree reads up to 4 of a column's 8 partners. So 163 trees a column serve every coalition."""
+MAX_PREDICTORS = 8
+MAX_GIVEN = 4
+"""A tree reads up to 4 of a column's 8 predictors. So 163 trees a column serve every coalition."""
 
 
 class Forest(NamedTuple):
     strength: Floats
     """(columns, columns): how much one tells about the other."""
-    partners: Ints
-    """(columns, PARTNERS), strongest first, padded with -1."""
+    predictors: Ints
+    """(columns, MAX_PREDICTORS), strongest first, padded with -1."""
     trees: Ints
-    """(columns, set of known partners, 2): a tree's first node, and its first histogram."""
+    """(columns, set of known predictors, 2): a tree's first node, and its first histogram."""
     nodes: Records
     below: Ints
     """(leaves, BINS + 1): a leaf's rows below each bin."""
@@ -44,120 +44,138 @@ class Chain:
     def __init__(self, table: Table, n_jobs: int | None) -> None:
         self.table, n, bins = table, table.n_columns, table.bins(table.matrix)
         strength, linked = table.dependence()
-        partners = np.full((n, PARTNERS), -1)
+        predictors = np.full((n, MAX_PREDICTORS), -1)
         for column in range(n):
             ranked = np.argsort(-strength[column], kind="stable")
-            own = ranked[linked[column, ranked] & (ranked != column)][:PARTNERS]
-            partners[column, : len(own)] = own
+            column_predictors = ranked[linked[column, ranked] & (ranked != column)][:MAX_PREDICTORS]
+            predictors[column, : len(column_predictors)] = column_predictors
 
-        trees, grown, place = np.zeros((n, 1 << PARTNERS, 2), dtype=np.int64), [], np.zeros(2, int)
+        trees, grown, offsets = (
+            np.zeros((n, 1 << MAX_PREDICTORS, 2), dtype=np.int64),
+            [],
+            np.zeros(2, int),
+        )
         for column in range(n):
-            own = partners[column, partners[column] >= 0]
-            sets = [known for known in range(1 << len(own)) if known.bit_count() <= GIVEN]
-            given = [own[chosen] for chosen in members(np.array(sets), len(own))]
+            column_predictors = predictors[column, predictors[column] >= 0]
+            sets = [
+                known
+                for known in range(1 << len(column_predictors))
+                if known.bit_count() <= MAX_GIVEN
+            ]
+            given = [
+                column_predictors[chosen]
+                for chosen in members(np.array(sets), len(column_predictors))
+            ]
             work = partial(grow, bins, table.labelled, column, summaries(table, column))
             for known, tree in zip(sets, run(work, given, n_jobs), strict=True):
-                trees[column, known] = place
-                place += len(tree[0]), len(tree[1])
+                trees[column, known] = offsets
+                offsets += len(tree[0]), len(tree[1])
                 grown.append(tree)
         nodes, below = (np.concatenate(parts) for parts in zip(*grown, strict=True))
-        starts = np.array([np.searchsorted(np.sort(own), np.arange(BINS + 1)) for own in bins])
+        starts = np.array([np.searchsorted(np.sort(row), np.arange(BINS + 1)) for row in bins])
         self.forest = Forest(
-            strength, partners, trees, nodes, below, bins, table.ranks, table.order, starts
+            strength, predictors, trees, nodes, below, bins, table.ranks, table.order, starts
         )
 
     def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
         """A missing or infinite value of which the background has none tells nothing."""
-        bins, seen = self.table.bins(matrix), self.table.sorted[:, [0, -1]]
-        tells = np.isfinite(matrix) | (matrix[..., None] == seen[:, None]).any(axis=-1)
-        tells |= np.isnan(matrix) & np.isnan(seen[:, 1:])
+        bins, extremes = self.table.bins(matrix), self.table.sorted[:, [0, -1]]
+        informative = np.isfinite(matrix) | (matrix[..., None] == extremes[:, None]).any(axis=-1)
+        informative |= np.isnan(matrix) & np.isnan(extremes[:, 1:])
 
-        def draw(some: Ints, known: Bools) -> Ints:
-            found = np.empty((len(bins), len(references), len(some)), dtype=np.int64)
-            rows, known = np.ascontiguousarray(bins[:, some]), np.ascontiguousarray(known)
-            wave = Wave(
+        def draw(row_indices: Ints, known: Bools) -> Ints:
+            donors = np.empty((len(bins), len(references), len(row_indices)), dtype=np.int64)
+            rows, known = np.ascontiguousarray(bins[:, row_indices]), np.ascontiguousarray(known)
+            frontier = Frontier(
                 np.empty(len(bins), bool), np.empty(len(bins), np.int64), np.empty(len(bins))
             )
-            _draw(self.forest, known, references, rows, rows.copy(), wave, found)
-            return found
+            _draw_donors(self.forest, known, references, rows, rows.copy(), frontier, donors)
+            return donors
 
-        def find(some: Ints) -> Ints:
-            found, own = draw(some, present), tells[:, some].T
-            for pattern in np.unique(own[~own.all(axis=1)], axis=0):
-                alike = (own == pattern).all(axis=1)
-                found[..., alike] = draw(some[alike], present & pattern)
-            return found
+        def find(row_indices: Ints) -> Ints:
+            donors, usable = draw(row_indices, present), informative[:, row_indices].T
+            for pattern in np.unique(usable[~usable.all(axis=1)], axis=0):
+                has_pattern = (usable == pattern).all(axis=1)
+                donors[..., has_pattern] = draw(row_indices[has_pattern], present & pattern)
+            return donors
 
         return find
 
 
-class Wave(NamedTuple):
+class Frontier(NamedTuple):
     """The columns to draw next."""
 
     known: Bools
     columns: Ints
-    pulls: Floats
-    """Each one's tie to its strongest known partner, in falling order."""
+    strengths: Floats
+    """Each one's dependence on its strongest known predictor, in falling order."""
 
 
 @kernel
-def _draw(
+def _draw_donors(
     forest: Forest,
     present: Bools,
     references: Ints,
     rows: Bytes,
     hybrids: Bytes,
-    wave: Wave,
+    frontier: Frontier,
     donors: Ints,
 ) -> None:
     n_columns, n_rows = rows.shape
     for i, reference in enumerate(references):
         for column in range(n_columns):
-            wave.known[column] = present[i, column]
+            frontier.known[column] = present[i, column]
             for row in range(n_rows):
                 hybrids[column, row], donors[column, i, row] = rows[column, row], reference
-        size = _gather(forest, wave)
+        size = _fill_frontier(forest, frontier)
         while size:
-            for column in wave.columns[:size]:
-                tree = forest.trees[column, _known_partners(forest, column, wave.known)]
-                home = _leaf(forest, tree, forest.bins, reference)
-                share = _quantile(forest, column, home, reference)
+            for column in frontier.columns[:size]:
+                tree = forest.trees[column, _known_predictors(forest, column, frontier.known)]
+                reference_leaf = _leaf(forest, tree, forest.bins, reference)
+                quantile = _quantile(forest, column, reference_leaf, reference)
                 for row in range(n_rows):
                     leaf = _leaf(forest, tree, hybrids, row)
-                    donor = reference if leaf == home else _at_quantile(forest, column, leaf, share)
+                    donor = (
+                        reference
+                        if leaf == reference_leaf
+                        else _at_quantile(forest, column, leaf, quantile)
+                    )
                     hybrids[column, row], donors[column, i, row] = forest.bins[column, donor], donor
-                wave.known[column] = True
-            size = _gather(forest, wave)
+                frontier.known[column] = True
+            size = _fill_frontier(forest, frontier)
 
 
 @helper
-def _gather(forest: Forest, wave: Wave) -> int:
-    """List the absent columns that have a known partner or, if none has, any one. Count them."""
-    size, other = 0, -1
-    for column in range(len(wave.known)):
-        if wave.known[column]:
+def _fill_frontier(forest: Forest, frontier: Frontier) -> int:
+    """List the absent columns that have a known predictor or, if none has, any one. Count them."""
+    size, fallback = 0, -1
+    for column in range(len(frontier.known)):
+        if frontier.known[column]:
             continue
-        other = column
-        for partner in forest.partners[column]:
-            if partner >= 0 and wave.known[partner]:
-                at, pull = size, forest.strength[column, partner]
-                while at and wave.pulls[at - 1] < pull:
-                    wave.columns[at], wave.pulls[at] = wave.columns[at - 1], wave.pulls[at - 1]
-                    at -= 1
-                wave.columns[at], wave.pulls[at] = column, pull
+        fallback = column
+        for predictor in forest.predictors[column]:
+            if predictor >= 0 and frontier.known[predictor]:
+                position, strength = size, forest.strength[column, predictor]
+                while position and frontier.strengths[position - 1] < strength:
+                    frontier.columns[position], frontier.strengths[position] = (
+                        frontier.columns[position - 1],
+                        frontier.strengths[position - 1],
+                    )
+                    position -= 1
+                frontier.columns[position], frontier.strengths[position] = column, strength
                 size += 1
                 break
-    if size == 0 and other >= 0:
-        wave.columns[0], size = other, 1
+    if size == 0 and fallback >= 0:
+        frontier.columns[0], size = fallback, 1
     return size
 
 
 @helper
-def _known_partners(forest: Forest, column: int, is_known: Bools) -> int:
+def _known_predictors(forest: Forest, column: int, is_known: Bools) -> int:
     known = count = 0
-    for place, partner in enumerate(forest.partners[column]):
-        if partner >= 0 and is_known[partner] and count < GIVEN:
-            known, count = known | 1 << place, count + 1
+    for rank, predictor in enumerate(forest.predictors[column]):
+        if predictor >= 0 and is_known[predictor] and count < MAX_GIVEN:
+            known, count = known | 1 << rank, count + 1
     return known
 
 
@@ -165,8 +183,8 @@ def _known_partners(forest: Forest, column: int, is_known: Bools) -> int:
 def _leaf(forest: Forest, tree: Ints, bins: Bytes, row: int) -> int:
     node = forest.nodes[tree[0]]
     while node.column >= 0:
-        own = bins[node.column, row]
-        node = forest.nodes[tree[0] + node.next + ((own < node.low) | (own > node.high))]
+        row_bin = bins[node.column, row]
+        node = forest.nodes[tree[0] + node.next + ((row_bin < node.low) | (row_bin > node.high))]
     return tree[1] + node.next
 
 
@@ -179,10 +197,10 @@ def _quantile(forest: Forest, column: int, leaf: int, reference: int) -> float:
 
 
 @helper
-def _at_quantile(forest: Forest, column: int, leaf: int, share: float) -> int:
+def _at_quantile(forest: Forest, column: int, leaf: int, quantile: float) -> int:
     below, starts = forest.below[leaf], forest.starts[column]
-    wanted, b = share * below[BINS], 0
+    rank, b = quantile * below[BINS], 0
     for level in range(5, -1, -1):
-        b += (below[b + (1 << level)] <= wanted) << level
-    within = (wanted - below[b]) / (below[b + 1] - below[b])
+        b += (below[b + (1 << level)] <= rank) << level
+    within = (rank - below[b]) / (below[b + 1] - below[b])
     return forest.order[column, starts[b] + int(within * (starts[b + 1] - starts[b]))]

@@ -19,37 +19,39 @@ from shapframe.games.conditional.table import BINS, Table
 class Field:
     columns: Ints
     levels: "pd.Index[Any] | None" = None
-    """The digests of its columns' values, in the order of their codes. None keeps one column."""
+    """The hashes of its columns' values, in the order of their codes. None keeps one column."""
     labelled: bool = False
 
     def encode(self, matrix: Floats) -> Floats:
         """Its value in each row, or infinity for a combination that the background lacks."""
         if self.levels is None:
             return matrix[self.columns[0]]
-        codes = self.levels.get_indexer(pd.Index(_digests(matrix[self.columns])))
+        codes = self.levels.get_indexer(pd.Index(_hashes(matrix[self.columns])))
         return np.where(codes < 0, np.inf, codes)
 
 
-def _digests(matrix: Floats) -> "pd.Series[int]":
+def _hashes(matrix: Floats) -> "pd.Series[int]":
     return pd.util.hash_pandas_object(pd.DataFrame(matrix.T + 0.0), index=False)
 
 
 def fields_of(table: Table, players: Ints) -> list[Field]:
     """The fields of a table whose columns belong to these players."""
-    found = []
+    fields = []
     for player in np.unique(players):
-        own = np.flatnonzero(players == player)
-        levels = _digests(table.matrix[own]).value_counts().index
-        if len(own) > 1 and len(levels) < max(BINS, table.n_rows / 20):
-            found.append(Field(own, levels, labelled=True))
+        columns = np.flatnonzero(players == player)
+        levels = _hashes(table.matrix[columns]).value_counts().index
+        if len(columns) > 1 and len(levels) < max(BINS, table.n_rows / 20):
+            fields.append(Field(columns, levels, labelled=True))
         else:
-            found += [Field(np.array([column]), None, table.labelled[column]) for column in own]
-    return [_ordered(field, table) if field.labelled else field for field in found]
+            fields += [
+                Field(np.array([column]), None, table.labelled[column]) for column in columns
+            ]
+    return [_ordered(field, table) if field.labelled else field for field in fields]
 
 
 def _ordered(field: Field, table: Table) -> Field:
     """Many levels, sorted by their mean of the other column that they tell most about, if any."""
-    codes, levels = pd.factorize(_digests(table.matrix[field.columns]))
+    codes, levels = pd.factorize(_hashes(table.matrix[field.columns]))
     others = np.delete(table.normal_scores(), field.columns, axis=0)
     if not (BINS <= len(levels) < table.n_rows and len(others)):
         return field

@@ -10,7 +10,7 @@ from shapframe.games.conditional.table import (
     Table,
     blocks,
     correlation,
-    correlation_chance,
+    correlation_p_values,
     standardised,
 )
 
@@ -26,33 +26,39 @@ class Regression:
 
     def __init__(self, matrix: Floats) -> None:
         self.references, self.scale = matrix.T.copy(), standardised(matrix)[1][:, 0]
-        found = correlation(matrix)
-        self.correlation = np.where(blocks(correlation_chance(found, matrix.shape[1])), found, 0)
+        correlations = correlation(matrix)
+        self.correlation = np.where(
+            blocks(correlation_p_values(correlations, matrix.shape[1])), correlations, 0
+        )
 
     def slopes(self, present: Bools) -> Floats:
         """(coalitions, present column, moved column). Equal coalitions share one fit."""
         packed = np.ascontiguousarray(np.packbits(present, axis=1))
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
-        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         known, eye = present[first, :, None], np.eye(present.shape[1])
-        among = np.where(known & known.swapaxes(1, 2), self.correlation + _RIDGE * eye, eye)
-        slopes = np.linalg.solve(among, known * self.correlation)
-        return (slopes * self.scale / self.scale[:, None])[which]
+        known_correlation = np.where(
+            known & known.swapaxes(1, 2), self.correlation + _RIDGE * eye, eye
+        )
+        slopes = np.linalg.solve(known_correlation, known * self.correlation)
+        return (slopes * self.scale / self.scale[:, None])[inverse]
 
     def mover(self, present: Bools, references: Ints) -> Callable[[Floats], Floats]:
         """From rows, (rows, columns), to the references moved to suit each: (n, rows, columns).
 
         A row's missing or infinite value says nothing about its other columns.
         """
-        start, usual = self.references[references, None], self.slopes(present)
+        start, slopes = self.references[references, None], self.slopes(present)
 
         def move(rows: Floats) -> Floats:
             known = np.isfinite(rows)
             shifts = np.where(known, rows, 0) - start
-            moved = start + shifts @ usual
+            moved = start + shifts @ slopes
             for pattern in np.unique(known[~known.all(axis=1)], axis=0):
-                alike = (known == pattern).all(axis=1)
-                moved[:, alike] = start + shifts[:, alike] @ self.slopes(present & pattern)
+                has_pattern = (known == pattern).all(axis=1)
+                moved[:, has_pattern] = start + shifts[:, has_pattern] @ self.slopes(
+                    present & pattern
+                )
             return moved
 
         return move
@@ -68,10 +74,10 @@ class Copula:
         table, move = self.table, self.regression.mover(present, references)
         scores, starts = table.normal_scores(matrix).T, table.n_rows * np.arange(table.n_columns)
 
-        def find(some: Ints) -> Ints:
-            ranks = (special.ndtr(move(scores[some])) * table.n_rows).astype(np.int64)
-            found = table.order.take(np.minimum(ranks, table.n_rows - 1) + starts)
-            return found.transpose(2, 0, 1)
+        def find(row_indices: Ints) -> Ints:
+            ranks = (special.ndtr(move(scores[row_indices])) * table.n_rows).astype(np.int64)
+            donors = table.order.take(np.minimum(ranks, table.n_rows - 1) + starts)
+            return donors.transpose(2, 0, 1)
 
         return find
 
@@ -87,13 +93,15 @@ def is_monotone(table: Table) -> bool:
     """Whether a copula leaves nothing to explain: no column foretells another's residual."""
     scores = table.normal_scores()
     precision = np.linalg.inv(correlation(scores) + 1e-3 * np.eye(table.n_columns))
-    residuals = precision @ scores * (np.diag(precision) < 100)[:, None]  # A twin leaves none.
+    residuals = precision @ scores * (np.diag(precision) < 100)[:, None]  # A copy leaves none.
     for column, bins in enumerate(table.coarse):
         others = np.delete(residuals, column, axis=0)
-        left = np.vstack([others, np.abs(others)])
-        mean, scale = standardised(left)
+        responses = np.vstack([others, np.abs(others)])
+        mean, scale = standardised(responses)
         members = np.eye(bins.max() + 1)[bins]
-        explained = ((((left - mean) / scale) @ members) ** 2 / members.sum(axis=0)).sum(axis=1)
+        explained = ((((responses - mean) / scale) @ members) ** 2 / members.sum(axis=0)).sum(
+            axis=1
+        )
         if (explained > 0.02 * table.n_rows + 4 * members.shape[1]).any():
             return False
     return True

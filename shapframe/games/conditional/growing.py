@@ -21,33 +21,35 @@ NODE = np.dtype(
 )
 
 _MAX_LEAVES = 256
-_EVIDENCE = 12.0
+_MIN_Z_SQUARED = 12.0
 """The squared z-score that a split needs. The best of many random splits seldom reaches it."""
 
 
 def summaries(table: Table, column: int) -> Floats:
     """(rows, 8): numbers whose means describe a column's distribution."""
-    values, found = table.matrix[column], np.zeros((table.n_rows, 8))
+    values, statistics = table.matrix[column], np.zeros((table.n_rows, 8))
     known = ~np.isnan(values)
-    found[:, 7] = ~known
+    statistics[:, 7] = ~known
     if table.labelled[column]:
-        found[np.flatnonzero(known), values[known].astype(np.int64) % 7] = 1
+        statistics[np.flatnonzero(known), values[known].astype(np.int64) % 7] = 1
     else:  # Place, spread and skew, as polynomials in the rank.
         sides = [np.searchsorted(table.sorted[column], values[known], s) for s in ("left", "right")]
-        found[known, :3] = np.polynomial.legendre.legvander(sum(sides) / known.sum() - 1, 3)[:, 1:]
-    return found
+        statistics[known, :3] = np.polynomial.legendre.legvander(sum(sides) / known.sum() - 1, 3)[
+            :, 1:
+        ]
+    return statistics
 
 
 def grow(
-    bins: Bytes, labelled: Bools, target: int, described: Floats, given: Ints
+    bins: Bytes, labelled: Bools, target: int, statistics: Floats, given: Ints
 ) -> tuple[Records, Ints]:
     """The tree's nodes, and each leaf's rows below each bin of the target: (leaves, bins + 1)."""
     n_rows = bins.shape[1]
     nodes, rows = np.zeros(2 * _MAX_LEAVES + 2, dtype=NODE), np.arange(n_rows)
     counts = np.zeros((_MAX_LEAVES + 1, BINS + 1), dtype=np.int32)
-    fewest = max(5, -(-n_rows // _MAX_LEAVES))
+    min_leaf = max(5, -(-n_rows // _MAX_LEAVES))
     scratch = np.empty((BINS + 1, 8)), np.empty(BINS, dtype=np.int64)
-    size = _grow(bins, labelled, target, described, given, fewest, rows, scratch, nodes, counts)
+    size = _grow(bins, labelled, target, statistics, given, min_leaf, rows, scratch, nodes, counts)
     return nodes[:size].copy(), counts[: (size + 1) // 2].cumsum(axis=1, dtype=np.int32)
 
 
@@ -56,29 +58,29 @@ def _grow(
     bins: Bytes,
     labelled: Bools,
     target: int,
-    described: Floats,
+    statistics: Floats,
     given: Ints,
-    fewest: int,
+    min_leaf: int,
     rows: Ints,
     scratch: tuple[Floats, Ints],
     nodes: Records,
     counts: Ints,
 ) -> int:
-    nodes[0].stop, size, at, n_leaves = len(rows), 1, 0, 0
-    while at < size:
-        node, at = nodes[at], at + 1
-        own, node.column = rows[node.start : node.stop], -1
-        if len(own) >= 2 * fewest:
-            _choose_split(node, own, bins, labelled, described, given, fewest, scratch)
+    nodes[0].stop, size, current, n_leaves = len(rows), 1, 0, 0
+    while current < size:
+        node, current = nodes[current], current + 1
+        node_rows, node.column = rows[node.start : node.stop], -1
+        if len(node_rows) >= 2 * min_leaf:
+            _choose_split(node, node_rows, bins, labelled, statistics, given, min_leaf, scratch)
         if node.column < 0:
             node.next, n_leaves = n_leaves, n_leaves + 1
-            for row in own:
+            for row in node_rows:
                 counts[node.next, bins[target, row] + 1] += 1
             continue
         inside = 0
-        for i in range(len(own)):
-            own[i], own[inside] = own[inside], own[i]
-            inside += node.low <= bins[node.column, own[inside]] <= node.high
+        for i in range(len(node_rows)):
+            node_rows[i], node_rows[inside] = node_rows[inside], node_rows[i]
+            inside += node.low <= bins[node.column, node_rows[inside]] <= node.high
         nodes[size].start, nodes[size].stop = node.start, node.start + inside
         nodes[size + 1].start, nodes[size + 1].stop = node.start + inside, node.stop
         node.next, size = size, size + 2
@@ -91,17 +93,17 @@ def _choose_split(
     rows: Ints,
     bins: Bytes,
     labelled: Bools,
-    described: Floats,
+    statistics: Floats,
     given: Ints,
-    fewest: int,
+    min_leaf: int,
     scratch: tuple[Floats, Ints],
 ) -> None:
     """Take the split that shifts any summary most: a threshold, or one label against the rest."""
-    (sums, sizes), n, best = scratch, len(rows), _EVIDENCE
+    (sums, sizes), n, best = scratch, len(rows), _MIN_Z_SQUARED
     total = squares = broadcast(0.0)
     for row in rows:
-        own = load(described, (row, 0))
-        total, squares = total + own, squares + own * own
+        statistic = load(statistics, (row, 0))
+        total, squares = total + statistic, squares + statistic * statistic
     mean = total / n
     precision = broadcast(1.0) / (squares / n - mean * mean + 1e-9)
     for column in given:
@@ -111,16 +113,16 @@ def _choose_split(
         for row in rows:
             b = bins[column, row]
             sizes[b] += 1
-            store(sums, (b, 0), load(sums, (b, 0)) + load(described, (row, 0)))
+            store(sums, (b, 0), load(sums, (b, 0)) + load(statistics, (row, 0)))
         inside, count = broadcast(0.0), 0
         for b in range(BINS):
             if labelled[column]:
                 inside, count = broadcast(0.0), 0
             inside, count = inside + load(sums, (b, 0)), count + sizes[b]
-            if sizes[b] and fewest <= count <= n - fewest:
+            if sizes[b] and min_leaf <= count <= n - min_leaf:
                 excess = inside - mean * count
                 store(sums, (BINS, 0), excess * excess * precision * (n / count / (n - count)))
-                for evidence in sums[BINS]:
-                    if evidence > best:
-                        best, node.column = evidence, column
+                for z_squared in sums[BINS]:
+                    if z_squared > best:
+                        best, node.column = z_squared, column
                         node.low, node.high = b * labelled[column], b

@@ -19,9 +19,9 @@ def matched_worth(agrees: Bools, outputs: Floats) -> Floats:
     `agrees` is (players, references). A reference matches every subset of its agreements.
     """
     n_players = len(agrees)
-    exactly = (1 << np.arange(n_players)) @ agrees
+    agreement_masks = (1 << np.arange(n_players)) @ agrees
     parts = [np.ones(len(outputs)), *outputs.T]
-    sums = np.array([np.bincount(exactly, part, 1 << n_players) for part in parts])
+    sums = np.array([np.bincount(agreement_masks, part, 1 << n_players) for part in parts])
     for player in range(n_players):
         halves = sums.reshape(len(sums), -1, 2, 1 << player)
         halves[:, :, 0] += halves[:, :, 1]
@@ -34,21 +34,23 @@ class Matching:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.luck = (np.random.default_rng(0).permutation(table.n_rows) + 0.5) / table.n_rows
+        self.quantiles = (np.random.default_rng(0).permutation(table.n_rows) + 0.5) / table.n_rows
         """Evenly spread, so that the references between them draw every match equally often."""
 
     def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
-        sets, which = np.unique(present, axis=0, return_inverse=True)
-        members = np.split(np.argsort(which.ravel()), np.cumsum(np.bincount(which.ravel()))[:-1])
+        coalitions, inverse = np.unique(present, axis=0, return_inverse=True)
+        members = np.split(
+            np.argsort(inverse.ravel()), np.cumsum(np.bincount(inverse.ravel()))[:-1]
+        )
 
-        def find(some: Ints) -> Ints:
-            found = np.repeat(references[:, None], len(some), axis=1)
-            for at, row in enumerate(matrix.T[some]):
+        def find(row_indices: Ints) -> Ints:
+            donors = np.repeat(references[:, None], len(row_indices), axis=1)
+            for position, row in enumerate(matrix.T[row_indices]):
                 agrees = agreement(row, self.table.matrix)
-                for columns, own in zip(sets, members, strict=True):
+                for columns, draws in zip(coalitions, members, strict=True):
                     if len(matches := np.flatnonzero(agrees[columns].all(axis=0))):
-                        drawn = self.luck[references[own]] * len(matches)
-                        found[own, at] = matches[drawn.astype(np.int64)]
-            return np.broadcast_to(found, (self.table.n_columns, *found.shape))
+                        drawn = self.quantiles[references[draws]] * len(matches)
+                        donors[draws, position] = matches[drawn.astype(np.int64)]
+            return np.broadcast_to(donors, (self.table.n_columns, *donors.shape))
 
         return find

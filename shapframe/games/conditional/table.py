@@ -12,7 +12,7 @@ from shapframe._types import Bools, Bytes, Floats, Ints
 BINS = 64
 """A column's bins at most, of which the last holds its missing values."""
 
-_FALSE_ALARMS = 0.01
+_FAMILYWISE_ERROR = 0.01
 """The chance that any pair of independent columns passes for dependent."""
 
 
@@ -38,36 +38,41 @@ class Table:
 
     def bins(self, matrix: Floats) -> Bytes:
         """The bin of each value of some rows, (columns, rows)."""
-        found = [
-            np.searchsorted(edges, own) for edges, own in zip(self._edges, matrix, strict=True)
+        bins = [
+            np.searchsorted(edges, values)
+            for edges, values in zip(self._edges, matrix, strict=True)
         ]
-        return np.where(np.isnan(matrix), BINS - 1, found).astype(np.uint8)
+        return np.where(np.isnan(matrix), BINS - 1, bins).astype(np.uint8)
 
     def normal_scores(self, matrix: Floats | None = None) -> Floats:
         """Values by their rank in the background, on a normal scale. By default its own."""
         if matrix is None:
             return special.ndtri((self.ranks + 0.5) / self.n_rows)
-        middles = [
-            (np.searchsorted(known, own, "left") + np.searchsorted(known, own, "right")) / 2
-            for known, own in zip(self.sorted, matrix, strict=True)
+        midranks = [
+            (np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right")) / 2
+            for known, values in zip(self.sorted, matrix, strict=True)
         ]
-        scores = special.ndtri(np.clip(middles, 0.5, self.n_rows - 0.5) / self.n_rows)
+        scores = special.ndtri(np.clip(midranks, 0.5, self.n_rows - 0.5) / self.n_rows)
         return np.where(np.isnan(matrix), np.nan, scores)
 
     @cached_property
     def coarse(self) -> Ints:
         """Bins few enough to tabulate two columns against each other, numbered without gaps."""
-        few = int(np.clip(np.sqrt(self.n_rows / 10), 2, 8))
-        found = []
-        for column, own in enumerate(self.matrix):
-            bins = np.searchsorted(self._cut(column, few**2 if self.labelled[column] else few), own)
-            found.append(np.unique(np.where(np.isnan(own), -1, bins), return_inverse=True)[1])
-        return np.array(found)
+        n_bins = int(np.clip(np.sqrt(self.n_rows / 10), 2, 8))
+        coarse_bins = []
+        for column, values in enumerate(self.matrix):
+            bins = np.searchsorted(
+                self._cut(column, n_bins**2 if self.labelled[column] else n_bins), values
+            )
+            coarse_bins.append(
+                np.unique(np.where(np.isnan(values), -1, bins), return_inverse=True)[1]
+            )
+        return np.array(coarse_bins)
 
     def dependence(self) -> tuple[Floats, Bools]:
         """(columns, columns): the mutual information less its bias, and who shares a block."""
-        strength, chance = np.zeros((2, self.n_columns, self.n_columns))
-        chance += 1
+        strength, p_values = np.zeros((2, self.n_columns, self.n_columns))
+        p_values += 1
         for i, j in combinations(range(self.n_columns), 2):
             height, width = self.coarse[i].max() + 1, self.coarse[j].max() + 1
             pairs = self.coarse[i] * width + self.coarse[j]
@@ -78,10 +83,10 @@ class Table:
                 (height - 1) * (width - 1),
             )
             strength[i, j] = strength[j, i] = (statistic - freedom) / (2 * self.n_rows)
-            chance[i, j] = chance[j, i] = special.chdtrc(freedom, statistic) if freedom else 1
+            p_values[i, j] = p_values[j, i] = special.chdtrc(freedom, statistic) if freedom else 1
         # Bins are blunt against a weak trend, which the correlation of ranks finds.
-        trend = correlation_chance(correlation(self.normal_scores()), self.n_rows)
-        return strength, blocks(2 * np.minimum(chance, trend))
+        trend = correlation_p_values(correlation(self.normal_scores()), self.n_rows)
+        return strength, blocks(2 * np.minimum(p_values, trend))
 
 
 def standardised(matrix: Floats) -> tuple[Floats, Floats]:
@@ -95,20 +100,20 @@ def standardised(matrix: Floats) -> tuple[Floats, Floats]:
 def correlation(matrix: Floats) -> Floats:
     mean, scale = standardised(matrix)
     scores = (matrix - mean) / scale
-    found = scores @ scores.T / matrix.shape[1]
-    np.fill_diagonal(found, 1)
-    return found
+    correlations = scores @ scores.T / matrix.shape[1]
+    np.fill_diagonal(correlations, 1)
+    return correlations
 
 
-def correlation_chance(correlations: Floats, n_rows: int) -> Floats:
-    """The chance of correlations this strong between independent columns."""
+def correlation_p_values(correlations: Floats, n_rows: int) -> Floats:
+    """The probability of correlations this strong between independent columns."""
     return special.betainc(n_rows / 2 - 1, 0.5, np.clip(1 - correlations**2, 0, 1))
 
 
-def blocks(chance: Floats) -> Bools:
+def blocks(p_values: Floats) -> Bools:
     """(columns, columns): whether a chain of significant dependences joins two columns."""
-    n = len(chance)
-    block = connected_components(chance * max(1, n * (n - 1) / 2) < _FALSE_ALARMS, directed=False)[
-        1
-    ]
+    n = len(p_values)
+    block = connected_components(
+        p_values * max(1, n * (n - 1) / 2) < _FAMILYWISE_ERROR, directed=False
+    )[1]
     return block[:, None] == block

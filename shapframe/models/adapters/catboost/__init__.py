@@ -17,12 +17,12 @@ def read(model: Any) -> Model:
         raise ValueError(f"This {kind} is not fitted. Call its fit method first.")
     dump = dumps.export(model)
     inputs, outputs = Inputs.of(model, dump), Outputs.of(model)
-    own = partial(predict, model, inputs, outputs.positions)
+    native_predict = partial(predict, model, inputs, outputs.positions)
     unsupported_reason = _unsupported_reason(inputs, dump)
     return Model(
         kind=kind,
-        raw=partial(own, "RawFormulaVal"),
-        response=partial(own, outputs.response) if outputs.response else None,
+        raw=partial(native_predict, "RawFormulaVal"),
+        response=partial(native_predict, outputs.response) if outputs.response else None,
         link=outputs.link,
         columns=inputs.names if _has_names(inputs, dump) else len(inputs.names),
         normalize_name=str,

@@ -31,11 +31,11 @@ def load(dump: Dump) -> Any:
     """A new model."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
-        path.write_text(json.dumps(_with_whole_sums(dump), ensure_ascii=False), encoding="utf-8")
+        path.write_text(json.dumps(_with_integer_sums(dump), ensure_ascii=False), encoding="utf-8")
         return catboost.CatBoost().load_model(str(path), format="json")
 
 
-def _with_whole_sums(dump: Dump) -> Dump:
+def _with_integer_sums(dump: Dump) -> Dump:
     """The same model, restated because CatBoost loads a mean's fractional sum as 0.
 
     A statistic is `((sum + prior) / count + shift) * scale`. Moving a power of two from the scale

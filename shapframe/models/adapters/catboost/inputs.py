@@ -27,7 +27,9 @@ class Inputs:
     def of(cls, model: Any, dump: Dump | None) -> "Inputs":
         labels = model.get_cat_feature_indices()
         if dump:
-            labels = [each["flat_feature_index"] for each in features(dump, "categorical_features")]
+            labels = [
+                record["flat_feature_index"] for record in features(dump, "categorical_features")
+            ]
         return cls(
             tuple(model.feature_names_),
             tuple(labels),

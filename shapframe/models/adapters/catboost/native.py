@@ -23,18 +23,18 @@ def path_dependent(
     """A function for the values, or None where CatBoost's would be wrong."""
     if not (has_weights(dump) if dump else _is_sound(model)):
         return None
-    twin = _mended(model, dump) if dump else model.copy()
+    clone = _repaired(model, dump) if dump else model.copy()
     # CatBoost refuses to explain a scaled model.
     scale, bias = model.get_scale_and_bias()
-    twin.set_scale_and_bias(1.0, np.zeros(np.size(bias)).tolist())
+    clone.set_scale_and_bias(1.0, np.zeros(np.size(bias)).tolist())
     if np.size(bias) > 1:
         # Under other losses it may leave out an output, or centre them all.
-        plain = dumps.parameters(twin) | {"loss_function": {"type": "MultiRMSE"}}
-        twin.get_metadata()["params"] = json.dumps(plain)
-    return partial(_values, twin, inputs, scale, np.atleast_1d(bias))
+        plain = dumps.parameters(clone) | {"loss_function": {"type": "MultiRMSE"}}
+        clone.get_metadata()["params"] = json.dumps(plain)
+    return partial(_values, clone, inputs, scale, np.atleast_1d(bias))
 
 
-def _mended(model: Any, dump: dumps.Dump) -> Any:
+def _repaired(model: Any, dump: dumps.Dump) -> Any:
     """A copy without the two faults of CatBoost's values.
 
     Those of trees that are not oblivious add up only after a round trip through JSON. And if a
@@ -61,7 +61,7 @@ def _has_weightless_value(values: ArrayLike, weights: ArrayLike) -> bool:
 
 
 def _is_sound(model: Any) -> bool:
-    """Whether a model that has no dump, and so cannot be mended, shows neither fault."""
+    """Whether a model that has no dump, and so cannot be repaired, shows neither fault."""
     policy = dumps.parameters(model).get("tree_learner_options", {}).get("grow_policy")
     if policy not in (None, "SymmetricTree"):
         return False
@@ -70,9 +70,9 @@ def _is_sound(model: Any) -> bool:
     return several or not _has_weightless_value(model.get_leaf_values(), model.get_leaf_weights())
 
 
-def _values(twin: Any, inputs: Inputs, scale: float, bias: Floats, frame: pd.DataFrame) -> Floats:
+def _values(clone: Any, inputs: Inputs, scale: float, bias: Floats, frame: pd.DataFrame) -> Floats:
     """(rows, columns + 1, outputs), with the base last."""
-    found = twin.get_feature_importance(inputs.pool(frame), type="ShapValues")
-    values = scale * found.reshape(len(frame), len(bias), -1).transpose(0, 2, 1)
+    shap_values = clone.get_feature_importance(inputs.pool(frame), type="ShapValues")
+    values = scale * shap_values.reshape(len(frame), len(bias), -1).transpose(0, 2, 1)
     values[:, -1] += bias
     return values

@@ -59,5 +59,7 @@ def predict(
 ) -> Floats:
     """The library's own prediction, (rows, outputs)."""
     # A ranker's own method has no prediction_type.
-    found = catboost.CatBoost.predict(model, inputs.pool(frame), prediction_type=prediction_type)
-    return np.reshape(found, (len(frame), -1))[:, positions]
+    prediction = catboost.CatBoost.predict(
+        model, inputs.pool(frame), prediction_type=prediction_type
+    )
+    return np.reshape(prediction, (len(frame), -1))[:, positions]

@@ -50,20 +50,22 @@ def label_features(dump: Dump) -> list[LabelFeature]:
     column = {record["feature_index"]: record["flat_feature_index"] for record in records}
     tested = [(record, record.get("values"), True) for record in records]
     tested += [(ctr["elements"][0], ctr["borders"], False) for ctr in features(dump, "ctrs")]
-    found, start = [], sum(map(len, _borders(dump)))
-    for record, marks, one_hot in tested:
-        if marks:
+    labelled, start = [], sum(map(len, _borders(dump)))
+    for record, split_values, one_hot in tested:
+        if split_values:
             source = column[record["feature_index" if one_hot else "cat_feature_index"]]
-            found.append(LabelFeature(source, range(start, start + len(marks)), one_hot))
-            start += len(marks)
-    return found
+            labelled.append(LabelFeature(source, range(start, start + len(split_values)), one_hot))
+            start += len(split_values)
+    return labelled
 
 
 def tabulate(dump: Dump, labelled: list[LabelFeature]) -> Splits:
     borders = _borders(dump)
     counts = [*map(len, borders), *(len(feature.splits) for feature in labelled)]
     feature = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    numeric = np.array([border for some in borders for border in some], dtype=np.float32)
+    numeric = np.array(
+        [border for column_borders in borders for border in column_borders], dtype=np.float32
+    )
     threshold = np.zeros(len(feature))
     threshold[: len(numeric)] = at_most_in_float32(numeric)
     nan_holds = [

@@ -25,7 +25,9 @@ def replicate(dump: Dump, inputs: Inputs) -> Replica:
         trees = [_flatten(root) for root in dump["trees"]]
     else:
         by_depth = groupby(sorted(dump["oblivious_trees"], key=_depth), key=_depth)
-        trees = [tree for depth, alike in by_depth for tree in _expand(list(alike), depth)]
+        trees = [
+            tree for depth, same_depth in by_depth for tree in _expand(list(same_depth), depth)
+        ]
     scale, bias = dump["scale_and_bias"]
     labelled = label_features(dump)
     ensemble = _with_tests(Ensemble.from_trees(trees, bias), tabulate(dump, labelled))

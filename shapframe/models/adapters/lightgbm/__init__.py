@@ -33,18 +33,18 @@ def read(model: Any) -> Model:
     objective, *settings = trees.header.get("objective", "custom").split()
     link = _link(objective, settings)
     inputs = Inputs.read(trees.header["feature_infos"].split(), booster.pandas_categorical or [])
-    own = _Predictions(booster, inputs, trees.divisor, _predict_options(model))
+    predictions = _Predictions(booster, inputs, trees.divisor, _predict_options(model))
     outputs, classes = boosters.output_labels(
         None if link == links.IDENTITY else _classes(model, objective, trees.n_outputs),
         trees.n_outputs,
     )
     unsupported_reason = trees.unsupported_reason()
-    if classes and own.options.get("pred_early_stop"):
+    if classes and predictions.options.get("pred_early_stop"):
         unsupported_reason = "predictions that stop early"
-    response = _no_probabilities if classes and objective == "custom" else own.response
+    response = _no_probabilities if classes and objective == "custom" else predictions.response
     return Model(
         kind=type(model).__name__,
-        raw=own.margin,
+        raw=predictions.margin,
         response=None if link == links.IDENTITY else response,
         link=link,
         columns=_columns(model, trees.header["feature_names"].split(" ")),
@@ -118,8 +118,8 @@ def _classes(model: Any, objective: str, n_outputs: int) -> Sequence[Hashable] |
 
 def _columns(model: Any, names: list[str]) -> tuple[Hashable, ...] | int:
     """The names, or their count if LightGBM made them up."""
-    made_up = names == [f"Column_{at}" for at in range(len(names))]
-    named = not made_up or getattr(model, "_fitted_with_feature_names", False)
+    generated = names == [f"Column_{position}" for position in range(len(names))]
+    named = not generated or getattr(model, "_fitted_with_feature_names", False)
     return tuple(names) if named else len(names)
 
 

@@ -40,8 +40,10 @@ class Inputs:
             return frame.to_numpy(dtype=np.float64)
         labelled = self._labelled(frame)
         converted = {
-            at: _categorical(labelled[at], values) if at in labelled else boosters.numbers(values)
-            for at, (_, values) in enumerate(frame.items())
+            position: _categorical(labelled[position], values)
+            if position in labelled
+            else boosters.numbers(values)
+            for position, (_, values) in enumerate(frame.items())
         }
         return pd.DataFrame(converted, copy=False)
 
@@ -51,10 +53,12 @@ class Inputs:
             matrix = columns.number_matrix(frame)
         else:
             matrix, labelled = np.empty(frame.shape[::-1]), self._labelled(frame)
-            for at, (_, values) in enumerate(frame.items()):
-                matrix[at] = (labelled[at].encode if at in labelled else boosters.numbers)(values)
-        for at in self.coded:
-            np.trunc(matrix[at], out=matrix[at])
+            for position, (_, values) in enumerate(frame.items()):
+                matrix[position] = (
+                    labelled[position].encode if position in labelled else boosters.numbers
+                )(values)
+        for position in self.coded:
+            np.trunc(matrix[position], out=matrix[position])
         if not self.zero_missing:
             return matrix
         copies = matrix[list(self.zero_missing)]
@@ -75,8 +79,8 @@ class Inputs:
                 "Give those, and only those, the dtype 'category'."
             )
         return {
-            at: columns.Column(frame.columns[at], "label", levels)
-            for at, levels in zip(positions, self.labels, strict=True)
+            position: columns.Column(frame.columns[position], "label", levels)
+            for position, levels in zip(positions, self.labels, strict=True)
         }
 
 
@@ -118,5 +122,5 @@ def _only_placement(fits: Bools) -> tuple[int, ...] | None:
     first, mirrored = _earliest(fits), _earliest(fits[::-1, ::-1])
     if first is None or mirrored is None:
         return None
-    last = [fits.shape[1] - 1 - at for at in reversed(mirrored)]
+    last = [fits.shape[1] - 1 - position for position in reversed(mirrored)]
     return tuple(first) if first == last else None

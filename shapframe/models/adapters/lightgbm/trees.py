@@ -15,7 +15,7 @@ ZERO = float(np.float32(1e-35))
 _BY_CATEGORY, _DEFAULT_LEFT = 1, 2
 """The low bits of a split's `decision_type`. The bits above them say what counts as missing."""
 _NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
-_PIECE = 700_000
+_CHUNK_CHARACTERS = 700_000
 """Characters to ask for at once. LightGBM writes text of more than a megabyte twice over."""
 
 
@@ -23,9 +23,9 @@ class SavedTrees:
     """The trees that a booster predicts with. Arrays have an entry for each split."""
 
     def __init__(self, booster: Any) -> None:
-        pieces = list(_pieces(booster))
-        self.header = _fields(pieces[0][0])
-        self._trees = [_fields(tree) for piece in pieces for tree in piece[1:]]
+        chunks = list(_chunks(booster))
+        self.header = _fields(chunks[0][0])
+        self._trees = [_fields(tree) for chunk in chunks for tree in chunk[1:]]
         self.n_columns = int(self.header["max_feature_idx"]) + 1
         self.n_outputs = int(self.header["num_tree_per_iteration"])
         self.divisor = len(self._trees) // self.n_outputs if "average_output" in self.header else 1
@@ -57,9 +57,9 @@ class SavedTrees:
         splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
         roots = (np.cumsum(counts.sum(axis=1)) - counts.sum(axis=1)).astype(np.int32)
 
-        def nodes(at: Ints, values: Any, elsewhere: float) -> Any:
+        def nodes(indices: Ints, values: Any, elsewhere: float) -> Any:
             array = np.full(len(is_split), elsewhere, dtype=values.dtype)
-            array[at] = values
+            array[indices] = values
             return array
 
         limits = self._thresholds()
@@ -110,7 +110,7 @@ class SavedTrees:
         return [bitsets[owner][number] for owner, number in zip(owners, numbers, strict=True)]
 
 
-def _pieces(booster: Any) -> Iterator[list[str]]:
+def _chunks(booster: Any) -> Iterator[list[str]]:
     """A header and some trees at a time, up to the best iteration."""
     total = booster.current_iteration()
     total = min(booster.best_iteration, total) if booster.best_iteration > 0 else total
@@ -119,7 +119,7 @@ def _pieces(booster: Any) -> Iterator[list[str]]:
         step = min(step, total - start)
         text = booster.model_to_string(num_iteration=step, start_iteration=start)
         yield text[: text.index("\nend of trees\n")].split("\nTree=")
-        start, step = start + step, max(step * _PIECE // len(text), 8)
+        start, step = start + step, max(step * _CHUNK_CHARACTERS // len(text), 8)
 
 
 def _fields(block: str) -> dict[str, str]:

@@ -26,7 +26,7 @@ def read(model: Any, describe: Describe) -> Model:
     require_fitted(model)
     described = _black_box(model)
     for importer in (trees, linear):
-        if importer.knows(model):
+        if importer.supports(model):
             return importer.read(model, described)
     return described
 
@@ -34,10 +34,10 @@ def read(model: Any, describe: Describe) -> Model:
 def _black_box(model: Any) -> Model:
     """What can be said of an estimator from its methods and its labels alone."""
     names = calls.fitted_columns(model)
-    feed = calls.InputAdapter(by_position=isinstance(names, int))
+    adapter = calls.InputAdapter(by_position=isinstance(names, int))
 
     def call(method: str, arrange: Callable[[Any], Any] | None = None) -> calls.Call:
-        return calls.Call(model, method, feed, arrange)
+        return calls.Call(model, method, adapter, arrange)
 
     labels = getattr(model, "classes_", None)
     if labels is None or not len(labels) or _is_multilabel(model):
@@ -78,7 +78,7 @@ def _multi_target(model: Any, call: Caller) -> Model:
     """A classifier of several targets. An output is a (target, class) pair."""
     if not hasattr(model, "predict_proba"):
         return Model(type(model).__name__, call("predict"))
-    pairs = [(k, label) for k, own in enumerate(model.classes_) for label in _as_tuple(own)]
+    pairs = [(k, label) for k, labels in enumerate(model.classes_) for label in _as_tuple(labels)]
     raw = call("predict_proba", calls.side_by_side)
     return Model(type(model).__name__, raw, outputs=tuple(pairs))
 

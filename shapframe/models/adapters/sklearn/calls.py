@@ -21,7 +21,7 @@ def fitted_columns(estimator: object) -> tuple[Hashable, ...] | int | None:
     return None if count is None else int(count)
 
 
-def _plain(values: "pd.Series[Any]") -> "pd.Series[Any]":
+def _without_pd_na(values: "pd.Series[Any]") -> "pd.Series[Any]":
     """A column without pd.NA, which scikit-learn cannot compare. Categoricals and times stay."""
     dtype, kind = values.dtype, columns.kind_of(values)
     if isinstance(dtype, pd.CategoricalDtype) or kind == "time" or dtype.kind == "m":
@@ -58,7 +58,9 @@ class InputAdapter:
 
     def _input(self, frame: pd.DataFrame) -> Any:
         if not columns.only_numpy_numbers(set(frame.dtypes.tolist())):
-            plain = pd.DataFrame(dict(enumerate(_plain(values) for _, values in frame.items())))
+            plain = pd.DataFrame(
+                dict(enumerate(_without_pd_na(values) for _, values in frame.items()))
+            )
             frame = plain.set_axis(frame.columns, axis=1)
         if not self.by_position:
             return frame.copy()
@@ -76,13 +78,13 @@ class Call:
 
     estimator: Any
     method: str
-    feed: InputAdapter
+    adapter: InputAdapter
     arrange: Callable[[Any], Any] | None = None
     """Makes columns of numbers of what the method returns."""
 
     def __call__(self, frame: pd.DataFrame) -> Any:
-        found = getattr(self.estimator, self.method)(self.feed(frame))
-        return self.arrange(found) if self.arrange else found
+        prediction = getattr(self.estimator, self.method)(self.adapter(frame))
+        return self.arrange(prediction) if self.arrange else prediction
 
 
 def positive_class(probabilities: Any) -> Floats:

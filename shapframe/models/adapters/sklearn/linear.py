@@ -14,7 +14,7 @@ from shapframe.models.model import FLOAT32, FLOAT64, Linear, Model, Replica
 _GLM = "_GeneralizedLinearRegressor"
 
 
-def knows(model: Any) -> bool:
+def supports(model: Any) -> bool:
     """Whether its margin is `X @ coef_.T + intercept_`."""
     if predicts_as(model, "BaseSVC", "SVR", "NuSVR"):
         return model.kernel == "linear" and len(getattr(model, "classes_", ())) <= 2
@@ -27,12 +27,12 @@ def read(model: Any, described: Model) -> Model:
     weights = np.atleast_2d(stored.toarray() if hasattr(stored, "toarray") else stored)
     intercept = np.zeros(len(weights)) + np.ravel(model.intercept_)
     # libsvm sums over support vectors, whose large terms mostly cancel.
-    rough = weights.dtype == np.float32 or is_a(model, "BaseLibSVM")
+    low_precision = weights.dtype == np.float32 or is_a(model, "BaseLibSVM")
     replica = Replica(
         Linear(np.array(weights.T, dtype=np.float64), intercept),
         Encoder(model),
         tuple(range(weights.shape[1])),
-        FLOAT32 if rough else FLOAT64,
+        FLOAT32 if low_precision else FLOAT64,
     )
     outputs = described.outputs or tuple(range(len(weights)))
     described = replace(described, replica=replica, outputs=outputs)

@@ -30,15 +30,15 @@ def read(pipeline: Any, describe: Describe) -> Model:
     if not steps:
         return inner
     names = provenance.input_columns(steps[0])
-    feed = InputAdapter(isinstance(names, int), tuple(steps))
-    derived = Derived(feed, inner.columns, absent_is_missing=_is_xgboost(final))
-    raw = _in_front(inner.raw, pipeline, derived)
-    if derived.absent_is_missing:
-        raw = partial(_xgboost_margin, final, feed)
+    adapter = InputAdapter(isinstance(names, int), tuple(steps))
+    preprocessor = Preprocessor(adapter, inner.columns, absent_is_missing=_is_xgboost(final))
+    raw = _after_transformers(inner.raw, pipeline, preprocessor)
+    if preprocessor.absent_is_missing:
+        raw = partial(_xgboost_margin, final, adapter)
     described = Model(
         kind=type(pipeline).__name__,
         raw=raw,
-        response=inner.response and _in_front(inner.response, pipeline, derived),
+        response=inner.response and _after_transformers(inner.response, pipeline, preprocessor),
         link=inner.link,
         columns=names,
         outputs=inner.outputs,
@@ -51,16 +51,16 @@ def read(pipeline: Any, describe: Describe) -> Model:
         lost_trees = inner.has_paths and not inner.unsupported_reason
         return replace(described, unsupported_reason=str(error)) if lost_trees else described
     if inner.replica:
-        return replace(described, replica=_composed(inner.replica, derived, sources))
+        return replace(described, replica=_composed(inner.replica, preprocessor, sources))
     if inner.path_dependent and len(np.unique(sources)) == len(sources):
-        paths = partial(_own_paths, inner.path_dependent, derived, sources)
+        paths = partial(_native_path_dependent, inner.path_dependent, preprocessor, sources)
         return replace(described, path_dependent=paths)
     return described
 
 
 def _flattened(pipeline: Any) -> list[Any]:
     """The transformers and then the model, which may itself be the end of a nested Pipeline."""
-    *steps, final = provenance.working(pipeline.steps)
+    *steps, final = provenance.active_steps(pipeline.steps)
     return steps + (_flattened(final) if predicts_as(final, "Pipeline") else [final])
 
 
@@ -74,16 +74,16 @@ def _is_xgboost(model: object) -> bool:
     return any(cls.__module__.startswith("xgboost.") for cls in type(model).__mro__)
 
 
-def _xgboost_margin(model: Any, feed: InputAdapter, frame: pd.DataFrame) -> Floats:
+def _xgboost_margin(model: Any, adapter: InputAdapter, frame: pd.DataFrame) -> Floats:
     """On the matrix as it comes, so that the guard checks our reading of a sparse one."""
-    return model.predict(feed(frame), output_margin=True)
+    return model.predict(adapter(frame), output_margin=True)
 
 
 @dataclass(frozen=True)
-class Derived:
+class Preprocessor:
     """The transformers' output, as frames that the final step's description takes."""
 
-    feed: InputAdapter
+    adapter: InputAdapter
     names: tuple[Hashable, ...] | int | None
     """The final step's columns."""
     absent_is_missing: bool
@@ -91,7 +91,7 @@ class Derived:
 
     def apply(self, function: Callable[..., Any], frame: pd.DataFrame, axis: int = 0) -> Any:
         """A function of the final step's frame. Its result has the rows along `axis`."""
-        data = self.feed(frame)
+        data = self.adapter(frame)
         if isinstance(data, pd.DataFrame):
             return function(data)
         if not hasattr(data, "tocsr"):
@@ -113,43 +113,46 @@ class Derived:
         return frame.infer_objects() if array.dtype == object else frame
 
 
-def _in_front(
-    function: Callable[[pd.DataFrame], Any], pipeline: Any, derived: Derived
+def _after_transformers(
+    function: Callable[[pd.DataFrame], Any], pipeline: Any, preprocessor: Preprocessor
 ) -> Callable[[pd.DataFrame], Any]:
     """A function of the final step as one of the Pipeline: by its own method, if it has one."""
     if not isinstance(function, Call):
-        return partial(derived.apply, function)
+        return partial(preprocessor.apply, function)
     if function.method.startswith("_"):
-        return replace(function, feed=derived.feed)
-    return replace(function, estimator=pipeline, feed=replace(derived.feed, steps=()))
+        return replace(function, adapter=preprocessor.adapter)
+    return replace(function, estimator=pipeline, adapter=replace(preprocessor.adapter, steps=()))
 
 
-def _own_paths(
-    paths: Callable[[pd.DataFrame], Floats], derived: Derived, sources: Ints, frame: pd.DataFrame
+def _native_path_dependent(
+    paths: Callable[[pd.DataFrame], Floats],
+    preprocessor: Preprocessor,
+    sources: Ints,
+    frame: pd.DataFrame,
 ) -> Floats:
     """The library's path-dependent values, where no two derived columns share a source."""
-    found = derived.apply(paths, frame)
-    values = np.zeros((len(frame), frame.shape[1] + 1, found.shape[2]))
-    values[:, [*sources, -1]] = found
+    derived_values = preprocessor.apply(paths, frame)
+    values = np.zeros((len(frame), frame.shape[1] + 1, derived_values.shape[2]))
+    values[:, [*sources, -1]] = derived_values
     return values
 
 
-def _composed(inner: Replica, derived: Derived, sources: Ints) -> Replica:
+def _composed(inner: Replica, preprocessor: Preprocessor, sources: Ints) -> Replica:
     """The final step's replica on the original columns.
 
     One-hot and text encoders can derive many thousands of columns, so it has as few features as
-    its form allows.
+    its expression allows.
     """
-    form, sources = inner.expression, sources[list(inner.sources)]
+    expression, sources = inner.expression, sources[list(inner.sources)]
     narrow: Callable[[Floats], Floats] = np.asarray
-    if isinstance(form, Ensemble):
-        form, used = _without_unused(form)
+    if isinstance(expression, Ensemble):
+        expression, used = _without_unused(expression)
         narrow, sources = partial(np.take, indices=used, axis=0), sources[used]
-    elif len(sources) >= max(_WIDE, len(np.unique(sources)) * len(form.intercept)):
-        form, sums, sources = _summed_by_source(form, sources)
+    elif len(sources) >= max(_WIDE, len(np.unique(sources)) * len(expression.intercept)):
+        expression, sums, sources = _summed_by_source(expression, sources)
         narrow = partial(_product, sums)
-    encode = _Encoder(derived, inner.encode, narrow, len(sources))
-    return Replica(form, encode, tuple(sources.tolist()), inner.precision)
+    encode = _Encoder(preprocessor, inner.encode, narrow, len(sources))
+    return Replica(expression, encode, tuple(sources.tolist()), inner.precision)
 
 
 def _without_unused(ensemble: Ensemble) -> tuple[Ensemble, Ints]:
@@ -162,7 +165,7 @@ def _without_unused(ensemble: Ensemble) -> tuple[Ensemble, Ints]:
 
 
 def _summed_by_source(linear: Linear, sources: Ints) -> tuple[Linear, Any, Ints]:
-    """A form with a feature for each source and output, the matrix that makes them, and sources."""
+    """A `Linear` with a feature for each source and output, their matrix, and their sources."""
     n_outputs = len(linear.intercept)
     present, position = np.unique(sources, return_inverse=True)
     feature, output = np.nonzero(linear.coefficients)
@@ -170,8 +173,8 @@ def _summed_by_source(linear: Linear, sources: Ints) -> tuple[Linear, Any, Ints]
         (linear.coefficients[feature, output], (position[feature] * n_outputs + output, feature)),
         shape=(len(present) * n_outputs, len(sources)),
     )
-    form = Linear(np.tile(np.eye(n_outputs), (len(present), 1)), linear.intercept)
-    return form, sums, np.repeat(present, n_outputs)
+    summed = Linear(np.tile(np.eye(n_outputs), (len(present), 1)), linear.intercept)
+    return summed, sums, np.repeat(present, n_outputs)
 
 
 def _product(left: Any, right: Floats) -> Floats:
@@ -182,7 +185,7 @@ def _product(left: Any, right: Floats) -> Floats:
 class _Encoder:
     """From the Pipeline's columns to its replica's (features, rows) matrix."""
 
-    derived: Derived
+    preprocessor: Preprocessor
     encode: Callable[[pd.DataFrame], Floats]
     narrow: Callable[[Floats], Floats]
     n_features: int
@@ -190,4 +193,4 @@ class _Encoder:
     def __call__(self, frame: pd.DataFrame) -> Floats:
         if not len(frame):
             return np.empty((self.n_features, 0))
-        return self.derived.apply(lambda block: self.narrow(self.encode(block)), frame, axis=1)
+        return self.preprocessor.apply(lambda block: self.narrow(self.encode(block)), frame, axis=1)

@@ -30,7 +30,7 @@ class UntraceableError(Exception):
         super().__init__(f"a step that may mix columns ({type(step).__name__})")
 
 
-def working(steps: Sequence[tuple[str, Any]]) -> list[Any]:
+def active_steps(steps: Sequence[tuple[str, Any]]) -> list[Any]:
     """The named steps that do something, unwrapped."""
     return [unwrap(step) for _, step in steps if step is not None and not isinstance(step, str)]
 
@@ -38,9 +38,9 @@ def working(steps: Sequence[tuple[str, Any]]) -> list[Any]:
 def input_columns(step: Any) -> tuple[Hashable, ...] | int | None:
     """The names that a step was fitted on, else their count, else None."""
     if is_a(step, "Pipeline"):
-        return next(map(input_columns, working(step.steps)), None)
+        return next(map(input_columns, active_steps(step.steps)), None)
     if is_a(step, "FeatureUnion"):
-        known = map(input_columns, working(step.transformer_list))
+        known = map(input_columns, active_steps(step.transformer_list))
         return next((names for names in known if names is not None), None)
     return fitted_columns(step)
 
@@ -59,17 +59,17 @@ def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
         return np.full(width, sources[0])
     widths = [*(count(input_columns(step)) for step in steps[1:]), width]
     for step, expected in zip(steps, widths[: len(steps)], strict=True):
-        sources = _through(step, sources, expected)
+        sources = _trace_step(step, sources, expected)
         if expected not in (None, len(sources)):
             raise UntraceableError(step)
     return sources
 
 
-def _through(step: Any, sources: Ints, width: int | None) -> Ints:
+def _trace_step(step: Any, sources: Ints, width: int | None) -> Ints:
     # A subclass could change anything, and no check of predictions would reveal a wrong source.
-    found = _by_structure(step, sources, width) if is_stock(type(step)) else None
-    if found is not None:
-        return found
+    traced = _by_structure(step, sources, width) if is_stock(type(step)) else None
+    if traced is not None:
+        return traced
     if len(np.unique(sources)) == 1 and (width := width or _named_width(step)):
         return np.full(width, sources[0])
     raise UntraceableError(step)
@@ -84,12 +84,12 @@ def _named_width(step: Any) -> int | None:
 
 def _by_structure(step: Any, sources: Ints, width: int | None) -> Ints | None:
     if is_a(step, "Pipeline"):
-        return trace(working(step.steps), sources, width)
+        return trace(active_steps(step.steps), sources, width)
     if is_a(step, "ColumnTransformer"):
         return _column_transformer(step, sources)
     if is_a(step, "FeatureUnion"):
         members = [member for member in step.transformer_list if member[1] != "drop"]
-        return np.concatenate([trace(working([member]), sources, None) for member in members])
+        return np.concatenate([trace(active_steps([member]), sources, None) for member in members])
     if is_a(step, "SelectorMixin"):
         return sources[step.get_support()]
     if is_a(step, "MissingIndicator"):
@@ -102,13 +102,13 @@ def _by_structure(step: Any, sources: Ints, width: int | None) -> Ints | None:
 
 
 def _column_transformer(step: Any, sources: Ints) -> Ints:
-    found = np.empty(max(span.stop for span in step.output_indices_.values()), dtype=np.int64)
+    traced = np.empty(max(span.stop for span in step.output_indices_.values()), dtype=np.int64)
     for name, member, _ in step.transformers_:
         span = step.output_indices_[name]
         if width := span.stop - span.start:
-            given = sources[step._transformer_to_input_indices[name]]
-            found[span] = trace(working([(name, member)]), given, width)
-    return found
+            input_sources = sources[step._transformer_to_input_indices[name]]
+            traced[span] = trace(active_steps([(name, member)]), input_sources, width)
+    return traced
 
 
 def _columns_per_input(step: Any) -> int | Sequence[int] | None:

@@ -26,7 +26,7 @@ class _UnsupportedError(Exception):
     """The ensemble cannot represent the model. The message is the `Model.unsupported_reason`."""
 
 
-def knows(model: object) -> bool:
+def supports(model: object) -> bool:
     """Whether it predicts as one of scikit-learn's tree models."""
     forests = "ForestClassifier", "ForestRegressor"
     return predicts_as(model, "BaseDecisionTree", *forests, _BOOSTING, _HISTOGRAM)
@@ -36,11 +36,13 @@ def read(model: Any, described: Model) -> Model:
     """Add the replica and the link to the model's description as a black box."""
     if is_a(model, _BOOSTING, _HISTOGRAM):
         described = _with_link(described, loss_link(model._loss))
-    copy = _histogram if is_a(model, _HISTOGRAM) else _boosting if is_a(model, _BOOSTING) else _mean
+    replicate = (
+        _histogram if is_a(model, _HISTOGRAM) else _boosting if is_a(model, _BOOSTING) else _forest
+    )
     try:
-        replica = copy(model)
-    except _UnsupportedError as unsupported_reason:
-        return replace(described, unsupported_reason=str(unsupported_reason))
+        replica = replicate(model)
+    except _UnsupportedError as error:
+        return replace(described, unsupported_reason=str(error))
     outputs = described.outputs or tuple(range(len(replica.expression.intercept)))
     return replace(described, replica=replica, outputs=outputs)
 
@@ -53,7 +55,7 @@ def _with_link(described: Model, link: links.Link) -> Model:
     return replace(described, raw=raw, response=described.raw, link=link)
 
 
-def _mean(model: Any) -> Replica:
+def _forest(model: Any) -> Replica:
     """A forest, or one tree."""
     members = [member.tree_ for member in getattr(model, "estimators_", [model])]
     trees = [_tree(tree, _leaf_values(tree) / len(members)) for tree in members]
@@ -119,11 +121,11 @@ def _with_categories(ensemble: Ensemble, model: Any, members: list[Any]) -> Ense
     sets: list[tuple[int, ...]] = []
     category_set = ensemble.category_set.copy()
     for feature, split in np.unique([ensemble.feature[nodes], kind[nodes]], axis=1).T:
-        own = nodes[(ensemble.feature[nodes] == feature) & (kind[nodes] == split)]
+        group = nodes[(ensemble.feature[nodes] == feature) & (kind[nodes] == split)]
         route = _in_bitsets if split == _BITSET else _hashed_left
-        found, which = _distinct_sets(route(bitsets[own], counts[feature]))
-        category_set[own] = len(sets) + which
-        sets += found
+        group_sets, inverse = _distinct_sets(route(bitsets[group], counts[feature]))
+        category_set[group] = len(sets) + inverse
+        sets += group_sets
     threshold = np.where(category_set >= 0, 0.0, ensemble.threshold)
     return replace(
         ensemble, threshold=threshold, category_set=category_set, category_sets=tuple(sets)
@@ -148,8 +150,8 @@ def _distinct_sets(left: Bools) -> tuple[list[tuple[int, ...]], Ints]:
     """The distinct rows as sets of codes, and each row's position among them."""
     packed = np.ascontiguousarray(np.packbits(left, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return [tuple(np.flatnonzero(row).tolist()) for row in left[first]], which
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return [tuple(np.flatnonzero(row).tolist()) for row in left[first]], inverse
 
 
 def _histogram(model: Any) -> Replica:

@@ -35,18 +35,18 @@ def read(model: Any) -> Model:
     linear = learner["gradient_booster"]["name"] == "gblinear"
     missing = getattr(model, "missing", None)
     inputs = Inputs.read(learner, np.nan if missing is None else float(missing), linear)
-    own = _Predictions(booster, inputs, 0 if linear else _rounds(model, booster))
-    intercept = own.intercept()
+    predictions = _Predictions(booster, inputs, 0 if linear else _rounds(model, booster))
+    intercept = predictions.intercept()
     objective = learner["objective"]["name"]
     link = _link(objective, len(intercept))
     outputs, classes = boosters.output_labels(
         _classes(model, objective, link, len(intercept)), len(intercept)
     )
-    replica, unsupported_reason = _replica(learner["gradient_booster"], own, intercept)
-    response = own.softmax if objective == "multi:softmax" else own.response
+    replica, unsupported_reason = _replica(learner["gradient_booster"], predictions, intercept)
+    response = predictions.softmax if objective == "multi:softmax" else predictions.response
     return Model(
         kind=type(model).__name__,
-        raw=own.margin,
+        raw=predictions.margin,
         response=None if link == links.IDENTITY else response,
         link=link,
         columns=tuple(learner["feature_names"]) or inputs.count,
@@ -152,14 +152,14 @@ def _classes(model: Any, objective: str, link: links.Link, n_outputs: int) -> ra
 
 
 def _replica(
-    saved: dict[str, Any], own: _Predictions, intercept: Floats
+    saved: dict[str, Any], predictions: _Predictions, intercept: Floats
 ) -> tuple[Replica | None, str]:
     """Our copy of the margin, or what stands in its way."""
-    encode, sources = own.inputs.encode, tuple(range(own.inputs.count))
-    if own.inputs.linear:
+    encode, sources = predictions.inputs.encode, tuple(range(predictions.inputs.count))
+    if predictions.inputs.linear:
         weights = np.array(saved["model"]["weights"], np.float64).reshape(-1, len(intercept))
         return Replica(Linear(weights[:-1], intercept + weights[-1]), encode, sources, FLOAT32), ""
-    trees = SavedTrees(saved, own.rounds)
+    trees = SavedTrees(saved, predictions.rounds)
     if unsupported_reason := trees.unsupported_reason():
         return None, unsupported_reason
     return Replica(trees.ensemble(intercept), encode, sources, FLOAT32), ""

@@ -83,7 +83,9 @@ class Inputs:
             if len(entry["values"]) or len(entry.get("offsets", ())) > 1
         }
         types = enumerate(learner["feature_types"])
-        coded = tuple(at for at, kind in types if kind == "c" and at not in labels)
+        coded = tuple(
+            position for position, kind in types if kind == "c" and position not in labels
+        )
         count = int(learner["learner_model_param"]["num_feature"])
         return cls(count, labels, coded, missing, linear)
 
@@ -100,12 +102,14 @@ class Inputs:
             matrix = columns.number_matrix(frame)
         else:
             matrix = np.empty(frame.shape[::-1])
-            for at, values in enumerate(self._converted(frame)):
-                labelled = at in self.labels
-                matrix[at] = np.where(values.isna(), np.nan, values.codes) if labelled else values
+            for position, values in enumerate(self._converted(frame)):
+                labelled = position in self.labels
+                matrix[position] = (
+                    np.where(values.isna(), np.nan, values.codes) if labelled else values
+                )
         with np.errstate(over="ignore"):
-            for at in self.coded:
-                matrix[at] = matrix[at].astype(np.float32)
+            for position in self.coded:
+                matrix[position] = matrix[position].astype(np.float32)
             if not np.isnan(self.missing):
                 matrix[matrix.astype(np.float32) == np.float32(self.missing)] = np.nan
         if self.linear:
@@ -114,12 +118,14 @@ class Inputs:
 
     def _converted(self, frame: pd.DataFrame) -> list[Any]:
         """Each column as floats, or in its training categories."""
-        return [self._convert(at, values) for at, (_, values) in enumerate(frame.items())]
+        return [
+            self._convert(position, values) for position, (_, values) in enumerate(frame.items())
+        ]
 
-    def _convert(self, at: int, values: "pd.Series[Any]") -> Any:
-        if at in self.labels:
-            return self.labels[at].categorical(values)
-        if at in self.coded and columns.kind_of(values) == "label":
+    def _convert(self, position: int, values: "pd.Series[Any]") -> Any:
+        if position in self.labels:
+            return self.labels[position].categorical(values)
+        if position in self.coded and columns.kind_of(values) == "label":
             raise ValueError(
                 f"This model stores no labels for column {values.name!r}, only their codes. "
                 "Give the column the codes of training as numbers, with NaN where it is missing."

@@ -88,10 +88,10 @@ class SavedTrees:
             return scalars[:, None]
         values = np.zeros((len(leaves), max(self._widths)))
         for k, tree in enumerate(self._trees):
-            own = np.flatnonzero(tree["left_children"] < 0)
-            nodes = self._roots[k] + own
+            tree_leaves = np.flatnonzero(tree["left_children"] < 0)
+            nodes = self._roots[k] + tree_leaves
             if self._widths[k] > 1:
-                rows = tree["right_children"][own]
+                rows = tree["right_children"][tree_leaves]
                 values[nodes] = tree["leaf_weights"].reshape(-1, self._widths[k])[rows]
             else:
                 values[nodes, self._outputs[k]] = scalars[nodes]

@@ -20,46 +20,50 @@ def parse(data: bytes) -> Any:
     return _value(data, 0)[0]
 
 
-def _value(data: bytes, at: int) -> tuple[Any, int]:
+def _value(data: bytes, offset: int) -> tuple[Any, int]:
     """The value that starts at a position, and the position after it."""
-    marker = data[at]
+    marker = data[offset]
     if marker == _ARRAY:
-        return _typed_array(data, at + 2) if data[at + 1] == _TYPED else _list(data, at + 2)
+        return (
+            _typed_array(data, offset + 2)
+            if data[offset + 1] == _TYPED
+            else _list(data, offset + 2)
+        )
     if marker == _STRING:
-        return _text(data, at + 1)
+        return _text(data, offset + 1)
     if marker == _OBJECT:
-        return _object(data, at + 1)
+        return _object(data, offset + 1)
     if scalar := _SCALARS.get(marker):
-        return scalar.unpack_from(data, at + 1)[0], at + 1 + scalar.size
+        return scalar.unpack_from(data, offset + 1)[0], offset + 1 + scalar.size
     if marker in _CONSTANTS:
-        return _CONSTANTS[marker], at + 1
-    raise ValueError(f"Unknown marker {chr(marker)!r} at byte {at}.")
+        return _CONSTANTS[marker], offset + 1
+    raise ValueError(f"Unknown marker {chr(marker)!r} at byte {offset}.")
 
 
-def _text(data: bytes, at: int) -> tuple[str, int]:
-    end = at + 9 + _length(data, at)[0]
-    return data[at + 9 : end].decode(), end
+def _text(data: bytes, offset: int) -> tuple[str, int]:
+    end = offset + 9 + _length(data, offset)[0]
+    return data[offset + 9 : end].decode(), end
 
 
-def _object(data: bytes, at: int) -> tuple[dict[str, Any], int]:
+def _object(data: bytes, offset: int) -> tuple[dict[str, Any], int]:
     members = {}
-    while data[at] != _OBJECT_END:
-        key, at = _text(data, at)
-        members[key], at = _value(data, at)
-    return members, at + 1
+    while data[offset] != _OBJECT_END:
+        key, offset = _text(data, offset)
+        members[key], offset = _value(data, offset)
+    return members, offset + 1
 
 
-def _list(data: bytes, at: int) -> tuple[list[Any], int]:
-    items, count, at = [], _length(data, at)[0], at + 9
+def _list(data: bytes, offset: int) -> tuple[list[Any], int]:
+    items, count, offset = [], _length(data, offset)[0], offset + 9
     for _ in range(count):
-        item, at = _value(data, at)
+        item, offset = _value(data, offset)
         items.append(item)
-    return items, at
+    return items, offset
 
 
-def _typed_array(data: bytes, at: int) -> tuple[Any, int]:
-    dtype = _DTYPES.get(data[at])
+def _typed_array(data: bytes, offset: int) -> tuple[Any, int]:
+    dtype = _DTYPES.get(data[offset])
     if dtype is None:
-        raise ValueError(f"Unknown array type {chr(data[at])!r} at byte {at}.")
-    array = np.frombuffer(data, dtype, _length(data, at + 2)[0], at + 11)
-    return array, at + 11 + array.nbytes
+        raise ValueError(f"Unknown array type {chr(data[offset])!r} at byte {offset}.")
+    array = np.frombuffer(data, dtype, _length(data, offset + 2)[0], offset + 11)
+    return array, offset + 11 + array.nbytes
