@@ -28,7 +28,7 @@ class Bins:
     """(rows, columns) uint16: a histogram reads every column of some rows."""
     offsets: Ints
     """(columns + 1,): where each column's bins start in a histogram."""
-    meanings: tuple[Floats, ...]
+    bin_values: tuple[Floats, ...]
     """For each column and each bin but the last, its largest value or its label's code."""
     is_label: tuple[bool, ...]
 
@@ -40,14 +40,14 @@ def bin_columns(matrix: Floats, columns: Sequence[Column], n_bins: int, min_leaf
 
     def bin_column(i: int) -> Floats:
         if is_label[i]:
-            meaning, by_column[i] = bin_labels(matrix[i], min(MIN_LEVEL_ROWS, min_leaf))
+            column_bins, by_column[i] = bin_labels(matrix[i], min(MIN_LEVEL_ROWS, min_leaf))
         else:
-            meaning, by_column[i] = bin_numbers(matrix[i], n_bins)
-        return meaning
+            column_bins, by_column[i] = bin_numbers(matrix[i], n_bins)
+        return column_bins
 
-    meanings = tuple(threads.run(bin_column, range(len(columns)), None))
-    offsets = np.cumsum([0, *(len(meaning) + 1 for meaning in meanings)], dtype=np.int64)
-    return Bins(by_column, np.ascontiguousarray(by_column.T), offsets, meanings, is_label)
+    bin_values = tuple(threads.run(bin_column, range(len(columns)), None))
+    offsets = np.cumsum([0, *(len(column_bins) + 1 for column_bins in bin_values)], dtype=np.int64)
+    return Bins(by_column, np.ascontiguousarray(by_column.T), offsets, bin_values, is_label)
 
 
 def bin_numbers(values: Floats, n_bins: int) -> tuple[Floats, Ints]:
@@ -62,13 +62,13 @@ def thresholds(values: Floats, n_bins: int) -> Floats:
     grid = np.linspace(0, 1, n_bins + 1)[1:-1]
     with np.errstate(over="ignore", invalid="ignore"):
         quantiles = np.quantile(finite, grid) if len(finite) else finite
-    outer = [sign * _LARGEST for sign in (-1, 1) if (values == sign * np.inf).any()]
-    return np.unique(np.append(quantiles[np.isfinite(quantiles)], outer))
+    infinity_cuts = [sign * _LARGEST for sign in (-1, 1) if (values == sign * np.inf).any()]
+    return np.unique(np.append(quantiles[np.isfinite(quantiles)], infinity_cuts))
 
 
 def bin_labels(codes: Floats, min_rows: int) -> tuple[Floats, Ints]:
     """The codes that are common enough for a bin of their own, and each row's bin."""
-    seen, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
+    distinct, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MAX_BINS]
-    kept = np.sort(seen[commonest[counts[commonest] >= min_rows]])
+    kept = np.sort(distinct[commonest[counts[commonest] >= min_rows]])
     return kept, np.where(np.isin(codes, kept), np.searchsorted(kept, codes), len(kept))

@@ -78,11 +78,13 @@ class Grower:
             gradients, hessians = gradients * self.weights, hessians * self.weights
         self._gradients.load(gradients)
         self._hessians.load(hessians)
-        everything = self._histogram(self._all_rows)
-        total = everything[: self.bins.offsets[1]].sum(axis=0).tolist()  # Any one column's bins.
+        root_histogram = self._histogram(self._all_rows)
+        total = (
+            root_histogram[: self.bins.offsets[1]].sum(axis=0).tolist()
+        )  # Any one column's bins.
         nodes = [Node((total[GRADIENT], total[HESSIAN], total[COUNT]))]
         # Depth first, so that only one histogram a level is alive.
-        pending: list[tuple[Node, Ints, Ints | None]] = [(nodes[0], self._all_rows, everything)]
+        pending: list[tuple[Node, Ints, Ints | None]] = [(nodes[0], self._all_rows, root_histogram)]
         while pending:
             node, rows, histogram = pending.pop()
             if histogram is None or (split := self._best_split(node, histogram)) is None:
@@ -99,15 +101,15 @@ class Grower:
         """(bins, LANES): the sums of the rows in each bin of each column."""
         bins, gradients, hessians = self.bins, self._gradients.values, self._hessians.values
 
-        def part(span: slice) -> Ints:
+        def partial_histogram(span: slice) -> Ints:
             sums = np.zeros((bins.offsets[-1], LANES), dtype=np.int64)
             kernels.fill_histogram(sums, bins.by_row, bins.offsets, rows[span], gradients, hessians)
             return sums
 
         spans = threads.spans(len(rows), max(1024, CELLS_PER_TASK // len(self.signs)))
         if len(spans) == 1:
-            return part(spans[0])
-        return reduce(np.add, threads.run(part, spans, None))
+            return partial_histogram(spans[0])
+        return reduce(np.add, threads.run(partial_histogram, spans, None))
 
     def _child_histograms(
         self, children: tuple[Node, Node], sides: tuple[Ints, Ints], parent: Ints
@@ -134,7 +136,7 @@ class Grower:
             node.lowest,
             node.highest,
         )
-        column, taken, missing_left, left = kernels.best_split(
+        column, n_left_bins, missing_left, left = kernels.best_split(
             histogram, offsets, order, self.signs, node.sums, rule
         )
         if column == kernels.NO_SPLIT:
@@ -143,7 +145,7 @@ class Grower:
         first, end = offsets[column : column + 2].tolist()
         counts = histogram[first:end, COUNT]
         goes_left = np.zeros(end - first, dtype=np.bool_)
-        goes_left[order[first : first + taken] - first] = True
+        goes_left[order[first : first + n_left_bins] - first] = True
         # With no missing values to learn from, they will follow the majority.
         goes_left[-1] = missing_left if counts[-1] else left[COUNT] >= right[COUNT]
         if self.bins.is_label[column]:
@@ -166,7 +168,7 @@ class Grower:
         return order
 
     def _children(self, node: Node, split: Split) -> tuple[Node, Node]:
-        """The two sides. A monotone split fences their leaves apart, midway between their steps."""
+        """The two sides. A monotone split bounds their leaves, midway between their steps."""
         left = Node(split.left, node.depth + 1, node.lowest, node.highest)
         right = Node(split.right, node.depth + 1, node.lowest, node.highest)
         sign = self.signs[split.column]
@@ -205,11 +207,11 @@ def as_tree(nodes: list[Node], bins: Bins, output: int) -> Tree:
             continue
         feature[i], missing_left[i] = split.column, split.goes_left[-1]
         cover[i] = sum(cover[child] for child in nodes[i].children)
-        on_the_left = bins.meanings[split.column][split.goes_left[:-1]]
+        left_values = bins.bin_values[split.column][split.goes_left[:-1]]
         if bins.is_label[split.column]:
-            categories[i] = on_the_left.astype(np.int64)
+            categories[i] = left_values.astype(np.int64)
         else:
-            threshold[i] = on_the_left[-1]
+            threshold[i] = left_values[-1]
     left, right = zip(*(node.children for node in nodes), strict=True)
     value = [node.value for node in nodes]
     return Tree(left, right, feature, threshold, missing_left, value, cover, output, categories)

@@ -85,7 +85,7 @@ def fill_histogram(
 
 @kernel
 def partition(rows: Ints, bins: Ints, goes_left: Bools, left: Ints, right: Ints) -> None:
-    """Deal the rows out by one column's bins. `left` and `right` each need one spare entry.
+    """Partition the rows by one column's bins. `left` and `right` each need one spare entry.
 
     Writing every row to both sides avoids a branch that no processor could predict.
     """
@@ -155,13 +155,13 @@ def best_split(
             if histogram[order[position], COUNT] == 0:
                 continue
             below = _plus(below, _sums(histogram, order[position]))
-            taken, sign = position + 1 - first, signs[column]
+            n_left_bins, sign = position + 1 - first, signs[column]
             if below[COUNT] + missing[COUNT] == total[COUNT]:
                 # Present against missing: every value goes left, so no order can be broken.
-                taken, sign = last - first, 0
+                n_left_bins, sign = last - first, 0
             for side in range(2 if missing[COUNT] else 1):
                 left = _plus(below, missing) if side else below
                 gain = _split_score(left, total, sign, rule) - parent_score
                 if gain > best_gain:
-                    best_gain, best = gain, (column, taken, side == 1, left)
+                    best_gain, best = gain, (column, n_left_bins, side == 1, left)
     return best

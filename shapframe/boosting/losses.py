@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import numpy as np
+from scipy.special import logit
 
 from shapframe._types import Floats
 from shapframe.boosting.targets import Target
@@ -29,7 +30,7 @@ class LogLoss:
     def __init__(self, labels: Floats, weights: Floats | None) -> None:
         self.labels = labels
         share = np.clip(np.average(labels, weights=weights), MIN_SHARE, 1 - MIN_SHARE)
-        self.start = np.array([np.log(share / (1 - share))])
+        self.start = np.array([logit(share)])
         self.min_gain = MIN_GAIN
         self._buffers = np.empty((2, 1, len(labels)))
 
@@ -61,14 +62,14 @@ class SoftmaxLoss:
 class SquaredLoss:
     """Half the squared error."""
 
-    def __init__(self, amounts: Floats, weights: Floats | None) -> None:
-        self.amounts = amounts
-        self.start = np.array([np.average(amounts, weights=weights)])
+    def __init__(self, targets: Floats, weights: Floats | None) -> None:
+        self.targets = targets
+        self.start = np.array([np.average(targets, weights=weights)])
         # Gains are in the target's unit squared, and the trees must not depend on that unit.
-        self.min_gain = MIN_GAIN * float(amounts.var())
+        self.min_gain = MIN_GAIN * float(targets.var())
 
     def derivatives(self, margins: Floats) -> tuple[Floats, Floats]:
-        return margins - self.amounts, np.ones_like(margins)
+        return margins - self.targets, np.ones_like(margins)
 
 
 def loss_for(target: Target, weights: Floats | None) -> Loss:

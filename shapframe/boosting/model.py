@@ -19,7 +19,40 @@ _LINKS = {"binary": links.LOGISTIC, "multiclass": links.SOFTMAX, "regression": l
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BoostedTrees(Parameters):
-    """Gradient-boosted trees, as `fit` returns them. Columns match by name."""
+    """Gradient-boosted trees, as `fit` returns them. Columns match by name.
+
+    Attributes
+    ----------
+    features
+        The names of the columns that the model reads.
+    target
+        The name of the column that it predicts.
+    objective
+        "binary", "multiclass" or "regression".
+    classes_
+        The class labels, or None for regression. A binary model's positive class is last.
+    link
+        The name of the function from the margin to the response.
+    background
+        A sample of the training rows, or None: the default background of explanations.
+    columns
+        How each feature is read from a frame.
+    ensemble
+        The trees, with one output, or one for each class of a multi-class model.
+
+    See Also
+    --------
+    fit : Train a model.
+    load_model : Read a saved one.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(500, seed=0)
+    >>> model = sf.fit(df, "repaid", features=sf.LEGIT, n_trees=20)
+    >>> model.objective, model.link, model.classes_.tolist()
+    ('binary', 'logistic', [0, 1])
+    """
 
     @property
     def link(self) -> str:
@@ -27,11 +60,59 @@ class BoostedTrees(Parameters):
         return _LINKS[self.objective].name
 
     def logit(self, df: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
-        """The margin: the positive class's log-odds, a column a class, or a regression's value."""
+        """The margin, which is the sum of the trees before the link.
+
+        Parameters
+        ----------
+        df
+            Rows that hold the model's features, matched by name.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            On the frame's index: the positive class's log-odds, a regression's value, or a column
+            for each class of a multi-class model.
+
+        See Also
+        --------
+        proba : The probabilities.
+
+        Examples
+        --------
+        >>> import shapframe as sf
+        >>> df = sf.make_credit(500, seed=0)
+        >>> model = sf.fit(df, "repaid", features=sf.LEGIT, n_trees=20)
+        >>> model.logit(df.head(3)).round(2).tolist()
+        [0.28, 0.85, 0.34]
+        """
         return self._labelled(self._margins(df), df, "logit")
 
     def proba(self, df: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
-        """The positive class's probability, or a column a class for a multi-class model."""
+        """A classifier's probabilities.
+
+        Parameters
+        ----------
+        df
+            Rows that hold the model's features, matched by name.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            On the frame's index: the positive class's probability, or a column for each class of a
+            multi-class model.
+
+        See Also
+        --------
+        predict : The labels.
+
+        Examples
+        --------
+        >>> import shapframe as sf
+        >>> df = sf.make_credit(500, seed=0)
+        >>> model = sf.fit(df, "repaid", features=sf.LEGIT, n_trees=20)
+        >>> model.proba(df.head(3)).round(2).tolist()
+        [0.57, 0.7, 0.58]
+        """
         if self.objective == "regression":
             raise ValueError("A regression model has no probabilities. Use predict.")
         return self._labelled(_LINKS[self.objective](self._margins(df)), df, "proba")
@@ -39,8 +120,30 @@ class BoostedTrees(Parameters):
     def predict(self, df: pd.DataFrame, threshold: float = 0.5) -> "pd.Series[Any]":
         """The predicted label, or a regression's value.
 
-        A binary model gives its positive class where that has a probability of at least
-        `threshold`. A multi-class model gives the likeliest class.
+        Parameters
+        ----------
+        df
+            Rows that hold the model's features, matched by name.
+        threshold
+            A binary model gives its positive class where that has at least this probability. A
+            multi-class model gives the likeliest class, and takes no threshold.
+
+        Returns
+        -------
+        pandas.Series
+            On the frame's index, and named after the target.
+
+        See Also
+        --------
+        proba : The probabilities.
+
+        Examples
+        --------
+        >>> import shapframe as sf
+        >>> df = sf.make_credit(500, seed=0)
+        >>> model = sf.fit(df, "repaid", features=sf.LEGIT, n_trees=20)
+        >>> model.predict(df.head(3), threshold=0.7).tolist()
+        [0, 1, 0]
         """
         if not 0 <= threshold <= 1:
             raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
@@ -56,14 +159,50 @@ class BoostedTrees(Parameters):
         return pd.Series(predicted, index=df.index, name=self.target)
 
     def used_features(self) -> "pd.Series[int]":
-        """The number of splits on each column that has any, most first."""
+        """Count the splits on each feature.
+
+        Returns
+        -------
+        pandas.Series
+            The number of splits on each column that has any, most first.
+
+        Examples
+        --------
+        >>> import shapframe as sf
+        >>> df = sf.make_credit(500, seed=0)
+        >>> model = sf.fit(df, "repaid", features=sf.LEGIT, n_trees=20)
+        >>> model.used_features().head(2).to_dict()
+        {'debt_ratio': 20, 'late_payments': 16}
+        """
         split_on = self.ensemble.feature[self.ensemble.left != LEAF]
         names = pd.Index(self.features, name="feature", tupleize_cols=False)
         splits = pd.Series(np.bincount(split_on, minlength=len(names)), index=names, name="splits")
         return splits[splits > 0].sort_values(ascending=False, kind="stable")
 
     def save(self, path: Location) -> None:
-        """Write the model as JSON, for `load_model`. The file holds the rows of `background`."""
+        """Write the model as JSON, for `load_model`. The file holds the rows of `background`.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+
+        See Also
+        --------
+        load_model : Read the file.
+
+        Examples
+        --------
+        >>> import shapframe as sf
+        >>> from tempfile import TemporaryDirectory
+        >>> df = sf.make_credit(500, seed=0)
+        >>> model = sf.fit(df, "repaid", features=sf.LEGIT, n_trees=20)
+        >>> with TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.json")
+        ...     loaded = sf.load_model(f"{folder}/model.json")
+        >>> len(loaded.background)
+        500
+        """
         serialization.save(self, path)
 
     def __repr__(self) -> str:
@@ -87,8 +226,33 @@ class BoostedTrees(Parameters):
 
 
 def load_model(path: Location) -> BoostedTrees:
-    """Read what `BoostedTrees.save` wrote. It predicts and explains as before, bit for bit.
+    """Read a model that `BoostedTrees.save` wrote.
 
-    Raises `FileFormatError` if the file is truncated, foreign, of a newer format or unsound.
+    Parameters
+    ----------
+    path
+        The file to read.
+
+    Returns
+    -------
+    BoostedTrees
+        The model. It predicts and explains as before, bit for bit.
+
+    Raises
+    ------
+    FileFormatError
+        If the file is truncated, foreign, of a newer format or unsound.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> from tempfile import TemporaryDirectory
+    >>> df = sf.make_credit(500, seed=0)
+    >>> model = sf.fit(df, "repaid", features=sf.LEGIT, n_trees=20)
+    >>> with TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/model.json")
+    ...     loaded = sf.load_model(f"{folder}/model.json")
+    >>> loaded.proba(df).equals(model.proba(df))
+    True
     """
     return BoostedTrees(**vars(serialization.load(path)))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from shapframe._types import Ints
 from shapframe.boosting.binning import MAX_BINS
 from shapframe.boosting.targets import Objective
 from shapframe.core.columns import Column, name_list, repeated
-from shapframe.errors import NotFoundError, listing
+from shapframe.errors import NotFoundError, listing, require_count
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,17 @@ class Settings:
     keep_background: int
 
     def __post_init__(self) -> None:
-        _require_count("n_trees", self.n_trees, 0)
-        _require_count("depth", self.depth, 1)
-        _require_count("min_leaf", self.min_leaf, 1)
-        _require_count("n_bins", self.n_bins, 2, MAX_BINS)
-        _require_count("keep_background", self.keep_background, 0)
+        require_count("n_trees", self.n_trees, 0)
+        require_count("depth", self.depth, 1)
+        require_count("min_leaf", self.min_leaf, 1)
+        require_count("n_bins", self.n_bins, 2, MAX_BINS)
+        require_count("keep_background", self.keep_background, 0)
         if not isinstance(self.learning_rate, Real) or not 0 < self.learning_rate <= 1:
             raise ValueError(
                 f"learning_rate must be above 0 and at most 1, not {self.learning_rate!r}."
             )
         if not isinstance(self.l2, Real) or not 0 <= self.l2 < math.inf:
             raise ValueError(f"l2 must be a finite number, 0 or more, not {self.l2!r}.")
-
-
-def _require_count(option: str, value: object, least: int, most: float = math.inf) -> None:
-    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
-        return
-    allowed = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
-    raise ValueError(f"{option} must be a whole number, {allowed}, not {value!r}.")
 
 
 def feature_names(
@@ -56,16 +49,20 @@ def feature_names(
 ) -> list[Hashable]:
     """The columns to learn from: by default all but the target and the weights."""
     if features is None:
-        taken = {target} if weight_name is None else {target, weight_name}
-        names: list[Hashable] = [name for name in df.columns.unique().tolist() if name not in taken]
+        excluded = {target} if weight_name is None else {target, weight_name}
+        names: list[Hashable] = [
+            name for name in df.columns.unique().tolist() if name not in excluded
+        ]
     else:
         names = name_list(features.tolist() if isinstance(features, np.ndarray) else features)
     if not names:
         raise ValueError(f"There are no features. Give at least one column besides {target!r}.")
     if target in names:
         raise ValueError(f"The target {target!r} is also a feature. Remove it from features=.")
-    if twice := repeated(names):
-        raise ValueError(f"features= names {listing(twice)} more than once. Remove the copies.")
+    if duplicates := repeated(names):
+        raise ValueError(
+            f"features= names {listing(duplicates)} more than once. Remove the copies."
+        )
     return names
 
 
@@ -81,8 +78,10 @@ def monotone_signs(
         raise NotFoundError(
             f"monotone= names {listing(unknown)}, but the features are {listing(kinds)}."
         )
-    if odd := [name for name, sign in monotone.items() if sign not in (-1, 0, 1)]:
-        raise ValueError(f"monotone= must give +1 (rising), -1 (falling) or 0 for {listing(odd)}.")
+    if invalid := [name for name, sign in monotone.items() if sign not in (-1, 0, 1)]:
+        raise ValueError(
+            f"monotone= must give +1 (rising), -1 (falling) or 0 for {listing(invalid)}."
+        )
     if labels := [name for name, sign in monotone.items() if sign and kinds[name] == "label"]:
         raise ValueError(
             f"monotone= needs numbers or times, but there are labels in {listing(labels)}. "

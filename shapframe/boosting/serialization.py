@@ -74,8 +74,8 @@ def _write_classes(classes: Any) -> Json:
     return arrays.to_json(pd.Series(classes, dtype=classes.dtype))
 
 
-def _read_classes(found: Json) -> Any:
-    return arrays.column_from_json(found).to_numpy(copy=True)
+def _read_classes(document: Json) -> Any:
+    return arrays.column_from_json(document).to_numpy(copy=True)
 
 
 def _write_column(column: Column) -> Json:
@@ -83,9 +83,9 @@ def _write_column(column: Column) -> Json:
     return {"name": labels.to_json(column.name), "kind": column.kind, "levels": levels}
 
 
-def _read_column(found: Json) -> Column:
-    levels = tuple(map(labels.from_json, found["levels"]))
-    return Column(labels.from_json(found["name"]), found["kind"], levels)
+def _read_column(document: Json) -> Column:
+    levels = tuple(map(labels.from_json, document["levels"]))
+    return Column(labels.from_json(document["name"]), document["kind"], levels)
 
 
 def _write_ensemble(ensemble: Ensemble) -> Json:
@@ -93,10 +93,10 @@ def _write_ensemble(ensemble: Ensemble) -> Json:
     return fields | {"category_sets": [list(codes) for codes in ensemble.category_sets]}
 
 
-def _read_ensemble(found: Json) -> Ensemble:
-    fields = {name: arrays.from_list(found[name], dtype) for name, dtype in _ARRAYS.items()}
+def _read_ensemble(document: Json) -> Ensemble:
+    fields = {name: arrays.from_list(document[name], dtype) for name, dtype in _ARRAYS.items()}
     fields["value"] = fields["value"].reshape(-1, 1)
-    sets = (arrays.from_list(codes, np.int32).tolist() for codes in found["category_sets"])
+    sets = (arrays.from_list(codes, np.int32).tolist() for codes in document["category_sets"])
     return Ensemble(**fields, category_sets=tuple(map(tuple, sets)))
 
 
@@ -104,8 +104,10 @@ def _write_axis(index: "pd.Index[Any]") -> Json:
     return arrays.to_json(index) | {"names": [labels.to_json(name) for name in index.names]}
 
 
-def _read_axis(found: Json) -> "pd.Index[Any]":
-    return arrays.index_from_json(found).set_names(list(map(labels.from_json, found["names"])))
+def _read_axis(document: Json) -> "pd.Index[Any]":
+    return arrays.index_from_json(document).set_names(
+        list(map(labels.from_json, document["names"]))
+    )
 
 
 def _write_frame(frame: pd.DataFrame) -> Json:
@@ -113,12 +115,15 @@ def _write_frame(frame: pd.DataFrame) -> Json:
     return {"index": _write_axis(frame.index), "columns": _write_axis(frame.columns), "data": data}
 
 
-def _read_frame(found: Json) -> pd.DataFrame:
-    index, data = _read_axis(found["index"]), list(map(arrays.column_from_json, found["data"]))
+def _read_frame(document: Json) -> pd.DataFrame:
+    index, data = (
+        _read_axis(document["index"]),
+        list(map(arrays.column_from_json, document["data"])),
+    )
     if any(len(values) != len(index) for values in data):
         raise ValueError("the background's columns and index differ in length")
     frame = pd.concat(data, axis=1, ignore_index=True)
-    return frame.set_axis(index).set_axis(_read_axis(found["columns"]), axis=1)
+    return frame.set_axis(index).set_axis(_read_axis(document["columns"]), axis=1)
 
 
 def _check_columns(model: Parameters) -> None:
@@ -141,12 +146,12 @@ def _check_outputs(model: Parameters) -> None:
     if model.objective not in get_args(Objective):
         raise ValueError(f"there is no objective {model.objective!r}")
     classes = [] if model.classes_ is None else model.classes_.tolist()
-    found = (len(classes), model.ensemble.n_outputs)
-    several = max(2, len(classes))
-    fitting = {"regression": (0, 1), "binary": (2, 1), "multiclass": (several, several)}
-    if found != fitting[model.objective] or (model.classes_ is not None and not classes):
+    counts = (len(classes), model.ensemble.n_outputs)
+    n_classes = max(2, len(classes))
+    expected_counts = {"regression": (0, 1), "binary": (2, 1), "multiclass": (n_classes, n_classes)}
+    if counts != expected_counts[model.objective] or (model.classes_ is not None and not classes):
         raise ValueError(
-            f"a {model.objective} model cannot have {found[0]} classes and {found[1]} outputs"
+            f"a {model.objective} model cannot have {counts[0]} classes and {counts[1]} outputs"
         )
     if len(set(classes)) < len(classes):
         raise ValueError("its classes are repeated")

@@ -42,16 +42,16 @@ def read_target(
             f"{objective}. Leave it out, or fit on a column that is True for {positive!r}."
         )
     if objective == "regression":
-        return Target(objective, _amounts(column))
+        return Target(objective, _finite_numbers(column))
     labels = _classes(column, objective, positive)
     classes = pd.Index(labels, tupleize_cols=False).to_numpy(copy=True)
     return Target(objective, columns.codes(column, labels), classes)
 
 
 def _require_learnable(column: "pd.Series[Any]") -> None:
-    if empty := int(column.isna().sum()):
+    if n_missing := int(column.isna().sum()):
         raise ValueError(
-            f"The target {column.name!r} is missing in {empty:,} of {len(column):,} rows. "
+            f"The target {column.name!r} is missing in {n_missing:,} of {len(column):,} rows. "
             f"Fill them, or drop them with df.dropna(subset=[{column.name!r}])."
         )
     if columns.kind_of(column) == "time":
@@ -72,14 +72,14 @@ def _infer_objective(column: "pd.Series[Any]") -> Objective:
     return "multiclass" if columns.kind_of(column) == "label" else "regression"
 
 
-def _amounts(column: "pd.Series[Any]") -> Floats:
-    amounts = columns.numbers(column)
-    if infinite := int(np.isinf(amounts).sum()):
+def _finite_numbers(column: "pd.Series[Any]") -> Floats:
+    numbers = columns.numbers(column)
+    if n_infinite := int(np.isinf(numbers).sum()):
         raise ValueError(
-            f"The target {column.name!r} is infinite in {infinite:,} of {len(column):,} rows. "
+            f"The target {column.name!r} is infinite in {n_infinite:,} of {len(column):,} rows. "
             "Drop those rows or clip the target."
         )
-    return amounts
+    return numbers
 
 
 def _classes(
@@ -115,9 +115,9 @@ def read_weights(df: pd.DataFrame, weight: Hashable | ArrayLike) -> Floats | Non
     if weight is None:
         return None
     weights = columns.numbers(_weight_column(df, weight))
-    if bad := int(np.count_nonzero(~np.isfinite(weights) | (weights < 0))):
+    if n_invalid := int(np.count_nonzero(~np.isfinite(weights) | (weights < 0))):
         raise ValueError(
-            f"The weight is missing, infinite or negative in {bad:,} of {len(df):,} rows. "
+            f"The weight is missing, infinite or negative in {n_invalid:,} of {len(df):,} rows. "
             "Give a row the weight 0 to leave it out."
         )
     if not weights.any():

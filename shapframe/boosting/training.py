@@ -43,6 +43,8 @@ def fit(
 
     Parameters
     ----------
+    df
+        The training rows, with the features and the target.
     target
         The name of the column to predict. It may have no missing values.
     features
@@ -74,7 +76,20 @@ def fit(
 
     Returns
     -------
-    The model, with `logit`, `proba`, `predict` and `used_features`.
+    BoostedTrees
+        The model, with `logit`, `proba`, `predict` and `used_features`.
+
+    See Also
+    --------
+    evaluate : Score a model.
+    explain : Explain its predictions.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(500, seed=0)
+    >>> sf.fit(df, "repaid", features=sf.LEGIT, monotone={"income": +1}, n_trees=20)
+    BoostedTrees(binary, target='repaid', classes=[0, 1], features=5, trees=20)
     """
     require_frame(df)
     settings = Settings(n_trees, depth, learning_rate, l2, min_leaf, n_bins, keep_background)
@@ -131,5 +146,5 @@ def _sample(inputs: pd.DataFrame, size: int) -> pd.DataFrame | None:
     """A copy of at most `size` rows, in their own order."""
     if size == 0:
         return None
-    chosen = np.random.default_rng(0).choice(len(inputs), min(size, len(inputs)), replace=False)
-    return inputs.iloc[np.sort(chosen)].copy()
+    positions = np.random.default_rng(0).choice(len(inputs), min(size, len(inputs)), replace=False)
+    return inputs.iloc[np.sort(positions)].copy()

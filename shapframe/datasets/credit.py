@@ -1,7 +1,7 @@
 """Loan applicants whose true repayment probability is known, to hold explanations against."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.core import columns
 from shapframe.core.links import LOGISTIC
+from shapframe.errors import require_count
 
 LEGIT = ["income", "debt_ratio", "history", "late_payments", "employment"]
 """The only causes of repayment."""
@@ -43,10 +44,24 @@ def make_credit(
 
     Returns
     -------
-    The `LEGIT` columns, `officer_flag`, `group`, `p_true` and `repaid`, then the extensions.
+    pandas.DataFrame
+        The `LEGIT` columns, `officer_flag`, `group`, `p_true` and `repaid`, then the extensions.
+
+    See Also
+    --------
+    true_logit : The function behind `p_true`.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(3, seed=0)
+    >>> df[["income", "late_payments", "p_true", "repaid"]].round(2)
+       income  late_payments  p_true  repaid
+    0   54.17              0    0.54       0
+    1   36.32              2    0.24       0
+    2   51.54              0    0.88       1
     """
-    if isinstance(n, bool) or not isinstance(n, Integral) or n < 0:
-        raise ValueError(f"n must be a whole number of applicants, 0 or more, not {n!r}.")
+    require_count("n", n, 0)
     if not isinstance(minority_frac, Real) or not 0 <= minority_frac <= 1:
         raise ValueError(f"minority_frac must be a share from 0 to 1, not {minority_frac!r}.")
 
@@ -70,6 +85,29 @@ def extend_credit(df: pd.DataFrame, *, seed: int | None = None) -> pd.DataFrame:
 
     `savings` follows `income`, `utilization` follows `debt_ratio`, `accounts` follows `history`,
     and `app_minute` is noise. Columns that already have these names are replaced.
+
+    Parameters
+    ----------
+    df
+        Applicants, with the columns `income`, `debt_ratio` and `history`.
+    seed
+        The same seed gives the same columns.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The copy, on the same index.
+
+    See Also
+    --------
+    make_credit : Draw applicants.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(5, seed=0, extended=False)
+    >>> sf.extend_credit(df, seed=0).columns[-4:].tolist()
+    ['savings', 'utilization', 'accounts', 'app_minute']
     """
     income, debt_ratio, history = _read(df, ["income", "debt_ratio", "history"])
     if not np.all(np.isfinite(history) & (history >= 0)):
@@ -89,7 +127,30 @@ def extend_credit(df: pd.DataFrame, *, seed: int | None = None) -> pd.DataFrame:
 
 
 def true_logit(df: pd.DataFrame) -> "pd.Series[float]":
-    """The log-odds of repayment, from the `LEGIT` columns. It can be explained like any model."""
+    """The log-odds of repayment, from the `LEGIT` columns. It can be explained like any model.
+
+    Parameters
+    ----------
+    df
+        Applicants, with the `LEGIT` columns.
+
+    Returns
+    -------
+    pandas.Series
+        The log-odds, on the frame's index.
+
+    See Also
+    --------
+    make_credit : Draw applicants.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> import pandas as pd
+    >>> df = pd.DataFrame([[50, 0.35, 8, 0, 5], [50, 0.35, 8, 2, 5]], columns=sf.LEGIT)
+    >>> sf.true_logit(df).round(2).tolist()
+    [1.3, 0.2]
+    """
     income, debt_ratio, history, late_payments, employment = _read(df, LEGIT)
     logit = (
         1.3

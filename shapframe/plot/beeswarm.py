@@ -15,7 +15,7 @@ from shapframe.result.gathering import gathers
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SLOTS = 100
+_N_BINS = 100
 _LOWEST, _HIGHEST = drawing.UP, "#B8508A"
 
 
@@ -32,45 +32,80 @@ def beeswarm(
     """A point for each row and feature, coloured by the rank of the feature's value.
 
     Of a feature that holds labels, the levels with the lowest and the highest mean are named.
-    Features are ordered by their importance in all rows, and at most `max_points` rows are drawn.
-    """
-    one = selection.drawable(phi, method, output)
-    fold = selection.Fold.of(selection.ranking(one), max_features)
-    some = one.rows(selection.thinned(len(one), max_points))
-    values, margins = fold.apply(some.values), selection.margins(some.phi)
-    errors = None if margins is None else fold.apply(margins.values)
-    known = selection.has_feature_values(some)
-    features = [some.feature_values(some.features[i]) for i in fold.kept] if known else []
+    Features are ordered by their importance in all rows, drawn or not.
 
-    ax = drawing.row_axes(ax, drawing.texts(fold.names(one.features)), 0.38)
-    edges = np.linspace(np.nanmin(values), np.nanmax(values), _SLOTS)
+    Parameters
+    ----------
+    phi
+        A result of `explain`.
+    max_features
+        The most lines of the plot, 2 or more. Past it, the last one sums the least important
+        features. None shows all.
+    max_points
+        The most rows to draw. Past it, a fixed random sample is drawn.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    importance : One bar for each feature.
+    dependence : One feature in detail.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> ax = sf.plot.beeswarm(phi, max_features=3)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['debt_ratio', 'income', '3 others']
+    """
+    result = selection.nonempty_slice(phi, method, output)
+    top = selection.TopFeatures.of(selection.ranking(result), max_features)
+    shown = result.rows(selection.subsample(len(result), max_points))
+    values, margins = top.apply(shown.values), selection.error_margins(shown.phi)
+    errors = None if margins is None else top.apply(margins.values)
+    has_values = selection.has_feature_values(shown)
+    features = [shown.feature_values(shown.features[i]) for i in top.kept] if has_values else []
+
+    ax = drawing.row_axes(ax, drawing.texts(top.names(result.features)), 0.38)
+    edges = np.linspace(np.nanmin(values), np.nanmax(values), _N_BINS)
     for row, x in enumerate(values.T):
         y = row + _offsets(np.searchsorted(edges, x))
         if row < len(features):
             _draw_feature(ax, x, y, row, features[row])
         else:
-            _dots(ax, x, y, len(x), color=drawing.GREY if row == len(fold.kept) else drawing.UP)
+            _dots(ax, x, y, len(x), color=drawing.GREY if row == len(top.kept) else drawing.UP)
         if errors is not None:
             drawing.error_bars(ax, x, y, xerr=errors[:, row], faint=True)
     _draw_key(ax, features)
     drawing.zero_line(ax, vertical=True)
     ax.grid(axis="y", color=drawing.PALE, linewidth=0.6)
-    drawing.measure(ax.xaxis, drawing.quantity(one), drawing.is_percent(one))
-    return drawing.finish(
+    drawing.label_axis(ax.xaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    return drawing.add_titles(
         ax,
         "Contributions by feature",
-        drawing.source(one),
-        selection.rows_note(len(one), len(some)),
-        fold.note,
-        "× is a missing value" if any(own.isna().any() for own in features) else None,
+        drawing.source_note(result),
+        selection.rows_note(len(result), len(shown)),
+        top.note,
+        "× is a missing value" if any(column.isna().any() for column in features) else None,
         None if errors is None else selection.ERROR_NOTE,
     )
 
 
-def _offsets(slots: Any) -> Floats:
+def _offsets(bins: Any) -> Floats:
     """Stack the points of each slot alternately above and below the line."""
-    turn = pd.Series(slots).groupby(slots).cumcount().to_numpy()
-    layers = (turn + 1) // 2 * np.where(turn % 2, 1, -1)
+    rank_in_bin = pd.Series(bins).groupby(bins).cumcount().to_numpy()
+    layers = (rank_in_bin + 1) // 2 * np.where(rank_in_bin % 2, 1, -1)
     return 0.38 * layers / max(np.abs(layers).max(), 4)
 
 
@@ -79,15 +114,17 @@ def _dots(ax: "Axes", x: Floats, y: Floats, count: int, **colour: Any) -> None:
 
 
 def _draw_feature(ax: "Axes", x: Floats, y: Floats, row: int, values: "pd.Series[Any]") -> None:
-    there = values.notna().to_numpy()
+    present = values.notna().to_numpy()
     if columns.kind_of(values) == "label":
         colours = _name_levels(ax, x, row, values)
-        _dots(ax, x[there], y[there], len(x), color=colours[there].tolist())
-    elif there.any():
-        shades = _shades(columns.numbers(values)[there])
-        _dots(ax, x[there], y[there], len(x), c=shades, cmap=drawing.LOW_TO_HIGH, vmin=0, vmax=1)
-    if not there.all():
-        drawing.crosses(ax, x[~there], y[~there], drawing.dot_size(len(x)))
+        _dots(ax, x[present], y[present], len(x), color=colours[present].tolist())
+    elif present.any():
+        shades = _shades(columns.numbers(values)[present])
+        _dots(
+            ax, x[present], y[present], len(x), c=shades, cmap=drawing.LOW_TO_HIGH, vmin=0, vmax=1
+        )
+    if not present.all():
+        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x)))
 
 
 def _shades(numbers: Floats) -> Floats:
@@ -102,10 +139,10 @@ def _name_levels(ax: "Axes", x: Floats, row: int, values: "pd.Series[Any]") -> A
     order = pd.Series(x).groupby(codes).mean().drop(-1, errors="ignore").sort_values().index
     colours = np.full(len(x), drawing.GREY)
     ends = [(0, x.min(), _LOWEST), (-1, x.max(), _HIGHEST)]
-    for end, at, colour in ends[: len(order)]:
+    for end, edge, colour in ends[: len(order)]:
         colours[codes == order[end]] = colour
         name = drawing.text(value_name(levels[order[end]]), 14, lines=2)
-        drawing.beside(ax, name, at, row, left=end == 0, color=colour, fontsize=8)
+        drawing.annotate_point(ax, name, edge, row, left=end == 0, color=colour, fontsize=8)
     ax.margins(x=0.2)
     return colours
 

@@ -14,7 +14,7 @@ from shapframe.result.gathering import gathers
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NAMED = 4
+_MAX_COLOURED = 4
 
 
 @gathers
@@ -28,7 +28,38 @@ def compare(
 ) -> "Axes":
     """A point for each row and feature under two methods. They agree on the diagonal.
 
-    The features on which they differ most get colours. At most `max_points` rows are drawn.
+    The features on which they differ most get colours.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain` with at least two methods.
+    max_points
+        The most rows to draw. Past it, a fixed random sample is drawn.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        A list of the two methods to compare, if the result has more.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    shapframe.compare : The agreement as a table.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> model = sf.fit(df.assign(y=sf.true_logit(df)), "y", n_trees=10, min_leaf=10)
+    >>> phi = sf.explain(df, model, method=["interventional", "path_dependent"])
+    >>> sf.plot.compare(phi).get_ylabel()
+    'Contribution to prediction: path_dependent'
     """
     methods = schema.labels(schema.select(phi, method), "method")
     if len(methods) != 2:
@@ -36,33 +67,42 @@ def compare(
             f"This plot needs two methods, but the result has {listing(methods)}. "
             "Choose two with method=[...]."
         )
-    first, second = (selection.drawable(phi, label, output) for label in methods)
+    first, second = (selection.nonempty_slice(phi, label, output) for label in methods)
     order = np.argsort(-np.abs(first.values - second.values).mean(axis=0), kind="stable")
-    fold, rows = selection.Fold.of(order, _NAMED + 1), selection.thinned(len(first), max_points)
+    top, rows = (
+        selection.TopFeatures.of(order, _MAX_COLOURED + 1),
+        selection.subsample(len(first), max_points),
+    )
     x, y = first.rows(rows), second.rows(rows)
-    errors = {"xerr": selection.margins(x.phi), "yerr": selection.margins(y.phi)}
-    known = {name: own.values.ravel() for name, own in errors.items() if own is not None}
+    errors = {"xerr": selection.error_margins(x.phi), "yerr": selection.error_margins(y.phi)}
+    error_widths = {
+        name: margins.values.ravel() for name, margins in errors.items() if margins is not None
+    }
 
     ax, handles = drawing.axes(ax, height=5.4), []
-    look: dict[str, Any] = {"s": drawing.dot_size(x.values.size), "linewidths": 0, "alpha": 0.7}
-    for own, colour in zip(fold.kept, drawing.colours(len(fold.kept)), strict=True):
+    style: dict[str, Any] = {"s": drawing.dot_size(x.values.size), "linewidths": 0, "alpha": 0.7}
+    for feature, colour in zip(top.kept, drawing.colours(len(top.kept)), strict=True):
         handles.append(
-            ax.scatter(x.values[:, own], y.values[:, own], color=colour, zorder=2, **look)
+            ax.scatter(x.values[:, feature], y.values[:, feature], color=colour, zorder=2, **style)
         )
-    if len(rest := fold.rest):
-        handles.append(ax.scatter(x.values[:, rest], y.values[:, rest], color=drawing.GREY, **look))
-    if known:
-        drawing.error_bars(ax, x.values.ravel(), y.values.ravel(), faint=True, **known)
+    if len(rest := top.rest):
+        handles.append(
+            ax.scatter(x.values[:, rest], y.values[:, rest], color=drawing.GREY, **style)
+        )
+    if error_widths:
+        drawing.error_bars(ax, x.values.ravel(), y.values.ravel(), faint=True, **error_widths)
     ax.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.8, zorder=0.8)
-    drawing.legend(ax, handles, fold.names(first.features))
-    for axis, one in ((ax.xaxis, first), (ax.yaxis, second)):
-        label = f"{drawing.quantity(one)}: {drawing.text(one.record('method'), lines=1)}"
-        drawing.measure(axis, label, drawing.is_percent(one))
-    differs = compare_table(phi, method=methods, output=output)["top_reason_differs"].item()
-    return drawing.finish(
+    drawing.legend(ax, handles, top.names(first.features))
+    for axis, result in ((ax.xaxis, first), (ax.yaxis, second)):
+        label = (
+            f"{drawing.quantity_label(result)}: {drawing.text(result.record('method'), lines=1)}"
+        )
+        drawing.label_axis(axis, label, drawing.is_percent(result))
+    share_differing = compare_table(phi, method=methods, output=output)["top_reason_differs"].item()
+    return drawing.add_titles(
         ax,
         "Where two methods disagree",
-        f"the top reason differs in {differs:.0%} of rows",
+        f"the top reason differs in {share_differing:.0%} of rows",
         selection.rows_note(len(first), len(rows)),
-        selection.ERROR_NOTE if known else None,
+        selection.ERROR_NOTE if error_widths else None,
     )

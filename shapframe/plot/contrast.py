@@ -25,15 +25,50 @@ def contrast(
 ) -> "Axes":
     """For each feature, the quantiles of one row's contrasts, and their mean with its interval.
 
-    Name the row by its label or its `position`, unless there is only one.
+    Parameters
+    ----------
+    phi
+        A result of `shapframe.contrast`.
+    sample
+        The row's label. A result of one row needs neither this nor `position`.
+    position
+        The row's position, in place of its label. A negative one counts from the end.
+    max_features
+        The most features, 2 or more. Past it, those with the least spread are left out. None shows
+        all.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    shapframe.contrast_summary : The same numbers as a table.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.contrast(df.head(1), sf.true_logit, background=df)
+    >>> sf.plot.contrast(phi).get_title()
+    'Row 0 against each reference'
     """
     phi = schema.contrasts(phi, method, output)
     selection.require_values(phi)
-    one = schema.Slice(phi.isel(reference=0))
-    row = selection.position_of(one.index, sample, position)
+    result = schema.Slice(phi.isel(reference=0))
+    row = selection.position_of(result.index, sample, position)
     table = contrast_summary(phi.isel(sample=[row])).droplevel("sample")
-    fold = selection.Fold.of(np.argsort((table["5%"] - table["95%"]).to_numpy()), max_features)
-    table = table.iloc[fold.kept]
+    top = selection.TopFeatures.of(
+        np.argsort((table["5%"] - table["95%"]).to_numpy()), max_features
+    )
+    table = table.iloc[top.kept]
 
     ax, y = drawing.row_axes(ax, drawing.texts(table.index.tolist()), 0.36), np.arange(len(table))
     ax.use_sticky_edges = False
@@ -45,10 +80,10 @@ def contrast(
     drawing.error_bars(ax, table["mean"], y, xerr=(table["high"] - table["mean"]).to_numpy())
     drawing.legend(ax, [*handles, mean], ["90% of references", "50%", "mean, 95% interval"])
     drawing.zero_line(ax, vertical=True)
-    drawing.measure(ax.xaxis, drawing.quantity(one), drawing.is_percent(one))
-    return drawing.finish(
+    drawing.label_axis(ax.xaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    return drawing.add_titles(
         ax,
-        f"Row {one.index[row]} against each reference",
+        f"Row {result.index[row]} against each reference",
         f"{phi.sizes['reference']:,} references",
-        f"{len(fold.rest):,} features with less spread are left out" if len(fold.rest) else None,
+        f"{len(top.rest):,} features with less spread are left out" if len(top.rest) else None,
     )

@@ -11,14 +11,15 @@ import xarray as xr
 from shapframe._types import Floats, Ints
 from shapframe.analysis.bins import MISSING, grouping
 from shapframe.core import columns
+from shapframe.errors import require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import level_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FEW_NUMBERS = 12
-_FEW_COLOURS = 6
+_MAX_DISCRETE_VALUES = 12
+_MAX_COLOURS = 6
 
 
 class _Levels(NamedTuple):
@@ -40,19 +41,55 @@ def dependence(
 ) -> "Axes":
     """A point for each row: the feature's contribution against its value.
 
-    `color` names a second feature to colour by. Labels go by name, the rarest past `max_levels`
-    in one column, and missing values have a column of their own. At most `max_points` rows are
-    drawn, among them some of every column.
+    Labels go by name, and missing values have a column of their own.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain`.
+    feature
+        The feature on the horizontal axis.
+    color
+        A second feature to colour the points by.
+    max_levels
+        The most columns of labels, 2 or more. Past it, the rarest share one column.
+    max_points
+        The most rows to draw. Past it, a fixed random sample is drawn, with some rows of every
+        column.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    effect : The mean at each level or bin.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> ax = sf.plot.dependence(phi, "income", color="late_payments")
+    >>> ax.get_title(), ax.get_xlabel()
+    ('Dependence on income', 'income')
     """
-    selection.require_count("max_levels", max_levels, 2)
-    one = selection.drawable(phi, method, output)
-    values = one.feature_values(feature)
-    second = None if color is None else one.feature_values(color)
-    levels = _levels(values, _FEW_NUMBERS, max_levels)
-    kinds = levels.codes if levels else np.isfinite(columns.numbers(values)).astype(int)
-    rows = selection.thinned(len(one), max_points, kinds)
-    some = one.rows(rows)
-    y, margins = some.column(feature), selection.margins(some.phi)
+    require_count("max_levels", max_levels, 2)
+    result = selection.nonempty_slice(phi, method, output)
+    values = result.feature_values(feature)
+    colour_values = None if color is None else result.feature_values(color)
+    levels = _levels(values, _MAX_DISCRETE_VALUES, max_levels)
+    strata = levels.codes if levels else np.isfinite(columns.numbers(values)).astype(int)
+    rows = selection.subsample(len(result), max_points, strata)
+    shown = result.rows(rows)
+    y, margins = shown.column(feature), selection.error_margins(shown.phi)
 
     ax = drawing.axes(ax)
     if levels:
@@ -60,45 +97,49 @@ def dependence(
         x = levels.codes[rows] + 0.28 * _jitter(levels.codes[rows])
     else:
         x = _place_numbers(ax, values.iloc[rows])
-    if second is None:
+    if colour_values is None:
         _dots(ax, x, y, len(x), color=drawing.UP)
-    elif shades := _levels(second, _FEW_COLOURS, _FEW_COLOURS):
-        _colour_by_level(ax, x, y, _Levels(shades.codes[rows], shades.names), second)
+    elif colour_levels := _levels(colour_values, _MAX_COLOURS, _MAX_COLOURS):
+        _colour_by_level(
+            ax, x, y, _Levels(colour_levels.codes[rows], colour_levels.names), colour_values
+        )
     else:
-        _colour_by_number(ax, x, y, second.iloc[rows])
+        _colour_by_number(ax, x, y, colour_values.iloc[rows])
     if margins is not None:
-        drawing.error_bars(ax, x, y, yerr=margins.values[:, some.position(feature)], faint=True)
+        drawing.error_bars(ax, x, y, yerr=margins.values[:, shown.position(feature)], faint=True)
     drawing.zero_line(ax)
     ax.set_xlabel(drawing.text(feature, 70))
-    drawing.measure(ax.yaxis, drawing.quantity(one), drawing.is_percent(one))
-    crossed = second is not None and not shades and second.iloc[rows].isna().any()
-    return drawing.finish(
+    drawing.label_axis(ax.yaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    has_crosses = (
+        colour_values is not None and not colour_levels and colour_values.iloc[rows].isna().any()
+    )
+    return drawing.add_titles(
         ax,
         f"Dependence on {feature}",
-        drawing.source(one),
-        selection.rows_note(len(one), len(rows)),
-        f"× is a missing {color}" if crossed else None,
+        drawing.source_note(result),
+        selection.rows_note(len(result), len(rows)),
+        f"× is a missing {color}" if has_crosses else None,
         None if margins is None else selection.ERROR_NOTE,
     )
 
 
-def _levels(values: "pd.Series[Any]", few: int, limit: int) -> _Levels | None:
+def _levels(values: "pd.Series[Any]", max_distinct: int, limit: int) -> _Levels | None:
     """Labels, or a few distinct numbers, as at most `limit` levels and one for missing values."""
-    if columns.kind_of(values) != "label" and values.nunique() > few:
+    if columns.kind_of(values) != "label" and values.nunique() > max_distinct:
         return None
-    codes, labels = grouping(values, None, default=few)
+    codes, labels = grouping(values, None, default=max_distinct)
     counts = np.bincount(codes, minlength=len(labels))
     present = np.count_nonzero(counts[:-1])
     kept = selection.commonest(counts[:-1], limit if present <= limit else limit - 1)
     names = level_names([labels[i] for i in kept])
-    place = np.full(len(labels), len(kept))
-    place[kept] = np.arange(len(kept))
+    new_codes = np.full(len(labels), len(kept))
+    new_codes[kept] = np.arange(len(kept))
     if present > len(kept):
         names.append(f"{present - len(kept):,} others")
     if counts[-1]:
-        place[-1] = len(names)
+        new_codes[-1] = len(names)
         names.append(labels[-1])
-    return _Levels(place[codes], names)
+    return _Levels(new_codes[codes], names)
 
 
 def _jitter(codes: Ints) -> Floats:
@@ -124,17 +165,17 @@ def _place_numbers(ax: "Axes", values: "pd.Series[Any]") -> Floats:
     x = _coordinates(values).copy()
     if columns.kind_of(values) == "time":
         _show_dates(ax.xaxis)
-    apart = ~np.isfinite(x)
-    if not apart.any():
+    not_finite = ~np.isfinite(x)
+    if not not_finite.any():
         return x
-    low, high = (0.0, 1.0) if apart.all() else (x[~apart].min(), x[~apart].max())
+    low, high = (0.0, 1.0) if not_finite.all() else (x[~not_finite].min(), x[~not_finite].max())
     span = high - low or 1.0
     ax.set_xlim(low - 0.04 * span, high + 0.2 * span)
     ax.set_xticks([t for t in ax.get_xticks() if low - 0.04 * span <= t <= high + 0.02 * span])
-    name = MISSING if values[apart].isna().all() else f"{MISSING}\nor infinite"
+    name = MISSING if values[not_finite].isna().all() else f"{MISSING}\nor infinite"
     ax.set_xticks([high + 0.13 * span], [name], minor=True)
     ax.axvspan(high + 0.06 * span, high + 0.2 * span, color="#F2F2F2", linewidth=0, zorder=0)
-    x[apart] = high + span * (0.13 + 0.045 * _jitter(np.zeros(apart.sum(), int)))
+    x[not_finite] = high + span * (0.13 + 0.045 * _jitter(np.zeros(not_finite.sum(), int)))
     return x
 
 
@@ -163,14 +204,14 @@ def _colour_by_level(
 
 
 def _colour_by_number(ax: "Axes", x: Floats, y: Floats, values: "pd.Series[Any]") -> None:
-    shades, there = _coordinates(values), values.notna().to_numpy()
+    shades, present = _coordinates(values), values.notna().to_numpy()
     finite = shades[np.isfinite(shades)]
     if len(finite):
         low, high = np.quantile(finite, [0.02, 0.98])
-        scale = {"c": np.clip(shades[there], low, high), "cmap": drawing.LOW_TO_HIGH}
-        dots = _dots(ax, x[there], y[there], len(x), **scale)
+        scale = {"c": np.clip(shades[present], low, high), "cmap": drawing.LOW_TO_HIGH}
+        dots = _dots(ax, x[present], y[present], len(x), **scale)
         bar = drawing.colour_bar(ax, dots, drawing.text(values.name, 44), extend="both")
         if columns.kind_of(values) == "time":
             _show_dates(bar.ax.yaxis)
-    if not there.all():
-        drawing.crosses(ax, x[~there], y[~there], drawing.dot_size(len(x)))
+    if not present.all():
+        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapframe._types import Floats
-from shapframe.plot.labels import fitted
+from shapframe.plot.labels import wrap_label
 from shapframe.result.schema import Slice
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ INK, GREY, PALE = "#333333", "#999999", "#E8E8E8"
 LOW_TO_HIGH = "viridis"
 
 _WIDTH = 7.5
-_OURS = "shapframe"
+_RESIZABLE_GID = "shapframe"
 """The id of Axes whose figure we made, and so may resize."""
 
 
@@ -30,8 +30,10 @@ def axes(ax: "Axes | None", height: float = 4.4, width: float = _WIDTH) -> "Axes
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot(gid=_OURS)
-    elif ax.get_gid() == _OURS:
+        ax = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot(
+            gid=_RESIZABLE_GID
+        )
+    elif ax.get_gid() == _RESIZABLE_GID:
         ax.figure.figure.set_size_inches(width, height)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
@@ -44,7 +46,7 @@ def offscreen() -> "Axes":
     """Axes that pyplot knows nothing of. The plot that is drawn on them sets their size."""
     from matplotlib.figure import Figure
 
-    return Figure(layout="constrained").add_subplot(gid=_OURS)
+    return Figure(layout="constrained").add_subplot(gid=_RESIZABLE_GID)
 
 
 def row_axes(
@@ -66,14 +68,14 @@ def name_columns(ax: "Axes", names: Sequence[Any]) -> None:
     figure = ax.figure.figure
     inches = ax.get_position().width * figure.get_figwidth()
     step = int(np.ceil(len(names) / (4.5 * inches)))
-    ticks, room = range(len(names) - 1, -1, -step)[::-1], 12.5 * inches / len(names)
-    named = [names[i] for i in ticks]
-    if max(len(str(name)) for name in named) <= room:
-        ax.set_xticks(ticks, texts(named, 80))
+    ticks, characters_per_name = range(len(names) - 1, -1, -step)[::-1], 12.5 * inches / len(names)
+    tick_names = [names[i] for i in ticks]
+    if max(len(str(name)) for name in tick_names) <= characters_per_name:
+        ax.set_xticks(ticks, texts(tick_names, 80))
     else:
-        labels = texts(named, 28, lines=2 if room > 5.5 else 1)
+        labels = texts(tick_names, 28, lines=2 if characters_per_name > 5.5 else 1)
         ax.set_xticks(ticks, labels, rotation=40, ha="right", rotation_mode="anchor")
-        if ax.get_gid() == _OURS:
+        if ax.get_gid() == _RESIZABLE_GID:
             figure.set_figheight(figure.get_figheight() + 0.04 * _longest_line(labels))
     ax.set_xlim(-0.5, len(names) - 0.5)
 
@@ -86,17 +88,17 @@ def text(label: Any, width: int = 36, lines: int = 3) -> str:
     """A label that fits a box of characters, and that Matplotlib does not take for a formula."""
     from matplotlib import rcParams
 
-    words = fitted(label, width, lines)
-    return words.replace("$", r"\$") if rcParams["text.parse_math"] else words
+    wrapped = wrap_label(label, width, lines)
+    return wrapped.replace("$", r"\$") if rcParams["text.parse_math"] else wrapped
 
 
 def texts(names: Sequence[Any], width: int = 36, lines: int = 3) -> list[str]:
     """`text` of each name, in a wider box where that is needed to tell them apart."""
-    for room in (width, width * 3 // 2, width * 2):
-        shown = [text(name, room, lines) for name in names]
-        if len(set(shown)) == len(set(map(str, names))):
+    for box_width in (width, width * 3 // 2, width * 2):
+        labels = [text(name, box_width, lines) for name in names]
+        if len(set(labels)) == len(set(map(str, names))):
             break
-    return shown
+    return labels
 
 
 def colours(count: int) -> list[Any]:
@@ -108,19 +110,19 @@ def colours(count: int) -> list[Any]:
     return list(colormaps[LOW_TO_HIGH](np.linspace(0, 0.95, count)))
 
 
-def quantity(one: Slice) -> str:
+def quantity_label(result: Slice) -> str:
     """What the values measure, for an axis."""
-    unit = one.record("unit")
+    unit = result.record("unit")
     if unit not in ("probability", "prediction"):
         return f"Contribution ({unit})" if unit else "Contribution"
-    return f"Change in {unit}" if one.record("scale") == "delta" else f"Contribution to {unit}"
+    return f"Change in {unit}" if result.record("scale") == "delta" else f"Contribution to {unit}"
 
 
-def is_percent(one: Slice) -> bool:
-    return bool(one.record("unit") == "probability")
+def is_percent(result: Slice) -> bool:
+    return bool(result.record("unit") == "probability")
 
 
-def measure(axis: "Axis", label: str, percent: bool) -> None:
+def label_axis(axis: "Axis", label: str, percent: bool) -> None:
     """Name an axis of values, and show probabilities as percentages."""
     from matplotlib.ticker import PercentFormatter
 
@@ -135,11 +137,11 @@ def zero_line(ax: "Axes", *, vertical: bool = False) -> None:
 
 def error_bars(ax: "Axes", x: Any, y: Any, *, faint: bool = False, **errors: Floats) -> None:
     """Error bars, given as `xerr=` or `yerr=`. Faint ones go behind a cloud of points."""
-    look: dict[str, Any] = {"ecolor": INK, "elinewidth": 1, "capsize": 2, "zorder": 3}
+    style: dict[str, Any] = {"ecolor": INK, "elinewidth": 1, "capsize": 2, "zorder": 3}
     if faint:
-        look = {"ecolor": GREY, "elinewidth": 0.6, "alpha": 0.6, "zorder": 0.9}
-    look.update(errors)
-    ax.errorbar(x, y, fmt="none", **look)
+        style = {"ecolor": GREY, "elinewidth": 0.6, "alpha": 0.6, "zorder": 0.9}
+    style.update(errors)
+    ax.errorbar(x, y, fmt="none", **style)
 
 
 def dot_size(count: int) -> float:
@@ -154,15 +156,15 @@ def crosses(ax: "Axes", x: Floats, y: Floats, size: float) -> Any:
 
 def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], title: Any = None) -> None:
     """A legend beside the plot or, where no layout engine would make room, inside it."""
-    place: dict[str, Any] = {"loc": "best"}
+    placement: dict[str, Any] = {"loc": "best"}
     if _has_layout(ax):
-        place = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0), "frameon": False}
+        placement = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0), "frameon": False}
     heading = None if title is None else text(title, 20, lines=3)
     # Some versions of Matplotlib leave out a label that starts with "_", unless it is set later.
-    box = ax.legend(
-        handles, [" "] * len(handles), title=heading, fontsize=9, title_fontsize=9, **place
+    key = ax.legend(
+        handles, [" "] * len(handles), title=heading, fontsize=9, title_fontsize=9, **placement
     )
-    for entry, name in zip(box.get_texts(), texts(names, 22, lines=2), strict=True):
+    for entry, name in zip(key.get_texts(), texts(names, 22, lines=2), strict=True):
         entry.set_text(name)
 
 
@@ -176,23 +178,23 @@ def colour_bar(
     )
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(labelsize=9, color=GREY)
-    measure(bar.ax.yaxis, label, percent)
+    label_axis(bar.ax.yaxis, label, percent)
     return bar
 
 
-def source(one: Slice) -> str:
+def source_note(result: Slice) -> str:
     """Which method and output a plot shows."""
-    output = one.record("output")
-    return f"{one.record('method')}" + ("" if output is None else f", output {output}")
+    output = result.record("output")
+    return f"{result.record('method')}" + ("" if output is None else f", output {output}")
 
 
-def finish(ax: "Axes", title: str, *notes: str | None) -> "Axes":
+def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
     """Add the title, and a footnote: under the plot or, where it might be cut off there, inside."""
     ax.set_title(text(title, 56, lines=2), fontsize=11)
-    place: dict[str, Any] = {"xycoords": ("axes fraction", ax.xaxis.label), "va": "top"}
+    placement: dict[str, Any] = {"xycoords": ("axes fraction", ax.xaxis.label), "va": "top"}
     if not _has_layout(ax):
-        backing = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
-        place = {"xycoords": "axes fraction", "va": "bottom", "bbox": backing}
+        background = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
+        placement = {"xycoords": "axes fraction", "va": "bottom", "bbox": background}
     ax.annotate(
         _footnote([note for note in notes if note]),
         (1, 0),
@@ -202,7 +204,7 @@ def finish(ax: "Axes", title: str, *notes: str | None) -> "Axes":
         fontsize=8,
         color="#666666",
         zorder=5,
-        **place,
+        **placement,
     )
     return ax
 
@@ -222,7 +224,9 @@ def _has_layout(ax: "Axes") -> bool:
     return ax.figure.figure.get_layout_engine() is not None
 
 
-def beside(ax: "Axes", words: str, x: float, y: float, *, left: bool = False, **look: Any) -> None:
+def annotate_point(
+    ax: "Axes", label: str, x: float, y: float, *, left: bool = False, **style: Any
+) -> None:
     """Write next to a point."""
-    look = {"ha": "right" if left else "left", "va": "center", "fontsize": 9, "color": INK} | look
-    ax.annotate(words, (x, y), xytext=(-5 if left else 5, 0), textcoords="offset points", **look)
+    style = {"ha": "right" if left else "left", "va": "center", "fontsize": 9, "color": INK} | style
+    ax.annotate(label, (x, y), xytext=(-5 if left else 5, 0), textcoords="offset points", **style)

@@ -11,6 +11,7 @@ from shapframe._types import Floats
 from shapframe.analysis.bins import Bins
 from shapframe.analysis.effect import effect as effect_table
 from shapframe.core import columns
+from shapframe.errors import require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import level_names
 
@@ -32,33 +33,72 @@ def effect(
     method: Any = None,
     output: Any = None,
 ) -> "Axes":
-    """The table of `effect` as a line of means in a band of ±1 standard deviation.
+    """A feature's mean contribution by level or bin, in a band of ±1 standard deviation.
 
-    `by` gives a line for each level of a second feature. Missing values stand apart, and so do
-    labels that have no order. Of a feature's labels, the `max_levels` commonest are shown.
+    Missing values stand apart from the line, and so do labels that have no order.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain` or `delta_probability`.
+    feature
+        The feature on the horizontal axis.
+    bins
+        The number of bins or their edges, as in `shapframe.effect`.
+    by
+        A second feature. Each of its seven commonest levels gets a line.
+    by_bins
+        Like `bins`, for the second feature.
+    max_levels
+        Of a feature that holds labels, this many of the commonest are shown.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    shapframe.effect : The same numbers as a table.
+    dependence : A point for each row.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> ax = sf.plot.effect(phi, "income", bins=[0, 40, 60, 200])
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['0–40', '40–60', '60–200']
     """
-    selection.require_count("max_levels", max_levels, 1)
-    one = selection.drawable(phi, method, output)
-    values, margins = one.feature_values(feature), selection.margins(one.phi)
-    table = effect_table(one.phi, feature, bins=bins, by=by, by_bins=by_bins)
+    require_count("max_levels", max_levels, 1)
+    result = selection.nonempty_slice(phi, method, output)
+    values, margins = result.feature_values(feature), selection.error_margins(result.phi)
+    table = effect_table(result.phi, feature, bins=bins, by=by, by_bins=by_bins)
     table["error"] = 0.0
     if margins is not None:
         errors = effect_table(margins, feature, bins=bins, by=by, by_bins=by_bins)
         table["error"] = errors["mean"].to_numpy()
     order = table.index.levels[1].tolist() if isinstance(table.index, pd.MultiIndex) else []
     labelled = columns.kind_of(values) == "label"
-    table, levels = _place(table, max_levels if labelled else len(table))
+    table, levels = _position_levels(table, max_levels if labelled else len(table))
     ordered = not labelled or isinstance(values.dtype, pd.CategoricalDtype)
     has_missing = bool(values.isna().any())
-    joined = len(levels) - has_missing if ordered else 0
-    lines = {None: table} if by is None else _split(table, order)
+    n_joined = len(levels) - has_missing if ordered else 0
+    lines = {None: table} if by is None else _split_by_level(table, order)
 
     ax = drawing.axes(ax)
     handles = []
     for i, line in enumerate(lines.values()):
         shift = (i - (len(lines) - 1) / 2) * 0.6 / len(lines)
         handles.append(
-            _draw_line(ax, line, joined, shift, 0.5 / max(len(lines), 2), drawing.PALETTE[i])
+            _draw_line(ax, line, n_joined, shift, 0.5 / max(len(lines), 2), drawing.PALETTE[i])
         )
     if by is not None:
         drawing.legend(ax, handles, level_names(list(lines)), by)
@@ -67,20 +107,20 @@ def effect(
     drawing.zero_line(ax)
     drawing.name_columns(ax, level_names(levels))
     ax.set_xlabel(drawing.text(feature, 70))
-    drawing.measure(ax.yaxis, drawing.quantity(one), drawing.is_percent(one))
-    shown = sum(int(line["count"].sum()) for line in lines.values())
-    return drawing.finish(
+    drawing.label_axis(ax.yaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    n_shown = sum(int(line["count"].sum()) for line in lines.values())
+    return drawing.add_titles(
         ax,
         f"Effect of {feature}",
-        drawing.source(one),
-        selection.rows_note(len(one)),
+        drawing.source_note(result),
+        selection.rows_note(len(result)),
         "mean ± 1 standard deviation",
-        f"only the commonest levels, with {shown:,} rows" if shown < len(one) else None,
+        f"only the commonest levels, with {n_shown:,} rows" if n_shown < len(result) else None,
         None if margins is None else selection.ERROR_NOTE,
     )
 
 
-def _place(table: pd.DataFrame, limit: int) -> tuple[pd.DataFrame, list[Any]]:
+def _position_levels(table: pd.DataFrame, limit: int) -> tuple[pd.DataFrame, list[Any]]:
     """The rows of the commonest levels, with their place on the axis as `x`, and those levels.
 
     The last level always stays, since it may be that of the missing values.
@@ -93,29 +133,31 @@ def _place(table: pd.DataFrame, limit: int) -> tuple[pd.DataFrame, list[Any]]:
     return placed[np.isin(codes, kept)], levels[kept].tolist()
 
 
-def _split(table: pd.DataFrame, order: list[Any]) -> dict[Any, pd.DataFrame]:
+def _split_by_level(table: pd.DataFrame, order: list[Any]) -> dict[Any, pd.DataFrame]:
     """The table's rows for each of the second feature's commonest levels."""
-    place = {level: i for i, level in enumerate(order)}
-    codes = np.array([place[level] for level in table.index.get_level_values(1)])
+    code_of = {level: i for i, level in enumerate(order)}
+    codes = np.array([code_of[level] for level in table.index.get_level_values(1)])
     kept = selection.commonest(np.bincount(codes, table["count"]), len(drawing.PALETTE))
     return {order[code]: table[codes == code] for code in kept}
 
 
 def _draw_line(
-    ax: "Axes", line: pd.DataFrame, joined: int, shift: float, width: float, colour: str
+    ax: "Axes", line: pd.DataFrame, n_joined: int, shift: float, width: float, colour: str
 ) -> Any:
     """Join the first `joined` levels. The others, and a level on its own, get a box for a band."""
     x, mean, std, error = line[["x", "mean", "std", "error"]].to_numpy(float).T
-    on = (x < joined) & (np.count_nonzero(x < joined) > 1)
-    x = np.where(on, x, x + shift)
-    look: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 5}
+    on_line = (x < n_joined) & (np.count_nonzero(x < n_joined) > 1)
+    x = np.where(on_line, x, x + shift)
+    style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 5}
     handle = None
-    if not on.all():
-        _draw_boxes(ax, x[~on], mean[~on], std[~on], width, colour)
-        handle = ax.plot(x[~on], mean[~on], linestyle="none", **look)[0]
-    if on.any():
-        ax.fill_between(x[on], (mean - std)[on], (mean + std)[on], color=colour, alpha=0.18, lw=0)
-        handle = ax.plot(x[on], mean[on], **look)[0]
+    if not on_line.all():
+        _draw_boxes(ax, x[~on_line], mean[~on_line], std[~on_line], width, colour)
+        handle = ax.plot(x[~on_line], mean[~on_line], linestyle="none", **style)[0]
+    if on_line.any():
+        ax.fill_between(
+            x[on_line], (mean - std)[on_line], (mean + std)[on_line], color=colour, alpha=0.18, lw=0
+        )
+        handle = ax.plot(x[on_line], mean[on_line], **style)[0]
     if error.any():
         drawing.error_bars(ax, x, mean, yerr=error)
     return handle
@@ -130,7 +172,7 @@ def _draw_boxes(
 
 def _write_counts(ax: "Axes", table: pd.DataFrame) -> None:
     ax.margins(y=0.1)
-    look: dict[str, Any] = {"ha": "center", "fontsize": 7, "color": "#666666"}
+    style: dict[str, Any] = {"ha": "center", "fontsize": 7, "color": "#666666"}
     for x, count in zip(table["x"], table["count"], strict=True):
-        words = f"n={count:,}" if count < 10_000 else f"n={count / 1000:,.0f}k"
-        ax.text(x, 0.012, words, transform=ax.get_xaxis_transform(), **look)
+        label = f"n={count:,}" if count < 10_000 else f"n={count / 1000:,.0f}k"
+        ax.text(x, 0.012, label, transform=ax.get_xaxis_transform(), **style)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from shapframe.errors import require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import number, row_name
 from shapframe.result import schema
@@ -28,44 +29,80 @@ def heatmap(
 ) -> "Axes":
     """A column for each row of the result, from the lowest prediction to the highest.
 
-    Past `max_points` rows, those drawn are evenly spaced in that order.
+    Parameters
+    ----------
+    phi
+        A result of `explain`.
+    max_features
+        The most lines of the plot, 2 or more. Past it, the last one sums the least important
+        features. None shows all.
+    max_points
+        The most rows to draw. Past it, those drawn are evenly spaced in order of prediction.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    beeswarm : The same values, with the features' values as colours.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> ax = sf.plot.heatmap(phi, max_features=3)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['debt_ratio', 'income', '3 others']
     """
-    selection.require_count("max_points", max_points, 1)
-    one = selection.drawable(phi, method, output)
-    fold = selection.Fold.of(selection.ranking(one), max_features)
-    ranks = np.linspace(0, len(one) - 1, min(len(one), max_points)).round().astype(int)
-    some = one.rows(np.argsort(one.prediction, kind="stable")[ranks])
-    values, margins = fold.apply(some.values).T, selection.margins(some.phi)
-    sizes, percent = np.abs(values), drawing.is_percent(one)
+    require_count("max_points", max_points, 1)
+    result = selection.nonempty_slice(phi, method, output)
+    top = selection.TopFeatures.of(selection.ranking(result), max_features)
+    ranks = np.linspace(0, len(result) - 1, min(len(result), max_points)).round().astype(int)
+    shown = result.rows(np.argsort(result.prediction, kind="stable")[ranks])
+    values, margins = top.apply(shown.values).T, selection.error_margins(shown.phi)
+    sizes, percent = np.abs(values), drawing.is_percent(result)
     limit = np.nanquantile(sizes, 0.995, method="higher") or sizes.max() or 1.0
 
-    ax = drawing.row_axes(ax, drawing.texts(fold.names(one.features)))
+    ax = drawing.row_axes(ax, drawing.texts(top.names(result.features)))
     image = ax.imshow(
         values, "RdBu", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
     )
-    ax.hlines(np.arange(1, len(values)) - 0.5, -0.5, len(some) - 0.5, color="white", linewidth=1.5)
+    ax.hlines(np.arange(1, len(values)) - 0.5, -0.5, len(shown) - 0.5, color="white", linewidth=1.5)
     ax.grid(False)
     extend = "both" if sizes.max() > limit else "neither"
-    drawing.colour_bar(ax, image, drawing.quantity(one), percent, extend=extend)
-    _name_rows(ax, some)
+    drawing.colour_bar(ax, image, drawing.quantity_label(result), percent, extend=extend)
+    _name_rows(ax, shown)
     error = None if margins is None else number(float(margins.max()), percent)
-    return drawing.finish(
+    return drawing.add_titles(
         ax,
         "Contributions by row",
-        drawing.source(one),
-        selection.rows_note(len(one), len(some)),
-        fold.note,
+        drawing.source_note(result),
+        selection.rows_note(len(result), len(shown)),
+        top.note,
         error and f"95% sampling error up to ±{error}",
     )
 
 
-def _name_rows(ax: "Axes", some: schema.Slice) -> None:
+def _name_rows(ax: "Axes", shown: schema.Slice) -> None:
     """A few rows go by their labels, and many by their predictions."""
-    if len(some) <= _MAX_NAMED:
-        drawing.name_columns(ax, [row_name(label) for label in some.index])
+    if len(shown) <= _MAX_NAMED:
+        drawing.name_columns(ax, [row_name(label) for label in shown.index])
         ax.set_xlabel("Rows, from the lowest prediction to the highest")
         return
-    ticks = np.linspace(0, len(some) - 1, 5).round().astype(int)
-    marks, percent, unit = some.prediction[ticks], drawing.is_percent(some), some.record("unit")
-    ax.set_xticks(ticks, [number(m, percent, size=np.abs(marks).max()) for m in marks])
+    ticks = np.linspace(0, len(shown) - 1, 5).round().astype(int)
+    predictions, percent, unit = (
+        shown.prediction[ticks],
+        drawing.is_percent(shown),
+        shown.record("unit"),
+    )
+    ax.set_xticks(ticks, [number(m, percent, size=np.abs(predictions).max()) for m in predictions])
     ax.set_xlabel("Rows in order of prediction" + f" ({unit})" * (unit not in (None, "prediction")))

@@ -27,19 +27,51 @@ def importance(
 ) -> "Axes":
     """Each feature's mean absolute value as a bar, with methods and outputs side by side.
 
-    Past `max_features` rows, the last one sums the least important features.
+    `bar` is another name for this plot.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain`.
+    max_features
+        The most lines of the plot, 2 or more. Past it, the last one sums the least important
+        features. None shows all.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        A method or a list of methods. By default, all.
+    output
+        An output or a list of outputs. By default, all.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    shapframe.importance : The same numbers as a table.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> ax = sf.plot.importance(phi, max_features=3)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['debt_ratio', 'income', '3 others']
     """
     phi = schema.select(phi, method, output)
     selection.require_values(phi)
     table = pd.DataFrame(importance_table(phi))
-    fold = selection.Fold.of(np.arange(len(table)), max_features)
-    lengths, errors = fold.apply(table.to_numpy().T), fold.apply(_errors(phi, table).T)
+    top = selection.TopFeatures.of(np.arange(len(table)), max_features)
+    lengths, errors = top.apply(table.to_numpy().T), top.apply(_errors(phi, table).T)
     pairs = product(schema.labels(phi, "method"), schema.labels(phi, "output") or [None])
     series = [schema.Slice.of(phi, *pair) for pair in pairs]
-    quantities = {drawing.quantity(one) for one in series}
+    quantities = {drawing.quantity_label(result) for result in series}
     percent = all(map(drawing.is_percent, series))
 
-    labels = drawing.texts(fold.names(table.index.tolist()))
+    labels = drawing.texts(top.names(table.index.tolist()))
     ax = drawing.row_axes(ax, labels, max(0.3, 0.08 + 0.14 * len(series)))
     thickness, handles = 0.76 / len(series), []
     for i, colour in enumerate(drawing.colours(len(series))):
@@ -48,29 +80,29 @@ def importance(
         if errors[i].any():
             drawing.error_bars(ax, lengths[i], y, xerr=errors[i])
         _write_lengths(ax, lengths[i], errors[i], y, percent, lengths.max())
-    if len(fold.rest):
+    if len(top.rest):
         for bars in handles:
             bars[-1].set_alpha(0.45)
     if len(series) > 1:
         drawing.legend(ax, handles, _series_names(series, with_units=len(quantities) > 1))
 
     quantity = quantities.pop() if len(quantities) == 1 else "Contribution (units differ)"
-    drawing.measure(ax.xaxis, f"Mean absolute {quantity.lower()}", percent)
+    drawing.label_axis(ax.xaxis, f"Mean absolute {quantity.lower()}", percent)
     ax.margins(x=0.12)
     ax.set_xlim(left=0)
-    return drawing.finish(
+    return drawing.add_titles(
         ax,
         "Feature importance",
-        drawing.source(series[0]) if len(series) == 1 else None,
+        drawing.source_note(series[0]) if len(series) == 1 else None,
         selection.rows_note(len(series[0])),
-        fold.note,
+        top.note,
         selection.ERROR_NOTE if errors.any() else None,
     )
 
 
 def _errors(phi: xr.DataArray, table: pd.DataFrame) -> Floats:
     """Rows share their draws, so a mean's error is bounded only by the mean of their errors."""
-    margins = selection.margins(phi)
+    margins = selection.error_margins(phi)
     if margins is None:
         return np.zeros(table.shape)
     return pd.DataFrame(importance_table(margins)).reindex(table.index).to_numpy()
@@ -79,15 +111,17 @@ def _errors(phi: xr.DataArray, table: pd.DataFrame) -> Floats:
 def _write_lengths(
     ax: "Axes", lengths: Floats, errors: Floats, y: Any, percent: bool, size: float
 ) -> None:
-    for length, error, at in zip(lengths, errors, y, strict=True):
-        words = number(length, percent, size=size)
-        drawing.beside(ax, words, length + error, at, fontsize=8)
+    for length, error, height in zip(lengths, errors, y, strict=True):
+        label = number(length, percent, size=size)
+        drawing.annotate_point(ax, label, length + error, height, fontsize=8)
 
 
 def _series_names(series: list[schema.Slice], with_units: bool) -> list[str]:
-    varied = [dim for dim in ("method", "output") if len({one.record(dim) for one in series}) > 1]
+    varied = [
+        dim for dim in ("method", "output") if len({result.record(dim) for result in series}) > 1
+    ]
     names = []
-    for one in series:
-        parts = [f"{'output ' * (dim == 'output')}{one.record(dim)}" for dim in varied]
-        names.append(", ".join(parts) + f" ({one.record('unit')})" * with_units)
+    for result in series:
+        parts = [f"{'output ' * (dim == 'output')}{result.record(dim)}" for dim in varied]
+        names.append(", ".join(parts) + f" ({result.record('unit')})" * with_units)
     return names

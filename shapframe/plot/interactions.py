@@ -24,50 +24,90 @@ def interactions(
     method: Any = None,
     output: Any = None,
 ) -> "Axes":
-    """The mean absolute value of each pair in a result of `interactions`.
+    """The mean absolute interaction value of each pair of features, as a matrix.
 
     Features that interact most come first. Main effects are grey, so that they do not use up the
-    colours. Past `max_features`, the last row and column hold the strongest of the other pairs.
-    """
-    one = schema.Slice(schema.select_one(phi, method, output))
-    if "partner" not in one.phi.dims:
-        raise ValueError("This needs interaction values. Get them with df.xai.interactions(model).")
-    selection.require_values(one.phi)
-    features, partners = one.features, one.phi.get_index("partner").tolist()
-    means = abs(one.phi.variable).mean("sample", skipna=False).values
-    own = np.array([[feature == partner for partner in partners] for feature in features])
-    pairs = np.where(own, np.nan, means)
-    across = _strongest(pairs, max_features)
-    down = across if features == partners else _strongest(pairs.T, max_features)
-    shown = down.apply(across.apply(pairs, np.fmax).T, np.fmax).T
-    written = shown.copy()
-    cells = np.ix_(down.kept, across.kept)
-    written[: len(down.kept), : len(across.kept)] = means[cells]
+    colours.
 
-    names, percent = across.names(partners), drawing.is_percent(one)
-    roomy = len(names) <= _MAX_WRITTEN
-    labels, width = drawing.texts(down.names(features)), max(8, 3 + 0.24 * len(names))
-    ax = drawing.row_axes(ax, labels, 0.38 if roomy else 0.2, width)
-    top = np.nan_to_num(shown).max() or 1.0
-    image = ax.imshow(shown, _blues(), vmin=0, vmax=top, aspect="auto", interpolation="nearest")
-    if roomy:
-        _write_cells(ax, written, shown > 0.6 * top, percent)
+    Parameters
+    ----------
+    phi
+        A result of `shapframe.interactions`.
+    max_features
+        The most rows and columns, 2 or more. Past it, the last row and column hold the strongest of
+        the other pairs. None shows all.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    dependence : One pair in detail, with `color=`.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.interactions(df, sf.true_logit, background=df)
+    >>> ax = sf.plot.interactions(phi, max_features=3)
+    >>> sorted(label.get_text() for label in ax.get_yticklabels())
+    ['3 others', 'income', 'late_payments']
+    """
+    result = schema.Slice(schema.select_one(phi, method, output))
+    if "partner" not in result.phi.dims:
+        raise ValueError("This needs interaction values. Get them with df.xai.interactions(model).")
+    selection.require_values(result.phi)
+    features, partners = result.features, result.phi.get_index("partner").tolist()
+    means = abs(result.phi.variable).mean("sample", skipna=False).values
+    is_main_effect = np.array(
+        [[feature == partner for partner in partners] for feature in features]
+    )
+    pairs = np.where(is_main_effect, np.nan, means)
+    top_columns = _strongest(pairs, max_features)
+    top_rows = top_columns if features == partners else _strongest(pairs.T, max_features)
+    colour_values = top_rows.apply(top_columns.apply(pairs, np.fmax).T, np.fmax).T
+    cell_values = colour_values.copy()
+    cells = np.ix_(top_rows.kept, top_columns.kept)
+    cell_values[: len(top_rows.kept), : len(top_columns.kept)] = means[cells]
+
+    names, percent = top_columns.names(partners), drawing.is_percent(result)
+    annotated = len(names) <= _MAX_WRITTEN
+    labels, width = drawing.texts(top_rows.names(features)), max(8, 3 + 0.24 * len(names))
+    ax = drawing.row_axes(ax, labels, 0.38 if annotated else 0.2, width)
+    largest = np.nan_to_num(colour_values).max() or 1.0
+    image = ax.imshow(
+        colour_values, _blues(), vmin=0, vmax=largest, aspect="auto", interpolation="nearest"
+    )
+    if annotated:
+        _write_cells(ax, cell_values, colour_values > 0.6 * largest, percent)
     drawing.name_columns(ax, names)
     ax.grid(False)
-    drawing.colour_bar(ax, image, f"Mean absolute value\n({one.record('unit')})", percent)
-    return drawing.finish(
+    drawing.colour_bar(ax, image, f"Mean absolute value\n({result.record('unit')})", percent)
+    return drawing.add_titles(
         ax,
         "Interactions",
-        drawing.source(one),
-        selection.rows_note(len(one)),
-        "grey cells are main effects" if own[cells].any() else None,
-        "the others show their strongest pair" if len(down.rest) or len(across.rest) else None,
+        drawing.source_note(result),
+        selection.rows_note(len(result)),
+        "grey cells are main effects" if is_main_effect[cells].any() else None,
+        "the others show their strongest pair"
+        if len(top_rows.rest) or len(top_columns.rest)
+        else None,
     )
 
 
-def _strongest(pairs: Floats, max_features: int | None) -> selection.Fold:
+def _strongest(pairs: Floats, max_features: int | None) -> selection.TopFeatures:
     """The columns, by their total interaction."""
-    return selection.Fold.of(np.argsort(-np.nansum(pairs, axis=0), kind="stable"), max_features)
+    return selection.TopFeatures.of(
+        np.argsort(-np.nansum(pairs, axis=0), kind="stable"), max_features
+    )
 
 
 def _blues() -> Any:
@@ -80,6 +120,6 @@ def _write_cells(ax: "Axes", values: Floats, dark: Any, percent: bool) -> None:
     size = np.nan_to_num(values).max()
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value):
-            words = number(value, percent, size=size)
+            label = number(value, percent, size=size)
             colour = "white" if dark[row, column] else drawing.INK
-            ax.text(column, row, words, ha="center", va="center", fontsize=7.5, color=colour)
+            ax.text(column, row, label, ha="center", va="center", fontsize=7.5, color=colour)

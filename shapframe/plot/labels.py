@@ -10,25 +10,28 @@ import pandas as pd
 from shapframe.result.features import value_text
 
 
-def fitted(label: Any, width: int, lines: int) -> str:
+def wrap_label(label: Any, width: int, lines: int) -> str:
     """A label wrapped to a box of characters. One that is too long loses its middle."""
-    words = " ".join(str(label).split())
-    wrapped = textwrap.wrap(words, width)
+    text = " ".join(str(label).split())
+    wrapped = textwrap.wrap(text, width)
     if len(wrapped) <= lines:
         return "\n".join(wrapped)
     if lines == 1:
-        return f"{textwrap.wrap(words, width // 2)[0]}…{_ending(words, width // 2 - 1)}"
-    return "\n".join([*wrapped[: lines - 1], "…" + _ending(words, width - 1)])
+        return f"{textwrap.wrap(text, width // 2)[0]}…{_ending(text, width // 2 - 1)}"
+    return "\n".join([*wrapped[: lines - 1], "…" + _ending(text, width - 1)])
 
 
-def _ending(words: str, width: int) -> str:
+def _ending(text: str, width: int) -> str:
     """The last whole words that fit, since a cut through "30 days" would leave "0 days"."""
-    return textwrap.wrap(words[::-1], width)[0][::-1]
+    return textwrap.wrap(text[::-1], width)[0][::-1]
 
 
 def level_names(levels: Sequence[Any]) -> list[str]:
     """A feature's levels or bins in words, with digits enough to tell them apart."""
-    ends = [(own.left, own.right) if isinstance(own, pd.Interval) else (own,) for own in levels]
+    ends = [
+        (level.left, level.right) if isinstance(level, pd.Interval) else (level,)
+        for level in levels
+    ]
     numbers = {end for pair in ends for end in pair if isinstance(end, float)}
     digits = _digits(numbers)
     days = [end.date() for end in {end for pair in ends for end in pair} if _is_time(end)]
@@ -56,8 +59,8 @@ def _is_time(value: Any) -> bool:
 
 
 def _round(value: float, digits: int) -> str:
-    whole = 10 ** (digits - 1) <= abs(value) < 1e15
-    return format(value, ".0f" if whole else f".{digits}g").replace("-", "−")
+    no_decimals = 10 ** (digits - 1) <= abs(value) < 1e15
+    return format(value, ".0f" if no_decimals else f".{digits}g").replace("-", "−")
 
 
 def value_name(value: Any) -> str:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import logit
 
 from shapframe._types import Floats
 from shapframe.analysis.delta import LinkOption, delta_probability, link_of
@@ -28,22 +29,54 @@ def link(
 ) -> "Axes":
     """The link that `delta_probability` applies, with the rows and the base value on it.
 
-    It is the model's own unless one is given. Under softmax a class's probability depends on
-    every margin, so its score is its log-odds against all other classes.
+    Under softmax a class's probability depends on every margin, so its score is its log-odds
+    against all other classes.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain`.
+    link
+        A function or a name, such as "logistic". By default, the model's own link.
+    max_points
+        The most rows to draw. Past it, a fixed random sample is drawn.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    shapframe.delta_probability : Each feature's effect through the link.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> sf.plot.link(phi, "logistic").get_title()
+    'From score to probability'
     """
-    one = selection.drawable(phi, method, output)
-    rows = selection.thinned(len(one), max_points)
-    some = schema.select(phi, method).isel(sample=rows)
-    linked = schema.Slice.of(delta_probability(some, link), output=output)
+    result = selection.nonempty_slice(phi, method, output)
+    rows = selection.subsample(len(result), max_points)
+    shown = schema.select(phi, method).isel(sample=rows)
+    linked = schema.Slice.of(delta_probability(shown, link), output=output)
     responses = np.append(linked.prediction, linked.base[0])
-    scores = np.append(one.prediction[rows], one.base[rows[0]])
-    curve, extent = link_of(some, link), np.append(one.prediction, scores)
-    label = f"Score ({one.record('unit')})" if one.record("unit") else "Score"
+    scores = np.append(result.prediction[rows], result.base[rows[0]])
+    curve, extent = link_of(shown, link), np.append(result.prediction, scores)
+    label = f"Score ({result.record('unit')})" if result.record("unit") else "Score"
     if not curve.elementwise:
         curve, label = LOGISTIC, "Log-odds against the other classes"
         scores = extent = _log_odds(responses)
-    reach = 0.15 * np.ptp(extent) or 1.0
-    grid = np.linspace(extent.min() - reach, extent.max() + reach, 400)
+    padding = 0.15 * np.ptp(extent) or 1.0
+    grid = np.linspace(extent.min() - padding, extent.max() + padding, 400)
 
     ax = drawing.axes(ax)
     size, percent = 2 * drawing.dot_size(len(rows)), drawing.is_percent(linked)
@@ -54,12 +87,13 @@ def link(
     ]
     drawing.legend(ax, handles, ["Link", "Rows", "Base value"])
     ax.grid(color=drawing.PALE)
-    drawing.measure(ax.xaxis, label, drawing.is_percent(one))
-    drawing.measure(ax.yaxis, "Probability" if percent else "Prediction", percent)
+    drawing.label_axis(ax.xaxis, label, drawing.is_percent(result))
+    drawing.label_axis(ax.yaxis, "Probability" if percent else "Prediction", percent)
     title = f"From score to {'probability' if percent else 'prediction'}"
-    return drawing.finish(ax, title, drawing.source(one), selection.rows_note(len(one), len(rows)))
+    return drawing.add_titles(
+        ax, title, drawing.source_note(result), selection.rows_note(len(result), len(rows))
+    )
 
 
 def _log_odds(probabilities: Floats) -> Floats:
-    inside = np.clip(probabilities, 1e-15, 1 - 1e-15)
-    return np.log(inside) - np.log1p(-inside)
+    return logit(np.clip(probabilities, 1e-15, 1 - 1e-15))

@@ -17,7 +17,8 @@ from shapframe._version import __version__
 from shapframe.analysis.compare import compare
 from shapframe.analysis.delta import delta_probability, link_of
 from shapframe.analysis.effect import effect
-from shapframe.errors import EfficiencyError
+from shapframe.core import links
+from shapframe.errors import EfficiencyError, require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import level_names, number, row_name, value_name
 from shapframe.result import schema
@@ -56,28 +57,63 @@ def report(
     method: Any = None,
     output: Any = None,
 ) -> Path:
-    """Write one HTML file that needs no network, and return its path.
+    """Write a result as one HTML file that needs no network.
 
-    It says how the values were made and whether they add up, and shows importance, the effects of
-    the `n_effects` leading features, how the methods compare, and `n_rows` rows from the lowest
-    prediction to the highest. Effects and rows are those of the first method, for each of the
-    first five outputs. The file holds those rows' labels and feature values.
+    It says how the values were made and whether they add up, and shows importance, effects, how
+    the methods compare, and single rows. Effects and rows are those of the first method, for each
+    of the first five outputs. The file holds those rows' labels and feature values.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain`, `interactions` or `contrast`.
+    path
+        The file to write, in a folder that exists.
+    title
+        The page's heading.
+    max_features
+        The most features in a plot, 2 or more. None shows all.
+    n_effects
+        How many of the leading features have their effect shown.
+    n_rows
+        How many rows are shown, evenly spaced from the lowest prediction to the highest.
+    method
+        A method or a list of methods. By default, all.
+    output
+        An output or a list of outputs. By default, all.
+
+    Returns
+    -------
+    pathlib.Path
+        The path of the file.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> from tempfile import TemporaryDirectory
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> with TemporaryDirectory() as folder:
+    ...     path = sf.report(phi, f"{folder}/loans.html", title="Loans", n_effects=1, n_rows=1)
+    ...     page = path.read_text("utf-8")
+    >>> path.name, "<h1>Loans</h1>" in page
+    ('loans.html', True)
     """
     from jinja2 import Environment, StrictUndefined
 
-    selection.require_count("n_effects", n_effects, 0)
-    selection.require_count("n_rows", n_rows, 0)
+    require_count("n_effects", n_effects, 0)
+    require_count("n_rows", n_rows, 0)
     path = Path(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to write the report in.")
-    every_output, given = schema.select(phi, method), schema.select(phi, method, output)
-    phi, every_output = _shapley(given), _shapley(every_output)
+    all_outputs, selected = schema.select(phi, method), schema.select(phi, method, output)
+    phi, all_outputs = _shapley(selected), _shapley(all_outputs)
     methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
     parts = [
         {
             "output": label,
-            "importance": _importance(given, phi, label, max_features),
-            "effects": _effects(every_output, methods[0], label, n_effects),
+            "importance": _importance(selected, phi, label, max_features),
+            "effects": _effects(all_outputs, methods[0], label, n_effects),
             "comparison": _comparison(phi, label) if len(methods) > 1 else None,
             "rows": _rows(schema.Slice.of(phi, methods[0], label), n_rows, max_features),
         }
@@ -92,7 +128,7 @@ def report(
         n_features=phi.sizes["feature"],
         methods=methods,
         outputs=outputs,
-        origins=_origins(phi, outputs[0]),
+        origins=_provenance(phi, outputs[0]),
         checks=[(label, *_efficiency(schema.select(phi, label))) for label in methods],
         wants_effects=n_effects > 0,
         parts=parts,
@@ -126,22 +162,26 @@ def _table(head: list[Any], rows: list[list[Any]]) -> Table:
     return Table(head, rows[:_MAX_TABLE_ROWS], max(len(rows) - _MAX_TABLE_ROWS, 0))
 
 
-def _origins(phi: xr.DataArray, output: Any) -> Table:
+def _provenance(phi: xr.DataArray, output: Any) -> Table:
     records, rows = ["method", "algorithm", "scale", "unit", "link"], []
     for label in schema.labels(phi, "method"):
-        one = schema.Slice.of(phi, label, output)
-        facts = [one.record(name) or "unknown" for name in records]
-        rows.append([*facts, _precision(schema.select(phi, label), drawing.is_percent(one))])
+        result = schema.Slice.of(phi, label, output)
+        entries = [result.record(name) or "unknown" for name in records]
+        rows.append(
+            [*entries, _sampling_error(schema.select(phi, label), drawing.is_percent(result))]
+        )
     return Table([*map(str.capitalize, records), "Sampling error"], rows)
 
 
-def _precision(phi: xr.DataArray, percent: bool) -> str:
-    margins = selection.margins(phi)
+def _sampling_error(phi: xr.DataArray, percent: bool) -> str:
+    margins = selection.error_margins(phi)
     if margins is None:
         return "none recorded"
-    words = f"up to ±{number(float(margins.max()), percent)} (95%)"
-    late = int((~schema.broadcast_coord(phi, "converged", ("sample", "method"))).sum())
-    return words + f"; the budget ran out for {selection.rows_note(late)}" * (late > 0)
+    text = f"up to ±{number(float(margins.max()), percent)} (95%)"
+    n_unconverged = int((~schema.broadcast_coord(phi, "converged", ("sample", "method"))).sum())
+    return text + f"; the budget ran out for {selection.rows_note(n_unconverged)}" * (
+        n_unconverged > 0
+    )
 
 
 def _efficiency(phi: xr.DataArray) -> tuple[str, str]:
@@ -160,31 +200,33 @@ def _efficiency(phi: xr.DataArray) -> tuple[str, str]:
 
 
 def _importance(
-    given: xr.DataArray, phi: xr.DataArray, output: Any, max_features: int | None
+    selected: xr.DataArray, phi: xr.DataArray, output: Any, max_features: int | None
 ) -> list[Exhibit]:
     options = {"output": output, "max_features": max_features}
-    first = {"method": schema.labels(phi, "method")[0], **options}
+    first_method = {"method": schema.labels(phi, "method")[0], **options}
     exhibits = [
         Exhibit("Mean absolute contributions", _picture(plot.importance, phi, **options)),
-        Exhibit("Contributions row by row", _picture(plot.beeswarm, phi, **first)),
+        Exhibit("Contributions row by row", _picture(plot.beeswarm, phi, **first_method)),
     ]
-    if "partner" in given.dims:
-        exhibits.append(Exhibit("Interactions", _picture(plot.interactions, given, **first)))
+    if "partner" in selected.dims:
+        exhibits.append(
+            Exhibit("Interactions", _picture(plot.interactions, selected, **first_method))
+        )
     return exhibits
 
 
 def _effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Exhibit]:
     """The leading features' effects, on the response where the link is known."""
-    one = schema.Slice.of(phi, method, output)
-    if not count or not selection.has_feature_values(one):
+    result = schema.Slice.of(phi, method, output)
+    if not count or not selection.has_feature_values(result):
         return []
-    leading = schema.select(phi, method).isel(feature=selection.ranking(one)[:count])
-    if one.record("link") != "identity" and _has_link(leading):
+    leading = schema.select(phi, method).isel(feature=selection.ranking(result)[:count])
+    if links.named(str(result.record("link"))) != links.IDENTITY and _has_link(leading):
         leading = delta_probability(leading)
-    one = schema.Slice.of(leading, output=output)
+    result = schema.Slice.of(leading, output=output)
     return [
-        Exhibit(str(name), _picture(plot.effect, one.phi, name), _effect_table(one, name))
-        for name in one.features
+        Exhibit(str(name), _picture(plot.effect, result.phi, name), _effect_table(result, name))
+        for name in result.features
     ]
 
 
@@ -196,8 +238,8 @@ def _has_link(phi: xr.DataArray) -> bool:
     return True
 
 
-def _effect_table(one: schema.Slice, feature: Hashable) -> Table:
-    table, percent = effect(one.phi, feature), drawing.is_percent(one)
+def _effect_table(result: schema.Slice, feature: Hashable) -> Table:
+    table, percent = effect(result.phi, feature), drawing.is_percent(result)
     names, size = level_names(table.index.tolist()), table["mean"].abs().max()
     rows = [
         [
@@ -216,25 +258,27 @@ def _comparison(phi: xr.DataArray, output: Any) -> Table:
     rows = [
         [
             " and ".join(map(str, pair)),
-            "–" if pd.isna(own["rank_correlation"]) else f"{own['rank_correlation']:.3f}",
-            f"{own['sign_agreement']:.1%}",
-            f"{own['top_reason_differs']:.1%}",
-            ", ".join(map(str, own["features"])) or "–",
+            "–" if pd.isna(record["rank_correlation"]) else f"{record['rank_correlation']:.3f}",
+            f"{record['sign_agreement']:.1%}",
+            f"{record['top_reason_differs']:.1%}",
+            ", ".join(map(str, record["features"])) or "–",
         ]
-        for pair, own in zip(table.index, table.to_dict("records"), strict=True)
+        for pair, record in zip(table.index, table.to_dict("records"), strict=True)
     ]
     return Table(
         ["Methods", "Rank correlation", "Same sign", "Top reason differs", "Mostly over"], rows
     )
 
 
-def _rows(one: schema.Slice, count: int, max_features: int | None) -> list[Exhibit]:
+def _rows(result: schema.Slice, count: int, max_features: int | None) -> list[Exhibit]:
     """Rows that are evenly spaced from the lowest prediction to the highest."""
-    ranks = np.linspace(0, len(one) - 1, min(count, len(one))).round().astype(int)
+    ranks = np.linspace(0, len(result) - 1, min(count, len(result))).round().astype(int)
     exhibits = []
-    for rank, position in zip(ranks, np.argsort(one.prediction, kind="stable")[ranks], strict=True):
-        row = one.rows([position])
-        caption = f"Row {row_name(row.index[0])}{_standing(rank, len(one))}"
+    for rank, position in zip(
+        ranks, np.argsort(result.prediction, kind="stable")[ranks], strict=True
+    ):
+        row = result.rows([position])
+        caption = f"Row {row_name(row.index[0])}{_rank_note(rank, len(result))}"
         try:
             png = _picture(plot.waterfall, row.phi, max_features=max_features)
         except EfficiencyError:
@@ -243,7 +287,7 @@ def _rows(one: schema.Slice, count: int, max_features: int | None) -> list[Exhib
     return exhibits
 
 
-def _standing(rank: int, count: int) -> str:
+def _rank_note(rank: int, count: int) -> str:
     if count == 1:
         return ""
     if rank in (0, count - 1):
@@ -253,13 +297,13 @@ def _standing(rank: int, count: int) -> str:
 
 def _row_table(row: schema.Slice) -> Table:
     values, percent, order = row.values[0], drawing.is_percent(row), selection.ranking(row)
-    known, size = selection.has_feature_values(row), np.abs(values).max()
+    has_values, size = selection.has_feature_values(row), np.abs(values).max()
     rows = [
         [
             row.features[i],
-            value_name(row.feature_values(row.features[i]).iloc[0]) if known else "–",
+            value_name(row.feature_values(row.features[i]).iloc[0]) if has_values else "–",
             number(values[i], percent, signed=True, size=size),
         ]
         for i in order[:_MAX_TABLE_ROWS]
     ]
-    return Table(["Feature", "Value", drawing.quantity(row)], rows, len(order) - len(rows))
+    return Table(["Feature", "Value", drawing.quantity_label(row)], rows, len(order) - len(rows))

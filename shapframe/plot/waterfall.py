@@ -27,41 +27,78 @@ def waterfall(
 ) -> "Axes":
     """One row's contributions, largest first, from the base value to the prediction.
 
-    Choose the row by its label, `sample`, or by `position`. A result of one row needs neither.
     The values must add up, so probability effects are refused: explain with `scale="probability"`.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain`.
+    sample
+        The row's label. A result of one row needs neither this nor `position`.
+    position
+        The row's position, in place of its label. A negative one counts from the end.
+    max_features
+        The most steps, 2 or more. Past it, the last one sums the smallest. None shows all.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    beeswarm : All rows at once.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"rooms": [2, 4], "age": [30, 10]}, index=["flat", "house"])
+    >>> phi = sf.explain(df, lambda homes: 50 * homes.rooms - homes.age, background=df)
+    >>> ax = sf.plot.waterfall(phi, "house")
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['Base value', 'rooms = 4', 'age = 10', 'Prediction']
     """
-    one = selection.drawable(phi, method, output)
-    row = schema.Slice(one.phi[[selection.position_of(one.index, sample, position)]].compute())
+    result = selection.nonempty_slice(phi, method, output)
+    row = schema.Slice(
+        result.phi[[selection.position_of(result.index, sample, position)]].compute()
+    )
     schema.require_additive(row.phi)
-    fold = selection.Fold.of(selection.ranking(row), max_features)
-    steps, margins = fold.apply(row.values[0]), selection.margins(row.phi)
-    errors = np.zeros(len(steps)) if margins is None else fold.apply(margins.values[0])
+    top = selection.TopFeatures.of(selection.ranking(row), max_features)
+    steps, margins = top.apply(row.values[0]), selection.error_margins(row.phi)
+    errors = np.zeros(len(steps)) if margins is None else top.apply(margins.values[0])
     base, prediction, percent = row.base[0], row.prediction[0], drawing.is_percent(row)
 
-    ax = drawing.row_axes(ax, ["Base value", *_labels(row, fold), "Prediction"])
+    ax = drawing.row_axes(ax, ["Base value", *_labels(row, top), "Prediction"])
     ax.use_sticky_edges = False
     _draw_steps(ax, base, steps, errors, percent)
     for y, total in ((0, base), (len(steps) + 1, prediction)):
         ax.plot(total, y, "D", color=drawing.INK, markersize=6)
-        drawing.beside(ax, " " + _total(row, total), total, y, fontweight="bold")
+        drawing.annotate_point(ax, " " + _total(row, total), total, y, fontweight="bold")
         ax.get_yticklabels()[y].set_fontweight("bold")
     low, high = ax.get_xlim()
     ax.set_xlim(low, high + 0.24 * (high - low))
     ax.grid(axis="x", color=drawing.PALE)
-    drawing.measure(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
-    return drawing.finish(
+    drawing.label_axis(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
+    return drawing.add_titles(
         ax,
         f"Row {row_name(row.index[0])}",
-        drawing.source(row),
+        drawing.source_note(row),
         None if margins is None else selection.ERROR_NOTE,
     )
 
 
-def _labels(row: schema.Slice, fold: selection.Fold) -> list[str]:
+def _labels(row: schema.Slice, top: selection.TopFeatures) -> list[str]:
     """Each step as "name = value". Values from elsewhere may come without feature values."""
-    labels = drawing.texts(fold.names(row.features))
+    labels = drawing.texts(top.names(row.features))
     if selection.has_feature_values(row):
-        for step, i in enumerate(fold.kept):
+        for step, i in enumerate(top.kept):
             value = value_name(row.feature_values(row.features[i]).iloc[0])
             labels[step] += f" = {drawing.text(value, 24, lines=1)}"
     return labels
@@ -75,14 +112,15 @@ def _draw_steps(ax: "Axes", base: float, steps: Floats, errors: Floats, percent:
     ax.barh(y, steps, 0.66, left=starts, color=colours, zorder=2.5)
     if errors.any():
         drawing.error_bars(ax, ends, y, xerr=errors)
-    for step, right, at in zip(steps, np.fmax(starts, ends + errors), y, strict=True):
-        words = number(step, percent, signed=True, size=np.abs(steps).max())
-        drawing.beside(ax, words, right, at)
+    for step, right, height in zip(steps, np.fmax(starts, ends + errors), y, strict=True):
+        label = number(step, percent, signed=True, size=np.abs(steps).max())
+        drawing.annotate_point(ax, label, right, height)
 
 
 def _total(row: schema.Slice, total: float) -> str:
     """A base value or prediction. Log-odds come with their probability."""
     size = max(abs(row.base[0]), abs(row.prediction[0]))
-    words, name = number(total, drawing.is_percent(row), size=size), str(row.record("link"))
-    link = links.named(name) if name.startswith("logistic") else None
-    return f"{words} ({link(np.array(total)):.1%})" if link else words
+    label = number(total, drawing.is_percent(row), size=size)
+    link = links.named(str(row.record("link")))
+    is_sigmoid = link.gives_probability and link.elementwise and link.inverse is not None
+    return f"{label} ({link(np.array(total)):.1%})" if is_sigmoid else label

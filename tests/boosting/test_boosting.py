@@ -66,10 +66,10 @@ def reference(X, y, n_trees, depth, learning_rate, l2, min_leaf, n_bins):
     return margin, splits
 
 
-def assert_same_trees(one, other):
+def assert_same_trees(actual, expected):
     for name in ("intercept", "left", "feature", "threshold", "missing_left", "value", "cover"):
-        assert_array_equal(getattr(one.ensemble, name), getattr(other.ensemble, name))
-    assert one.ensemble.category_sets == other.ensemble.category_sets
+        assert_array_equal(getattr(actual.ensemble, name), getattr(expected.ensemble, name))
+    assert actual.ensemble.category_sets == expected.ensemble.category_sets
 
 
 # The rule
@@ -141,11 +141,11 @@ def test_fit_equals_lightgbm_with_missing_values(grid, objective, weight):
     model = fit(X.assign(y=y), "y", objective=objective, weight=weights, n_trees=10, min_leaf=1)
     options = {"max_depth": 3, "learning_rate": 0.05, "lambda_l2": 1, "min_data_in_leaf": 0}
     options |= {"objective": objective, "num_class": 3 if objective == "multiclass" else 1}
-    theirs = lightgbm.train(
+    booster = lightgbm.train(
         options | {"verbose": -1, "num_threads": 1}, lightgbm.Dataset(X, y, weight=weights), 10
     )
     # LightGBM holds its gradients in float32.
-    assert_allclose(model.logit(X), theirs.predict(X, raw_score=True), rtol=0, atol=1e-6)
+    assert_allclose(model.logit(X), booster.predict(X, raw_score=True), rtol=0, atol=1e-6)
 
 
 def test_threads_and_row_order_change_no_bit(credit, monkeypatch):
@@ -234,12 +234,12 @@ def test_an_unseen_label_follows_the_missing_branch(y):
 )
 def test_ordered_dtypes_fit_alike(grid, convert):
     plain = pd.DataFrame({0: grid.a.mask(grid.c == 1), 1: grid.b, 2: grid.amount})
-    other = plain.copy()
-    other[0] = convert(plain[0])
-    model = fit(other, 2, n_trees=10)
+    converted = plain.copy()
+    converted[0] = convert(plain[0])
+    model = fit(converted, 2, n_trees=10)
     assert model.features == [0, 1]
-    assert model.background.dtypes.equals(other.dtypes[:2])
-    assert_array_equal(model.predict(other), fit(plain, 2, n_trees=10).predict(plain))
+    assert model.background.dtypes.equals(converted.dtypes[:2])
+    assert_array_equal(model.predict(converted), fit(plain, 2, n_trees=10).predict(plain))
 
 
 @pytest.mark.parametrize("dtype", ["category", "string", "string[pyarrow]"])

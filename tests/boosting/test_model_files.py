@@ -35,8 +35,10 @@ def path(tmp_path):
 def assert_same_model(back, model, frame):
     assert (repr(back), back.columns) == (repr(model), model.columns)
     for name, array in vars(back.ensemble).items():
-        own = getattr(model.ensemble, name)
-        assert array == own if name == "category_sets" else array.tobytes() == own.tobytes()
+        original = getattr(model.ensemble, name)
+        assert (
+            array == original if name == "category_sets" else array.tobytes() == original.tobytes()
+        )
     pd.testing.assert_series_equal(back.predict(frame), model.predict(frame), check_exact=True)
     if model.background is None:
         assert back.background is None

@@ -97,7 +97,7 @@ def test_no_applicants_is_an_empty_frame(world):
 
 def test_bad_input_is_named(world):
     for n in (-1, 2.5):
-        with pytest.raises(ValueError, match="whole number of applicants"):
+        with pytest.raises(ValueError, match="n must be a whole number, 0 or more"):
             make_credit(n)
     with pytest.raises(ValueError, match="minority_frac"):
         make_credit(5, minority_frac=30)

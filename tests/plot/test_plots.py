@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 import shapframe as sf
+from shapframe.plot import beeswarm
 
 PLOTS = {
     "effect": {"feature": "Income"},
@@ -37,13 +38,13 @@ def model(real_credit):
 
 
 @pytest.fixture(scope="module")
-def both(loans, model):
+def two_methods(loans, model):
     return loans.xai.explain(model, method=["interventional", "path_dependent"])
 
 
 @pytest.fixture(scope="module")
-def phi(both):
-    return both.sel(explainer=["interventional"])
+def phi(two_methods):
+    return two_methods.sel(explainer=["interventional"])
 
 
 @pytest.fixture(scope="module")
@@ -61,11 +62,12 @@ def sampled(applicants):
 def explained(frame):
     """Each column adds its values' ranks."""
     ranks = {
-        name: {v: i for i, v in enumerate(own.dropna().unique())} for name, own in frame.items()
+        name: {v: i for i, v in enumerate(column.dropna().unique())}
+        for name, column in frame.items()
     }
 
     def score(X):
-        return sum(X[name].map(own).astype(float).fillna(-1) for name, own in ranks.items())
+        return sum(X[name].map(rank).astype(float).fillna(-1) for name, rank in ranks.items())
 
     return frame.xai.explain(score, background=frame[:2])
 
@@ -79,7 +81,9 @@ def footnote(ax):
 
 
 def points(ax):
-    clouds = [own.get_offsets() for own in ax.collections if isinstance(own, PathCollection)]
+    clouds = [
+        artist.get_offsets() for artist in ax.collections if isinstance(artist, PathCollection)
+    ]
     return np.concatenate(clouds)
 
 
@@ -88,12 +92,16 @@ def curves(ax):
 
 
 def bars(ax):
-    return [own for own in ax.containers if isinstance(own, BarContainer)]
+    return [artist for artist in ax.containers if isinstance(artist, BarContainer)]
 
 
 def half_widths(ax):
-    found = [own.lines[2][0] for own in ax.containers if isinstance(own, ErrorbarContainer)]
-    return np.array([np.linalg.norm(b - a) / 2 for own in found for a, b in own.get_segments()])
+    error_lines = [
+        artist.lines[2][0] for artist in ax.containers if isinstance(artist, ErrorbarContainer)
+    ]
+    return np.array(
+        [np.linalg.norm(b - a) / 2 for lines in error_lines for a, b in lines.get_segments()]
+    )
 
 
 def by_importance(values):
@@ -101,16 +109,16 @@ def by_importance(values):
 
 
 @pytest.mark.parametrize("name", PLOTS)
-def test_a_plot_draws_on_given_axes_and_changes_nothing_else(both, name, monkeypatch):
+def test_a_plot_draws_on_given_axes_and_changes_nothing_else(two_methods, name, monkeypatch):
     monkeypatch.setattr(plt, "show", lambda: pytest.fail("show was called"))
     figure, ax = plt.subplots(figsize=(5, 4))
-    settings, before = dict(mpl.rcParams), both.copy(deep=True)
-    assert getattr(both.xai.plot, name)(**PLOTS[name], ax=ax, method="path_dependent") is ax
+    settings, before = dict(mpl.rcParams), two_methods.copy(deep=True)
+    assert getattr(two_methods.xai.plot, name)(**PLOTS[name], ax=ax, method="path_dependent") is ax
     assert "path_dependent, output good" in footnote(ax)
     assert plt.get_fignums() == [figure.number]
     assert figure.get_size_inches().tolist() == [5, 4]
     assert dict(mpl.rcParams) == settings
-    xr.testing.assert_identical(both, before)
+    xr.testing.assert_identical(two_methods, before)
 
 
 @pytest.mark.parametrize("name", PLOTS)
@@ -123,9 +131,9 @@ def test_one_row_is_drawn_and_none_is_refused(phi, name):
 
 
 @pytest.mark.parametrize("name", [name for name in PLOTS if name != "importance"])
-def test_several_methods_are_named(both, name):
+def test_several_methods_are_named(two_methods, name):
     with pytest.raises(ValueError, match="'interventional', 'path_dependent'.*method="):
-        getattr(sf.plot, name)(both, **PLOTS[name])
+        getattr(sf.plot, name)(two_methods, **PLOTS[name])
 
 
 @pytest.mark.parametrize(
@@ -154,12 +162,12 @@ def test_bad_input_is_explained_and_opens_no_figure(phi, name, options, message)
 
 def test_effect_is_a_mean_line_in_a_band_with_missing_apart(loans, phi):
     delta, edges = phi.xai.delta_probability(), [0, 80.25, 150, 1000]
-    ax, own = delta.xai.plot.effect("Income", bins=edges), delta.xai.to_frame().Income
-    expected = own.groupby(pd.cut(loans.Income, edges), observed=True).agg(["mean", "std"])
+    ax, effects = delta.xai.plot.effect("Income", bins=edges), delta.xai.to_frame().Income
+    expected = effects.groupby(pd.cut(loans.Income, edges), observed=True).agg(["mean", "std"])
     apart, line = curves(ax)
     assert words(ax.get_xticklabels()) == ["0–80.25", "80.25–150", "150–1000", "missing"]
     assert_allclose(line.get_ydata(), expected["mean"])
-    assert_allclose(apart.get_xydata(), [[3, own[loans.Income.isna()].mean()]])
+    assert_allclose(apart.get_xydata(), [[3, effects[loans.Income.isna()].mean()]])
     band = pd.DataFrame(ax.collections[0].get_paths()[0].vertices).groupby(0)[1]
     assert_allclose(band.min(), expected["mean"] - expected["std"])
     assert_allclose(band.max(), expected["mean"] + expected["std"])
@@ -228,8 +236,10 @@ def test_beeswarm_has_every_value_in_its_features_row(loans, phi, values):
     ax, order = phi.xai.plot.beeswarm(max_features=6), by_importance(values)
     assert words(ax.get_yticklabels()) == [*order[:5], "8 others"]
     x, y = points(ax).T
-    for row, own in enumerate([*values[order[:5]].T.to_numpy(), values[order[5:]].sum(axis=1)]):
-        assert_allclose(np.sort(x[y.round() == row]), np.sort(own), atol=1e-12)
+    for row, expected in enumerate(
+        [*values[order[:5]].T.to_numpy(), values[order[5:]].sum(axis=1)]
+    ):
+        assert_allclose(np.sort(x[y.round() == row]), np.sort(expected), atol=1e-12)
     assert {"yes", "no"} < set(words(ax.texts))
     assert "missing" in footnote(ax)
 
@@ -239,13 +249,13 @@ def test_beeswarm_colours_by_the_features_value():
     assert_allclose(dots.get_array()[np.argsort(dots.get_offsets()[:, 0])], [0, 0.5, 1])
 
 
-def test_importance_has_methods_side_by_side(both):
-    ax = both.xai.plot.bar(max_features=5)
+def test_importance_has_methods_side_by_side(two_methods):
+    ax = two_methods.xai.plot.bar(max_features=5)
     *names, others = words(ax.get_yticklabels())
     assert others == "9 others"
-    for method, own in zip(words(ax.get_legend().get_texts()), bars(ax), strict=True):
-        means = both.xai.to_frame(method=method).abs().mean()
-        assert_allclose(own.datavalues, [*means[names], means.drop(names).sum()])
+    for method, container in zip(words(ax.get_legend().get_texts()), bars(ax), strict=True):
+        means = two_methods.xai.to_frame(method=method).abs().mean()
+        assert_allclose(container.datavalues, [*means[names], means.drop(names).sum()])
 
 
 def test_importance_names_units_that_differ(loans, model):
@@ -373,6 +383,27 @@ def test_sixty_long_names_stay_apart_and_inside_the_figure(name):
     assert len(set(words(labels))) == len(labels) <= 15
     assert not any(box.count_overlaps(boxes) > 1 for box in boxes)
     corners = np.concatenate(
-        [own.get_window_extent().corners() for own in [*labels, *ax.texts, ax.title]]
+        [artist.get_window_extent().corners() for artist in [*labels, *ax.texts, ax.title]]
     )
     assert ax.figure.bbox.count_contains(corners) == len(corners)
+
+
+def test_a_plot_imported_by_name_is_the_function_and_not_its_module(phi):
+    assert beeswarm is sf.plot.beeswarm
+    assert beeswarm(phi).get_title() == "Contributions by feature"
+
+
+@pytest.mark.parametrize(
+    ("link", "label"),
+    [
+        ("logistic", "1.00 (73.1%)"),
+        ("logistic(2)", "1.00 (88.1%)"),
+        *((name, "1.00") for name in ("identity", "softmax", "exp", "step", "unknown")),
+    ],
+)
+def test_a_waterfall_adds_a_probability_only_under_a_sigmoid(link, label):
+    phi = sf.explain(
+        pd.DataFrame({"x": [0.0, 1.0]}), lambda df: df.x, background=pd.DataFrame({"x": [0.0]})
+    )
+    phi = phi.assign_coords(link=phi.link.copy(data=np.full(phi.link.shape, link)))
+    assert label in [text.get_text().strip() for text in sf.plot.waterfall(phi, 1).texts]

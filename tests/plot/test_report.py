@@ -57,13 +57,13 @@ def phi(applicants, model):
 
 
 @pytest.fixture(scope="module")
-def both(applicants, model):
+def two_methods(applicants, model):
     return applicants[:300].xai.explain(model, method=["interventional", "path_dependent"])
 
 
 @pytest.fixture(scope="module")
-def page(both, tmp_path_factory):
-    return Page(both.xai.report(str(tmp_path_factory.mktemp("report") / "credit.html")))
+def page(two_methods, tmp_path_factory):
+    return Page(two_methods.xai.report(str(tmp_path_factory.mktemp("report") / "credit.html")))
 
 
 def test_it_says_how_the_values_were_made_and_that_they_add_up(page):
@@ -72,17 +72,17 @@ def test_it_says_how_the_values_were_made_and_that_they_add_up(page):
     assert "largest gap" in page.row("interventional", "passed")[0]
 
 
-def test_effects_are_probabilities(applicants, both, page):
-    delta = both.xai.delta_probability().xai.to_frame(method="interventional")
-    own = delta.late_payments[applicants.late_payments[:300] == 0]
+def test_effects_are_probabilities(applicants, two_methods, page):
+    delta = two_methods.xai.delta_probability().xai.to_frame(method="interventional")
+    effects = delta.late_payments[applicants.late_payments[:300] == 0]
     _, *rows = page.rows[page.rows.index(["late_payments", "Rows", "Mean", "Standard deviation"]) :]
     level, count, mean, _ = rows[0]
-    assert (level, int(count)) == ("0", len(own))
-    assert float(mean.removesuffix("%")) == pytest.approx(100 * own.mean(), abs=0.05)
+    assert (level, int(count)) == ("0", len(effects))
+    assert float(mean.removesuffix("%")) == pytest.approx(100 * effects.mean(), abs=0.05)
 
 
-def test_methods_are_compared(both, page):
-    agreement = (np.sign(both[..., 0].values) == np.sign(both[..., 1].values)).mean()
+def test_methods_are_compared(two_methods, page):
+    agreement = (np.sign(two_methods[..., 0].values) == np.sign(two_methods[..., 1].values)).mean()
     assert page.row("interventional and path_dependent")[1] == f"{agreement:.1%}"
 
 
@@ -98,8 +98,8 @@ def test_nothing_is_fetched_and_every_picture_is_a_png(page):
     addresses = [value for name, value in page.attributes if name in ("src", "href")]
     assert all(address.startswith("data:") for address in addresses)
     assert not re.search(r"https?://|url\(|@import|<script", page.source)
-    pictures = [base64.b64decode(own.partition(",")[2]) for own in addresses if "image" in own[:20]]
-    assert [own[1:4] for own in pictures] == [b"PNG"] * len(page.pictures)
+    pictures = [base64.b64decode(url.partition(",")[2]) for url in addresses if "image" in url[:20]]
+    assert [png[1:4] for png in pictures] == [b"PNG"] * len(page.pictures)
 
 
 def test_names_stay_text_and_no_figure_stays_open(written):
