@@ -1,4 +1,4 @@
-"""Which coalitions to play against one reference, and how their worths give Shapley values.
+"""Which coalitions to play against one reference, and how their values give Shapley values.
 
 Every design is unbiased, and its estimates add up to the full coalition's worth less the empty's.
 """
@@ -12,24 +12,24 @@ import numpy as np
 from shapframe._types import Bools, Floats
 
 
-class Draw(NamedTuple):
+class Draws(NamedTuple):
     coalitions: Bools
-    """(units, size, players), neither empty nor full."""
+    """(draws, size, players), neither empty nor full."""
     estimate: Callable[[Floats, Floats], Floats]
-    """From their worths, (units, size, games), and the full's, (units, 1, games), both less the
-    empty's, to (units, players, games)."""
+    """From their values, (draws, size, games), and the full's, (draws, 1, games), both less the
+    empty's, to (draws, players, games)."""
 
 
 class Design(ABC):
     size: int
-    """The coalitions in one unit."""
+    """The coalitions in one draw."""
 
     def __init__(self, n_players: int) -> None:
         self.n_players = n_players
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, n_draws: int) -> Draw:
-        """Independent units."""
+    def draw(self, rng: np.random.Generator, n_draws: int) -> Draws:
+        """Independent draws."""
 
 
 class Permutations(Design):
@@ -39,7 +39,7 @@ class Permutations(Design):
         super().__init__(n_players)
         self.size = 2 * (n_players - 1)
 
-    def draw(self, rng: np.random.Generator, n_draws: int) -> Draw:
+    def draw(self, rng: np.random.Generator, n_draws: int) -> Draws:
         n = self.n_players
         ranks = rng.random((n_draws, n)).argsort(axis=1)
         heads = ranks[:, None, :] < np.arange(1, n)[:, None]
@@ -49,14 +49,14 @@ class Permutations(Design):
             gains = np.diff(lead, axis=1, prepend=-full, append=full) / 2
             return gains[np.arange(n_draws)[:, None], ranks]
 
-        return Draw(np.concatenate([heads, ~heads], axis=1), estimate)
+        return Draws(np.concatenate([heads, ~heads], axis=1), estimate)
 
 
 class Regressions(Design):
     """KernelSHAP's least squares, on coalitions and their complements drawn by leverage.
 
     Leverage makes every size equally likely (Musco and Witter). Least squares on so few
-    coalitions would be biased, however many units were averaged. Drawing a basis by its volume
+    coalitions would be biased, however many draws were averaged. Drawing a basis by its volume
     removes the bias (Dereziński, Warmuth and Hsu).
     """
 
@@ -72,19 +72,19 @@ class Regressions(Design):
         """Keep each candidate with the share of it that lies outside the span of those kept."""
         n = self.n_players
         chosen, basis = np.zeros((n_draws, n - 1, n), dtype=bool), np.zeros((n_draws, n - 1, n))
-        found = np.zeros(n_draws, dtype=np.int64)
-        while len(units := np.flatnonzero(found < n - 1)):
-            candidates = self._by_leverage(rng, len(units))
-            rest, spanned = _directions(candidates)[0], basis[units]
+        n_kept = np.zeros(n_draws, dtype=np.int64)
+        while len(draws := np.flatnonzero(n_kept < n - 1)):
+            candidates = self._by_leverage(rng, len(draws))
+            rest, spanned = _directions(candidates)[0], basis[draws]
             rest -= np.einsum("uk,ukp->up", np.einsum("ukp,up->uk", spanned, rest), spanned)
             outside = (rest**2).sum(axis=1)
-            kept = rng.random(len(units)) < outside
-            at = units[kept], found[units[kept]]
+            kept = rng.random(len(draws)) < outside
+            at = draws[kept], n_kept[draws[kept]]
             chosen[at], basis[at] = candidates[kept], rest[kept] / np.sqrt(outside[kept, None])
-            found[units[kept]] += 1
+            n_kept[draws[kept]] += 1
         return chosen
 
-    def draw(self, rng: np.random.Generator, n_draws: int) -> Draw:
+    def draw(self, rng: np.random.Generator, n_draws: int) -> Draws:
         n, pairs = self.n_players, self.size // 2
         parts = [self._by_volume(rng, n_draws), self._by_leverage(rng, n_draws, n - 1)]
         coalitions = np.concatenate(parts, axis=1)
@@ -98,7 +98,7 @@ class Regressions(Design):
         def estimate(worth: Floats, full: Floats) -> Floats:
             return full / n + fit @ ((worth[:, :pairs] - worth[:, pairs:]) / 2 - even * full)
 
-        return Draw(np.concatenate([coalitions, ~coalitions], axis=1), estimate)
+        return Draws(np.concatenate([coalitions, ~coalitions], axis=1), estimate)
 
 
 def _directions(coalitions: Bools) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.algorithms.value_function import Payoff, batch_size, without_noise
+from shapframe.algorithms.value_function import PredictHybrids, batch_size, without_noise
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import cuts, spans
 
@@ -76,13 +76,13 @@ def _classes(sets: Bools, keys: Ints) -> _Classes:
 
 
 def coalition_worth(
-    payoff: Payoff,
+    predict: PredictHybrids,
     row_keys: Ints,
     reference_keys: Ints,
     weights: Floats,
     advance: ProgressCallback = silent,
 ) -> Floats:
-    """The weighted mean payoff of every coalition: (outputs, rows, 2^players).
+    """The weighted mean output of every coalition: (outputs, rows, 2^players).
 
     Keys, (players, rows), are random 64-bit numbers that equal values share. With them each
     distinct hybrid is evaluated once, which on discrete data saves nearly all the work.
@@ -96,16 +96,16 @@ def coalition_worth(
         coalition = np.repeat(np.arange(len(present)), rows.counts)
         first = (np.cumsum(references.counts) - references.counts)[coalition]
         count, means = references.counts[coalition], []
-        for some in cuts(count, batch):  # Each class of rows meets its coalition's references.
-            starts = np.cumsum(count[some]) - count[some]
-            row = np.repeat(np.arange(some.start, some.stop), count[some])
-            reference = np.arange(len(row)) + np.repeat(first[some] - starts, count[some])
+        for classes in cuts(count, batch):  # Each class of rows meets its coalition's references.
+            starts = np.cumsum(count[classes]) - count[classes]
+            row = np.repeat(np.arange(classes.start, classes.stop), count[classes])
+            reference = np.arange(len(row)) + np.repeat(first[classes] - starts, count[classes])
             picks = np.where(
                 present.T[:, coalition[row]],
                 n_references + rows.example[row],
                 references.example[reference],
             )
-            means.append(np.add.reduceat(payoff(picks) * mass[reference, None], starts))
+            means.append(np.add.reduceat(predict(picks) * mass[reference, None], starts))
             advance(len(starts) / len(count) * len(present) / (1 << n_players))
         parts.append(np.concatenate(means)[rows.of].T)
     return np.concatenate(parts, axis=-1)

@@ -1,13 +1,16 @@
 """What the model-agnostic algorithms see of a model, and what every algorithm returns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
 
-Payoff = Callable[[Ints], Floats]
+Plan = TypeVar("Plan")
+
+PredictHybrids = Callable[[Ints], Floats]
 """The outputs, (hybrids, outputs), of hybrid rows given as picks, (players, hybrids).
 
 A pick says where a player's values come from: the references are numbered first, then the rows.
@@ -15,6 +18,21 @@ A pick says where a player's values come from: the references are numbered first
 
 CELLS = 1 << 21
 """One call of the model takes about this many picks at most, which bounds the memory."""
+
+
+class ValueFunction(ABC, Generic[Plan]):
+    """The value of a coalition against one reference, for each of the rows being explained.
+
+    Every row meets the same coalitions, so the work that they share is planned once.
+    """
+
+    @abstractmethod
+    def plan(self, coalitions: Bools, references: Ints) -> Plan:
+        """Prepare coalitions, (n, players), each with the position of its reference."""
+
+    @abstractmethod
+    def __call__(self, plan: Plan, rows: Ints) -> Floats:
+        """Their values, (n, rows, outputs), for the rows at these positions."""
 
 
 def batch_size(n_players: int) -> int:
@@ -30,7 +48,9 @@ def without_noise(values: Floats, magnitude: Floats) -> Floats:
     return np.where(np.abs(values) <= 32 * np.finfo(np.float64).eps * magnitude, 0.0, values)
 
 
-class Values(NamedTuple):
+class Attribution(NamedTuple):
+    """What an algorithm finds for some rows."""
+
     values: Floats
     """(outputs, players, rows)"""
     base: Floats
@@ -41,3 +61,6 @@ class Values(NamedTuple):
     """Shaped like `values`, or None where they are exact."""
     converged: Bools | None = None
     """(rows,), or None where nothing is sampled."""
+
+
+Values = Attribution

@@ -1,9 +1,9 @@
 """From applicants, a model and a cutoff to the reasons for each denial."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -16,9 +16,11 @@ from shapframe.core.players import Groups
 from shapframe.decisions.reasons import flagged, reasons, require_top
 from shapframe.decisions.stability import stability
 from shapframe.decisions.wording import MISSING, Phrase
-from shapframe.errors import listing, require_choice, warn
-from shapframe.explainers.explainer import Explainer
+from shapframe.errors import listing, require_choice, require_count, warn
 from shapframe.explainers.methods import Method, Methods, labelled
+from shapframe.explainers.preparation import prepare
+from shapframe.explainers.solving import Setup
+from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
 from shapframe.models.output import ModelOutput, Scale, input_names
 from shapframe.result import schema
@@ -46,7 +48,7 @@ def denial_reasons(
     protected: Hashable | Iterable[Hashable] = (),
     resamples: int = 500,
     method: Methods | None = None,
-    algorithm: str = "auto",
+    algorithm: Algorithm = "auto",
     scale: Scale | None = None,
     output: Hashable = None,
     features: Sequence[Hashable] | None = None,
@@ -58,11 +60,12 @@ def denial_reasons(
 ) -> pd.DataFrame:
     """The ranked adverse reasons of each declined applicant, as a long table.
 
-    It has the columns of `reasons`, with `row` the position in this frame, and then the
-    applicant's `probability`, the comparison group's name in `reference`, and `reference_rows`.
-
     Parameters
     ----------
+    df
+        The applicants, approved or not.
+    model
+        A fitted classifier, or a function of a DataFrame that returns a probability.
     cutoff
         Applicants whose probability is below it are declined. With `higher_is_worse`, the
         probability is that of the bad outcome, and those above it are.
@@ -71,15 +74,36 @@ def denial_reasons(
         cutoff, "all" is the whole background, and a frame is used as it is.
     background
         Past applicants, such as the training data. `BoostedTrees` brings its own.
+    band
+        How far from the cutoff, in probability, "near_cutoff" reaches.
+    higher_is_worse
+        Whether the model predicts the bad outcome.
     resamples
         Of the comparison group, for `stability`: the share of them in which a reason stays among
         the top. 0 skips it, and so do methods other than "interventional".
     scale
         By default "raw", or "response" under softmax, where one margin does not decide.
+    top, wording, missing, protected
+        See `reasons`.
+    groups, method, algorithm, output, features, tol, budget, seed, n_jobs, progress
+        See `explain`. Each of the `groups` is one player.
 
-    `top`, `wording`, `missing` and `protected` are those of `reasons`. The others are those of
-    `explain`, so each of the `groups` is one player.
+    Returns
+    -------
+    pandas.DataFrame
+        The columns of `reasons`, with `row` the position in this frame, and then the applicant's
+        `probability`, the comparison group's name in `reference`, and `reference_rows`.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(2000, seed=0)
+    >>> model = df.xai.fit("repaid", features=sf.LEGIT, n_trees=20)
+    >>> table = df.xai.denial_reasons(model, cutoff=0.5, top=2)
+    >>> int(table["rank"].max()), bool((table["probability"] < 0.5).all())
+    (2, True)
     """
+    options = Options.among(locals())
     columns.require_frame(df)
     _require_options(cutoff, band, top, resamples)
     described = describe(model)
@@ -99,20 +123,12 @@ def denial_reasons(
     group = policy.near_cutoff(population, band) if near else population
     if groups is None:
         _warn_of_dummies(model_output.select(population))
-    setup = Explainer(
-        model,
+    options = replace(
+        options,
         background=None if on_paths else group,
-        method=method,
-        algorithm=algorithm,
         scale=scale or ("response" if described.link == links.SOFTMAX else "raw"),
-        output=output,
-        features=features,
-        groups=groups,
-        tol=tol,
-        budget=budget,
-        seed=seed,
-        n_jobs=n_jobs,
-    ).setup(df)
+    )
+    setup = Setup(prepare(described, options, df, method))
     players = setup.players
     protected = list(compress(players.names, flagged(players.members, protected)))
     frame = columns.select(df, players.columns).iloc[declined]
@@ -126,10 +142,9 @@ def denial_reasons(
         protected=protected,
     )
 
-    (problem,), (solver,) = setup.problems.values(), setup.solvers.values()
-    if resamples and problem.method == "interventional":
+    (solver,) = setup.solvers.values()
+    if resamples and solver.problem.options.method == "interventional":
         shares = stability(
-            problem,
             solver,
             frame,
             schema.Slice.of(phi).values,
@@ -160,17 +175,17 @@ class _Policy:
         model_output = self.model_output
         if model_output.has_output_axis:
             raise ValueError(
-                f"The cutoff applies to one output, not to {listing(model_output.labels)}. Choose one "
-                "with output=."
+                f"The cutoff applies to one output, not to {listing(model_output.labels)}. "
+                "Choose one with output=."
             )
-        found = model_output.predict(frame)[:, 0]
-        if not ((found >= 0) & (found <= 1)).all():
+        probability = model_output.predict(frame)[:, 0]
+        if not ((probability >= 0) & (probability <= 1)).all():
             raise ValueError(
-                f"The cutoff applies to a probability, but {model_output.model.kind} predicts values "
-                f"from {found.min():.4g} to {found.max():.4g}. For another kind of score, explain "
-                "the declined rows and call reasons()."
+                f"The cutoff applies to a probability, but {model_output.model.kind} predicts "
+                f"values from {probability.min():.4g} to {probability.max():.4g}. For another kind "
+                "of score, explain the declined rows and call reasons()."
             )
-        return found
+        return probability
 
     def room(self, probability: Floats) -> Floats:
         """How far each is on the approved side of the cutoff."""
@@ -194,8 +209,7 @@ def _require_options(cutoff: Any, band: Any, top: object, resamples: Any) -> Non
         raise ValueError(f"cutoff must be a probability between 0 and 1, not {cutoff!r}.")
     if not (isinstance(band, Real) and float(band) > 0):
         raise ValueError(f"band must be a positive difference in probability, not {band!r}.")
-    if not (isinstance(resamples, Integral) and int(resamples) >= 0):
-        raise ValueError(f"resamples must be a whole number, 0 or more, not {resamples!r}.")
+    require_count("resamples", resamples or 0, 0)
 
 
 def _follows_paths(method: Methods | None, reference: Reference) -> bool:
@@ -203,15 +217,15 @@ def _follows_paths(method: Methods | None, reference: Reference) -> bool:
     methods = labelled(Method("interventional") if method is None else method)
     if len(methods) > 1:
         raise ValueError(f"Denial reasons need one method, not {listing(methods)}. Choose one.")
-    (one,) = methods.values()
-    if one.background is not None:
+    (chosen,) = methods.values()
+    if chosen.background is not None:
         raise ValueError("The method has a background of its own. Pass that frame as reference=.")
-    if one.name == "path_dependent" and not (isinstance(reference, str) and reference == "all"):
+    if chosen.name == "path_dependent" and not (isinstance(reference, str) and reference == "all"):
         raise ValueError(
             "Path-dependent values compare with all the training rows, and can take no other "
             "group. Pass reference='all', or use method='interventional'."
         )
-    return one.name == "path_dependent"
+    return chosen.name == "path_dependent"
 
 
 def _population(reference: Reference, background: pd.DataFrame | None) -> pd.DataFrame:
@@ -233,9 +247,9 @@ def _population(reference: Reference, background: pd.DataFrame | None) -> pd.Dat
 
 
 def _warn_of_dummies(population: pd.DataFrame) -> None:
-    if len(population) >= _FEW_ROWS and (found := dummy_groups(population)):
+    if len(population) >= _FEW_ROWS and (dummies := dummy_groups(population)):
         warn(
-            f"The columns of {listing(found)} look one-hot encoded, so a reason may cite a level "
+            f"The columns of {listing(dummies)} look one-hot encoded, so a reason may cite a level "
             "that the applicant lacks. Pass groups=sf.dummy_groups(background), or groups={} to "
             "keep them apart."
         )

@@ -12,9 +12,10 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.decisions.reasons import worst
-from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
+from shapframe.games.problem import Problem
+from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 from shapframe.runtime.threads import spans
-from shapframe.solvers import Problem, Solver, choose_solver
+from shapframe.solvers import Solver, choose_solver
 from shapframe.solvers.sampled import SampledSolver
 
 PARTS = 50
@@ -25,7 +26,6 @@ _RANKED_VALUES = 1 << 20
 
 
 def stability(
-    problem: Problem,
     solver: Solver,
     frame: pd.DataFrame,
     values: Floats,
@@ -39,14 +39,15 @@ def stability(
 
     `values` are the frame's against the whole background, and `sign` makes the adverse positive.
     """
-    rng, size = np.random.default_rng(problem.seed), len(problem.background)
+    problem = solver.problem
+    rng, size = np.random.default_rng(problem.options.seed), len(problem.background)
     parts = np.array_split(rng.permutation(size), min(size, PARTS))
     shifts = _weight_shifts(np.array([len(part) for part in parts]), resamples, rng)
-    problems = [_part_problem(problem, solver, parts, i) for i in range(len(parts))]
+    problems = [_part_problem(solver, parts, i) for i in range(len(parts))]
     shares = np.empty(values.shape)
     with progress_bar(len(frame) * len(parts), "Resampling", progress) as advance:
         for rows in spans(len(frame), max(1, _HELD_VALUES // (len(parts) * values.shape[1]))):
-            by_part = np.stack([_solve(one, frame.iloc[rows], advance) for one in problems])
+            by_part = np.stack([_solve(part, frame.iloc[rows], advance) for part in problems])
             shares[rows] = _shares(sign * values[rows], sign * by_part, shifts, top)
     return shares
 
@@ -57,27 +58,26 @@ def _weight_shifts(sizes: Ints, resamples: int, rng: np.random.Generator) -> Flo
     return drawn / drawn.sum(axis=1, keepdims=True) - sizes / sizes.sum()
 
 
-def _part_problem(problem: Problem, solver: Solver, parts: Sequence[Ints], i: int) -> Problem:
+def _part_problem(solver: Solver, parts: Sequence[Ints], i: int) -> Problem:
     """The game against one part. Sampled parts share the work, and err independently."""
+    problem, options = solver.problem, solver.problem.options
     part = replace(problem, background=problem.background.iloc[parts[i]])
     if not isinstance(solver, SampledSolver):
         return part
     sampler = solver.sampler
-    units = max(sampler.n_draws // len(parts), sampler.schedule.fewest)
-    return replace(
-        part,
+    n_draws = max(sampler.n_draws // len(parts), sampler.schedule.fewest)
+    return part.with_options(
         algorithm=solver.algorithm,
-        tol=problem.tol * len(parts) ** 0.5,
-        budget=units * sampler.design.size + 1,
-        seed=problem.seed + 1 + i,
+        tol=options.tol * len(parts) ** 0.5,
+        budget=n_draws * sampler.design.size + 1,
+        seed=options.seed + 1 + i,
     )
 
 
 def _solve(problem: Problem, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
     """(rows, players)"""
-    solver = choose_solver(problem)
-    chunks = (frame.iloc[rows] for rows in spans(len(frame), solver.chunk))
-    return np.vstack([solver(some, part_of(advance, len(some))).values[0].T for some in chunks])
+    chunks = choose_solver(problem).in_chunks(frame, advance)
+    return np.vstack([attribution.values[0].T for _, attribution in chunks])
 
 
 def _shares(harm: Floats, by_part: Floats, shifts: Floats, top: int | None) -> Floats:

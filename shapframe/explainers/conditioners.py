@@ -1,7 +1,7 @@
 """Rank conditioners without knowing the true conditional distributions."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,16 @@ from shapframe._types import Bools, Floats, Ints
 from shapframe.core import columns
 from shapframe.core.players import Groups
 from shapframe.errors import listing, require_choice
-from shapframe.explainers.explainer import Explainer
-from shapframe.explainers.methods import CONDITIONERS
+from shapframe.explainers.preparation import prepare
+from shapframe.explainers.solving import Setup
+from shapframe.games.conditional.choice import UnsuitedError, conditional_game
 from shapframe.games.game import Game
-from shapframe.games.interventional import InterventionalGame
+from shapframe.games.options import Conditioner, Options
+from shapframe.games.registry import GAMES
+from shapframe.models import describe
 from shapframe.models.output import Scale
 from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 from shapframe.runtime.threads import spans
-from shapframe.solvers.registry import runs_compiled
 
 _COALITIONS, _DRAWS = 128, 32
 
@@ -27,7 +29,7 @@ def rank_conditioners(
     model: object,
     *,
     background: pd.DataFrame | None = None,
-    conditioners: Sequence[str] | None = None,
+    conditioners: Sequence[Conditioner | Literal["independence"]] | None = None,
     scale: Scale = "raw",
     output: Hashable | None = None,
     features: Sequence[Hashable] | None = None,
@@ -36,38 +38,49 @@ def rank_conditioners(
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> pd.DataFrame:
-    """Each conditioner's `msev` on these held-out rows, best first (MSEv, as in R's shapr).
+    """Score each conditioner on held-out rows, by MSEv as in R's shapr.
 
     That is the mean squared gap between a row's prediction and a coalition's value, which the
-    true conditional expectation makes smallest. `gap` is the excess over the best, and each has
-    its standard error. By default every conditioner that takes the background competes, beside
-    "independence", which is the interventional game. The other options are those of `explain`.
-    """
-    from shapframe.games.conditional.game import UnsuitedError, conditional_game
+    true conditional expectation makes smallest.
 
-    columns.require_frame(df)
-    setup = Explainer(
-        model,
-        background=background,
-        method="interventional",
-        scale=scale,
-        output=output,
-        features=features,
-        groups=groups,
-        n_jobs=n_jobs,
-    ).setup(df)
-    (problem,), frame = setup.problems.values(), setup.admit(df)
-    if len(frame) < 2 or len(setup.players) < 2:
+    Parameters
+    ----------
+    df
+        Rows that are not in the background.
+    conditioners
+        By default every one that takes the background, and "independence", which is the
+        interventional game.
+    model, background, scale, output, features, groups, seed, n_jobs, progress
+        See `explain`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each conditioner, best first: its `msev`, the `gap` to the best, and the standard
+        error of each.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(2000, seed=0)
+    >>> model = df.xai.fit("repaid", features=sf.LEGIT, n_trees=20)
+    >>> df[:20].xai.rank_conditioners(model, background=df[20:500]).columns.tolist()
+    ['msev', 'stderr', 'gap', 'gap_stderr']
+    """
+    options = Options.among(locals())
+    problems = prepare(describe(model), options, df)
+    problem, frame = problems["interventional"], Setup(problems).validate(df)
+    if len(frame) < 2 or len(problem.players) < 2:
         raise ValueError("Ranking conditioners takes at least two rows and two players.")
-    every = [*CONDITIONERS[1:], "independence"]
+    every = [*get_args(Conditioner)[1:], "independence"]
     games: dict[str, Game] = {}
     for name in every if conditioners is None else map(str, columns.name_list(conditioners)):
         require_choice("conditioner", name, every)
         try:
             games[name] = (
-                InterventionalGame(problem, problem.background, runs_compiled(problem))
+                GAMES["interventional"](problem)
                 if name == "independence"
-                else conditional_game(replace(problem, conditioner=name), runs_compiled(problem))
+                else conditional_game(problem.with_options(conditioner=name))
             )
         except UnsuitedError:
             if conditioners is not None:
@@ -75,7 +88,7 @@ def rank_conditioners(
     if not games:
         raise ValueError(f"conditioners is empty. Choose from {listing(every)}.")
 
-    rng, n = np.random.default_rng(seed), len(setup.players)
+    rng, n = np.random.default_rng(seed), len(problem.players)
     coalitions = rng.random((_COALITIONS, n)).argsort(axis=1) < rng.integers(1, n, (_COALITIONS, 1))
     references = rng.integers(len(problem.background), size=_COALITIONS * _DRAWS)
     with progress_bar(len(games) * len(frame), "Scoring", progress) as advance:
@@ -96,13 +109,13 @@ def _errors(
     game: Game, frame: pd.DataFrame, coalitions: Bools, references: Ints, advance: ProgressCallback
 ) -> Floats:
     """Each row's mean squared gap, less the part that is only the noise of a few draws."""
-    worths = game.play(frame)(coalitions[:, game.active].repeat(_DRAWS, axis=0), references)
-    own, errors = game.outputs(frame), np.empty(len(frame))
+    value_function = game.value_function(frame)
+    plan = value_function.plan(coalitions[:, game.active].repeat(_DRAWS, axis=0), references)
+    outputs, errors = game.outputs(frame), np.empty(len(frame))
     for rows in spans(len(frame), max(1, game.batch // len(references))):
-        drawn = worths(np.arange(rows.start, rows.stop)).reshape(
-            _COALITIONS, _DRAWS, *own[rows].shape
-        )
-        squares = (drawn.mean(axis=1) - own[rows]) ** 2 - drawn.var(axis=1, ddof=1) / _DRAWS
+        values = value_function(plan, np.arange(rows.start, rows.stop))
+        values = values.reshape(_COALITIONS, _DRAWS, *outputs[rows].shape)
+        squares = (values.mean(axis=1) - outputs[rows]) ** 2 - values.var(axis=1, ddof=1) / _DRAWS
         errors[rows] = squares.mean(axis=(0, 2))
         advance(rows.stop - rows.start)
     return errors

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Sequence
 import pandas as pd
 import xarray as xr
 
-from shapframe.core import columns
 from shapframe.core.players import Groups
-from shapframe.explainers.explainer import Explainer, Output
-from shapframe.models.output import Scale
+from shapframe.explainers.preparation import prepare
+from shapframe.explainers.solving import Setup
+from shapframe.games.options import Algorithm, Options
+from shapframe.models import describe
+from shapframe.models.output import Output, Scale
 from shapframe.result.assembly import Axis
 from shapframe.runtime.progress import Progress
 from shapframe.solvers.contrast import ContrastSolver
@@ -19,7 +21,7 @@ def contrast(
     model: object,
     *,
     background: pd.DataFrame | None = None,
-    algorithm: str = "auto",
+    algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
     features: Sequence[Hashable] | None = None,
@@ -30,27 +32,34 @@ def contrast(
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> xr.DataArray:
-    """Each row against each background row: dims (sample, feature, method, reference).
+    """Each row against each background row by itself.
 
-    Its mean over `reference` is the interventional result of `explain`, whose options it shares.
-    `base` is each reference's own prediction. `tol` and `budget` hold for each pair of rows.
+    Parameters
+    ----------
+    df, model, background, algorithm, scale, output, features, groups, seed, n_jobs, progress
+        See `explain`.
+    tol, budget
+        As in `explain`, for each pair of rows.
+
+    Returns
+    -------
+    xarray.DataArray
+        With dims (sample, feature, method, reference). Its mean over `reference` is the
+        interventional result of `explain`. `base` is each reference's own prediction.
+
+    See Also
+    --------
+    contrast_summary, contrast_clusters
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(2000, seed=0)
+    >>> model = df.xai.fit("repaid", features=sf.LEGIT, n_trees=20)
+    >>> dict(df[:2].xai.contrast(model, background=df[:50]).sizes)
+    {'sample': 2, 'feature': 5, 'method': 1, 'reference': 50}
     """
-    columns.require_frame(df)
-    setup = Explainer(
-        model,
-        background=background,
-        method="interventional",
-        scale=scale,
-        output=output,
-        features=features,
-        groups=groups,
-        algorithm=algorithm,
-        tol=tol,
-        budget=budget,
-        seed=seed,
-        n_jobs=n_jobs,
-    ).setup(df)
-    ((label, problem),), frame = setup.problems.items(), setup.admit(df)
-    setup.solvers[label] = solver = ContrastSolver(problem)
-    assembly = setup.assembly(frame, Axis.of_references(problem.background))
-    return setup.fill(assembly, frame, [solver], progress)
+    options = Options.among(locals())
+    problems = prepare(describe(model), options, df)
+    axis = Axis.of_references(problems["interventional"].background)
+    return Setup(problems, ContrastSolver, axis).explain(df, progress)

@@ -2,51 +2,63 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from numbers import Integral
+from typing import Any, get_args
 
 import pandas as pd
 
 from shapframe.core.columns import repeated
-from shapframe.errors import listing, require_choice
-
-METHODS = ("interventional", "conditional", "path_dependent", "joint_marginal", "uniform")
-CONDITIONERS = ("auto", "gaussian", "copula", "matching", "tree")
-ALGORITHMS = ("auto", "tree", "linear", "exact", "permutation", "kernel")
+from shapframe.errors import listing
+from shapframe.games.options import Algorithm, Conditioner, MethodName, Options
+from shapframe.models.output import Scale
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
     """A method with options of its own. Those left as None come from `explain`.
 
-    `method={"all": Method("interventional"), "young": Method("interventional", background=young)}`
-    puts two backgrounds side by side.
+    Parameters
+    ----------
+    name
+        What removing a feature means. See `explain`.
+    background, algorithm, scale, tol, budget, seed
+        As in `explain`, for this method alone.
+    conditioner
+        For "conditional": "gaussian", "copula", "matching" or "tree". By default, what suits.
+
+    Examples
+    --------
+    Two backgrounds side by side:
+
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(500, seed=0)
+    >>> methods = {
+    ...     "all": sf.Method("interventional", background=df),
+    ...     "repaid": sf.Method("interventional", background=df[df.repaid == 1]),
+    ... }
+    >>> phi = df[:3].xai.explain(sf.true_logit, features=sf.LEGIT, method=methods)
+    >>> phi.method.values.tolist()
+    ['all', 'repaid']
     """
 
-    name: str
+    name: MethodName
     _: KW_ONLY
     background: pd.DataFrame | None = None
-    algorithm: str | None = None
-    scale: str | None = None
+    algorithm: Algorithm | None = None
+    scale: Scale | None = None
     tol: float | None = None
     budget: int | None = None
     seed: int | None = None
-    conditioner: str | None = None
-    """For "conditional": "gaussian", "copula", "matching" or "tree". By default, what suits."""
+    conditioner: Conditioner | None = None
 
     def __post_init__(self) -> None:
-        require_choice("method", self.name, METHODS)
-        if self.algorithm is not None:
-            require_choice("algorithm", self.algorithm, ALGORITHMS)
-        if self.conditioner is not None:
-            require_choice("conditioner", self.conditioner, CONDITIONERS)
-            if self.name != "conditional":
-                raise ValueError(f"A conditioner is for 'conditional', not for {self.name!r}.")
-        if self.tol is not None and not self.tol >= 0:
-            raise ValueError(f"tol must be 0 or more, not {self.tol}.")
-        if self.budget is not None and not 1 <= self.budget < float("inf"):
-            raise ValueError(f"budget must be a positive number of model rows, not {self.budget}.")
-        if self.seed is not None and not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise ValueError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        self.applied_to(Options())
+        if self.conditioner is not None and self.name != "conditional":
+            raise ValueError(f"A conditioner is for 'conditional', not for {self.name!r}.")
+
+    def applied_to(self, options: Options) -> Options:
+        """A verb's options, with those that this method sets in their place."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return replace(options, **{"method": given.pop("name", None)} | given)
 
     def over(self, defaults: "Method") -> "Method":
         """This method, with the options that it leaves open taken from another."""
@@ -54,19 +66,20 @@ class Method:
         return replace(self, **{name: getattr(defaults, name) for name in unset})
 
 
-Methods = str | Method | Sequence[str | Method] | Mapping[str, str | Method]
+Methods = MethodName | Method | Sequence[MethodName | Method] | Mapping[str, MethodName | Method]
 
 
 def labelled(method: Methods) -> dict[str, Method]:
     """Every way of passing `method=`, as a dict from label to method."""
+    given: list[Any]
     if isinstance(method, Mapping):
         labels, given = [str(label) for label in method], list(method.values())
     else:
         given = [method] if isinstance(method, str | Method) else list(method)
-        labels = [one.name if isinstance(one, Method) else one for one in given]
+        labels = [entry.name if isinstance(entry, Method) else entry for entry in given]
     if not given:
-        raise ValueError(f"method is empty. Choose from {listing(METHODS)}.")
+        raise ValueError(f"method is empty. Choose from {listing(get_args(MethodName))}.")
     if twice := repeated(labels):
         raise ValueError(f"method repeats {listing(twice)}. Pass a dict to give each its label.")
-    methods = [one if isinstance(one, Method) else Method(one) for one in given]
+    methods = [entry if isinstance(entry, Method) else Method(entry) for entry in given]
     return dict(zip(labels, methods, strict=True))

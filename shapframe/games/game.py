@@ -1,13 +1,13 @@
 """What the model-agnostic solvers play."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import pandas as pd
 
 from shapframe._types import Floats, Ints
-from shapframe.algorithms.sampling import Play
-from shapframe.algorithms.value_function import batch_size
-from shapframe.games.problem import Problem, Solver
+from shapframe.algorithms.value_function import ValueFunction, batch_size
+from shapframe.games.problem import Problem
 from shapframe.runtime.threads import thread_count
 
 
@@ -18,6 +18,8 @@ class Game(ABC):
     """
 
     conditioner = ""
+    is_sample = False
+    """Whether the references are a sample, and the values wanted are its population's."""
 
     def __init__(
         self, problem: Problem, references: pd.DataFrame, compiled: bool, active: Ints
@@ -28,11 +30,14 @@ class Game(ABC):
         self.batch = batch_size(len(problem.players.columns))
         """The most coalitions to prepare at once, and hybrids to evaluate at once."""
         # The caller's own function may not be safe to call from several threads.
-        self.threads = thread_count(problem.n_jobs) if compiled else 1
+        self.threads = thread_count(problem.options.n_jobs) if compiled else 1
 
     @abstractmethod
-    def play(self, rows: pd.DataFrame) -> Play:
-        """The game of each of these rows."""
+    def value_function(self, frame: pd.DataFrame) -> ValueFunction[Any]:
+        """The game of each of these rows, which bring their context with them."""
+
+    def fit(self) -> None:  # noqa: B027
+        """Do any costly preparation now, once a solver has taken the game on."""
 
     def notice(self, frame: pd.DataFrame) -> str:
         """What the caller should be told about these rows, if anything."""
@@ -46,11 +51,3 @@ class Game(ABC):
         return problem.model_output.of_margins(
             problem.replica.expression.predict(problem.encode(frame), 1)
         )
-
-
-class GameSolver(Solver):
-    def __init__(self, game: Game) -> None:
-        self.game, self.uses_replica, self.conditioner = game, game.compiled, game.conditioner
-
-    def notice(self, frame: pd.DataFrame) -> str:
-        return self.game.notice(frame)

@@ -1,14 +1,16 @@
-"""Rows that take some players' values from one row and the rest from another."""
+"""The interventional game: absent players keep the values of a reference row.
 
-from collections.abc import Callable
+A hybrid is a row that takes some players' values from one row, and the rest from another.
+"""
+
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.algorithms.sampling import Play
-from shapframe.algorithms.value_function import Payoff
+from shapframe.algorithms.value_function import ValueFunction
 from shapframe.core import columns
 from shapframe.games.game import Game
 from shapframe.games.problem import Problem
@@ -17,69 +19,89 @@ from shapframe.trees import Ensemble
 
 
 class InterventionalGame(Game):
-    """The interventional game: absent players keep the values of a reference."""
-
     def __init__(self, problem: Problem, references: pd.DataFrame, compiled: bool) -> None:
         inputs = problem.players.positions(problem.model_output.inputs)
         active = problem.active if compiled else np.unique(inputs)
         super().__init__(problem, references, compiled, active)
-        self._inputs = problem.model_output.select(references)
-        self._encoded = problem.encode(references) if compiled else np.empty((0, 0))
+        self.encoded = problem.encode(references) if compiled else np.empty((0, 0))
         slot = np.zeros(len(problem.players), dtype=np.int64)  # The others may follow any player.
         slot[active] = np.arange(len(active))
-        self._slots = slot[problem.feature_players if compiled else inputs]
+        self.slots = slot[problem.feature_players if compiled else inputs]
+        """For each feature of the replica, or column of the model, its active player."""
 
-    def payoff(self, rows: pd.DataFrame, n_jobs: int | None = 1) -> Payoff:
-        problem, model_output = self.problem, self.problem.model_output
-        if self.compiled:
-            return self._of_copy(np.hstack([self._encoded, problem.encode(rows)]), n_jobs)
-        pairs = zip(self._inputs.items(), model_output.select(rows).items(), strict=True)
-        stacks = [stack(first, second) for (_, first), (_, second) in pairs]
+    def value_function(self, frame: pd.DataFrame) -> "InterventionalValues":
+        if not self.compiled:
+            return _OfModel(self, frame)
+        if (ensemble := self.problem.ensemble) is not None:
+            return _OfTrees(self, frame, ensemble)
+        return _OfReplica(self, frame)
 
-        def of_model(picks: Ints) -> Floats:
-            taken = {
-                position: pd.Series(own.array.take(picks[slot]), dtype=own.dtype, copy=False)
-                for position, (own, slot) in enumerate(zip(stacks, self._slots, strict=True))
-            }
-            frame = pd.DataFrame(taken, copy=False)
-            frame.columns = self._inputs.columns
-            return model_output.predict(frame)
 
-        return of_model
+class InterventionalValues(ValueFunction[tuple[Bools, Ints]]):
+    def __init__(self, game: InterventionalGame) -> None:
+        self.game, self.model_output = game, game.problem.model_output
 
-    def _of_copy(self, pool: Floats, n_jobs: int | None) -> Payoff:
-        form, of_margins = self.problem.replica.expression, self.problem.model_output.of_margins
-        if not isinstance(form, Ensemble):
-            return lambda picks: of_margins(
-                form.predict(np.take_along_axis(pool, picks[self._slots], axis=1))
-            )
-        # The trees' bytes are mixed, so that each value is ranked once and not in every hybrid.
-        channels = form.predictor.channels
-        ranks, slots = channels.encode(pool), self._slots[channels.features]
+    @abstractmethod
+    def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
+        """The outputs of hybrids. See `PredictHybrids`."""
 
-        def of_trees(picks: Ints) -> Floats:
-            count = picks.shape[1]
-            mixed = np.empty((len(ranks), padded(count)), dtype=np.uint8)
-            for channel, slot in enumerate(slots):
-                ranks[channel].take(picks[slot], out=mixed[channel, :count], mode="clip")
-            return of_margins(form.predictor.margins(mixed, count, n_jobs))
+    def plan(self, coalitions: Bools, references: Ints) -> tuple[Bools, Ints]:
+        return np.ascontiguousarray(coalitions.T)[:, None], references
 
-        return of_trees
+    def __call__(self, plan: tuple[Bools, Ints], rows: Ints) -> Floats:
+        present, references = plan
+        picks = np.where(present, len(self.game.references) + rows[:, None], references)
+        outputs = self.predict(picks.reshape(len(picks), -1))
+        return outputs.reshape(len(rows), len(references), outputs.shape[1]).swapaxes(0, 1)
 
-    def play(self, rows: pd.DataFrame) -> Play:
-        payoff, first = self.payoff(rows), len(self.references)
 
-        def against(coalitions: Bools, references: Ints) -> Callable[[Ints], Floats]:
-            present = np.ascontiguousarray(coalitions.T)[:, None]
+class _OfModel(InterventionalValues):
+    """The model itself is given frames."""
 
-            def worths(some: Ints) -> Floats:
-                picks = np.where(present, first + some[:, None], references)
-                found = payoff(picks.reshape(len(picks), -1))
-                return found.reshape(len(some), len(references), found.shape[1]).swapaxes(0, 1)
+    def __init__(self, game: InterventionalGame, frame: pd.DataFrame) -> None:
+        super().__init__(game)
+        references, rows = (self.model_output.select(part) for part in (game.references, frame))
+        pairs = zip(references.items(), rows.items(), strict=True)
+        self.names = references.columns
+        self.pools = [stack(first, second) for (_, first), (_, second) in pairs]
 
-            return worths
+    def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
+        taken = {
+            position: pd.Series(pool.array.take(picks[slot]), dtype=pool.dtype, copy=False)
+            for position, (pool, slot) in enumerate(zip(self.pools, self.game.slots, strict=True))
+        }
+        hybrids = pd.DataFrame(taken, copy=False)
+        hybrids.columns = self.names
+        return self.model_output.predict(hybrids)
 
-        return against
+
+class _OfReplica(InterventionalValues):
+    """Our copy's features are mixed."""
+
+    def __init__(self, game: InterventionalGame, frame: pd.DataFrame) -> None:
+        super().__init__(game)
+        self.pool = np.hstack([game.encoded, game.problem.encode(frame)])
+
+    def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
+        hybrids = np.take_along_axis(self.pool, picks[self.game.slots], axis=1)
+        return self.model_output.of_margins(self.game.problem.replica.expression.predict(hybrids))
+
+
+class _OfTrees(_OfReplica):
+    """The trees' bytes are mixed, so that each value is ranked once and not in every hybrid."""
+
+    def __init__(self, game: InterventionalGame, frame: pd.DataFrame, ensemble: Ensemble) -> None:
+        super().__init__(game, frame)
+        self.predictor = ensemble.predictor
+        self.ranks = self.predictor.channels.encode(self.pool)
+        self.slots = game.slots[self.predictor.channels.features]
+
+    def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
+        count = picks.shape[1]
+        mixed = np.empty((len(self.ranks), padded(count)), dtype=np.uint8)
+        for channel, slot in enumerate(self.slots):
+            self.ranks[channel].take(picks[slot], out=mixed[channel, :count], mode="clip")
+        return self.model_output.of_margins(self.predictor.margins(mixed, count, n_jobs))
 
 
 def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -104,25 +126,3 @@ def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[An
     if kinds == {"number"} and joined.dtype == object:
         return pd.Series(np.concatenate([columns.numbers(part) for part in parts]))
     return joined
-
-
-def value_keys(frame: pd.DataFrame, seed: int = 0) -> Ints:
-    """A random 64-bit number for each row, which equal rows share."""
-    rng, keys = np.random.default_rng(seed), np.zeros(len(frame), dtype=np.uint64)
-    for _, values in frame.items():
-        positions, distinct = columns.distinct(values)
-        keys += rng.integers(2**64, size=len(distinct) + 1, dtype=np.uint64)[positions]
-    return keys
-
-
-def player_keys(game: Game, frame: pd.DataFrame) -> Ints:
-    """The `value_keys` of each active player: (players, rows)."""
-    members = list(game.problem.players.members.values())
-    return np.array([value_keys(columns.select(frame, members[i]), i) for i in game.active])
-
-
-def widen(values: Floats, active: Ints, n_players: int) -> Floats:
-    """From (outputs, active players, rows) to every player, with 0 for the others."""
-    wide = np.zeros((len(values), n_players, values.shape[-1]))
-    wide[:, active] = values
-    return wide

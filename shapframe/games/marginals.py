@@ -11,7 +11,7 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.core import columns
-from shapframe.games.interventional import value_keys
+from shapframe.games.keys import value_keys
 from shapframe.games.problem import Problem
 
 MARGINAL = ("joint_marginal", "uniform")
@@ -38,13 +38,13 @@ class Range:
 
     rows: pd.DataFrame
     """Those two."""
-    whole: bool
+    integers: bool
 
     def at(self, shares: Floats) -> pd.DataFrame:
         ends = self.rows.iloc[:, 0]
         low, high = ends.tolist()
         dates = type(low) is date
-        if not (self.whole or dates):
+        if not (self.integers or dates):
             low, high = (float(end) if isinstance(end, Decimal) else end for end in (low, high))
             return pd.Series(low + pd.Series(shares) * (high - low), name=ends.name).to_frame()
         first, last = (end.toordinal() if dates else int(end) for end in (low, high))
@@ -56,19 +56,19 @@ class Range:
 Factor = Levels | Range
 
 
-def factors(problem: Problem) -> list[Factor]:
+def independent_factors(problem: Problem) -> list[Factor]:
     """The factors that the model reads. A group is drawn whole, unless it holds a range."""
-    found: list[Factor] = []
+    drawn: list[Factor] = []
     for player in problem.active:
         names = problem.players.members[problem.players.names[player]]
-        own = columns.select(problem.background, names)
-        if problem.method == "joint_marginal":
-            found.append(_levels(own, by_frequency=True))
+        frame = columns.select(problem.background, names)
+        if problem.options.method == "joint_marginal":
+            drawn.append(_levels(frame, by_frequency=True))
             continue
-        alone = [_uniform(own.iloc[:, [i]]) for i in range(len(names))]
-        discrete = len(names) > 1 and all(isinstance(one, Levels) for one in alone)
-        found += [_levels(own, by_frequency=False)] if discrete else alone
-    return found
+        alone = [_uniform(frame.iloc[:, [i]]) for i in range(len(names))]
+        discrete = len(names) > 1 and all(isinstance(factor, Levels) for factor in alone)
+        drawn += [_levels(frame, by_frequency=False)] if discrete else alone
+    return drawn
 
 
 def _levels(frame: pd.DataFrame, by_frequency: bool) -> Levels:
@@ -85,54 +85,58 @@ def _uniform(frame: pd.DataFrame) -> Factor:
     if (usable := np.isfinite(x)).any():
         frame, x = frame.iloc[np.flatnonzero(usable)], x[usable]
     levels = _levels(frame, by_frequency=False)
-    whole = columns.kind_of(values) == "number" and values.dtype.kind != "m" and not (x % 1).any()
-    if labelled or not np.ptp(x) > 0 or (whole and len(levels.rows) <= _MOST_LEVELS):
+    integers = (
+        columns.kind_of(values) == "number" and values.dtype.kind != "m" and not (x % 1).any()
+    )
+    if labelled or not np.ptp(x) > 0 or (integers and len(levels.rows) <= _MOST_LEVELS):
         return levels
-    return Range(frame.iloc[[int(x.argmin()), int(x.argmax())]], whole)
+    return Range(frame.iloc[[int(x.argmin()), int(x.argmax())]], integers)
 
 
 def _filled(problem: Problem, parts: list[pd.DataFrame]) -> pd.DataFrame:
     """Rows of the given columns, with the first reference's values in all the others."""
     rest = problem.background.iloc[np.zeros(len(parts[0]), dtype=np.int64)]
-    chosen = {name: own for part in (rest, *parts) for name, own in part.items()}
-    joined = pd.concat([own.reset_index(drop=True) for own in chosen.values()], axis=1)
+    chosen = {name: values for part in (rest, *parts) for name, values in part.items()}
+    joined = pd.concat([values.reset_index(drop=True) for values in chosen.values()], axis=1)
     return joined.set_axis(rest.columns, axis=1)
 
 
-def grid_size(every: list[Factor]) -> float:
+def grid_size(factors: list[Factor]) -> float:
     return float(
-        np.prod([len(f.rows) if isinstance(f, Levels) else np.inf for f in every], dtype=float)
+        np.prod([len(f.rows) if isinstance(f, Levels) else np.inf for f in factors], dtype=float)
     )
 
 
-def grid(problem: Problem, every: list[Factor]) -> tuple[pd.DataFrame, Floats]:
+def grid(problem: Problem, factors: list[Factor]) -> tuple[pd.DataFrame, Floats]:
     """Every combination of levels, and its weight."""
-    finite = [factor for factor in every if isinstance(factor, Levels)]
+    finite = [factor for factor in factors if isinstance(factor, Levels)]
     picks = np.indices([len(factor.rows) for factor in finite]).reshape(len(finite), -1)
     chosen = list(zip(finite, picks, strict=True))
-    weights = np.prod([factor.weights[own] for factor, own in chosen], axis=0)
-    return _filled(problem, [factor.rows.iloc[own] for factor, own in chosen]), weights
+    weights = np.prod([factor.weights[levels] for factor, levels in chosen], axis=0)
+    return _filled(problem, [factor.rows.iloc[levels] for factor, levels in chosen]), weights
 
 
-def synthetic(problem: Problem, every: list[Factor]) -> pd.DataFrame:
+def synthetic(problem: Problem, factors: list[Factor]) -> pd.DataFrame:
     """A Latin hypercube: each factor at evenly spaced quantiles, in an order of its own."""
     rng, shares = (
-        np.random.default_rng(problem.seed),
+        np.random.default_rng(problem.options.seed),
         (np.arange(SYNTHETIC_ROWS) + 0.5) / SYNTHETIC_ROWS,
     )
-    return _filled(problem, [factor.at(rng.permutation(shares)) for factor in every])
+    return _filled(problem, [factor.at(rng.permutation(shares)) for factor in factors])
 
 
 def encoded_samples(problem: Problem) -> tuple[Ints, list[tuple[Floats, Floats, Ints]]]:
     """Each replica feature's factor, and weighted references with the factors that they serve."""
-    if problem.method != "uniform":
+    if problem.options.method != "uniform":
         players, n = problem.feature_players, len(problem.background)
         return players, [(problem.encode(problem.background), np.full(n, 1 / n), players)]
-    every = factors(problem)
-    factor_of: dict[Hashable, int] = {name: i for i, one in enumerate(every) for name in one.rows}
+    factors = independent_factors(problem)
+    factor_of: dict[Hashable, int] = {
+        name: i for i, factor in enumerate(factors) for name in factor.rows
+    }
     served = np.array([factor_of.get(name, -2) for name in problem.model_output.inputs])
     served, samples = served[list(problem.replica.sources)], []
-    for i, factor in enumerate(every):
+    for i, factor in enumerate(factors):
         if isinstance(factor, Range):
             cuts = _cuts(problem, factor, np.flatnonzero(served == i))
             factor = Levels(factor.at((cuts[:-1] + cuts[1:]) / 2), np.diff(cuts))
@@ -158,7 +162,7 @@ def _cuts(problem: Problem, factor: Range, features: Ints) -> Floats:
     if numeric and (encoded(marks)[features] == values).all():
         nodes = np.isin(ensemble.feature, features)
         thresholds, span = ensemble.threshold[nodes] - values[0], values[-1] - values[0]
-        shares = (np.floor(thresholds) + 1) / (span + 1) if factor.whole else thresholds / span
+        shares = (np.floor(thresholds) + 1) / (span + 1) if factor.integers else thresholds / span
         if (ensemble.category_set[nodes] >= 0).any():  # The numbers are codes.
             shares = np.append(shares, np.arange(span + 1) / (span + 1))
         return np.unique(np.clip([0, 1, *shares], 0, 1))

@@ -1,8 +1,9 @@
-"""What a solver is given, and what it offers."""
+"""A model, its players and its background: what a solver is given."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,9 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.value_function import Values
 from shapframe.core.players import Players
+from shapframe.games.options import Options
 from shapframe.models.model import Replica
 from shapframe.models.output import ModelOutput
-from shapframe.runtime.progress import ProgressCallback
 from shapframe.trees import Ensemble
 
 CHUNK_VALUES = 1 << 22
@@ -23,17 +24,30 @@ CHUNK_VALUES = 1 << 22
 class Problem:
     """One method's game, with every option settled."""
 
-    method: str
+    options: Options
     model_output: ModelOutput
     players: Players
     background: pd.DataFrame
     """The players' columns. It has no rows where the method needs none."""
-    algorithm: str
-    tol: float
-    budget: int | None
-    seed: int
-    n_jobs: int | None
-    conditioner: str
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """What is read of each explained row: the players' columns, and then its context."""
+        return list(dict.fromkeys([*self.players.columns, *self.options.context]))
+
+    def with_options(self, **changes: Any) -> "Problem":
+        return replace(self, options=replace(self.options, **changes))
+
+    @property
+    def runs_compiled(self) -> bool:
+        """Whether hybrids go to our copy of the model.
+
+        Enumeration of a margin is the independent check on that copy, so it calls the model itself.
+        """
+        output = self.model_output
+        if output.model.replica is None:
+            return False
+        return bool(output.compiled_link) if output.linked else self.options.algorithm != "exact"
 
     @property
     def ensemble(self) -> Ensemble | None:
@@ -61,13 +75,13 @@ class Problem:
             digests = pd.util.hash_pandas_object(self.background.astype(str), index=False)
         return f"{digests.to_numpy().sum():016x}"
 
-    def mirror(self, found: Values) -> Values:
+    def mirror(self, attribution: Values) -> Values:
         """From the values of margins to those of the chosen classes. It works in place."""
         if not (mirrored := self.model_output.mirrored).any():
-            return found
+            return attribution
         sign = np.where(mirrored, -1.0, 1.0)[:, None]
-        found.values[mirrored] = 0.0 - found.values[mirrored]
-        return Values(found.values, sign * found.base, sign * found.prediction)
+        attribution.values[mirrored] = 0.0 - attribution.values[mirrored]
+        return Values(attribution.values, sign * attribution.base, sign * attribution.prediction)
 
     @cached_property
     def feature_players(self) -> Ints:
@@ -81,22 +95,3 @@ class Problem:
             return np.unique(self.players.positions(self.model_output.inputs))
         used = self.feature_players[self.ensemble.feature[self.ensemble.left >= 0]]
         return np.unique(used) if len(used) else np.zeros(1, dtype=np.int64)
-
-
-class Solver(ABC):
-    algorithm: str
-    """The name that the result records."""
-    chunk: int
-    """The most rows that it takes at once."""
-    uses_replica: bool
-    """Whether its values rest on our copy of the model, which must then be checked."""
-    conditioner = ""
-    """For conditional values, the name that the result records."""
-
-    def notice(self, frame: pd.DataFrame) -> str:
-        """What the caller should be told about these rows, if anything."""
-        return ""
-
-    @abstractmethod
-    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
-        """Explain at least one row. `advance` receives shares of the work, which add up to 1."""

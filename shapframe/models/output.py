@@ -1,7 +1,7 @@
 """The numbers that are explained: a model's chosen outputs, on one scale, from named columns."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from shapframe.errors import listing, require_choice
 from shapframe.models.model import Model
 
 Scale = Literal["raw", "response", "probability"]
+Output = Hashable | Sequence[Hashable] | None
+"""A class or target, several of them, or None for the default."""
 
 
 def input_names(
@@ -42,10 +44,10 @@ class ModelOutput:
         model: Model,
         inputs: list[Hashable],
         scale: Scale,
-        output: Hashable | Sequence[Hashable] | None,
+        output: Output,
         example: pd.DataFrame,
     ) -> None:
-        require_choice("scale", scale, ["raw", "response", "probability"])
+        require_choice("scale", scale, get_args(Scale))
         if scale == "probability" and model.classes is None:
             raise ValueError(
                 f"scale='probability' is for classifiers, and {model.kind} is not one. "

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from shapframe.algorithms.value_function import Values
-from shapframe.games.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.algorithms.value_function import Attribution
+from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
-from shapframe.runtime.threads import spans
 from shapframe.solvers.registry import choose_solver
+from shapframe.solvers.solver import Solver
 
 
 class ContrastSolver(Solver):
@@ -20,35 +20,36 @@ class ContrastSolver(Solver):
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.references = problem, problem.background
+        super().__init__(problem)
+        self.references = problem.background
         example = self._against(self.references.iloc[:1])
         self.algorithm, self.uses_replica = example.algorithm, example.uses_replica
+        self.exact = example.exact
         self.shape = (len(problem.model_output.labels), len(self.references), len(problem.players))
         self.chunk = max(1, 4 * CHUNK_VALUES // int(np.prod(self.shape)))
 
     def _against(self, row: pd.DataFrame) -> Solver:
         return choose_solver(replace(self.problem, background=row))
 
-    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
-        exact = self.algorithm not in ("permutation", "kernel")
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         # Exact values are the same either way round, so the shorter side becomes the background.
-        swap = not exact or len(frame) < len(self.references)
+        swap = not self.exact or len(frame) < len(self.references)
         outer, inner = (frame, self.references) if swap else (self.references, frame)
         n_outputs, _, n_players = self.shape
         values, stderr = np.zeros((2, n_outputs, len(outer), n_players, len(inner)))
         of_outer, of_inner = np.empty((n_outputs, len(outer))), np.empty((n_outputs, len(inner)))
         converged = np.ones(len(frame), dtype=bool)
+        advance = part_of(advance, 1 / len(inner) / len(outer))
         for i in range(len(outer)):
-            solver = self._against(outer.iloc[[i]])
-            for rows in spans(len(inner), solver.chunk):
-                share = (rows.stop - rows.start) / len(inner) / len(outer)
-                found = solver(inner.iloc[rows], part_of(advance, share))
-                values[:, i, :, rows] = found.values
-                of_outer[:, i], of_inner[:, rows] = found.base[:, 0], found.prediction
-                if found.stderr is not None and found.converged is not None:
-                    stderr[:, i, :, rows] = found.stderr
-                    converged[i] &= found.converged.all()
+            for rows, part in self._against(outer.iloc[[i]]).in_chunks(inner, advance):
+                values[:, i, :, rows] = part.values
+                of_outer[:, i], of_inner[:, rows] = part.base[:, 0], part.prediction
+                if part.stderr is not None and part.converged is not None:
+                    stderr[:, i, :, rows] = part.stderr
+                    converged[i] &= part.converged.all()
         if not swap:
-            return Values(values, of_outer[..., None], of_inner)
-        errors = None if exact else stderr.swapaxes(1, 3)
-        return Values(0.0 - values.swapaxes(1, 3), of_inner[..., None], of_outer, errors, converged)
+            return Attribution(values, of_outer[..., None], of_inner)
+        errors = None if self.exact else stderr.swapaxes(1, 3)
+        return Attribution(
+            0.0 - values.swapaxes(1, 3), of_inner[..., None], of_outer, errors, converged
+        )

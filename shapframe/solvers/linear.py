@@ -4,41 +4,52 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.algorithms.value_function import Values
+from shapframe.algorithms.value_function import Attribution
 from shapframe.games.marginals import encoded_samples
-from shapframe.games.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.models.model import Linear
 from shapframe.runtime.progress import ProgressCallback
+from shapframe.solvers.solver import Solver, UnsupportedError
+
+_DEPENDENT = ("conditional", "path_dependent")
 
 
 class LinearSolver(Solver):
-    algorithm, uses_replica = "linear", True
+    algorithm, exact, uses_replica = "linear", True, True
 
-    def __init__(self, problem: Problem, form: Linear) -> None:
-        self.problem, outputs = problem, problem.model_output.positions
-        self.form = Linear(form.coefficients[:, outputs], form.intercept[outputs])
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        replica, outputs = problem.model_output.model.replica, problem.model_output.positions
+        linear = replica.expression if replica and not problem.model_output.linked else None
+        if not isinstance(linear, Linear) or problem.options.method in _DEPENDENT:
+            raise UnsupportedError(
+                "algorithm='linear' needs a linear model on scale='raw', a background, and not "
+                "method='conditional'."
+            )
+        self.linear = Linear(linear.coefficients[:, outputs], linear.intercept[outputs])
         self.mean = self._encode(problem.background).mean(axis=1, keepdims=True)
-        if problem.method == "uniform":
+        if problem.options.method == "uniform":
             factors, samples = encoded_samples(problem)
             for matrix, weights, served in samples:
-                own = np.isin(factors, served)
-                self.mean[own, 0] = matrix[own] @ weights
+                features = np.isin(factors, served)
+                self.mean[features, 0] = matrix[features] @ weights
         self.chunk = max(1, CHUNK_VALUES // (len(self.mean) * len(outputs)))
 
     def _encode(self, frame: pd.DataFrame) -> Floats:
         matrix = self.problem.encode(frame)
         if len(unusable := np.flatnonzero(~np.isfinite(matrix).all(axis=0))):
-            self.problem.model_output.predict(
-                frame.iloc[unusable]
-            )  # Its own error says what it cannot take.
+            # The model's own error says what it cannot take.
+            self.problem.model_output.predict(frame.iloc[unusable])
         return matrix
 
-    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         matrix, players = self._encode(frame), self.problem.feature_players
-        values = np.zeros((len(self.form.intercept), len(self.problem.players), len(frame)))
+        values = np.zeros((len(self.linear.intercept), len(self.problem.players), len(frame)))
         for player in np.unique(players):
-            own = players == player
-            values[:, player] += self.form.coefficients[own].T @ (matrix[own] - self.mean[own])
+            features = players == player
+            values[:, player] += self.linear.coefficients[features].T @ (
+                matrix[features] - self.mean[features]
+            )
         advance(1)
-        base, prediction = self.form.predict(self.mean).T, self.form.predict(matrix).T
-        return self.problem.mirror(Values(values, base, prediction))
+        base, prediction = self.linear.predict(self.mean).T, self.linear.predict(matrix).T
+        return self.problem.mirror(Attribution(values, base, prediction))

@@ -5,10 +5,13 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.algorithms import enumeration
-from shapframe.algorithms.value_function import Values
-from shapframe.games.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.algorithms.value_function import Attribution
+from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator
+from shapframe.solvers.native import NativeSolver
+from shapframe.solvers.registry import choose_solver
+from shapframe.solvers.solver import Solver
 from shapframe.solvers.tree import TreeSolver
 
 
@@ -19,9 +22,21 @@ class PairSolver(Solver):
     its interaction with itself.
     """
 
-    def __init__(self, problem: Problem, solver: Solver, shown: Ints) -> None:
-        self.problem, self.solver, self.shown = problem, solver, shown
+    exact = True
+
+    def __init__(self, problem: Problem, shown: Ints) -> None:
+        solver = choose_solver(problem)
+        if not solver.exact or isinstance(solver, NativeSolver):
+            raise ValueError(
+                f"Interactions are exact, but this takes the {solver.algorithm!r} algorithm. "
+                f"They need the tree engine, or a background and at most {enumeration.MAX_PLAYERS} "
+                "players whose coalitions × background rows fit the budget. Use groups=, or a "
+                "smaller background."
+            )
+        super().__init__(problem)
+        self.solver, self.shown = solver, shown
         self.algorithm, self.uses_replica = solver.algorithm, solver.uses_replica
+        self.conditioner = solver.conditioner
         n = len(problem.players)
         wanted = np.isin(np.arange(n), shown)
         self.first, self.second = np.nonzero(np.triu(wanted | wanted[:, None], 1))
@@ -36,7 +51,7 @@ class PairSolver(Solver):
     def notice(self, frame: pd.DataFrame) -> str:
         return self.solver.notice(frame)
 
-    def _halves(self, frame: pd.DataFrame, advance: ProgressCallback) -> tuple[Values, Floats]:
+    def _halves(self, frame: pd.DataFrame, advance: ProgressCallback) -> tuple[Attribution, Floats]:
         """The Shapley values, and (outputs, pairs, rows)."""
         solver = self.solver
         if isinstance(solver, TreeSolver) and len(self.first):
@@ -48,14 +63,15 @@ class PairSolver(Solver):
         if not isinstance(solver, Enumerator):  # A linear model, or one player.
             return solver(frame, advance), halves
         worth, slot = solver.worth(frame, advance), {p: i for i, p in enumerate(solver.active)}
-        for pair, (one, other) in enumerate(zip(self.first, self.second, strict=True)):
-            if one in slot and other in slot:
-                halves[:, pair] = enumeration.interaction(worth, slot[one], slot[other]) / 2
+        for pair, (i, j) in enumerate(zip(self.first, self.second, strict=True)):
+            if i in slot and j in slot:
+                halves[:, pair] = enumeration.interaction(worth, slot[i], slot[j]) / 2
         return solver.of_worth(worth), halves
 
-    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
-        found, halves = self._halves(frame, advance)
-        values, own = halves[:, self.pairs[:, self.shown]], (self.shown, np.arange(len(self.shown)))
-        values[:, *own] = 0
-        values[:, *own] = found.values[:, self.shown] - values.sum(axis=1)
-        return found._replace(values=values)
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
+        attribution, halves = self._halves(frame, advance)
+        values = halves[:, self.pairs[:, self.shown]]
+        diagonal = (self.shown, np.arange(len(self.shown)))
+        values[:, *diagonal] = 0
+        values[:, *diagonal] = attribution.values[:, self.shown] - values.sum(axis=1)
+        return attribution._replace(values=values)

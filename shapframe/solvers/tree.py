@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from shapframe.algorithms.value_function import Values
+from shapframe.algorithms.value_function import Attribution
 from shapframe.games.marginals import MARGINAL, encoded_samples
-from shapframe.games.problem import CHUNK_VALUES, Problem, Solver
+from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback
+from shapframe.solvers.solver import Solver, UnsupportedError
 from shapframe.trees import Ensemble
 
 if TYPE_CHECKING:
@@ -18,31 +19,57 @@ def tree_game(problem: Problem, ensemble: Ensemble) -> "Background | Independent
     """The method, as the engine plays it."""
     from shapframe.algorithms.tree import Background, cover_game, marginal_game
 
-    if problem.method == "path_dependent":
+    if problem.options.method == "path_dependent":
         return cover_game(ensemble)
-    if problem.method in MARGINAL:
+    if problem.options.method in MARGINAL:
         return marginal_game(ensemble, *encoded_samples(problem))
     return Background(problem.encode(problem.background))
 
 
-class TreeSolver(Solver):
-    algorithm, uses_replica = "tree", True
+def _ensemble(problem: Problem) -> Ensemble:
+    """The trees to explain, if the engine can serve."""
+    output, model, method = problem.model_output, problem.model_output.model, problem.options.method
+    if method == "conditional":
+        raise UnsupportedError(
+            "Conditional values do not run on the tree engine. Use algorithm='auto'."
+        )
+    if output.linked:
+        cause = f"It explains a tree model on scale='raw', not {output.scale!r}."
+    elif problem.ensemble is not None:
+        return problem.ensemble
+    elif model.unsupported_reason:
+        cause = f"It cannot represent this {model.kind}, which has {model.unsupported_reason}."
+    else:
+        cause = f"It needs a tree model, and {model.kind} is not one."
+    need = (
+        "Path-dependent values come from the tree engine."
+        if method == "path_dependent"
+        else "algorithm='tree' does not apply."
+    )
+    raise UnsupportedError(
+        f"{need} {cause} Use method='interventional' and algorithm='auto', with a background."
+    )
 
-    def __init__(self, problem: Problem, ensemble: Ensemble) -> None:
+
+class TreeSolver(Solver):
+    algorithm, exact, uses_replica = "tree", True, True
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        ensemble, model_output = _ensemble(problem), problem.model_output
         from shapframe.algorithms.tree import TreeEngine
 
-        self.problem, model_output = problem, problem.model_output
         self.engine = TreeEngine(
             ensemble,
             tree_game(problem, ensemble),
             problem.feature_players,
             len(problem.players),
             model_output.positions,
-            n_jobs=problem.n_jobs,
+            n_jobs=problem.options.n_jobs,
         )
         width = max(len(problem.feature_players), len(problem.players) * len(model_output.labels))
         self.chunk = max(4096, CHUNK_VALUES // width)
 
-    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Values:
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         values, margins = self.engine(self.problem.encode(frame), advance)
-        return self.problem.mirror(Values(values, self.engine.base[:, None], margins))
+        return self.problem.mirror(Attribution(values, self.engine.base[:, None], margins))

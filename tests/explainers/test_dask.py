@@ -27,6 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shapframe as sf
+from shapframe.explainers.solving import Setup
 from shapframe.runtime import threads
 
 FEW = ["income", "debt_ratio", "late_payments"]
@@ -68,13 +69,13 @@ class Logged:
 @pytest.fixture
 def explained(monkeypatch):
     """The sizes of the frames that have been explained in this process."""
-    sizes, explain = [], sf.explainer.Setup.explain
+    sizes, explain = [], Setup.explain
 
     def noting(setup, frame, progress):
         sizes.append(len(frame))
         return explain(setup, frame, progress)
 
-    monkeypatch.setattr(sf.explainer.Setup, "explain", noting)
+    monkeypatch.setattr(Setup, "explain", noting)
     return sizes
 
 

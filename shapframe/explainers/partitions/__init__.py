@@ -1,6 +1,6 @@
 """Explain a Dask DataFrame lazily. Importing this loads Dask. docs/dask.md describes it.
 
-`survey` reads the frame once for the shape of the result, and `tasks` builds the graph.
+`info` reads the frame once for the shape of the result, and `tasks` builds the graph.
 """
 
 from shapframe.explainers.partitions.tasks import explain_lazily

@@ -32,7 +32,7 @@ class PartitionInfo(NamedTuple):
 def _digest(partition: pd.DataFrame) -> int:
     """It changes with the rows' labels, values or order."""
     digest, labels = 0, pd.Series(partition.index.to_flat_index())
-    for values in (labels, *(own for _, own in partition.items())):
+    for values in (labels, *(column for _, column in partition.items())):
         hashable = values.map(repr) if values.dtype == object else values
         hashes = pd.util.hash_pandas_object(hashable, index=False)
         digest = zlib.crc32(hashes.to_numpy().tobytes(), digest)
@@ -40,7 +40,7 @@ def _digest(partition: pd.DataFrame) -> int:
 
 
 def unchanged(digest: int, partition: pd.DataFrame) -> pd.DataFrame:
-    """The partition, if it is the one surveyed. Another would get the wrong row labels."""
+    """The partition, if it is the one inspected. Another would get the wrong row labels."""
     if _digest(partition) != digest:
         raise ValueError(
             "A partition holds other rows than when explain was called, or holds them in another "
@@ -50,19 +50,19 @@ def unchanged(digest: int, partition: pd.DataFrame) -> pd.DataFrame:
     return partition
 
 
-def row_labels(surveys: Sequence[PartitionInfo]) -> "pd.Index[Any]":
-    return surveys[0].labels.append([survey.labels for survey in surveys[1:]])
+def row_labels(infos: Sequence[PartitionInfo]) -> "pd.Index[Any]":
+    return infos[0].labels.append([info.labels for info in infos[1:]])
 
 
-def common_head(surveys: Sequence[PartitionInfo]) -> pd.DataFrame:
+def common_head(infos: Sequence[PartitionInfo]) -> pd.DataFrame:
     """A frame without rows, each of whose columns has the kind of the whole column.
 
     An object column's kind depends on its values, and a partition may have only missing ones.
     """
-    head = surveys[0].head.copy()
-    for name in surveys[0].examples:
-        found = [value for survey in surveys for value in survey.examples.get(name, [])]
-        examples = pd.Series(found, dtype=object)
+    head = infos[0].head.copy()
+    for name in infos[0].examples:
+        present = [value for info in infos for value in info.examples.get(name, [])]
+        examples = pd.Series(present, dtype=object)
         kind = columns.kind_of(examples)
         if kind == "time":
             head[name] = pd.to_datetime(examples, utc=True).dt.tz_localize(None).array[:0]

@@ -1,0 +1,36 @@
+"""Which reference each draw is played against."""
+
+import numpy as np
+
+from shapframe._types import Floats, Ints
+
+_REPEATED = 32
+"""This many of the first references are visited twice, to measure the spread within one."""
+
+
+class ReferenceSchedule:
+    """The order in which draws visit the references: shuffled once, then round and round.
+
+    The references with the lowest and highest outputs, and the `unusual` ones, come first and
+    stand for themselves alone.
+    """
+
+    def __init__(self, outputs: Floats, unusual: Ints, seed: int, is_sample: bool) -> None:
+        self.is_sample = is_sample
+        """Whether the references are a sample, and the values wanted are its population's."""
+        extremes = np.unique([*outputs.argmin(axis=0), *outputs.argmax(axis=0), *unusual])
+        others = np.random.default_rng(seed).permutation(len(outputs))
+        self.order = np.concatenate([extremes, others[~np.isin(others, extremes)]])
+        self.outputs, self.base = outputs[self.order], outputs.mean(axis=0)
+        self.n_extremes = len(extremes)
+        self.fewest = min(len(outputs) + 2, len(extremes) + 6 + len(extremes) // 4)
+        """The draws without which there is no standard error."""
+        positions = np.arange(len(outputs))
+        twice = (positions % 4 == 3) & (positions < 4 * _REPEATED)
+        self._opening = np.repeat(positions, 1 + twice)
+
+    def positions(self, draws: slice) -> Ints:
+        """The position in `order` of each draw's reference."""
+        draw, opening = np.arange(draws.start, draws.stop), self._opening
+        later = (draw - len(opening)) % len(self.order)
+        return np.where(draw < len(opening), opening.take(draw, mode="clip"), later)

@@ -1,0 +1,56 @@
+"""The options that the verbs share."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
+
+import pandas as pd
+
+from shapframe.core.players import Groups
+from shapframe.errors import require_choice, require_count
+from shapframe.models.output import Output, Scale
+from shapframe.runtime.progress import Progress
+from shapframe.runtime.threads import thread_count
+
+MethodName = Literal["interventional", "conditional", "path_dependent", "joint_marginal", "uniform"]
+Conditioner = Literal["auto", "gaussian", "copula", "matching", "tree"]
+Algorithm = Literal["auto", "tree", "linear", "exact", "permutation", "kernel"]
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """One method's options, checked. `explain` documents them."""
+
+    method: MethodName = "interventional"
+    background: pd.DataFrame | None = None
+    algorithm: Algorithm = "auto"
+    scale: Scale = "raw"
+    output: Output = None
+    features: Sequence[Hashable] | None = None
+    groups: Groups | None = None
+    tol: float = 0.01
+    budget: int | None = None
+    seed: int = 0
+    n_jobs: int | None = None
+    progress: Progress = "auto"
+    conditioner: Conditioner = "auto"
+    context: tuple[Hashable, ...] = ()
+    """Columns of the explained rows, such as a label, that reach the solver but are no players."""
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, get_args(MethodName))
+        require_choice("algorithm", self.algorithm, get_args(Algorithm))
+        require_choice("conditioner", self.conditioner, get_args(Conditioner))
+        require_count("seed", self.seed, 0)
+        thread_count(self.n_jobs)
+        if not self.tol >= 0:
+            raise ValueError(f"tol must be 0 or more, not {self.tol}.")
+        if self.budget is not None and not 1 <= self.budget < float("inf"):
+            raise ValueError(f"budget must be a positive number of model rows, not {self.budget}.")
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any], **overrides: Any) -> "Options":
+        """The options among a verb's `locals()`. Its `method` may be several, and is left out."""
+        names = [field.name for field in fields(cls) if field.name != "method"]
+        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
+        return cls(**given | overrides)

@@ -1,0 +1,86 @@
+"""What every solver offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats, Ints
+from shapframe.algorithms.value_function import Attribution
+from shapframe.games.game import Game
+from shapframe.games.problem import Problem
+from shapframe.games.registry import GAMES
+from shapframe.runtime.progress import ProgressCallback, part_of
+from shapframe.runtime.threads import spans
+
+
+class UnsupportedError(ValueError):
+    """An algorithm cannot serve a problem. With `algorithm="auto"`, the next one is tried."""
+
+
+class Solver(ABC):
+    """An algorithm, bound to a problem."""
+
+    algorithm: str
+    """The name that selects it, and that the result records."""
+    exact: bool
+    """If not, its values come with standard errors."""
+    chunk: int
+    """The most rows that it takes at once."""
+    uses_replica: bool
+    """Whether its values rest on our copy of the model, which must then be checked."""
+    conditioner = ""
+    """For conditional values, the name that the result records."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @classmethod
+    def create(cls, problem: Problem) -> "Solver":
+        """A solver for the problem, or an `UnsupportedError` that says why not."""
+        return cls(problem)
+
+    def notice(self, frame: pd.DataFrame) -> str:
+        """What the caller should be told about these rows, if anything."""
+        return ""
+
+    @abstractmethod
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
+        """Explain from one to `chunk` rows. `advance` receives shares that add up to 1."""
+
+    def in_chunks(
+        self, frame: pd.DataFrame, advance: ProgressCallback
+    ) -> Iterator[tuple[slice, Attribution]]:
+        """Explain any number of rows. `advance` receives numbers of rows."""
+        for rows in spans(len(frame), self.chunk):
+            chunk = frame if len(frame) <= self.chunk else frame.iloc[rows]
+            yield rows, self(chunk, part_of(advance, len(chunk)))
+
+
+class GameSolver(Solver):
+    """A solver that sees only a game's value function."""
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game.problem)
+        self.game, self.uses_replica, self.conditioner = game, game.compiled, game.conditioner
+        game.fit()
+
+    def notice(self, frame: pd.DataFrame) -> str:
+        return self.game.notice(frame)
+
+
+def game_of(problem: Problem) -> Game:
+    if problem.options.method not in GAMES:
+        raise UnsupportedError(
+            "Path-dependent values come from the tree engine. Use algorithm='auto', not "
+            f"{problem.options.algorithm!r}, or pass a background for interventional values."
+        )
+    return GAMES[problem.options.method](problem)
+
+
+def widen(values: Floats, active: Ints, n_players: int) -> Floats:
+    """From (outputs, active players, rows) to every player, with 0 for the others."""
+    wide = np.zeros((len(values), n_players, values.shape[-1]))
+    wide[:, active] = values
+    return wide
