@@ -3,7 +3,6 @@
 from typing import Protocol
 
 import numpy as np
-from scipy.special import logit
 
 from shapframe._types import Floats
 from shapframe.boosting.targets import Target
@@ -30,7 +29,7 @@ class LogLoss:
     def __init__(self, labels: Floats, weights: Floats | None) -> None:
         self.labels = labels
         share = np.clip(np.average(labels, weights=weights), MIN_SHARE, 1 - MIN_SHARE)
-        self.start = np.array([logit(share)])
+        self.start = np.array([np.log(share / (1 - share))])
         self.min_gain = MIN_GAIN
         self._buffers = np.empty((2, 1, len(labels)))
 
