@@ -10,6 +10,7 @@ import pandas as pd
 
 from shapframe._types import Ints
 from shapframe.core import columns
+from shapframe.errors import require_count
 
 Bins = int | Sequence[Any] | None
 
@@ -23,9 +24,12 @@ def grouping(values: "pd.Series[Any]", bins: Bins, default: int) -> tuple[Ints, 
 
 
 def edges_for(
-    values: "pd.Series[Any]", bins: Bins, default: int, marks_for: Callable[[int], "pd.Series[Any]"]
+    values: "pd.Series[Any]",
+    bins: Bins,
+    default: int,
+    quantiles_for: Callable[[int], "pd.Series[Any]"],
 ) -> "pd.Index[Any] | None":
-    """The bins' edges, or None where each level is a group. `marks_for` finds quantiles."""
+    """The bins' edges, or None where each level is a group. `quantiles_for` takes a count."""
     if columns.kind_of(values) == "label":
         if bins is not None:
             raise ValueError(f"{values.name!r} holds labels, which have no bins. Leave out bins=.")
@@ -35,27 +39,26 @@ def edges_for(
     if bins is not None and not isinstance(bins, Integral):
         return _edges(values, bins)
     count = default if bins is None else int(bins)
-    if count < 1:
-        raise ValueError(f"bins must be at least 1, or a list of edges, not {count}.")
-    marks = marks_for(count).tolist()
-    return pd.Index([marks[0], *dict.fromkeys(marks[1:])])
+    require_count("bins", count, 1)
+    cuts = quantiles_for(count).tolist()
+    return pd.Index([cuts[0], *dict.fromkeys(cuts[1:])])
 
 
 def groups(values: "pd.Series[Any]", edges: "pd.Index[Any] | None") -> tuple[Ints, list[Any]]:
     """`grouping`, once the edges are settled."""
     codes, labels = _levels(values) if edges is None else _between(values, edges)
-    gap = f"({MISSING})" if MISSING in labels else MISSING
-    return np.where(values.isna(), len(labels), codes), [*labels, gap]
+    missing_label = f"({MISSING})" if MISSING in labels else MISSING
+    return np.where(values.isna(), len(labels), codes), [*labels, missing_label]
 
 
 def _levels(values: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
-    positions, found = columns.distinct(values)
+    positions, distinct = columns.distinct(values)
     ordered = isinstance(values.dtype, pd.CategoricalDtype)
-    labels = values.cat.categories.tolist() if ordered else columns.sorted_labels(found)
-    place = {label: i for i, label in enumerate(labels)}
+    labels = values.cat.categories.tolist() if ordered else columns.sorted_labels(distinct)
+    code_of = {label: i for i, label in enumerate(labels)}
     if all(isinstance(label, float) and label.is_integer() for label in labels):
         labels = [int(label) for label in labels]
-    return np.array([*(place[label] for label in found), -1])[positions], labels
+    return np.array([*(code_of[label] for label in distinct), -1])[positions], labels
 
 
 def ranks(total: int, count: int) -> Ints:
@@ -86,9 +89,9 @@ def _edges(values: "pd.Series[Any]", bins: Any) -> "pd.Index[Any]":
 
 def _between(values: "pd.Series[Any]", edges: "pd.Index[Any]") -> tuple[Ints, list[Any]]:
     """Bins hold their upper edge, and the first its lower one too."""
-    ends, marks, x = edges.tolist(), columns.numbers(pd.Series(edges)), columns.numbers(values)
+    ends, cuts, x = edges.tolist(), columns.numbers(pd.Series(edges)), columns.numbers(values)
     inside = [
         pd.Interval(ends[i], ends[i + 1], "right" if i else "both") for i in range(len(ends) - 1)
     ]
-    codes = np.where(x == marks[0], 1, np.searchsorted(marks, x))
+    codes = np.where(x == cuts[0], 1, np.searchsorted(cuts, x))
     return codes, [f"< {ends[0]}", *inside, f"> {ends[-1]}"]

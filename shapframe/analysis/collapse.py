@@ -17,10 +17,37 @@ from shapframe.result import features, schema
 def collapse(
     phi: xr.DataArray, groups: Groups, *, method: Any = None, output: Any = None
 ) -> xr.DataArray:
-    """Sum the features of each group, `{name: [features]}`, into one. The others stay.
+    """Sum the features of each group into one. The others stay.
 
     The sum still adds up, but is not the value that the group gets as one player, which is
-    `explain(..., groups=)`. Standard errors are summed too, which bounds the sum's from above.
+    `explain(..., groups=)`.
+
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result, or a selection of one.
+    groups : dict
+        `{name: [features]}`.
+    method, output : label or list of labels, optional
+        The methods and outputs to keep. The default is all.
+
+    Returns
+    -------
+    xarray.DataArray
+        A result with a feature for each group. Standard errors are summed too, which bounds the
+        sum's from above.
+
+    See Also
+    --------
+    dummy_groups : Find the groups of one-hot columns.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> phi = sf.from_values([[0.5, 0.25, -1.0]], ["income", "assets", "debt"], base=0.0)
+    >>> sf.to_frame(sf.collapse(phi, {"means": ["income", "assets"]}))
+       means  debt
+    0   0.75  -1.0
     """
     phi = schema.select(phi, method, output)
     if "partner" in phi.dims:
@@ -31,8 +58,10 @@ def collapse(
     players = Players.of(names, groups)
 
     def summed(values: Variable) -> Variable:
-        members = ([names.index(name) for name in own] for own in players.members.values())
-        sums = [values.isel(feature=own).sum("feature", skipna=False) for own in members]
+        positions = (
+            [names.index(name) for name in members] for members in players.members.values()
+        )
+        sums = [values.isel(feature=group).sum("feature", skipna=False) for group in positions]
         stacked = xr.concat(map(xr.DataArray, sums), "feature")
         return stacked.variable.transpose(*phi.dims)
 
@@ -47,14 +76,38 @@ def dummy_groups(df: pd.DataFrame, *, sep: str = "_") -> dict[str, list[Hashable
 
     A group is a run of neighbouring 0/1 columns named `<group><sep><level>`, of which no row has
     more than one set. Where levels contain `sep` too, the group takes the longest common name.
+
+    Parameters
+    ----------
+    df : DataFrame
+        The encoded frame.
+    sep : str, default "_"
+        What stands between a group's name and a level.
+
+    Returns
+    -------
+    dict
+        `{group: [columns]}`.
+
+    See Also
+    --------
+    collapse : Sum each group's values.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> df = pd.DataFrame({"income": [30, 50], "home": ["rent", "owner"]})
+    >>> sf.dummy_groups(pd.get_dummies(df))
+    {'home': ['home_owner', 'home_rent']}
     """
     columns.require_frame(df)
-    flags = {name: own for name, own in df.items() if sep in str(name) and _is_flag(own)}
-    found: dict[str, list[Hashable]] = {}
+    flags = {name: values for name, values in df.items() if sep in str(name) and _is_flag(values)}
+    groups: dict[str, list[Hashable]] = {}
     for is_flag, run in groupby(df.columns, flags.__contains__):
         if is_flag:
-            found |= _exclusive({name: flags[name] for name in run}, sep, 1)
-    return {group: own for group, own in found.items() if group not in df.columns}
+            groups |= _exclusive_groups({name: flags[name] for name in run}, sep, 1)
+    return {group: members for group, members in groups.items() if group not in df.columns}
 
 
 def _is_flag(values: "pd.Series[Any]") -> bool:
@@ -63,15 +116,21 @@ def _is_flag(values: "pd.Series[Any]") -> bool:
     )
 
 
-def _exclusive(flags: dict[Any, "pd.Series[Any]"], sep: str, words: int) -> dict[str, list[Any]]:
+def _exclusive_groups(
+    flags: dict[Any, "pd.Series[Any]"], sep: str, words: int
+) -> dict[str, list[Any]]:
     """Group by the first `words` of the names, and by more where those columns overlap."""
-    found: dict[str, list[Any]] = {}
+    groups: dict[str, list[Any]] = {}
     candidates = [name for name in flags if len(str(name).split(sep)) > words]
     for start, run in groupby(candidates, lambda name: str(name).split(sep)[:words]):
-        own = {name: flags[name] for name in run}
-        if len(own) < 2:
+        run_flags = {name: flags[name] for name in run}
+        if len(run_flags) < 2:
             continue
-        deeper = _exclusive(own, sep, words + 1)
-        overlap = (sum(map(columns.numbers, own.values())) > np.float64(1)).any()
-        found |= deeper if overlap or [*deeper.values()] == [[*own]] else {sep.join(start): [*own]}
-    return found
+        deeper = _exclusive_groups(run_flags, sep, words + 1)
+        overlap = (sum(map(columns.numbers, run_flags.values())) > np.float64(1)).any()
+        groups |= (
+            deeper
+            if overlap or [*deeper.values()] == [[*run_flags]]
+            else {sep.join(start): [*run_flags]}
+        )
+    return groups

@@ -19,14 +19,41 @@ _NO_REASON = -1
 def compare(
     phi: xr.DataArray, *, adverse: bool = True, method: Any = None, output: Any = None
 ) -> pd.DataFrame:
-    """How far the methods agree, with a row for each pair of them.
+    """How far the methods agree.
 
-    `rank_correlation` is Spearman's between the features' values within a row, averaged over rows.
-    `sign_agreement` is the share of values with the same sign, where 0 is a sign of its own.
-    `top_reason_differs` is the share of rows whose top reason differs: the most negative feature
-    or, with `adverse=False`, the largest in size. `features` lists up to three features that are
-    most often the top reason of only one method. `mean_difference` is the mean absolute gap,
-    or NaN between different units.
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result with at least two methods.
+    adverse : bool, default True
+        Whether a row's top reason is its most negative feature, or else the largest in size.
+    method : list of labels, optional
+        The methods to compare. The default is all.
+    output : label, optional
+        The output to read, where the result has several.
+
+    Returns
+    -------
+    DataFrame
+        A row for each pair of methods, with these columns:
+
+        - `rank_correlation`: Spearman's between the features' values within a row, averaged over
+          rows.
+        - `sign_agreement`: the share of values with the same sign, where 0 is a sign of its own.
+        - `top_reason_differs`: the share of rows whose top reason differs.
+        - `mean_difference`: the mean absolute gap, or NaN between different units.
+        - `features`: up to three that are most often the top reason of only one method.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> import xarray as xr
+    >>> names = ["income", "debt"]
+    >>> old = sf.from_values([[-2, -1], [1, -3]], names, base=0, method="old")
+    >>> new = sf.from_values([[-1, -2], [1, -3]], names, base=0, method="new")
+    >>> phi = xr.concat([old, new], "method", coords="minimal", compat="override")
+    >>> sf.compare(phi)[["sign_agreement", "top_reason_differs"]].loc["old", "new"].to_dict()
+    {'sign_agreement': 1.0, 'top_reason_differs': 0.5}
     """
     methods = schema.labels(schema.select(phi, method), "method")
     if len(methods) < 2:
@@ -34,28 +61,28 @@ def compare(
             f"Comparing needs at least two methods, but the result has only {listing(methods)}. "
             "Explain with method=['interventional', 'conditional'], for example."
         )
-    slices = {label: schema.Slice.of(phi, label, output) for label in methods}
-    features = slices[methods[0]].features
-    values = {label: one.values for label, one in slices.items()}
+    selections = {label: schema.Slice.of(phi, label, output) for label in methods}
+    features = selections[methods[0]].features
+    values = {label: selection.values for label, selection in selections.items()}
     if not phi.size:
         raise ValueError("There are no rows to compare. Explain at least one.")
-    if any(np.isnan(own).any() for own in values.values()):
+    if any(np.isnan(matrix).any() for matrix in values.values()):
         raise ValueError("The result holds NaN, as after `where`. Compare before masking values.")
-    ranks = {label: _standard_ranks(own) for label, own in values.items()}
-    tops = {label: _top_reasons(own, adverse) for label, own in values.items()}
+    ranks = {label: _standard_ranks(matrix) for label, matrix in values.items()}
+    tops = {label: _top_reasons(matrix, adverse) for label, matrix in values.items()}
 
     table = {}
     for a, b in combinations(methods, 2):
-        alike = slices[a].record("unit") == slices[b].record("unit")
+        same_unit = selections[a].record("unit") == selections[b].record("unit")
         differs = tops[a] != tops[b]
-        named = np.concatenate([tops[a][differs], tops[b][differs]])
-        behind = pd.Series(named[named != _NO_REASON]).value_counts().index[:3]
+        disputed = np.concatenate([tops[a][differs], tops[b][differs]])
+        most_disputed = pd.Series(disputed[disputed != _NO_REASON]).value_counts().index[:3]
         table[a, b] = {
             "rank_correlation": pd.Series((ranks[a] * ranks[b]).sum(axis=1)).mean(),
             "sign_agreement": np.mean(np.sign(values[a]) == np.sign(values[b])),
             "top_reason_differs": differs.mean(),
-            "mean_difference": np.abs(values[a] - values[b]).mean() if alike else np.nan,
-            "features": [features[position] for position in behind],
+            "mean_difference": np.abs(values[a] - values[b]).mean() if same_unit else np.nan,
+            "features": [features[position] for position in most_disputed],
         }
     pairs = pd.MultiIndex.from_tuples(list(table), names=["first", "second"])
     return pd.DataFrame(list(table.values()), pairs)

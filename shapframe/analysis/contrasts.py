@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Ints
+from shapframe.errors import require_count
 from shapframe.result import schema
 from shapframe.result.rows import label_index, row_index
 
@@ -20,10 +21,39 @@ def contrast_summary(
     method: Any = None,
     output: Any = None,
 ) -> pd.DataFrame:
-    """The contrasts' spread over the references, with a row for each sample and feature.
+    """The contrasts' spread over the references.
 
-    `low` and `high` bound the 95% interval of the `mean`, taking the background as a sample of a
-    population. Then come the quantiles, and the shares of references that give each sign.
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result of `contrast`.
+    quantiles : sequence of float, default (0.05, 0.25, 0.5, 0.75, 0.95)
+        The quantiles to report, between 0 and 1.
+    method, output : label, optional
+        The method and the output to read, where the result has several.
+
+    Returns
+    -------
+    DataFrame
+        A row for each sample and feature. `low` and `high` bound the 95% interval of the `mean`,
+        taking the background as a sample of a population. Then come the quantiles, and the shares
+        of references that give a `positive` and a `negative` contrast.
+
+    See Also
+    --------
+    contrast_clusters : Group the references instead.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> applicant = pd.DataFrame({"income": [50], "debt": [4]})
+    >>> others = pd.DataFrame({"income": [20, 30, 40, 90], "debt": [4, 5, 6, 0]})
+    >>> phi = sf.contrast(applicant, lambda X: X.income - 2 * X.debt, background=others)
+    >>> sf.contrast_summary(phi, quantiles=[0.5]).loc[0].round(2).rename_axis(None)
+            mean    low   high   50%  positive  negative
+    income   5.0 -44.47  54.47  15.0      0.75      0.25
+    debt    -0.5  -8.87   7.87   1.0      0.50      0.25
     """
     from scipy.special import stdtrit
 
@@ -42,23 +72,56 @@ def contrast_summary(
 def contrast_clusters(
     phi: xr.DataArray, *, k: int = 3, seed: int = 0, method: Any = None, output: Any = None
 ) -> pd.DataFrame:
-    """Each sample's references in up to `k` k-means clusters of attributions, largest first.
+    """Each sample's references in k-means clusters of attributions.
 
-    A row has `cluster_size`, `cluster_share`, the label of the `typical_reference`, and the
-    cluster's mean attribution to each feature.
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result of `contrast`.
+    k : int, default 3
+        The most clusters for one sample.
+    seed : int, default 0
+        Seeds the starting centres.
+    method, output : label, optional
+        The method and the output to read, where the result has several.
+
+    Returns
+    -------
+    DataFrame
+        A row for each sample and cluster, the largest cluster first. It has `cluster_size`,
+        `cluster_share`, the label of the `typical_reference`, and the cluster's mean attribution to
+        each feature.
+
+    See Also
+    --------
+    contrast_summary : The spread over all the references.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> applicant = pd.DataFrame({"income": [50], "debt": [4]})
+    >>> others = pd.DataFrame({"income": [20, 30, 40, 90], "debt": [4, 5, 6, 0]})
+    >>> phi = sf.contrast(applicant, lambda X: X.income - 2 * X.debt, background=others)
+    >>> clusters = sf.contrast_clusters(phi, k=2)
+    >>> clusters.reset_index()[["cluster", "cluster_size", "income", "debt"]].round(1)
+       cluster  cluster_size  income  debt
+    0        0             3    20.0   2.0
+    1        1             1   -40.0  -8.0
     """
-    if k < 1:
-        raise ValueError(f"k must be at least 1, not {k}.")
+    require_count("k", k, 1)
     phi = schema.contrasts(phi, method, output)
     references, keys, rows = row_index(phi, "reference"), [], []
-    for label, own in zip(row_index(phi), phi.values.swapaxes(1, 2), strict=True):
-        cluster = _k_means(own, k, np.random.default_rng(seed))
+    for label, attributions in zip(row_index(phi), phi.values.swapaxes(1, 2), strict=True):
+        cluster = _k_means(attributions, k, np.random.default_rng(seed))
         for rank, number in enumerate(pd.Series(cluster).value_counts().index):
             members = np.flatnonzero(cluster == number)
-            centre = own[members].mean(axis=0)
-            typical = members[_distances(own[members], centre[None]).argmin()]
+            centre = attributions[members].mean(axis=0)
+            typical = members[_distances(attributions[members], centre[None]).argmin()]
             keys.append((label, rank))
-            rows.append([len(members), len(members) / len(own), references[typical], *centre])
+            rows.append(
+                [len(members), len(members) / len(attributions), references[typical], *centre]
+            )
     names = label_index(
         ["cluster_size", "cluster_share", "typical_reference", *phi.get_index("feature")]
     )

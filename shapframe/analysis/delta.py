@@ -21,11 +21,34 @@ def delta_probability(
 ) -> xr.DataArray:
     """Each feature's effect Δ = f(s) − f(s − φ), where s is the row's score and f the link.
 
-    The link is the model's own unless one is given: a name such as "logistic", or a function such
-    as `fit_link` returns. Under softmax a feature leaves all the classes' margins at once.
+    Under softmax a feature leaves all the classes' margins at once. Effects do not add up to the
+    prediction; `explain(..., scale="probability")` gives values that do.
 
-    The result has `scale="delta"`, and its `base` and `prediction` are linked too. Effects do not
-    add up to the prediction; `explain(..., scale="probability")` gives values that do.
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result, or a selection of one.
+    link : {"identity", "logistic", "softmax", "exp", "softplus"} or callable, optional
+        A name, or a function such as `fit_link` returns. The default is the model's link.
+    method, output : label or list of labels, optional
+        The methods and outputs to keep. The default is all.
+
+    Returns
+    -------
+    xarray.DataArray
+        A result with `scale="delta"`. Its `base` and `prediction` are linked too.
+
+    See Also
+    --------
+    fit_link : Interpolate a link that is unknown.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> phi = sf.from_values([[2.0, -1.0]], ["income", "debt"], base=0.0, link="logistic")
+    >>> sf.to_frame(sf.delta_probability(phi)).round(3)
+       income  debt
+    0   0.462 -0.15
     """
     phi = schema.select(phi, method)
     schema.require_shapley(phi)

@@ -1,13 +1,13 @@
 """A link interpolated from scores and their probabilities."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from shapframe._types import Floats
-from shapframe.core.links import LOGISTIC
 from shapframe.errors import require_choice, warn
 
 Kind = Literal["linear", "nearest", "pchip"]
@@ -28,8 +28,10 @@ class FittedLink:
         query = np.asarray(scores, dtype=np.float64)
         inside = np.clip(query, self.scores[0], self.scores[-1])
         with np.errstate(all="ignore"):
-            found = np.where(query == inside, self._between(inside), self._beyond(query, inside))
-        return np.where(np.isnan(query), np.nan, found)
+            probabilities = np.where(
+                query == inside, self._between(inside), self._beyond(query, inside)
+            )
+        return np.where(np.isnan(query), np.nan, probabilities)
 
     def _between(self, query: Floats) -> Floats:
         x, y = self.scores, self.probabilities
@@ -57,28 +59,48 @@ class FittedLink:
 
     def _beyond(self, query: Floats, edge: Floats) -> Floats:
         """Go on from the nearer end at the data's overall slope in log-odds."""
-        open_ = (self.probabilities > 0) & (self.probabilities < 1)
-        x, odds = self.scores[open_], _log_odds(self.probabilities[open_])
-        slope = (odds[-1] - odds[0]) / (x[-1] - x[0]) if len(x) > 1 else 0.0
+        interior = (self.probabilities > 0) & (self.probabilities < 1)
+        x, log_odds = self.scores[interior], special.logit(self.probabilities[interior])
+        slope = (log_odds[-1] - log_odds[0]) / (x[-1] - x[0]) if len(x) > 1 else 0.0
         last = np.where(query > edge, self.probabilities[-1], self.probabilities[0])
-        onward = LOGISTIC(_log_odds(last) + np.nan_to_num(slope * (query - edge)))
-        return np.where(query > edge, np.fmax(onward, last), np.fmin(onward, last))
-
-
-def _log_odds(p: Floats) -> Floats:
-    return np.log(p) - np.log1p(-p)
+        extrapolated = special.expit(special.logit(last) + np.nan_to_num(slope * (query - edge)))
+        return np.where(query > edge, np.fmax(extrapolated, last), np.fmin(extrapolated, last))
 
 
 def fit_link(scores: ArrayLike, probabilities: ArrayLike, kind: Kind = "linear") -> FittedLink:
-    """Interpolate a link where the model's own is unknown, for `delta_probability(link=...)`.
+    """Interpolate a link where the model's is unknown, for `delta_probability(link=...)`.
 
-    `kind` is "linear", "nearest" or "pchip". The link is monotone and inside [0, 1] for any
-    input: tied scores are averaged, noise is removed by isotonic regression, and beyond the data
-    it goes on in a straight line in log-odds.
+    The link is monotone and inside [0, 1] for any input: tied scores are averaged, noise is removed
+    by isotonic regression, and beyond the data it goes on in a straight line in log-odds.
+
+    Parameters
+    ----------
+    scores : array-like
+        The model's raw scores, such as `phi.prediction`. At least two must differ.
+    probabilities : array-like
+        The probability that goes with each score.
+    kind : {"linear", "nearest", "pchip"}, default "linear"
+        How to interpolate between the scores. "pchip" is a monotone cubic.
+
+    Returns
+    -------
+    callable
+        A function from scores to probabilities.
+
+    See Also
+    --------
+    delta_probability : Apply the link.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> link = sf.fit_link([-2, 0, 2], [0.1, 0.5, 0.9])
+    >>> link([-1, 1, 4]).round(3).tolist()
+    [0.3, 0.7, 0.988]
     """
     from scipy.optimize import isotonic_regression
 
-    require_choice("kind", kind, ["linear", "nearest", "pchip"])
+    require_choice("kind", kind, get_args(Kind))
     x, y = (np.asarray(given, dtype=np.float64).ravel() for given in (scores, probabilities))
     if len(x) != len(y):
         raise ValueError(f"There are {len(x)} scores but {len(y)} probabilities. Pass one of each.")

@@ -18,37 +18,44 @@ from shapframe.result.schema import Slice
 
 
 def statistics(
-    one: Slice, feature: Hashable, splits: Sequence[tuple[Hashable, Bins, int]]
+    selection: Slice, feature: Hashable, splits: Sequence[tuple[Hashable, Bins, int]]
 ) -> tuple[pd.DataFrame, list[list[Any]]]:
     """The `count`, `mean` and `std` by the groups' codes, and each split's labels.
 
     Finding the groups reads feature values only, so each row is explained once.
     """
-    codes, labels = zip(*(_grouping(one, *split) for split in splits), strict=True)
-    return _pooled(_each(_moments, lazy.contribution_blocks(one, feature), *codes)), list(labels)
+    codes, labels = zip(*(_grouping(selection, *split) for split in splits), strict=True)
+    return _pooled(
+        _map_blocks(_moments, lazy.contribution_blocks(selection, feature), *codes)
+    ), list(labels)
 
 
-def _each(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[Any]:
+def _map_blocks(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[Any]:
     return list(dask.compute(*map(dask.delayed(function), *blocks)))
 
 
 def _grouping(
-    one: Slice, feature: Hashable, wanted: Bins, default: int
+    selection: Slice, feature: Hashable, requested_bins: Bins, default: int
 ) -> tuple[list[Any], list[Any]]:
     """Each block's codes, delayed, and the groups' labels."""
-    blocks, sizes = lazy.value_blocks(one, feature), lazy.block_sizes(one)
+    blocks, sizes = lazy.value_blocks(selection, feature), lazy.block_sizes(selection)
     starts = np.cumsum(sizes) - sizes
-    firsts = [start + own for start, own in zip(starts, _each(_firsts, blocks), strict=True)]
-    examples = one.rows(np.concatenate(firsts)).feature_values(feature).drop_duplicates()
-    edges = bins.edges_for(examples, wanted, default, partial(_quantiles, blocks, max(sizes)))
+    first_rows = [
+        start + positions
+        for start, positions in zip(starts, _map_blocks(_first_rows, blocks), strict=True)
+    ]
+    examples = selection.rows(np.concatenate(first_rows)).feature_values(feature).drop_duplicates()
+    edges = bins.edges_for(
+        examples, requested_bins, default, partial(_quantiles, blocks, max(sizes))
+    )
     code = dask.delayed(partial(_codes, examples, edges))
     return [code(block) for block in blocks], bins.groups(examples, edges)[1]
 
 
-def _firsts(values: "pd.Series[Any]") -> Ints:
+def _first_rows(values: "pd.Series[Any]") -> Ints:
     """The first row of each label, or of enough numbers to show whether there are many."""
-    firsts = np.flatnonzero(~values.duplicated())
-    return firsts if values.dtype.kind == "O" else firsts[: bins.FEW_LEVELS + 2]
+    positions = np.flatnonzero(~values.duplicated())
+    return positions if values.dtype.kind == "O" else positions[: bins.FEW_LEVELS + 2]
 
 
 def _codes(
@@ -66,13 +73,15 @@ def _quantiles(blocks: Sequence[Any], size: int, count: int) -> "pd.Series[Any]"
     Then only the values inside the brackets are counted and gathered.
     """
     step = math.isqrt(size)
-    totals, sketches = zip(*_each(partial(_sketch, step), blocks), strict=True)
-    marks, ranks = np.sort(np.concatenate(sketches)), bins.ranks(sum(totals), count)
-    bounds = np.concatenate([[-np.inf], marks, [np.inf]])
+    totals, sketches = zip(*_map_blocks(partial(_sketch, step), blocks), strict=True)
+    sketch, ranks = np.sort(np.concatenate(sketches)), bins.ranks(sum(totals), count)
+    bounds = np.concatenate([[-np.inf], sketch, [np.inf]])
     low = bounds[np.maximum((ranks - len(blocks) * step) // step + 1, 0)]
     high = bounds[np.minimum(ranks // step + 1, len(bounds) - 1)]
-    by_rank = zip(*_each(partial(_bracketed, low, high), blocks), strict=True)
-    return pd.Series([_at_rank(rank, own) for rank, own in zip(ranks, by_rank, strict=True)])
+    by_rank = zip(*_map_blocks(partial(_bracketed, low, high), blocks), strict=True)
+    return pd.Series(
+        [_at_rank(rank, brackets) for rank, brackets in zip(ranks, by_rank, strict=True)]
+    )
 
 
 def _sketch(step: int, values: "pd.Series[Any]") -> tuple[int, Floats]:

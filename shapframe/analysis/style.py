@@ -19,17 +19,44 @@ _RED, _GREEN = "213, 94, 0", "0, 158, 115"
 def style(
     phi: xr.DataArray, *, max_rows: int = 200, method: Any = None, output: Any = None
 ) -> "Styler":
-    """The values as a pandas Styler: signed, red below zero and green above.
+    """The values as a coloured table: signed, red below zero and green above.
 
-    Probabilities show as percentages. Past `max_rows`, a caption says how many rows are left out.
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result, or a selection of one.
+    max_rows : int, default 200
+        The most rows to show. Past that, a caption says how many are left out.
+    method, output : label, optional
+        The method and the output to read, where the result has several.
+
+    Returns
+    -------
+    pandas.io.formats.style.Styler
+        Probabilities show as percentages.
+
+    See Also
+    --------
+    to_frame : The plain table.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> df = pd.DataFrame({"income": [30, 50, 70], "debt": [9, 1, 2]})
+    >>> phi = sf.explain(df, lambda X: 0.1 * X.income - 0.5 * X.debt, background=df)
+    >>> print(sf.style(phi, max_rows=2).to_string(), end="")
+     income debt
+    0 -2.00 -2.50
+    1 +0.00 +1.50
     """
-    one = schema.Slice.of(phi, method, output)
-    table = to_frame(one.rows(slice(max_rows)).phi)
+    selection = schema.Slice.of(phi, method, output)
+    table = to_frame(selection.rows(slice(max_rows)).phi)
     names = [name if name is None else escape(str(name)) for name in table.index.names]
     table, values = table.rename_axis(names), np.nan_to_num(table.to_numpy())
     largest = np.abs(values).max(initial=0) or 1
     strength, zeros = np.abs(values) / largest, -int(np.floor(np.log10(largest)))
-    percent = one.record("unit") == "probability"
+    percent = selection.record("unit") == "probability"
     pattern = f"{{:+.{max(1, zeros - 1)}%}}" if percent else f"{{:+,.{max(0, 2 + zeros)}f}}"
     css = np.vectorize(_colour, otypes=[object])(values, strength)
 
@@ -39,8 +66,8 @@ def style(
     labels: Any = table.index
     styler = styler.format_index(_text if shown is table else lambda row: _text(labels[row]))
     styler = styler.format_index(_text, axis=1)
-    if len(one) > len(table):
-        styler = styler.set_caption(f"The first {len(table):,} of {len(one):,} rows")
+    if len(selection) > len(table):
+        styler = styler.set_caption(f"The first {len(table):,} of {len(selection):,} rows")
     return styler.set_table_attributes('class="tex2jax_ignore mathjax_ignore"')
 
 

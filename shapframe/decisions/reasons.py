@@ -1,7 +1,6 @@
 """The features that count most against each row."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from shapframe.analysis.collapse import collapse
 from shapframe.core import columns
 from shapframe.core.players import Groups
 from shapframe.decisions.wording import MISSING, Phrase, Wording
-from shapframe.errors import NotFoundError, listing
+from shapframe.errors import NotFoundError, listing, require_count
 from shapframe.result import schema
 from shapframe.result.features import columns_of
 from shapframe.result.gathering import gathers
@@ -39,46 +38,72 @@ def reasons(
 ) -> pd.DataFrame:
     """Each row's adverse contributions, the worst first, as a long table.
 
-    The columns are `sample`, `rank`, `feature`, `value`, `contribution`, `reason`, `protected`,
-    `stability`, `stderr`, `method`, and `row`, the position in the result. A row with no adverse
-    contribution gets one line without a feature. `stability` is NaN: `denial_reasons` measures it.
-
     Parameters
     ----------
-    top
+    phi : xarray.DataArray
+        A result, or a selection of one.
+    top : int or None, default 4
         The most reasons for one row. None gives all.
-    higher_is_worse
+    higher_is_worse : bool, default False
         Whether the explained output is the bad outcome, so that positive values are adverse.
-    groups
+    groups : dict, optional
         `{name: [features]}` to sum first, such as one-hot columns.
-    wording
+    wording : dict, optional
         For each feature, a template such as "Income of {value:.0f}k", or a function of the value.
-    missing
+    missing : str or dict, default "{feature}: missing"
         The template for a missing value, or one for each feature.
-    protected
+    protected : label or list of labels, optional
         Features, or columns of groups, to flag. They are ranked like any other.
+    method, output : label, optional
+        The method and the output to read, where the result has several.
+
+    Returns
+    -------
+    DataFrame
+        The columns are `sample`, `rank`, `feature`, `value`, `contribution`, `reason`, `protected`,
+        `stability`, `stderr`, `method`, and `row`, the position in the result. A row with no
+        adverse contribution gets one line without a feature. `stability` is NaN.
+
+    See Also
+    --------
+    denial_reasons : Reasons from a model and a threshold, with `stability` measured.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> df = pd.DataFrame({"income": [30, 50, 70], "debt": [9, 1, 2]})
+    >>> phi = sf.explain(df, lambda X: 0.1 * X.income - 0.5 * X.debt, background=df)
+    >>> table = sf.reasons(phi[:1], wording={"income": "Income of {value:.0f}k"})
+    >>> table[["sample", "rank", "reason", "contribution"]].round(2)
+       sample  rank         reason  contribution
+    0       0     1        debt: 9          -2.5
+    1       0     2  Income of 30k          -2.0
     """
     require_top(top)
     if groups:
         phi = collapse(phi, groups, method=method, output=output)
-    one = schema.Slice.of(phi, method, output)
-    words, flags = Wording.of(one.features, wording, missing), _flags(one, protected)
-    contributions = one.values
+    selection = schema.Slice.of(phi, method, output)
+    phrases, flags = Wording.of(selection.features, wording, missing), _flags(selection, protected)
+    contributions = selection.values
     row, rank, position = _ranked(contributions if higher_is_worse else -contributions, top)
 
     value, reason = np.full(len(row), np.nan, dtype=object), np.empty(len(row), dtype=object)
     reason[:] = NO_REASON
-    for i, feature in enumerate(one.features):
+    for i, feature in enumerate(selection.features):
         if len(lines := np.flatnonzero(position == i)):
-            own = one.feature_values(feature).iloc[row[lines]]
-            value[lines], reason[lines] = own.to_numpy(dtype=object), words(feature, own)
+            cited_values = selection.feature_values(feature).iloc[row[lines]]
+            value[lines], reason[lines] = (
+                cited_values.to_numpy(dtype=object),
+                phrases(feature, cited_values),
+            )
 
     def cited(matrix: Floats) -> Floats:
         return np.where(position < 0, np.nan, matrix[row, position])
 
-    names = np.fromiter([*one.features, None], dtype=object)
+    names = np.fromiter([*selection.features, None], dtype=object)
     table = {
-        "sample": one.index.to_flat_index()[row],
+        "sample": selection.index.to_flat_index()[row],
         "rank": rank,
         "feature": pd.Series(names[position], dtype=object),
         "value": pd.Series(value, dtype=object),
@@ -86,16 +111,16 @@ def reasons(
         "reason": pd.Series(reason, dtype=object),
         "protected": np.append(flags, False)[position],
         "stability": np.nan,
-        "stderr": cited(one.stderr),
-        "method": one.record("method"),
+        "stderr": cited(selection.stderr),
+        "method": selection.record("method"),
         "row": row,
     }
     return pd.DataFrame(table, copy=False)
 
 
 def require_top(top: object) -> None:
-    if top is not None and not (isinstance(top, Integral) and int(top) >= 1):
-        raise ValueError(f"top must be a whole number, 1 or more, or None for all, not {top!r}.")
+    if top is not None:
+        require_count("top", top, 1)
 
 
 def worst(harm: Floats, top: int | None) -> tuple[Ints, Bools]:
@@ -115,20 +140,26 @@ def _ranked(harm: Floats, top: int | None) -> tuple[Ints, Ints, Ints]:
     return row, place + 1, np.where(adverse, order, -1)[row, place]
 
 
-def _flags(one: schema.Slice, protected: Hashable | Iterable[Hashable]) -> Bools:
+def _flags(selection: schema.Slice, protected: Hashable | Iterable[Hashable]) -> Bools:
     """Whether each feature is protected, or is a group with a protected column."""
-    empty = one.rows(slice(0)).phi
-    return flagged({name: list(columns_of(empty, name)) for name in one.features}, protected)
+    empty = selection.rows(slice(0)).phi
+    return flagged({name: list(columns_of(empty, name)) for name in selection.features}, protected)
 
 
 def flagged(
     members: Mapping[Hashable, list[Hashable]], protected: Hashable | Iterable[Hashable]
 ) -> Bools:
     """Whether each player is named, or has a column that is. Results keep these names as text."""
-    texts = [{str(name) for name in [player, *own]} for player, own in members.items()]
+    names_by_player = [
+        {str(name) for name in [player, *parts]} for player, parts in members.items()
+    ]
     wanted = [] if protected is None else columns.name_list(protected)
-    if unknown := [name for name in wanted if not any(str(name) in own for own in texts)]:
+    if unknown := [
+        name for name in wanted if not any(str(name) in names for names in names_by_player)
+    ]:
         raise NotFoundError(
             f"protected names {listing(unknown)}, but the features are {listing(members)}."
         )
-    return np.array([not own.isdisjoint(map(str, wanted)) for own in texts], dtype=bool)
+    return np.array(
+        [not names.isdisjoint(map(str, wanted)) for names in names_by_player], dtype=bool
+    )

@@ -35,12 +35,14 @@ class Wording:
         """A phrase for every feature: the caller's, or the default."""
         if not isinstance(present, Mapping | None):
             raise TypeError(f"wording must be a dict from feature to text, not {present!r}.")
-        gaps = missing if isinstance(missing, Mapping) else dict.fromkeys(features, missing)
-        for name in [*(present or {}), *gaps]:
+        missing_phrases = (
+            missing if isinstance(missing, Mapping) else dict.fromkeys(features, missing)
+        )
+        for name in [*(present or {}), *missing_phrases]:
             require_choice("feature", name, features)
         return cls(
             {name: (present or {}).get(name, PRESENT) for name in features},
-            {name: gaps.get(name, MISSING) for name in features},
+            {name: missing_phrases.get(name, MISSING) for name in features},
         )
 
     def __call__(self, feature: Hashable, values: "pd.Series[Any]") -> NDArray[np.object_]:
@@ -49,9 +51,9 @@ class Wording:
         if isinstance(phrase, str) and "{value:" not in phrase and values.dtype == np.float64:
             values = pd.Series(_as_printed(values.to_numpy()))
         positions, distinct = columns.distinct(values)
-        texts = [_say(phrase, feature, value) for value in distinct]
-        gap = _say(self.missing[feature], feature, np.nan)
-        return np.fromiter([*texts, gap], dtype=object)[positions]
+        texts = [_format_phrase(phrase, feature, value) for value in distinct]
+        missing_text = _format_phrase(self.missing[feature], feature, np.nan)
+        return np.fromiter([*texts, missing_text], dtype=object)[positions]
 
 
 def _as_printed(numbers: Floats) -> Floats:
@@ -61,7 +63,7 @@ def _as_printed(numbers: Floats) -> Floats:
         return np.round(numbers * scale) / scale
 
 
-def _say(phrase: Phrase, feature: Hashable, value: Any) -> str:
+def _format_phrase(phrase: Phrase, feature: Hashable, value: Any) -> str:
     if callable(phrase):
         return phrase(value)
     try:

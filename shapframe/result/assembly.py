@@ -11,6 +11,7 @@ from shapframe._types import Floats, Variable
 from shapframe._version import __version__
 from shapframe.algorithms.value_function import Values
 from shapframe.core.players import Players
+from shapframe.result.construction import uncopied_array
 from shapframe.result.features import feature_coordinates
 from shapframe.result.rows import axis_coordinates, label_index
 from shapframe.runtime.memory import require_room
@@ -58,7 +59,7 @@ class Axis(NamedTuple):
 
 
 _ORDER = ("sample", "feature", "partner", "method", "reference", "output")
-_NARROWER = {
+_REMEDIES = {
     "partner": ", or fewer features with only=.",
     "reference": ", or pass a smaller background.",
 }
@@ -79,26 +80,26 @@ class Assembly:
         leading = (len(outputs.labels), len(methods))
         self.axes = [axis] if axis else []
         shape = (*leading, *(axis.size for axis in self.axes), len(players), len(frame))
-        way_out = "Explain fewer rows at a time" + (_NARROWER[axis.name] if axis else ".")
-        require_room(tuple(n for n in shape[::-1] if n != 1), "The result", way_out, copies=2)
+        remedy = "Explain fewer rows at a time" + (_REMEDIES[axis.name] if axis else ".")
+        require_room(tuple(n for n in shape[::-1] if n != 1), "The result", remedy, copies=2)
         self.values = np.empty(shape)
         self.prediction = np.empty((*leading, len(frame)))
-        self.own_bases = [axis for axis in self.axes if axis.name == "reference"]
-        self.base = np.empty((*leading, *(axis.size for axis in self.own_bases), len(frame)))
+        self.base_axes = [axis for axis in self.axes if axis.name == "reference"]
+        self.base = np.empty((*leading, *(axis.size for axis in self.base_axes), len(frame)))
         self.stderr: Floats | None = None
         self.converged = np.ones((len(methods), len(frame)), dtype=bool)
         self.attrs: dict[str, Any] = {"version": __version__}
 
-    def put(self, method: int, rows: slice, found: Values) -> None:
-        self.values[:, method, ..., rows] = found.values
-        self.base[:, method, ..., rows] = found.base
-        self.prediction[:, method, rows] = found.prediction
-        if found.stderr is not None:
+    def put(self, method: int, rows: slice, solution: Values) -> None:
+        self.values[:, method, ..., rows] = solution.values
+        self.base[:, method, ..., rows] = solution.base
+        self.prediction[:, method, rows] = solution.prediction
+        if solution.stderr is not None:
             if self.stderr is None:
                 self.stderr = np.zeros(self.values.shape)
-            self.stderr[:, method, ..., rows] = found.stderr
-        if found.converged is not None:
-            self.converged[method, rows] = found.converged
+            self.stderr[:, method, ..., rows] = solution.stderr
+        if solution.converged is not None:
+            self.converged[method, rows] = solution.converged
 
     def _variable(self, dims: tuple[str, ...], array: Floats) -> Variable:
         dims, array = ((*dims, "output"), array.T) if self.outputs.axis else (dims, array[0].T)
@@ -115,14 +116,16 @@ class Assembly:
         }
         coordinates: dict[Hashable, Variable] = {
             "base": self._variable(
-                ("sample", *(a.name for a in self.own_bases), "method"), self.base
+                ("sample", *(axis.name for axis in self.base_axes), "method"), self.base
             ),
             "prediction": self._variable(by_row, self.prediction),
             "stderr": self._variable(dims, stderr),
             "converged": xr.Variable(by_row, self.converged.T),
         }
-        for name, own in zip(MethodRecord._fields, zip(*self.methods, strict=True), strict=True):
-            coordinates[name] = xr.Variable("method", np.array(own))
+        for name, per_method in zip(
+            MethodRecord._fields, zip(*self.methods, strict=True), strict=True
+        ):
+            coordinates[name] = xr.Variable("method", np.array(per_method))
         if self.outputs.axis:
             axes["output"] = label_index(self.outputs.labels)
         elif self.outputs.named:
@@ -136,14 +139,11 @@ class Assembly:
 def construct(
     values: Variable,
     indexed: Sequence[xr.Coordinates],
-    plain: dict[Hashable, Variable],
+    unindexed: dict[Hashable, Variable],
     attrs: dict[str, Any],
 ) -> xr.DataArray:
-    """A result from consistent parts.
-
-    The public constructor would copy every coordinate, and so expand a broadcast `stderr`.
-    """
-    variables = {name: v for some in indexed for name, v in some.variables.items()}
-    indexes = {name: index for some in indexed for name, index in some.xindexes.items()}
+    """A result from consistent parts, which are not copied."""
+    variables = {name: variable for axis in indexed for name, variable in axis.variables.items()}
+    indexes = {name: index for axis in indexed for name, index in axis.xindexes.items()}
     values.attrs = attrs
-    return xr.DataArray(values, variables | plain, name="phi", indexes=indexes, fastpath=True)
+    return uncopied_array(values, variables | unindexed, indexes, "phi")

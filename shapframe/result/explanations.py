@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
 from shapframe.core import columns
-from shapframe.result import features as stored
+from shapframe.core.links import LinkName
+from shapframe.models.output import Scale
+from shapframe.result import features as feature_coords
 from shapframe.result import schema
 from shapframe.result.gathering import gathers
 from shapframe.result.importing import from_values
@@ -22,15 +24,55 @@ def from_shap(
     *,
     base: ArrayLike | None = None,
     probabilities: ArrayLike | None = None,
-    link: str | None = None,
-    scale: str = "raw",
+    link: LinkName | str | None = None,
+    scale: Scale = "raw",
     outputs: Sequence[Hashable] | None = None,
     method: str = "shap",
 ) -> xr.DataArray:
-    """A result from a `shap.Explanation`. The options are those of `from_values`.
+    """A result from a `shap.Explanation`.
 
     An Explanation records no link, so pass `link` or `probabilities` for probability effects.
-    `features`, the explained frame, restores the row labels and dtypes that shap does not keep.
+
+    Parameters
+    ----------
+    explanation : shap.Explanation
+        The values of one row or of many, with all their features.
+    features : DataFrame, optional
+        The explained frame. It restores the row labels and dtypes that shap does not keep.
+    base : float or array-like, optional
+        The expected value, in place of the Explanation's `base_values`.
+    probabilities : array-like, optional
+        The model's predicted probabilities. They establish the link, and a base that is not given.
+    link : {"identity", "logistic", "softmax", "exp", "softplus", "unknown"}, optional
+        "logistic" for log-odds, "softmax" for class margins, "identity" for a regressor.
+    scale : {"raw", "response", "probability"}, default "raw"
+        "response" and "probability" say that the values are on that scale already.
+    outputs : list of labels, optional
+        A label for each output. The default is the Explanation's `output_names`.
+    method : str, default "shap"
+        The label along `method`.
+
+    Returns
+    -------
+    xarray.DataArray
+        A result like that of `explain`, which the other verbs and the plots take.
+
+    See Also
+    --------
+    from_values : The same from arrays, with the same options.
+    to_shap : The other direction.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import shap
+    >>> import shapframe as sf
+    >>> explanation = shap.Explanation(
+    ...     np.array([[0.5, -1.0]]), base_values=np.array([1.0]), feature_names=["income", "debt"]
+    ... )
+    >>> sf.to_frame(sf.from_shap(explanation, link="logistic"))
+       income  debt
+    0     0.5  -1.0
     """
     if not all(hasattr(explanation, name) for name in ("values", "base_values", "feature_names")):
         raise TypeError(
@@ -45,7 +87,7 @@ def from_shap(
     if outputs is None and values.ndim == 3 and explanation.output_names is not None:
         outputs = list(explanation.output_names)
     if features is not None:
-        features = _matching(features, explanation.feature_names)
+        features = _matching_columns(features, explanation.feature_names)
     return from_values(
         values,
         _explained_rows(explanation) if features is None else features,
@@ -58,13 +100,13 @@ def from_shap(
     )
 
 
-def _matching(frame: pd.DataFrame, names: Sequence[Hashable] | None) -> pd.DataFrame:
+def _matching_columns(frame: pd.DataFrame, names: Sequence[Hashable] | None) -> pd.DataFrame:
     """The frame's columns in the Explanation's order, by name unless shap made the names up."""
     columns.require_frame(frame, "frame of features")
     if names is None or list(names) == [f"Feature {i}" for i in range(len(names))]:
         return frame
-    spelled = {str(name): name for name in frame.columns}
-    return columns.select(frame, [spelled.get(str(n), n) for n in names], "frame of features")
+    by_text = {str(name): name for name in frame.columns}
+    return columns.select(frame, [by_text.get(str(n), n) for n in names], "frame of features")
 
 
 def _explained_rows(explanation: Any) -> Any:
@@ -83,7 +125,35 @@ def _explained_rows(explanation: Any) -> Any:
 def to_shap(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> Any:
     """One method's values as a `shap.Explanation`, for shap's own plots.
 
-    Labels become codes in `data`, and stay text in `display_data`. Names become text.
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result, or a selection of one.
+    method : label, optional
+        The method to convert, where the result has several.
+    output : label or list of labels, optional
+        The outputs to keep. The default is all.
+
+    Returns
+    -------
+    shap.Explanation
+        Labels become codes in `data`, and stay text in `display_data`. Names become text.
+
+    See Also
+    --------
+    from_shap : The other direction.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> df = pd.DataFrame({"income": [30, 50, 70], "debt": [9, 1, 2]})
+    >>> phi = sf.explain(df, lambda X: 0.1 * X.income - 0.5 * X.debt, background=df)
+    >>> explanation = sf.to_shap(phi)
+    >>> explanation.feature_names
+    ['income', 'debt']
+    >>> explanation.values[0].round(2).tolist()
+    [-2.0, -2.5]
     """
     try:
         import shap
@@ -92,26 +162,30 @@ def to_shap(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> Any
 
     phi = schema.select(phi, method, output)
     outputs = schema.labels(phi, "output") if "output" in phi.dims else [None]
-    slices = [schema.Slice.of(phi, output=label) for label in outputs]
-    if slices[0].record("scale") == "delta":
+    selections = [schema.Slice.of(phi, output=label) for label in outputs]
+    if selections[0].record("scale") == "delta":
         raise ValueError(
             "shap's plots add values up, and probability effects (scale 'delta') do not. Convert "
             "the result of explain(..., scale='probability')."
         )
 
-    def joined(parts: list[Floats]) -> Floats:
+    def stack_outputs(parts: list[Floats]) -> Floats:
         return np.stack(parts, axis=-1) if "output" in phi.dims else parts[0].copy()
 
-    frame = stored.all_values(slices[0].phi)
+    frame = feature_coords.all_values(selections[0].phi)
     data, shown = zip(*(_for_plots(values) for _, values in frame.items()), strict=True)
     return shap.Explanation(
-        joined([one.values for one in slices]),
-        base_values=joined([one.base for one in slices]),
+        stack_outputs([selection.values for selection in selections]),
+        base_values=stack_outputs([selection.base for selection in selections]),
         data=np.column_stack(data),
-        display_data=np.column_stack(shown) if any(own.dtype == object for own in shown) else None,
+        display_data=np.column_stack(shown)
+        if any(column.dtype == object for column in shown)
+        else None,
         feature_names=[str(name) for name in frame.columns],
         output_names=[str(label) for label in outputs] if "output" in phi.dims else None,
-        error_std=joined([one.stderr for one in slices]) if schema.is_sampled(phi) else None,
+        error_std=stack_outputs([selection.stderr for selection in selections])
+        if schema.is_sampled(phi)
+        else None,
     )
 
 
@@ -123,5 +197,7 @@ def _for_plots(values: "pd.Series[Any]") -> tuple[Floats, Any]:
     if isinstance(values.dtype, pd.CategoricalDtype):
         levels = values.cat.categories.tolist()
     codes = columns.codes(values, levels)
-    texts = np.array([stored.value_text(level) for level in [*levels, np.nan]], dtype=object)
+    texts = np.array(
+        [feature_coords.value_text(level) for level in [*levels, np.nan]], dtype=object
+    )
     return codes, texts[np.nan_to_num(codes, nan=-1).astype(np.int64)]

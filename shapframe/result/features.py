@@ -17,6 +17,7 @@ import xarray as xr
 from shapframe._types import Variable
 from shapframe.core import columns
 from shapframe.core.players import Players
+from shapframe.result.construction import unconverted_variable
 from shapframe.result.rows import label_index, row_index
 
 
@@ -36,39 +37,45 @@ def part_name(group: Hashable, column: Hashable) -> str:
 
 def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable, Variable]:
     """The coordinates that hold the players' values."""
-    plain = frame.columns.tolist() == players.columns and len(players) == frame.shape[1]
-    if plain and columns.only_numpy_numbers(set(frame.dtypes.tolist())):
+    ungrouped = frame.columns.tolist() == players.columns and len(players) == frame.shape[1]
+    if ungrouped and columns.only_numpy_numbers(set(frame.dtypes.tolist())):
         return {"value": xr.Variable(("sample", "feature"), columns.number_matrix(frame).T)}
     numbers = np.empty((len(players), len(frame)))
-    found: dict[Hashable, Variable] = {}
+    label_coordinates: dict[Hashable, Variable] = {}
     series = dict(frame.items())
-    for row, (player, own) in zip(numbers, players.members.items(), strict=True):
-        if len(own) == 1 and columns.kind_of(series[own[0]]) == "number":
-            row[:] = columns.numbers(series[own[0]])
+    for row, (player, members) in zip(numbers, players.members.items(), strict=True):
+        if len(members) == 1 and columns.kind_of(series[members[0]]) == "number":
+            row[:] = columns.numbers(series[members[0]])
             continue
         row[:] = np.nan
-        for name in own:
-            key = label_name(player) if len(own) == 1 else part_name(player, name)
-            found[key] = _variable(series[name])
-    return {"value": xr.Variable(("sample", "feature"), numbers.T), **found}
+        for name in members:
+            key = label_name(player) if len(members) == 1 else part_name(player, name)
+            label_coordinates[key] = _variable(series[name])
+    return {"value": xr.Variable(("sample", "feature"), numbers.T), **label_coordinates}
 
 
 def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     """The first member of each group under the group's name, with the group's feature values."""
     names = phi.get_index("feature").tolist()
-    groups = {player: own for player, own in players.members.items() if own != [player]}
+    groups = {player: members for player, members in players.members.items() if members != [player]}
     stale: list[str] = []
-    fresh: dict[str, Variable] = {}
-    for player, own in groups.items():
-        parts = {column: v for name in own for column, v in columns_of(phi, name).items()}
-        fresh |= {part_name(player, column): _variable(v) for column, v in parts.items()}
-        stale += [key for name in own for key in keys(phi, name)]
-    firsts = phi.isel(feature=[names.index(own[0]) for own in players.members.values()])
+    replacements: dict[str, Variable] = {}
+    for player, members in groups.items():
+        parts = {
+            column: values for name in members for column, values in columns_of(phi, name).items()
+        }
+        replacements |= {
+            part_name(player, column): _variable(values) for column, values in parts.items()
+        }
+        stale += [key for name in members for key in keys(phi, name)]
+    first_members = phi.isel(
+        feature=[names.index(members[0]) for members in players.members.values()]
+    )
     if "value" in phi.coords:
-        alone = xr.Variable("feature", [player not in groups for player in players.names])
-        fresh["value"] = firsts.coords.variables["value"].where(alone)
-    renamed = firsts.drop_vars(stale).assign_coords(feature=label_index(players.names))
-    return renamed.assign_coords(fresh)
+        ungrouped = xr.Variable("feature", [player not in groups for player in players.names])
+        replacements["value"] = first_members.coords.variables["value"].where(ungrouped)
+    renamed = first_members.drop_vars(stale).assign_coords(feature=label_index(players.names))
+    return renamed.assign_coords(replacements)
 
 
 def keys(phi: xr.DataArray, feature: Hashable) -> list[str]:
@@ -86,10 +93,10 @@ def _variable(values: "pd.Series[Any]") -> Variable:
         times = pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None)
         return xr.Variable("sample", times.to_numpy(copy=True), {"zone": str(zone)} if zone else {})
     positions, labels = columns.distinct(values)
-    every = np.fromiter([*labels, np.nan], dtype=object)[positions]
+    row_labels = np.fromiter([*labels, np.nan], dtype=object)[positions]
     ordered = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
     attrs = {"order": json.dumps(list(map(str, values.cat.categories)))} if ordered else {}
-    return xr.Variable(("sample",), every, attrs, fastpath=True)  # Leaves the objects as they are.
+    return unconverted_variable(("sample",), row_labels, attrs)
 
 
 def _series(phi: xr.DataArray, name: Hashable) -> "pd.Series[Any]":
@@ -128,22 +135,26 @@ def values_of(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
 
     A group of dummy columns gives the row's own level. Another group lists its columns' values.
     """
-    own = columns_of(phi, feature)
-    if len(own) == 1:
-        return pd.Series(next(iter(own.values())), name=feature)
-    frame = pd.DataFrame(own)
-    case = frame.groupby(list(own), dropna=False, sort=False, observed=True).ngroup().to_numpy()
-    examples = frame.iloc[np.unique(case, return_index=True)[1]].to_dict("records")
+    member_values = columns_of(phi, feature)
+    if len(member_values) == 1:
+        return pd.Series(next(iter(member_values.values())), name=feature)
+    frame = pd.DataFrame(member_values)
+    combination = (
+        frame.groupby(list(member_values), dropna=False, sort=False, observed=True)
+        .ngroup()
+        .to_numpy()
+    )
+    examples = frame.iloc[np.unique(combination, return_index=True)[1]].to_dict("records")
     texts = np.fromiter((_describe(feature, row) for row in examples), dtype=object)
-    return pd.Series(texts[case], name=feature)
+    return pd.Series(texts[combination], name=feature)
 
 
 def _describe(group: Hashable, row: dict[Hashable, Any]) -> Any:
     if all(pd.isna(value) for value in row.values()):
         return np.nan
-    on = [str(name) for name, value in row.items() if value == 1]
-    if len(on) <= 1 and all(value in (0, 1) for value in row.values()):
-        return _level(str(group), on[0]) if on else "(none)"
+    set_columns = [str(name) for name, value in row.items() if value == 1]
+    if len(set_columns) <= 1 and all(value in (0, 1) for value in row.values()):
+        return _level(str(group), set_columns[0]) if set_columns else "(none)"
     return ", ".join(f"{name}={value_text(value)}" for name, value in row.items())
 
 

@@ -1,7 +1,7 @@
 """A result from Shapley values that were computed elsewhere."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Values
 from shapframe.core import columns, links
+from shapframe.core.links import LinkName
 from shapframe.core.players import Players
 from shapframe.errors import listing, require_choice, warn
+from shapframe.models.output import Scale
 from shapframe.result.assembly import Assembly, MethodRecord, Outputs
 from shapframe.result.link_inference import establish_link
 from shapframe.result.rows import label_index
@@ -26,8 +28,8 @@ def from_values(
     *,
     base: ArrayLike | None = None,
     probabilities: ArrayLike | None = None,
-    link: str | None = None,
-    scale: str = "raw",
+    link: LinkName | str | None = None,
+    scale: Scale = "raw",
     outputs: Sequence[Hashable] | None = None,
     method: str = "imported",
 ) -> xr.DataArray:
@@ -35,26 +37,46 @@ def from_values(
 
     Parameters
     ----------
-    values
+    values : DataFrame or array-like
         (rows, features), (rows, features, outputs), or a list with a matrix for each output. The
         arrays of CatBoost, XGBoost and LightGBM, which end in a base column, need `features`.
-    features
+    features : DataFrame, array-like or list of labels, optional
         The explained rows, or only the features' names. A frame of values picks its columns by
         name, and must have the same row labels.
-    base
+    base : float or array-like, optional
         The expected value: a number, or one for each row, for each output, or for each of both.
-    probabilities
+    probabilities : array-like, optional
         The model's predicted probabilities. They establish the link, and a base that is not given.
-    link
-        "logistic" for log-odds, "softmax" for class margins, "identity" for a regressor, "exp".
-    scale
-        "probability" says that the values are on that scale already.
-    outputs
+    link : {"identity", "logistic", "softmax", "exp", "softplus", "unknown"}, optional
+        "logistic" for log-odds, "softmax" for class margins, "identity" for a regressor.
+    scale : {"raw", "response", "probability"}, default "raw"
+        "response" and "probability" say that the values are on that scale already.
+    outputs : list of labels, optional
         A label for each output. The default is the columns of `probabilities`, or their positions.
-    method
+    method : str, default "imported"
         The label along `method`.
+
+    Returns
+    -------
+    xarray.DataArray
+        A result like that of `explain`, which the other verbs and the plots take.
+
+    See Also
+    --------
+    from_shap : The same from a `shap.Explanation`.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> phi = sf.from_values([[0.5, -1.0], [-0.5, 2.0]], ["income", "debt"], base=1.0)
+    >>> sf.to_frame(phi)
+       income  debt
+    0     0.5  -1.0
+    1    -0.5   2.0
+    >>> phi.prediction.values.ravel().tolist()
+    [0.5, 2.5]
     """
-    require_choice("scale", scale, ["raw", "response", "probability"])
+    require_choice("scale", scale, get_args(Scale))
     link = _checked_link(link, scale)
     index = _shared_index(values=values, features=features, base=base, probabilities=probabilities)
     array = _numbers(values, "values")
@@ -70,8 +92,8 @@ def from_values(
         array, base = _without_base(array, frame.shape[1])
     _require_shape(array, frame)
 
-    several = array.ndim == 3
-    array = array if several else array[..., None]
+    has_output_axis = array.ndim == 3
+    array = array if has_output_axis else array[..., None]
     sums = array.sum(axis=1)
     offset = None if base is None else _base(base, sums.shape)
     if probabilities is not None:
@@ -88,7 +110,7 @@ def from_values(
         frame,
         Players.of(frame.columns.tolist()),
         [MethodRecord(str(method), scale, link, unit, "imported")],
-        Outputs(labels, several, outputs is not None),
+        Outputs(labels, has_output_axis, outputs is not None),
     )
     if link == "softmax":
         assembly.attrs["n_classes"] = max(2, len(labels))
@@ -122,21 +144,23 @@ def _numbers(given: Any, role: str) -> Floats:
     return array
 
 
-def _shared_index(**given: object) -> "pd.Index[Any] | None":
+def _shared_index(**arguments: object) -> "pd.Index[Any] | None":
     """The row labels of the pandas arguments, which must agree."""
     indexes = {
-        role: own.index for role, own in given.items() if isinstance(own, pd.DataFrame | pd.Series)
+        role: argument.index
+        for role, argument in arguments.items()
+        if isinstance(argument, pd.DataFrame | pd.Series)
     }
     if not indexes:
         return None
     (first, index), *others = indexes.items()
-    for role, other in others:
-        if len(other) != len(index):
-            raise ValueError(f"{first} has {len(index):,} rows, but {role} has {len(other):,}.")
-        if not other.equals(index):
+    for role, labels in others:
+        if len(labels) != len(index):
+            raise ValueError(f"{first} has {len(index):,} rows, but {role} has {len(labels):,}.")
+        if not labels.equals(index):
             raise ValueError(
                 f"{first} and {role} have different row labels: {listing(index[:3].tolist())}, … "
-                f"and {listing(other[:3].tolist())}, …. Reorder one with .loc or, if the rows are "
+                f"and {listing(labels[:3].tolist())}, …. Reorder one with .loc or, if the rows are "
                 "in the same order, relabel it with .set_axis."
             )
     return index
@@ -169,9 +193,13 @@ def _frame(
     if len(features) != len(array):
         raise ValueError(f"values has {len(array):,} rows, but features has {len(features):,}.")
     if names is not None:
-        extra = may_end_in_base and len(names) > 1 and names[-1] not in features.columns
+        last_is_no_feature = (
+            may_end_in_base and len(names) > 1 and names[-1] not in features.columns
+        )
         features = columns.select(
-            features, names[:-1] if extra and _is_base(array[:, -1]) else names, "frame of features"
+            features,
+            names[:-1] if last_is_no_feature and _is_base(array[:, -1]) else names,
+            "frame of features",
         )
     if index is not None and len(index) != len(array):
         raise ValueError(
@@ -220,23 +248,23 @@ def _base(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 def _probabilities(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """(rows, outputs). Of a binary model's two columns, the last goes with a single output."""
-    found = _numbers(given, "probabilities")
-    if not ((found >= 0) & (found <= 1)).all():
+    probabilities = _numbers(given, "probabilities")
+    if not ((probabilities >= 0) & (probabilities <= 1)).all():
         raise ValueError("probabilities must be between 0 and 1. For other scores, pass base=.")
-    if shape[1] == 1 and found.shape in (shape[:1], (shape[0], 2)):
-        return found[:, None] if found.ndim == 1 else found[:, 1:]
-    if found.shape != shape:
+    if shape[1] == 1 and probabilities.shape in (shape[:1], (shape[0], 2)):
+        return probabilities[:, None] if probabilities.ndim == 1 else probabilities[:, 1:]
+    if probabilities.shape != shape:
         raise ValueError(
-            f"probabilities has shape {found.shape}, but the values have {shape[0]:,} rows and "
-            f"{shape[1]} output{'s' * (shape[1] > 1)}."
+            f"probabilities has shape {probabilities.shape}, but the values have {shape[0]:,} "
+            f"rows and {shape[1]} output{'s' * (shape[1] > 1)}."
         )
-    return found
+    return probabilities
 
 
 def _output_labels(outputs: Any, probabilities: object, count: int) -> list[Hashable]:
     if outputs is None:
-        named = probabilities if count > 1 else None
-        outputs = named.columns if isinstance(named, pd.DataFrame) else range(count)
+        label_source = probabilities if count > 1 else None
+        outputs = label_source.columns if isinstance(label_source, pd.DataFrame) else range(count)
     labels = label_index(columns.name_list(outputs)).tolist()
     if len(labels) != count or columns.repeated(labels):
         raise ValueError(f"outputs needs {count} distinct labels, not {listing(labels)}.")

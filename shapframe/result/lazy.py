@@ -13,6 +13,7 @@ from shapframe._types import Variable
 from shapframe.core.players import Players
 from shapframe.result import features
 from shapframe.result.assembly import construct
+from shapframe.result.construction import unconverted_variable
 from shapframe.result.rows import axis_coordinates, label_index
 from shapframe.result.schema import Slice
 
@@ -24,13 +25,16 @@ _SOLVED = ("base", "prediction", "stderr", "converged")
 
 
 def solved_block(phi: xr.DataArray) -> Block:
-    """What the solvers found."""
+    """The solvers' arrays."""
     return {_VALUES: phi.data} | {name: phi.coords.variables[name].data for name in _SOLVED}
 
 
 def described_block(frame: pd.DataFrame, players: Players) -> Block:
     """The feature values."""
-    return {name: own.data for name, own in features.feature_coordinates(frame, players).items()}
+    return {
+        name: variable.data
+        for name, variable in features.feature_coordinates(frame, players).items()
+    }
 
 
 def assemble(
@@ -64,31 +68,35 @@ def _take(name: Hashable, dtype: np.dtype[Any], block: Block) -> NDArray[Any]:
     return block[name].astype(dtype, copy=False)
 
 
-def block_sizes(one: Slice) -> tuple[int, ...]:
+def block_sizes(selection: Slice) -> tuple[int, ...]:
     """The rows in each block. A result in memory is one block."""
-    return one.phi.variable.chunksizes.get("sample", (len(one),))
+    return selection.phi.variable.chunksizes.get("sample", (len(selection),))
 
 
-def contribution_blocks(one: Slice, feature: Hashable) -> list[Any]:
-    """`one.column(feature)` of each block, delayed."""
-    return _delayed(one, one.phi.variable[:, one.position(feature)])
+def contribution_blocks(selection: Slice, feature: Hashable) -> list[Any]:
+    """`selection.column(feature)` of each block, delayed."""
+    return _delayed(selection, selection.phi.variable[:, selection.position(feature)])
 
 
-def value_blocks(one: Slice, feature: Hashable) -> list[Any]:
-    """`one.feature_values(feature)` of each block, delayed."""
+def value_blocks(selection: Slice, feature: Hashable) -> list[Any]:
+    """`selection.feature_values(feature)` of each block, delayed."""
     import dask
 
-    coordinates = one.phi.isel(feature=one.position(feature)).coords.variables
-    names = [name for name in ("value", *features.keys(one.phi, feature)) if name in coordinates]
+    coordinates = selection.phi.isel(feature=selection.position(feature)).coords.variables
+    names = [
+        name for name in ("value", *features.keys(selection.phi, feature)) if name in coordinates
+    ]
     read = dask.delayed(
         partial(_values, feature, {name: coordinates[name].attrs for name in names})
     )
-    parts = [_delayed(one, coordinates[name]) for name in names]
-    return [read(*own) for own in zip(block_sizes(one), *parts, strict=True)]
+    parts = [_delayed(selection, coordinates[name]) for name in names]
+    return [read(*block) for block in zip(block_sizes(selection), *parts, strict=True)]
 
 
-def _delayed(one: Slice, variable: Variable) -> list[Any]:
-    chunked: Any = variable.set_dims({"sample": len(one)}).chunk({"sample": block_sizes(one)}).data
+def _delayed(selection: Slice, variable: Variable) -> list[Any]:
+    chunked: Any = (
+        variable.set_dims({"sample": len(selection)}).chunk({"sample": block_sizes(selection)}).data
+    )
     # Optimising each array apart would fuse, and so repeat, the tasks that they share.
     return chunked.to_delayed(optimize_graph=False).tolist()
 
@@ -97,7 +105,7 @@ def _values(
     feature: Hashable, attrs: dict[str, Any], size: int, *arrays: NDArray[Any]
 ) -> "pd.Series[Any]":
     coordinates: dict[Hashable, Variable] = {
-        name: xr.Variable(("sample",), array, attrs[name], fastpath=True)
+        name: unconverted_variable(("sample",), array, attrs[name])
         for name, array in zip(attrs, arrays, strict=True)
     }
     blank = xr.Variable(("sample", "feature"), np.broadcast_to(0.0, (size, 1)))

@@ -18,8 +18,8 @@ RESERVED = frozenset(
 def label_index(labels: Iterable[Hashable]) -> "pd.Index[Any]":
     """Names as an index in which tuples stay whole and mixed types stay as they are."""
     labels = list(labels)
-    one_type = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
-    return pd.Index(labels, dtype=None if one_type else object, tupleize_cols=False)
+    infer_dtype = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
+    return pd.Index(labels, dtype=None if infer_dtype else object, tupleize_cols=False)
 
 
 def axis_coordinates(index: "pd.Index[Any]", dim: str = "sample") -> xr.Coordinates:
@@ -49,7 +49,7 @@ def row_index(phi: xr.DataArray, dim: str = "sample") -> "pd.Index[Any]":
     names = json.loads(phi[dim].attrs.get("names", "[]"))
     if len(names) == index.nlevels:
         return index.set_names([tuple(name) if isinstance(name, list) else name for name in names])
-    made_up = [not isinstance(name, str) or name.startswith(dim) for name in index.names]
+    generated = [not isinstance(name, str) or name.startswith(dim) for name in index.names]
     return index.set_names(
-        [None if drop else n for n, drop in zip(index.names, made_up, strict=True)]
+        [None if drop else n for n, drop in zip(index.names, generated, strict=True)]
     )

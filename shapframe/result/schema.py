@@ -52,8 +52,8 @@ def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.Data
             require_choice(dim, label, present)
         positions = [present.index(label) for label in chosen]
         if dim in phi.dims:
-            keeps = dim == "method" or isinstance(wanted, list)
-            phi = phi.isel({dim: positions if keeps else positions[0]})
+            keeps_dim = dim == "method" or isinstance(wanted, list)
+            phi = phi.isel({dim: positions if keeps_dim else positions[0]})
     return phi
 
 
@@ -87,11 +87,11 @@ def per_method(phi: xr.DataArray, name: str) -> list[Any]:
 
 def require_shapley(phi: xr.DataArray) -> None:
     """Refuse interaction values and contrasts where plain values are needed."""
-    for dim, way_out in (("partner", ".sum('partner')"), ("reference", "`explain`")):
+    for dim, remedy in (("partner", ".sum('partner')"), ("reference", "`explain`")):
         if dim in phi.dims:
             raise ValueError(
                 f"This needs Shapley values, but the result has a {dim!r} dimension. "
-                f"Select one, or use {way_out}."
+                f"Select one, or use {remedy}."
             )
 
 

@@ -19,7 +19,7 @@ def phi(real_credit):
 
 
 @pytest.fixture(scope="module")
-def one(phi):
+def interventional(phi):
     return phi.sel(explainer=["interventional"])
 
 
@@ -27,29 +27,33 @@ def additive(frame, weights):
     return frame.xai.explain(lambda X: X[list(weights)] @ pd.Series(weights), background=frame)
 
 
-def test_effect_by_level_is_a_groupby_with_a_row_for_missing(real_credit, one):
-    delta = one.xai.delta_probability()
+def test_effect_by_level_is_a_groupby_with_a_row_for_missing(real_credit, interventional):
+    delta = interventional.xai.delta_probability()
     expected = delta.xai.to_frame().Home.groupby(real_credit.Home.fillna("missing"))
     table = delta.xai.effect("Home")
     assert table.index[-1] == "missing"
     assert_allclose(table, expected.agg(["count", "mean", "std"]).loc[table.index])
 
 
-def test_edges_lose_no_row(real_credit, one):
-    table, income = one.xai.effect("Income", bins=[50, 100, 200]), real_credit.Income
+def test_edges_lose_no_row(real_credit, interventional):
+    table, income = interventional.xai.effect("Income", bins=[50, 100, 200]), real_credit.Income
     bins = [pd.Interval(50, 100, "both"), pd.Interval(100, 200)]
     assert table.index.tolist() == ["< 50", *bins, "> 200", "missing"]
     rows = [income < 50, income.between(50, 100), income.between(100, 200, "right"), income > 200]
-    assert_allclose(table["mean"][:4], [one.xai.to_frame().Income[own].mean() for own in rows])
+    assert_allclose(
+        table["mean"][:4], [interventional.xai.to_frame().Income[mask].mean() for mask in rows]
+    )
     assert table["count"].sum() == len(real_credit)
 
 
-def test_quantile_bins_by_a_second_feature(real_credit, one):
-    table = one.xai.effect("Age", bins=4, by="Records")
-    expected = one.xai.to_frame().Age.groupby([pd.qcut(real_credit.Age, 4), real_credit.Records])
+def test_quantile_bins_by_a_second_feature(real_credit, interventional):
+    table = interventional.xai.effect("Age", bins=4, by="Records")
+    expected = interventional.xai.to_frame().Age.groupby(
+        [pd.qcut(real_credit.Age, 4), real_credit.Records]
+    )
     assert table.index.names == ["Age", "Records"]
     assert_allclose(table, expected.agg(["count", "mean", "std"]))
-    assert len(one.xai.effect("Records", by="Price")) == 2 * 3
+    assert len(interventional.xai.effect("Records", by="Price")) == 2 * 3
 
 
 def test_ties_single_rows_times_and_no_rows():
@@ -70,7 +74,7 @@ def test_ties_single_rows_times_and_no_rows():
         ({"feature": "Wage"}, "Unknown feature 'Wage'"),
         ({"feature": "Age", "by": "Wage"}, "Unknown feature 'Wage'"),
         ({"feature": "Age", "bins": [30, 20]}, "increasing edges"),
-        ({"feature": "Age", "bins": 0}, "at least 1"),
+        ({"feature": "Age", "bins": 0}, "1 or more"),
         ({"feature": "Home", "bins": 3}, "holds labels"),
         ({"feature": "Age", "method": None}, "'interventional', 'path_dependent'"),
     ],
@@ -83,7 +87,7 @@ def test_effect_refuses_bad_input(phi, arguments, message):
 def test_collapse_sums_dummies_and_knows_each_rows_level(real_credit):
     wide = pd.get_dummies(real_credit.dropna(), columns=["Home", "Job"])
     groups = sf.dummy_groups(wide)
-    assert {name: len(own) for name, own in groups.items()} == {"Home": 6, "Job": 4}
+    assert {name: len(members) for name, members in groups.items()} == {"Home": 6, "Job": 4}
     model = wide.xai.fit("Status", n_trees=20)
     phi = wide.xai.explain(model)
     before, collapsed = phi.copy(), phi.xai.collapse(groups)
@@ -112,8 +116,8 @@ def test_dummy_groups_part_names_that_contain_the_separator():
     }
 
 
-def test_style_shows_signed_percentages_and_says_what_it_leaves_out(one):
-    delta = one.xai.delta_probability()
+def test_style_shows_signed_percentages_and_says_what_it_leaves_out(interventional):
+    delta = interventional.xai.delta_probability()
     html = delta.xai.style(max_rows=3).to_html()
     assert f">{delta[2, 0].item():+.1%}<" in html
     assert "The first 3 of 4,454 rows" in html
@@ -132,14 +136,14 @@ def test_style_keeps_names_as_text(labels):
 def test_compare_equals_plain_pandas(phi):
     phi = phi[:300]
     a, b = (phi.xai.to_frame(method=name) for name in ("interventional", "path_dependent"))
-    found = phi.xai.compare().loc["interventional", "path_dependent"]
+    agreement = phi.xai.compare().loc["interventional", "path_dependent"]
     rho = np.mean([spearmanr(x, y).statistic for x, y in zip(a.values, b.values, strict=True)])
     differs = a.idxmin(axis=1) != b.idxmin(axis=1)
-    assert found.rank_correlation == pytest.approx(rho)
-    assert found.sign_agreement == pytest.approx((np.sign(a) == np.sign(b)).mean(axis=None))
-    assert found.top_reason_differs == pytest.approx(differs.mean())
+    assert agreement.rank_correlation == pytest.approx(rho)
+    assert agreement.sign_agreement == pytest.approx((np.sign(a) == np.sign(b)).mean(axis=None))
+    assert agreement.top_reason_differs == pytest.approx(differs.mean())
     counts = pd.concat([a[differs].idxmin(axis=1), b[differs].idxmin(axis=1)]).value_counts()
-    assert counts[found.features].tolist() == counts.tolist()[:3]
+    assert counts[agreement.features].tolist() == counts.tolist()[:3]
     with pytest.raises(ValueError, match="at least two methods"):
         phi.xai.compare(method="interventional")
 

@@ -123,8 +123,8 @@ def test_xgboost_and_lightgbm_contributions(loans, n_classes):
         (extreme, extreme.get_booster().predict(xgboost.DMatrix(X), pred_contribs=True)),
     ]:
         phi = sf.from_values(array, X, probabilities=model.predict_proba(X))
-        ours = X.xai.explain(model, method="path_dependent")
-        assert_allclose(phi.xai.delta_probability(), ours.xai.delta_probability(), atol=1e-5)
+        explained = X.xai.explain(model, method="path_dependent")
+        assert_allclose(phi.xai.delta_probability(), explained.xai.delta_probability(), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -162,8 +162,8 @@ def test_another_link_is_not_guessed_and_the_advice_works(made):
     with pytest.warns(sf.ShapframeWarning, match=r"fit_link\(phi.prediction, probabilities\)"):
         phi = sf.from_values(values, probabilities=ndtr(sums))
     assert phi.link == "unknown"
-    found = effects(phi, link=sf.fit_link(phi.prediction, ndtr(sums)))
-    assert_allclose(found, ndtr(sums) - ndtr(sums - values), atol=0.005)
+    delta = effects(phi, link=sf.fit_link(phi.prediction, ndtr(sums)))
+    assert_allclose(delta, ndtr(sums) - ndtr(sums - values), atol=0.005)
     assert phi.equals(sf.from_values(values, probabilities=ndtr(sums), link="unknown"))
 
 
@@ -175,22 +175,22 @@ def test_one_probability_needs_the_link_named():
 
 
 def test_every_verb_gives_what_it_gives_on_our_own_result(phi):
-    theirs = sf.from_values(
+    imported = sf.from_values(
         phi.xai.to_frame(),
         phi.xai.feature_values(),
         probabilities=expit(phi.prediction.values),
         method="interventional",
     )
     for verb in [
-        lambda one: one.xai.importance().to_frame(),
-        lambda one: one.xai.to_frame(long=True),
-        lambda one: one.xai.delta_probability().xai.effect("Income", bins=3, by="Home"),
-        lambda one: one.xai.collapse({"money": ["Income", "Assets"]}).xai.to_frame(),
-        lambda one: one.xai.reasons(protected="Age"),
-        lambda one: one.xai.style().data,
+        lambda result: result.xai.importance().to_frame(),
+        lambda result: result.xai.to_frame(long=True),
+        lambda result: result.xai.delta_probability().xai.effect("Income", bins=3, by="Home"),
+        lambda result: result.xai.collapse({"money": ["Income", "Assets"]}).xai.to_frame(),
+        lambda result: result.xai.reasons(protected="Age"),
+        lambda result: result.xai.style().data,
     ]:
-        assert_frame_equal(verb(theirs), verb(phi))
-    assert theirs.xai.check().item() < 1e-12
+        assert_frame_equal(verb(imported), verb(phi))
+    assert imported.xai.check().item() < 1e-12
 
 
 BAD = {
@@ -229,16 +229,16 @@ def test_bad_input_is_named(made, message):
 def test_shaps_explanation_equals_ours(loans, n_classes):
     X, y = loans[0].iloc[:, :3], pd.qcut(loans[0].Amount, n_classes, labels=False)
     model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(X, y)
-    explanation, ours = shap.TreeExplainer(model)(X), X.xai.explain(model)
-    theirs = sf.from_shap(explanation, probabilities=model.predict_proba(X))
-    assert_allclose(theirs.xai.delta_probability(), ours.xai.delta_probability(), atol=1e-9)
-    assert_allclose(theirs.xai.feature_values(), X)
-    one = sf.from_shap(explanation[4])
-    assert_allclose(one, ours[4:5], atol=1e-9)
-    assert_allclose(one.prediction, ours.prediction[4:5])
+    explanation, explained = shap.TreeExplainer(model)(X), X.xai.explain(model)
+    imported = sf.from_shap(explanation, probabilities=model.predict_proba(X))
+    assert_allclose(imported.xai.delta_probability(), explained.xai.delta_probability(), atol=1e-9)
+    assert_allclose(imported.xai.feature_values(), X)
+    row = sf.from_shap(explanation[4])
+    assert_allclose(row, explained[4:5], atol=1e-9)
+    assert_allclose(row.prediction, explained.prediction[4:5])
     labelled = sf.from_shap(explanation, loans[0].iloc[:, ::-1]).xai.feature_values()
-    assert_frame_equal(labelled, ours.xai.feature_values())
-    back = ours.xai.to_shap()
+    assert_frame_equal(labelled, explained.xai.feature_values())
+    back = explained.xai.to_shap()
     assert_allclose(back.values, explanation.values, atol=1e-9)
     assert_allclose(back.base_values, explanation.base_values)
 

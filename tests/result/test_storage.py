@@ -44,9 +44,11 @@ def beyond_xarray(label):
 
 def assert_same(back, phi):
     """Stricter than `assert_identical`, which takes 1 for True and ignores dtypes."""
-    gaps = [name for name, own in phi.coords.items() if any(map(beyond_xarray, own.values.flat))]
+    gaps = [
+        name for name, coord in phi.coords.items() if any(map(beyond_xarray, coord.values.flat))
+    ]
     gaps += phi.indexes["sample"].names if "sample" in gaps and "sample" in phi.dims else []
-    xr.testing.assert_identical(*(one.drop_vars(gaps) for one in (back, phi)))
+    xr.testing.assert_identical(*(result.drop_vars(gaps) for result in (back, phi)))
     assert list(back.coords) == list(phi.coords)
     for name, coordinate in phi.coords.variables.items():
         assert repr(back[name].values.tolist()) == repr(coordinate.values.tolist()), name
@@ -126,9 +128,9 @@ def test_every_index_and_one_row_of_it(index, path):
     pd.testing.assert_index_equal(back.xai.to_frame().index, INDEXES[index], exact=True)
     with xr.open_dataset(path, **({"consolidated": False} if path.is_dir() else {})) as plain:
         np.testing.assert_array_equal(plain.load()["phi"], phi)
-    one = phi.isel(sample=1)
-    one.xai.save(path.with_suffix(".nc"))
-    assert_same(sf.load(path.with_suffix(".nc")), one)
+    row = phi.isel(sample=1)
+    row.xai.save(path.with_suffix(".nc"))
+    assert_same(sf.load(path.with_suffix(".nc")), row)
 
 
 @pytest.mark.parametrize(
@@ -170,10 +172,10 @@ def test_labels_keep_their_types():
 def results(draw):
     rows = draw(st.lists(st.integers(0, 3), max_size=5))
     label = st.sampled_from(LABELS[:-1]) | st.text(max_size=3) | st.integers()
-    some = st.lists(label, min_size=len(rows), max_size=len(rows))
+    label_lists = st.lists(label, min_size=len(rows), max_size=len(rows))
     columns = st.one_of(
-        some.map(lambda own: pd.Series([*own, "text"], dtype=object)[:-1]),
-        st.sampled_from([own for _, own in typed_frame(5)[: len(rows)].items()]),
+        label_lists.map(lambda values: pd.Series([*values, "text"], dtype=object)[:-1]),
+        st.sampled_from([values for _, values in typed_frame(5)[: len(rows)].items()]),
     )
     name = st.sampled_from(NAMES) | st.text(max_size=4)
     names = draw(st.lists(name, min_size=1, max_size=3, unique=True))
@@ -298,10 +300,10 @@ def test_a_save_deletes_no_foreign_store_and_no_added_file(phi, tmp_path):
     zarr.open_group(tmp_path / "theirs.zarr").create_array("x", data=np.arange(3))
     with pytest.raises(FileExistsError, match="not a saved result"):
         phi.xai.save(tmp_path / "theirs.zarr")
-    phi.xai.save(ours := tmp_path / "ours.zarr")
-    (ours / "notes.txt").write_text("mine")
+    phi.xai.save(saved := tmp_path / "ours.zarr")
+    (saved / "notes.txt").write_text("mine")
     with pytest.raises(FileExistsError, match="notes.txt"):
-        phi.xai.save(ours)
+        phi.xai.save(saved)
 
 
 def test_what_cannot_be_saved_is_named(phi, path):
@@ -325,9 +327,9 @@ def test_foreign_files_are_refused(path):
     else:
         dataset.to_zarr(path, consolidated=False)
     (text := path.with_stem("text")).write_text("a,b\n1,2\n")
-    for foreign in (path, text):
+    for unrelated_file in (path, text):
         with pytest.raises(sf.FileFormatError, match="not a shapframe result"):
-            sf.load(foreign)
+            sf.load(unrelated_file)
 
 
 def test_a_newer_file_is_refused(phi, path):

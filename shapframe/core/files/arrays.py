@@ -39,14 +39,14 @@ def from_plain(plain: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 def flatten(values: "pd.Index[Any] | pd.Series[Any]") -> tuple[Json, NDArray[Any]]:
     """The description and the plain array of a column, or of an index with one level."""
     dtype: Any = values.dtype
-    about: Json = {"dtype": describe(dtype)}
+    description: Json = {"dtype": describe(dtype)}
     if isinstance(values, pd.RangeIndex):
-        about["range"] = [values.start, values.stop, values.step]
+        description["range"] = [values.start, values.stop, values.step]
     if isinstance(values, pd.DatetimeIndex | pd.TimedeltaIndex) and values.freqstr:
         with suppress(ValueError):  # An offset with options of its own has no name.
             if to_offset(values.freqstr) == values.freq:
-                about["freq"] = values.freqstr
-    return about, to_plain(_as_numpy(values))
+                description["freq"] = values.freqstr
+    return description, to_plain(_as_numpy(values))
 
 
 def _as_numpy(values: "pd.Index[Any] | pd.Series[Any]") -> NDArray[Any]:
@@ -56,16 +56,16 @@ def _as_numpy(values: "pd.Index[Any] | pd.Series[Any]") -> NDArray[Any]:
     if isinstance(dtype, pd.DatetimeTZDtype):
         return values.to_numpy(dtype=f"M8[{dtype.unit}]")
     if isinstance(dtype, pd.CategoricalDtype):
-        every = np.fromiter([*dtype.categories, np.nan], dtype=object)
-        return every[pd.Categorical(values).codes]
+        categories = np.fromiter([*dtype.categories, np.nan], dtype=object)
+        return categories[pd.Categorical(values).codes]
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype") and not values.hasnans:
         return values.to_numpy(dtype=dtype.numpy_dtype)
     return np.fromiter(values.array, dtype=object)
 
 
-def restore(about: Json, plain: NDArray[Any]) -> Any:
+def restore(description: Json, plain: NDArray[Any]) -> Any:
     """The NumPy or pandas array that was flattened."""
-    dtype = dtype_of(about["dtype"])
+    dtype = dtype_of(description["dtype"])
     if isinstance(dtype, np.dtype):
         return from_plain(plain, dtype)
     if isinstance(dtype, pd.DatetimeTZDtype):
@@ -78,34 +78,34 @@ def restore(about: Json, plain: NDArray[Any]) -> Any:
     return pd.array(values, dtype=dtype)
 
 
-def restore_index(about: Json, plain: NDArray[Any]) -> "pd.Index[Any]":
-    if "range" in about:
-        return pd.RangeIndex(*about["range"])
-    values = restore(about, plain)
+def restore_index(description: Json, plain: NDArray[Any]) -> "pd.Index[Any]":
+    if "range" in description:
+        return pd.RangeIndex(*description["range"])
+    values = restore(description, plain)
     index = pd.Index(values, dtype=values.dtype, tupleize_cols=False)
-    return type(index)(index, freq=about["freq"]) if "freq" in about else index
+    return type(index)(index, freq=description["freq"]) if "freq" in description else index
 
 
 def to_json(values: "pd.Index[Any] | pd.Series[Any]") -> Json:
     """A column or any index, whole. Names are left to the caller."""
     if isinstance(values, pd.MultiIndex):
         used = values.remove_unused_levels()
-        codes = [np.asarray(own).tolist() for own in used.codes]
+        codes = [np.asarray(level_codes).tolist() for level_codes in used.codes]
         return {"levels": [to_json(level) for level in used.levels], "codes": codes}
-    about, plain = flatten(values)
-    return about | {"plain": plain.dtype.name, "values": to_list(plain)}
+    description, plain = flatten(values)
+    return description | {"plain": plain.dtype.name, "values": to_list(plain)}
 
 
-def column_from_json(found: Json) -> "pd.Series[Any]":
-    values = restore(found, from_list(found["values"], found["plain"]))
+def column_from_json(document: Json) -> "pd.Series[Any]":
+    values = restore(document, from_list(document["values"], document["plain"]))
     return pd.Series(values, dtype=values.dtype)
 
 
-def index_from_json(found: Json) -> "pd.Index[Any]":
-    if "levels" in found:
-        levels: Any = [index_from_json(level) for level in found["levels"]]
-        return pd.MultiIndex(levels, found["codes"])
-    return restore_index(found, from_list(found["values"], found["plain"]))
+def index_from_json(document: Json) -> "pd.Index[Any]":
+    if "levels" in document:
+        levels: Any = [index_from_json(level) for level in document["levels"]]
+        return pd.MultiIndex(levels, document["codes"])
+    return restore_index(document, from_list(document["values"], document["plain"]))
 
 
 _NOT_FINITE = ("nan", "inf", "-inf")
@@ -133,8 +133,8 @@ def from_list(values: Any, dtype: Any) -> NDArray[Any]:
     if not isinstance(values, list):
         raise ValueError(f"expected a list of {dtype}, not a {type(values).__name__}")
     for value in values:
-        spelled = dtype.kind == "f" and value in _NOT_FINITE
-        if type(value) not in _JSON_TYPES[dtype.kind] and not spelled:
+        non_finite = dtype.kind == "f" and value in _NOT_FINITE
+        if type(value) not in _JSON_TYPES[dtype.kind] and not non_finite:
             raise ValueError(f"a list of {dtype} holds {value!r}")
     if dtype.kind in "iu" and values:
         limits = np.iinfo(dtype)
@@ -167,8 +167,8 @@ def describe(dtype: Any) -> Json:
     return {"pandas": dtype.name}
 
 
-def dtype_of(about: Json) -> Any:
-    match about:
+def dtype_of(description: Json) -> Any:
+    match description:
         case {"numpy": name}:
             return np.dtype(name)
         case {"categories": categories, "ordered": ordered}:
@@ -188,4 +188,4 @@ def dtype_of(about: Json) -> Any:
 
             buffer = pyarrow.py_buffer(bytes.fromhex(schema))
             return pd.ArrowDtype(pyarrow.ipc.read_schema(buffer).types[0])
-    return pd.api.types.pandas_dtype(about["pandas"])
+    return pd.api.types.pandas_dtype(description["pandas"])

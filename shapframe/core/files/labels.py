@@ -37,16 +37,16 @@ def to_json(label: Any) -> Any:
             "labels to text first, with .astype(str) or .map(str)."
         )
     tag = _TAGS[type(label)]
-    return {tag: _FORMS[tag].write(label)}
+    return {tag: _CODECS[tag].write(label)}
 
 
-def from_json(found: Any) -> Any:
-    if isinstance(found, list):
+def from_json(encoded: Any) -> Any:
+    if isinstance(encoded, list):
         raise ValueError("a list stands where a label should")
-    if not isinstance(found, dict):
-        return found
-    ((tag, content),) = found.items()
-    return _FORMS[tag].read(content)
+    if not isinstance(encoded, dict):
+        return encoded
+    ((tag, content),) = encoded.items()
+    return _CODECS[tag].read(content)
 
 
 def to_texts(labels: NDArray[Any]) -> NDArray[Any]:
@@ -112,52 +112,54 @@ def _to_numpy(content: list[Any]) -> Any:
     return _to_array(content)[()]
 
 
-class _Form(NamedTuple):
+class _Codec(NamedTuple):
     kind: type
     write: Callable[[Any], Any]
     read: Callable[[Any], Any]
 
 
-def _collection(kind: type) -> _Form:
-    return _Form(kind, lambda all_: list(map(to_json, all_)), lambda c: kind(map(from_json, c)))
+def _collection(kind: type) -> _Codec:
+    return _Codec(kind, lambda items: list(map(to_json, items)), lambda c: kind(map(from_json, c)))
 
 
-def _record(kind: type, *fields: str) -> _Form:
-    """The form of a type whose constructor takes these attributes in order."""
-    return _Form(
+def _record(kind: type, *fields: str) -> _Codec:
+    """The codec of a type whose constructor takes these attributes in order."""
+    return _Codec(
         kind,
         lambda label: [to_json(getattr(label, field)) for field in fields],
         lambda content: kind(*map(from_json, content)),
     )
 
 
-_FORMS = {
-    "float": _Form(float, str, lambda text: np.nan if text == "nan" else float(text)),
+_CODECS = {
+    "float": _Codec(float, str, lambda text: np.nan if text == "nan" else float(text)),
     "complex": _record(complex, "real", "imag"),
-    "decimal": _Form(Decimal, str, Decimal),
+    "decimal": _Codec(Decimal, str, Decimal),
     "fraction": _record(Fraction, "numerator", "denominator"),
-    "bytes": _Form(bytes, bytes.hex, bytes.fromhex),
-    "uuid": _Form(UUID, str, UUID),
+    "bytes": _Codec(bytes, bytes.hex, bytes.fromhex),
+    "uuid": _Codec(UUID, str, UUID),
     "tuple": _collection(tuple),
     "list": _collection(list),
     "set": _collection(set),
     "frozenset": _collection(frozenset),
-    "dict": _Form(dict, lambda d: list(map(to_json, d.items())), lambda c: dict(map(from_json, c))),
-    "date": _Form(dt.date, dt.date.isoformat, dt.date.fromisoformat),
-    "time": _Form(dt.time, dt.time.isoformat, dt.time.fromisoformat),
-    "datetime": _Form(dt.datetime, _from_time, lambda c: _to_time(c).to_pydatetime()),
+    "dict": _Codec(
+        dict, lambda d: list(map(to_json, d.items())), lambda c: dict(map(from_json, c))
+    ),
+    "date": _Codec(dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "time": _Codec(dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "datetime": _Codec(dt.datetime, _from_time, lambda c: _to_time(c).to_pydatetime()),
     "timedelta": _record(dt.timedelta, "days", "seconds", "microseconds"),
-    "timestamp": _Form(pd.Timestamp, _from_time, _to_time),
-    "duration": _Form(
+    "timestamp": _Codec(pd.Timestamp, _from_time, _to_time),
+    "duration": _Codec(
         pd.Timedelta, lambda d: _from_numpy(d.asm8), lambda c: pd.Timedelta(_to_numpy(c))
     ),
-    "period": _Form(
+    "period": _Codec(
         pd.Period, lambda p: [p.ordinal, p.freqstr], lambda c: pd.Period(ordinal=c[0], freq=c[1])
     ),
     "interval": _record(pd.Interval, "left", "right", "closed"),
-    "NA": _Form(type(pd.NA), lambda _: None, lambda _: pd.NA),
-    "NaT": _Form(type(pd.NaT), lambda _: None, lambda _: pd.NaT),
-    "numpy": _Form(np.generic, _from_numpy, _to_numpy),
-    "array": _Form(np.ndarray, _from_numpy, _to_array),
+    "NA": _Codec(type(pd.NA), lambda _: None, lambda _: pd.NA),
+    "NaT": _Codec(type(pd.NaT), lambda _: None, lambda _: pd.NaT),
+    "numpy": _Codec(np.generic, _from_numpy, _to_numpy),
+    "array": _Codec(np.ndarray, _from_numpy, _to_array),
 }
-_TAGS = {form.kind: tag for tag, form in _FORMS.items()}
+_TAGS = {codec.kind: tag for tag, codec in _CODECS.items()}

@@ -14,10 +14,36 @@ _BACKENDS = {".nc": netcdf, ".nc4": netcdf, ".netcdf": netcdf, ".zarr": stores}
 
 
 def save(phi: xr.DataArray, path: Location) -> None:
-    """Save a result, or any selection of one, as netCDF (".nc") or Zarr (".zarr").
+    """Save a result as netCDF or Zarr.
 
     What was at `path` is replaced only once the new result is complete. A lazy result goes to
     Zarr partition by partition, and is gathered for netCDF.
+
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result, or a selection of one.
+    path : str or path-like
+        Its suffix names the format: ".nc" for netCDF, ".zarr" for Zarr.
+
+    Returns
+    -------
+    None
+
+    See Also
+    --------
+    load : Read it back.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> import tempfile
+    >>> phi = sf.from_values([[0.5, -1.0]], ["income", "debt"], base=1.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sf.save(phi, f"{folder}/phi.nc")
+    ...     loaded = sf.load(f"{folder}/phi.nc")
+    >>> loaded.identical(phi)
+    True
     """
     if not isinstance(phi, xr.DataArray):
         raise TypeError(
@@ -30,8 +56,39 @@ def save(phi: xr.DataArray, path: Location) -> None:
 def load(path: Location, *, lazy: bool = False) -> xr.DataArray:
     """Read what `save` wrote.
 
-    `lazy=True` leaves a Zarr store's values on disk, as Dask arrays. Raises `FileFormatError` if
-    the file is truncated, foreign or of a newer format.
+    Parameters
+    ----------
+    path : str or path-like
+        A netCDF file (".nc") or a Zarr store (".zarr").
+    lazy : bool, default False
+        Leave a Zarr store's values on disk, as Dask arrays.
+
+    Returns
+    -------
+    xarray.DataArray
+        The result as it was saved.
+
+    Raises
+    ------
+    FileFormatError
+        If the file is truncated, not written by shapframe, or of a newer format.
+
+    See Also
+    --------
+    save : Write a result.
+    load_model : Read a saved model.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> import tempfile
+    >>> phi = sf.from_values([[0.5, -1.0]], ["income", "debt"], base=1.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sf.save(phi, f"{folder}/phi.nc")
+    ...     loaded = sf.load(f"{folder}/phi.nc")
+    >>> sf.to_frame(loaded)
+       income  debt
+    0     0.5  -1.0
     """
     backend, file = _backend(path), atomic.resolved(path)
     if lazy:

@@ -16,10 +16,11 @@ from shapframe._types import Variable
 from shapframe.core.files import arrays, labels
 from shapframe.core.files.arrays import Json
 from shapframe.core.files.formats import RESULT
+from shapframe.result.construction import unconverted_variable, uncopied_array
 from shapframe.runtime.threads import spans
 
 _VALUES = "phi"
-_SHOWN = ("version", "model", "n_classes")
+_PUBLIC_ATTRS = ("version", "model", "n_classes")
 """Attributes that are repeated outside the manifest, for other readers."""
 _PORTABLE = re.compile(r"[A-Za-z][A-Za-z0-9_%@~.-]{0,120}(?<!\.)")
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -40,7 +41,9 @@ def to_dataset(phi: xr.DataArray) -> xr.Dataset:
         "stored": list(writer.stored),
     }
     data = writer.stored.pop(_VALUES)
-    data.attrs |= {key: phi.attrs[key] for key in _SHOWN if type(phi.attrs.get(key)) in (str, int)}
+    data.attrs |= {
+        key: phi.attrs[key] for key in _PUBLIC_ATTRS if type(phi.attrs.get(key)) in (str, int)
+    }
     attrs = RESULT.header() | {"manifest": json.dumps(manifest, allow_nan=False)}
     return xr.Dataset({_VALUES: data}, xr.Coordinates(writer.stored, indexes={}), attrs)
 
@@ -57,11 +60,17 @@ class _Writer:
         self.phi = phi
         self.stored: dict[str, Variable] = {}
         self._taken = {_VALUES, "zarr.json"}
-        self._names = {name: self._claim(name) for name in dict.fromkeys([*phi.dims, *phi.coords])}
+        self._names = {
+            name: self._unique_name(name) for name in dict.fromkeys([*phi.dims, *phi.coords])
+        }
 
-    def _claim(self, wish: Hashable) -> str:
+    def _unique_name(self, preferred: Hashable) -> str:
         """A name that suits both formats and any file system, whether or not it heeds case."""
-        name = wish if isinstance(wish, str) and _PORTABLE.fullmatch(wish) else "coordinate"
+        name = (
+            preferred
+            if isinstance(preferred, str) and _PORTABLE.fullmatch(preferred)
+            else "coordinate"
+        )
         while name.lower() in self._taken:
             name += f"_{len(self._taken)}"
         self._taken.add(name.lower())
@@ -71,7 +80,7 @@ class _Writer:
         data = (
             plain.view(_TEXT) if isinstance(plain, np.ndarray) and plain.dtype == object else plain
         )
-        self.stored[name] = xr.Variable(dims, data, _time_attrs(dtype, plain), fastpath=True)
+        self.stored[name] = unconverted_variable(dims, data, _time_attrs(dtype, plain))
 
     def _dims(self, variable: Variable) -> tuple[str, ...]:
         return tuple(self._names[dim] for dim in variable.dims)
@@ -79,10 +88,10 @@ class _Writer:
     def coordinate(self, name: Hashable) -> Json:
         variable, stored = self.phi.coords.variables[name], self._names[name]
         if name in self.phi.xindexes:
-            entry = _outline(variable) | self._index(name, variable)
+            entry = _dims_and_attrs(variable) | self._index(name, variable)
         elif name == "stderr" and _is_zero(variable):
             self._store(stored, (), np.zeros(()))
-            entry = _outline(variable) | {"zeros": True}
+            entry = _dims_and_attrs(variable) | {"zeros": True}
         else:
             entry = self.variable(stored, variable)
         return entry | {"name": labels.to_json(name)}
@@ -93,22 +102,22 @@ class _Writer:
             dtype = _TEXT if dtype.kind == "O" else dtype
             meta = np.empty((0,) * variable.ndim, dtype)
             plain = variable.data.map_blocks(arrays.to_plain, dtype=dtype, meta=meta)
-            about = {"dtype": arrays.describe(variable.dtype)}
+            description = {"dtype": arrays.describe(variable.dtype)}
         elif isinstance(variable.dtype, np.dtype) or not variable.ndim:
             values = variable.values
-            about, plain = {"dtype": arrays.describe(values.dtype)}, arrays.to_plain(values)
+            description, plain = {"dtype": arrays.describe(values.dtype)}, arrays.to_plain(values)
         else:
-            about, plain = arrays.flatten(pd.Series(variable.data))
+            description, plain = arrays.flatten(pd.Series(variable.data))
         self._store(stored, self._dims(variable), plain, variable.dtype)
-        return _outline(variable) | about | {"stored": stored}
+        return _dims_and_attrs(variable) | description | {"stored": stored}
 
     def _index(self, name: Hashable, variable: Variable) -> Json:
         index, stored = self.phi.xindexes[name].to_pandas_index(), self._names[name]
         if not isinstance(index, pd.MultiIndex):
-            about, plain = arrays.flatten(index)
+            description, plain = arrays.flatten(index)
             self._store(stored, self._dims(variable), plain, index.dtype)
-            shown = variable.dtype.str if isinstance(variable.dtype, np.dtype) else None
-            return {"index": about, "stored": stored, "shown_as": shown}
+            coordinate_dtype = variable.dtype.str if isinstance(variable.dtype, np.dtype) else None
+            return {"index": description, "stored": stored, "shown_as": coordinate_dtype}
         if name in index.names:
             return {"level": True}
         used = index.remove_unused_levels()
@@ -116,14 +125,21 @@ class _Writer:
 
     def _level(self, index: pd.MultiIndex, position: int, variable: Variable) -> Json:
         level, name = index.levels[position], index.names[position]
-        stored, codes = (self._claim(f"{self._names[name]}_{end}") for end in ("levels", "codes"))
-        about, plain = arrays.flatten(level)
+        stored, codes = (
+            self._unique_name(f"{self._names[name]}_{end}") for end in ("levels", "codes")
+        )
+        description, plain = arrays.flatten(level)
         self._store(stored, (stored,), plain, level.dtype)
         self._store(codes, self._dims(variable), np.asarray(index.codes[position], np.int64))
-        return {"name": labels.to_json(name), "index": about, "stored": stored, "codes": codes}
+        return {
+            "name": labels.to_json(name),
+            "index": description,
+            "stored": stored,
+            "codes": codes,
+        }
 
 
-def _outline(variable: Variable) -> Json:
+def _dims_and_attrs(variable: Variable) -> Json:
     return {"dims": labels.to_json(variable.dims), "attrs": labels.to_json(dict(variable.attrs))}
 
 
@@ -161,24 +177,26 @@ def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
     values = _read_variable(dataset, manifest["values"], lazy)
     entries = {labels.from_json(entry["name"]): entry for entry in manifest["coordinates"]}
     values.attrs = labels.from_json(manifest["values"]["attrs"])
-    found: dict[Hashable, Variable] = {}
+    variables: dict[Hashable, Variable] = {}
     indexes: dict[Hashable, xr.Index] = {}
     for name, entry in entries.items():
         if "index" in entry or "levels" in entry:
             axis = (_read_index if "index" in entry else _read_levels)(dataset, name, entry)
-            found |= axis.variables.items()
+            variables |= axis.variables.items()
             indexes |= axis.xindexes.items()
         elif "zeros" in entry or (name == "stderr" and not lazy and _zero_on_disk(dataset, entry)):
-            found[name] = _zeros(values, entry)
+            variables[name] = _zeros(values, entry)
         elif "level" not in entry:
-            found[name] = _read_variable(dataset, entry, lazy)
+            variables[name] = _read_variable(dataset, entry, lazy)
     for name, entry in entries.items():
-        found[name].attrs = labels.from_json(entry["attrs"])
-        if not found[name].sizes.items() <= values.sizes.items():
+        variables[name].attrs = labels.from_json(entry["attrs"])
+        if not variables[name].sizes.items() <= values.sizes.items():
             raise ValueError(f"the shape of {name!r} does not fit the values")
-    coordinates, title = {name: found[name] for name in entries}, labels.from_json(manifest["name"])
-    # The public constructor would copy every coordinate, and so expand a broadcast `stderr`.
-    return xr.DataArray(values, coordinates, name=title, indexes=indexes, fastpath=True)
+    coordinates, title = (
+        {name: variables[name] for name in entries},
+        labels.from_json(manifest["name"]),
+    )
+    return uncopied_array(values, coordinates, indexes, title)
 
 
 def _zero_on_disk(dataset: xr.Dataset, entry: Json) -> bool:
@@ -204,7 +222,7 @@ def _read_variable(dataset: xr.Dataset, entry: Json, lazy: bool) -> Variable:
         return xr.Variable(
             dims, chunked.map_blocks(partial(arrays.from_plain, dtype=dtype), meta=meta)
         )
-    return xr.Variable(dims, arrays.from_plain(np.asarray(stored.values), dtype), fastpath=True)
+    return unconverted_variable(dims, arrays.from_plain(np.asarray(stored.values), dtype))
 
 
 def _read_labels(dataset: xr.Dataset, entry: Json) -> "pd.Index[Any]":
@@ -213,8 +231,8 @@ def _read_labels(dataset: xr.Dataset, entry: Json) -> "pd.Index[Any]":
 
 def _read_index(dataset: xr.Dataset, name: Hashable, entry: Json) -> xr.Coordinates:
     (dim,) = labels.from_json(entry["dims"])
-    shown = entry["shown_as"] and np.dtype(entry["shown_as"])
-    index = PandasIndex(_read_labels(dataset, entry).rename(name), dim, shown)
+    coordinate_dtype = entry["shown_as"] and np.dtype(entry["shown_as"])
+    index = PandasIndex(_read_labels(dataset, entry).rename(name), dim, coordinate_dtype)
     return xr.Coordinates(index.create_variables(), {name: index})
 
 

@@ -26,10 +26,10 @@ def write(phi: xr.DataArray, path: Path) -> None:
     dataset, chunks = layout.to_dataset(phi), _chunk_sizes(phi)
     encoding = {}
     for name, variable in dataset.variables.items():
-        own = tuple(chunks.get(dim, max(1, size)) for dim, size in variable.sizes.items())
-        encoding[name] = {"chunks": own, "compressors": [ZstdCodec(level=1, checksum=True)]}
+        chunk_shape = tuple(chunks.get(dim, max(1, size)) for dim, size in variable.sizes.items())
+        encoding[name] = {"chunks": chunk_shape, "compressors": [ZstdCodec(level=1, checksum=True)]}
         if variable.chunks is not None:  # So that no two tasks write to one chunk.
-            variable.data = variable.data.rechunk(own, method="tasks")
+            variable.data = variable.data.rechunk(chunk_shape, method="tasks")
     with atomic.new_directory(path) as draft:
         # Zarr fills in an absent chunk silently. With all of them written, a loss shows.
         dataset.to_zarr(
@@ -54,18 +54,18 @@ def _require_replaceable(path: Path) -> None:
         return
     try:
         attributes = _attributes(path)
-        ours = attributes["format"] == RESULT.name
+        is_result = attributes["format"] == RESULT.name
         written = {_METADATA, ".DS_Store", *layout.stored_names(attributes)}
     except (OSError, ValueError, LookupError, TypeError):
-        ours = False
-    if not ours:
+        is_result = False
+    if not is_result:
         raise FileExistsError(
             f"{path} exists and is not a saved result, so it is left alone. Choose another path."
         )
-    if others := sorted({entry.name for entry in path.iterdir()} - written):
+    if extras := sorted({entry.name for entry in path.iterdir()} - written):
         raise FileExistsError(
-            f"{path} also holds {others[0]!r}, which is no part of the saved result, so it is left "
-            "alone. Choose another path."
+            f"{path} also holds {extras[0]!r}, which is no part of the saved result, so it is "
+            "left alone. Choose another path."
         )
 
 
