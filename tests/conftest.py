@@ -12,14 +12,18 @@ os.environ.setdefault("MPLBACKEND", "Agg")  # For the scripts that tests start.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
-    "seeded",
+    "quick",
     derandomize=True,
     database=None,
     deadline=None,
     max_examples=40,
     suppress_health_check=[HealthCheck.too_slow],
 )
-settings.load_profile("seeded")
+# `--hypothesis-profile=long` tries new examples on each run, and prints how to replay a failure.
+settings.register_profile(
+    "long", settings.get_profile("quick"), derandomize=False, max_examples=1000, print_blob=True
+)
+settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True)
