@@ -61,6 +61,3 @@ class Attribution(NamedTuple):
     """Shaped like `values`, or None where they are exact."""
     converged: Bools | None = None
     """(rows,), or None where nothing is sampled."""
-
-
-Values = Attribution

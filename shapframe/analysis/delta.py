@@ -83,8 +83,11 @@ def _effects(phi: xr.DataArray, link: LinkOption) -> xr.DataArray:
     if f == links.IDENTITY:
         return schema.with_values(phi, scale="delta")
 
+    def link_values(scores: Floats) -> Floats:
+        return f(scores)  # Dask names tasks after the function, and cannot parse a link's repr.
+
     def linked(scores: Variable) -> Variable:
-        return xr.apply_ufunc(f, scores, dask="parallelized", output_dtypes=[float])
+        return xr.apply_ufunc(link_values, scores, dask="parallelized", output_dtypes=[float])
 
     base, score = (
         schema.broadcast_coord(phi, key, schema.row_dims(phi)) for key in ("base", "prediction")

@@ -9,7 +9,7 @@ import xarray as xr
 
 from shapframe._types import Floats, Variable
 from shapframe._version import __version__
-from shapframe.algorithms.value_function import Values
+from shapframe.algorithms.value_function import Attribution
 from shapframe.core.players import Players
 from shapframe.result.construction import uncopied_array
 from shapframe.result.features import feature_coordinates
@@ -90,7 +90,7 @@ class Assembly:
         self.converged = np.ones((len(methods), len(frame)), dtype=bool)
         self.attrs: dict[str, Any] = {"version": __version__}
 
-    def put(self, method: int, rows: slice, solution: Values) -> None:
+    def put(self, method: int, rows: slice, solution: Attribution) -> None:
         self.values[:, method, ..., rows] = solution.values
         self.base[:, method, ..., rows] = solution.base
         self.prediction[:, method, rows] = solution.prediction

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
-from shapframe.algorithms.value_function import Values
+from shapframe.algorithms.value_function import Attribution
 from shapframe.core import columns, links
 from shapframe.core.links import LinkName
 from shapframe.core.players import Players
@@ -114,7 +114,7 @@ def from_values(
     )
     if link == "softmax":
         assembly.attrs["n_classes"] = max(2, len(labels))
-    assembly.put(0, slice(None), Values(array.T, offset.T, (offset + sums).T))
+    assembly.put(0, slice(None), Attribution(array.T, offset.T, (offset + sums).T))
     return assembly.finish()
 
 

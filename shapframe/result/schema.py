@@ -12,9 +12,9 @@ from shapframe._types import Floats, Variable
 from shapframe.errors import EfficiencyError, listing, require_choice
 from shapframe.result import features
 from shapframe.result.rows import label_index, row_index
+from shapframe.solvers import is_sampler
 
 DIMS = ("sample", "feature", "method")
-SAMPLERS = frozenset({"permutation", "kernel"})
 
 
 def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
@@ -64,7 +64,7 @@ def broadcast_coord(
     if (
         name == "stderr"
         and name not in phi.coords
-        and SAMPLERS.isdisjoint(labels(phi, "algorithm"))
+        and not any(map(is_sampler, labels(phi, "algorithm")))
     ):
         phi = phi.assign_coords(stderr=0.0)  # Exact values stay exact when they are summed.
     if name not in phi.coords:
