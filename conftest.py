@@ -1,3 +1,5 @@
+"""Settings and fixtures for the tests, and for the examples in docstrings."""
+
 import os
 
 import matplotlib.pyplot as plt
