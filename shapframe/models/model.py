@@ -1,7 +1,7 @@
 """What shapframe needs to know of any model."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -72,6 +72,21 @@ class Model:
     """The library's own path-dependent values, (rows, columns + 1, outputs) with the base last."""
     background: pd.DataFrame | None = None
     """The model's default reference rows."""
+    direct_raw: Callable[[pd.DataFrame], ArrayLike] | None = None
+    direct_response: Callable[[pd.DataFrame], ArrayLike] | None = None
+    """Where `raw` and `response` convert the frame or bypass the user's object: the same outputs
+    by that object's public methods, on the frame as it is. They may raise where the library
+    refuses a frame that we can read."""
+    multilabel: bool = False
+    """Whether its outputs are labels that may hold together, each with a probability."""
+    levels: Mapping[int, Sequence[Hashable]] = field(default_factory=dict)
+    """The labels that it knows, by their column's position, where it records them."""
+    notice: Callable[[pd.DataFrame], str] | None = None
+    """What the caller should be told about a frame of its columns, if anything."""
+
+    @property
+    def classifies(self) -> bool:
+        return self.classes is not None or self.multilabel
 
     @property
     def has_paths(self) -> bool:

@@ -48,7 +48,7 @@ class ModelOutput:
         example: pd.DataFrame,
     ) -> None:
         require_choice("scale", scale, get_args(Scale))
-        if scale == "probability" and model.classes is None:
+        if scale == "probability" and not model.classifies:
             raise ValueError(
                 f"scale='probability' is for classifiers, and {model.kind} is not one. "
                 "Use scale='response' for its output after the link."
@@ -97,7 +97,7 @@ class ModelOutput:
     @property
     def unit(self) -> str:
         """What the explained output is, in a word."""
-        return self.link.unit(classifies=self.model.classes is not None)
+        return self.link.unit(self.model.classifies)
 
     def select(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The model's columns, in its order."""
