@@ -1,0 +1,55 @@
+"""An argument that is a column's name, or a Series in its place."""
+
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from shapframe.core import columns
+from shapframe.errors import listing
+
+NameOrSeries: TypeAlias = "Hashable | pd.Series[Any]"
+
+
+def column_or_series(frame: pd.DataFrame, given: NameOrSeries, role: str) -> "pd.Series[Any]":
+    """The named column, or the Series on the frame's rows. `role` is a word such as "target"."""
+    columns.require_frame(frame)
+    if isinstance(given, pd.Series):
+        return aligned(given, frame.index, role)
+    require_name(given, role)
+    return columns.select(frame, [given]).iloc[:, 0]
+
+
+def require_name(given: object, role: str) -> None:
+    """Refuse an array, a list or a frame, which name no column."""
+    if not isinstance(given, Hashable):
+        raise TypeError(
+            f"The {role} must be a column's name or a Series, not {type(given).__name__}. For "
+            "values in the order of the rows, use pd.Series(values, index=df.index)."
+        )
+
+
+def aligned(values: "pd.Series[Any]", index: "pd.Index[Any]", role: str) -> "pd.Series[Any]":
+    """The value for each row label. The Series may have further rows, and another order."""
+    if values.index.equals(index):
+        return values.set_axis(index)
+    remedy = "If it is in the order of the rows, relabel it with .set_axis(df.index)."
+    labels, wanted = values.index.to_flat_index(), index.to_flat_index()
+    if not labels.is_unique:
+        repeats = labels[labels.duplicated()].unique()[:3].tolist()
+        raise ValueError(
+            f"The {role} is a Series whose index is not the rows' and repeats labels, such as "
+            f"{listing(repeats)}, so it cannot be aligned. {remedy}"
+        )
+    positions = labels.get_indexer(wanted)
+    if (absent := positions < 0).any():
+        raise ValueError(
+            f"The {role} is a Series whose index lacks {absent.sum():,} of the {len(index):,} row "
+            f"labels, such as {listing(wanted[absent][:3].tolist())}. {remedy}"
+        )
+    if len(labels) == len(wanted) and not wanted.is_unique:
+        raise ValueError(
+            f"The {role} is a Series with a value for each row, but the rows repeat labels and it "
+            f"does not, so aligning would leave values out. {remedy}"
+        )
+    return values.iloc[positions].set_axis(index)
