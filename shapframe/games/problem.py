@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
-from shapframe.algorithms.value_function import Values
+from shapframe.algorithms.value_function import Attribution
 from shapframe.core.players import Players
 from shapframe.games.options import Options
 from shapframe.models.model import Replica
@@ -75,13 +75,15 @@ class Problem:
             digests = pd.util.hash_pandas_object(self.background.astype(str), index=False)
         return f"{digests.to_numpy().sum():016x}"
 
-    def mirror(self, attribution: Values) -> Values:
+    def mirror(self, attribution: Attribution) -> Attribution:
         """From the values of margins to those of the chosen classes. It works in place."""
         if not (mirrored := self.model_output.mirrored).any():
             return attribution
         sign = np.where(mirrored, -1.0, 1.0)[:, None]
         attribution.values[mirrored] = 0.0 - attribution.values[mirrored]
-        return Values(attribution.values, sign * attribution.base, sign * attribution.prediction)
+        return Attribution(
+            attribution.values, sign * attribution.base, sign * attribution.prediction
+        )
 
     @cached_property
     def feature_players(self) -> Ints:
