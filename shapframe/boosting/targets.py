@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from shapframe._types import Floats
 from shapframe.core import columns
+from shapframe.core.arguments import column_or_series
 from shapframe.errors import require_choice
 
 Objective = Literal["binary", "multiclass", "regression"]
@@ -126,16 +127,11 @@ def read_weights(df: pd.DataFrame, weight: Hashable | ArrayLike) -> Floats | Non
 
 
 def _weight_column(df: pd.DataFrame, weight: Any) -> "pd.Series[Any]":
-    if is_name(weight):
-        return columns.select(df, [weight]).iloc[:, 0]
+    if is_name(weight) or isinstance(weight, pd.Series):
+        return column_or_series(df, weight, "weight")
     if np.shape(weight) != (len(df),):
         raise ValueError(
             f"weight must be a column's name or {len(df):,} numbers, one a row, but its shape is "
             f"{np.shape(weight)}."
-        )
-    if isinstance(weight, pd.Series) and not weight.index.equals(df.index):
-        raise ValueError(
-            "The weights' index differs from the frame's. Match them by label with "
-            "weight.reindex(df.index), or by position with weight.to_numpy()."
         )
     return pd.Series(weight, name="weight")

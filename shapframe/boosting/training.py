@@ -14,14 +14,16 @@ from shapframe.boosting.losses import Loss, loss_for
 from shapframe.boosting.model import BoostedTrees
 from shapframe.boosting.options import Settings, feature_names, monotone_signs
 from shapframe.boosting.targets import Objective, is_name, read_target, read_weights
+from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.columns import Column, encode, require_frame, select
+from shapframe.core.labels import warn_of_untidy_labels
 from shapframe.runtime.progress import progress_bar
 from shapframe.trees import Ensemble
 
 
 def fit(
     df: pd.DataFrame,
-    target: Hashable,
+    target: NameOrSeries,
     *,
     features: Hashable | Iterable[Hashable] | None = None,
     objective: Objective | None = None,
@@ -39,14 +41,16 @@ def fit(
     """Fit gradient-boosted trees to one column of a frame.
 
     Numbers, times, strings, categoricals and missing values need no preparation. The same input
-    gives the same model, bit for bit, on any number of threads.
+    gives the same model, bit for bit, on any number of threads. It warns of labels that differ only
+    in case or spaces, and of a column of text that is nearly all numbers.
 
     Parameters
     ----------
     df
         The training rows, with the features and the target.
     target
-        The name of the column to predict. It may have no missing values.
+        The name of the column to predict, or a Series, which is matched by the index. It may have
+        no missing values. A column that is named like the Series is not a feature.
     features
         The columns to learn from. By default, all but the target and the weight column.
     objective
@@ -55,7 +59,7 @@ def fit(
     positive
         The class whose probability a binary model gives. By default, the last in sorted order.
     weight
-        A column's name, or an array with a weight for each row. Rows of weight 0 are left out.
+        A column's name, a Series, or an array with a weight a row. Rows of weight 0 are left out.
     monotone
         `{column: +1}` lets the prediction only rise with that column, and −1 only fall.
     n_trees
@@ -93,32 +97,34 @@ def fit(
     """
     require_frame(df)
     settings = Settings(n_trees, depth, learning_rate, l2, min_leaf, n_bins, keep_background)
-    if not isinstance(target, Hashable):
-        raise TypeError(
-            f"target must be one column's name, not a {type(target).__name__}. To fit on values "
-            "from elsewhere, add them first: df.assign(y=values)."
-        )
-    names = feature_names(df, features, target, weight if is_name(weight) else None)
-    rows = select(df, [*names, target])
-    if len(rows) == 0:
+    observed = column_or_series(df, target, "target")
+    target_name = observed.name if isinstance(target, pd.Series) else target
+    names = feature_names(df, features, target_name, weight if is_name(weight) else None)
+    inputs = select(df, names)
+    if len(inputs) == 0:
         raise ValueError("The frame has no rows to fit on. Check the filter that made it.")
     weights = read_weights(df, weight)
     if weights is not None and not weights.all():
-        rows, weights = rows.iloc[weights > 0], weights[weights > 0]
+        kept = weights > 0
+        inputs, observed, weights = inputs.iloc[kept], observed.iloc[kept], weights[kept]
 
-    inputs, outcome = rows.iloc[:, :-1], read_target(rows.iloc[:, -1], objective, positive)
+    if target_name is None:
+        target_name = observed.name = "target"
+    outcome = read_target(observed, objective, positive)
     columns = tuple(
         replace(Column.learn(values), name=name)
         for name, (_, values) in zip(names, inputs.items(), strict=True)
     )
     signs = monotone_signs(monotone, columns, outcome.objective)
+    warn_of_untidy_labels(inputs)
+    warn_of_untidy_labels(observed.to_frame())
     bins = bin_columns(encode(inputs, columns), columns, n_bins, min_leaf)
     return BoostedTrees(
         columns=columns,
         ensemble=_boost(bins, loss_for(outcome, weights), weights, signs, settings),
         objective=outcome.objective,
         classes_=outcome.classes,
-        target=target,
+        target=target_name,
         background=_sample(inputs, keep_background),
     )
 

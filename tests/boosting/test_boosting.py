@@ -418,7 +418,7 @@ def test_a_bad_frame_is_refused_with_its_cause(df, message):
         ({"weight": [1, 2]}, "4 numbers"),
         ({"weight": [1, -1, np.nan, 1]}, "negative in 2 of 4 rows"),
         ({"weight": np.zeros(4)}, "Every weight is 0"),
-        ({"weight": SMALL.x[::-1]}, "index differs"),
+        ({"weight": SMALL.x[1:]}, "index lacks 1 of the 4"),
         ({"monotone": {"z": 1}}, "names 'z'"),
         ({"monotone": {"x": "up"}}, r"must give \+1"),
         ({"monotone": {"word": 1}}, "labels in 'word'"),
@@ -438,8 +438,8 @@ def test_a_bad_option_is_refused_with_its_cause(options, message):
 
 
 def test_arguments_of_the_wrong_kind_are_refused():
-    with pytest.raises(TypeError, match="one column's name"):
-        fit(SMALL, SMALL.y)
+    with pytest.raises(TypeError, match="a column's name or a Series"):
+        fit(SMALL, SMALL.y.to_numpy())
     with pytest.raises(TypeError, match="must map columns"):
         fit(SMALL, "y", monotone=[1, 0])
 
@@ -452,3 +452,18 @@ def test_a_model_refuses_what_it_cannot_give():
         regression.predict(SMALL, threshold=0.3)
     with pytest.raises(ValueError, match="from 0 to 1"):
         fit(SMALL, "y", n_trees=1).predict(SMALL, threshold=50)
+
+
+def test_a_series_is_matched_by_its_index_as_the_target_or_the_weight():
+    frame = pd.DataFrame({"income": np.arange(300) % 17, "repaid": np.arange(300) % 17 > 6})
+    weights = pd.Series(np.arange(300) % 3)
+    expected = frame.xai.fit("repaid", weight=weights.to_numpy(), n_trees=3, min_leaf=10)
+    for rows, target in [
+        (frame, frame.repaid[::-1]),
+        (frame.drop(columns="repaid"), frame.repaid.rename(None)),
+    ]:
+        model = rows.xai.fit(target, weight=weights[::-1], n_trees=3, min_leaf=10)
+        assert model.features == expected.features
+        assert model.logit(frame).equals(expected.logit(frame))
+    assert model.target == "target"
+    assert target.name is None

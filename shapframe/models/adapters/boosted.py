@@ -20,4 +20,5 @@ def read(model: BoostedTrees) -> Model:
         classes=classes,
         replica=Replica(model.ensemble, encode, tuple(range(len(model.columns)))),
         background=model.background,
+        levels={i: column.levels for i, column in enumerate(model.columns) if column.levels},
     )
