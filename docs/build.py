@@ -20,8 +20,10 @@ is `phi` of `phi.xai`. [Plots](plots.md) and [the test kit](testing.md) have pag
 
 
 def entry(name: str, thing: object) -> str:
-    text = re.sub(r"\n(\w+)\n-{3,}\n", r"\n\1:\n\n", inspect.getdoc(thing) or "")
+    text = re.sub(r"\n([\w ]+)\n-{3,}\n", r"\n\1:\n\n", inspect.getdoc(thing) or "")
+    text, _, examples = text.partition("Examples:\n")
     text = re.sub(r"^(\S.*)\n    (?=\S)", r"- `\1`: ", text, flags=re.MULTILINE)
+    text += re.sub(r"^>>>.*(\n.+)*", r"```pycon\n\g<0>\n```", examples, flags=re.MULTILINE)
     if inspect.isclass(thing) and (issubclass(thing, Exception) or thing is sf.BoostedTrees):
         return f"### `{name}`\n\n{text}\n"
     signature = inspect.signature(thing)

@@ -22,7 +22,8 @@ from shapframe.explainers.preparation import prepare
 from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
-from shapframe.models.output import ModelOutput, Scale, input_names
+from shapframe.models.inputs import input_names
+from shapframe.models.output import ModelOutput, Scale
 from shapframe.result import schema
 from shapframe.runtime.progress import Progress
 

@@ -10,8 +10,11 @@ from shapframe.errors import listing
 from shapframe.explainers.methods import Methods, labelled
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
+from shapframe.models.guard import evenly_spaced
+from shapframe.models.inputs import input_names
+from shapframe.models.linking import LINK_ROWS, with_true_link
 from shapframe.models.model import Model
-from shapframe.models.output import ModelOutput, input_names
+from shapframe.models.output import ModelOutput
 
 
 def options_by_method(model: Model, options: Options, method: Methods | None) -> dict[str, Options]:
@@ -66,6 +69,10 @@ def prepare(
         )
     players = Players.of(inputs if features is None else features, options.groups)
     example = columns.select(example, players.columns, role)
+
+    model = with_true_link(
+        ModelOutput(model, inputs, "raw", None, example), evenly_spaced(example, LINK_ROWS)
+    )
 
     def problem(options: Options) -> Problem:
         background = example.iloc[:0] if options.background is None else options.background

@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.core import columns, links
+from shapframe.core import links
 from shapframe.core.players import Players
 from shapframe.errors import warn
+from shapframe.explainers.validation import Validator
 from shapframe.games.problem import Problem
-from shapframe.models.guard import Guard
 from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs
 from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.solvers import Solver, choose_solver, fallback_notice
 
 
 class Setup:
-    """A solver for each method's problem, and the guards that check them against the model.
+    """A solver for each method's problem, and the checks of their input.
 
     `axis` is a further dimension of the solvers' values, and `shown` are the players that they
     have values for, by default all.
@@ -35,22 +35,9 @@ class Setup:
         if shown is not None:
             self.players = Players({name: first.players.members[name] for name in shown})
         self.solvers = {label: solver_for(problem) for label, problem in problems.items()}
-        self._guards: dict[bool, Guard] = {}
-        for solver in self.solvers.values():
-            if solver.uses_replica:
-                problem = solver.problem
-                guard = Guard(problem.model_output, problem.replica)
-                guard(problem.background, "background")
-                self._guards[problem.model_output.linked] = guard
+        self.validate = Validator(self.solvers.values())
         if notice := fallback_notice(self.solvers.values()):
             warn(notice)
-
-    def validate(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The columns that the solvers read, once the guards have passed these rows."""
-        frame = columns.select(frame, self.columns)
-        for guard in self._guards.values():
-            guard(frame, "explained")
-        return frame
 
     def assembly(self, frame: pd.DataFrame) -> Assembly:
         """An empty result for these rows."""

@@ -63,9 +63,17 @@ class _OfModel(InterventionalValues):
         references, rows = (self.model_output.select(part) for part in (game.references, frame))
         pairs = zip(references.items(), rows.items(), strict=True)
         self.names = references.columns
-        self.pools = [stack(first, second) for (_, first), (_, second) in pairs]
+        dtypes = {*references.dtypes.tolist(), *rows.dtypes.tolist()}
+        self.matrix, self.pools = None, []
+        if len(dtypes) == 1 and columns.only_numpy_numbers(dtypes):  # One block spares the columns.
+            self.matrix = np.hstack([references.to_numpy().T, rows.to_numpy().T])
+        else:
+            self.pools = [stack(first, second) for (_, first), (_, second) in pairs]
 
     def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
+        if self.matrix is not None:
+            block = np.take_along_axis(self.matrix, picks[self.game.slots], axis=1)
+            return self.model_output.predict(pd.DataFrame(block.T, None, self.names, copy=False))
         taken = {
             position: pd.Series(pool.array.take(picks[slot]), dtype=pool.dtype, copy=False)
             for position, (pool, slot) in enumerate(zip(self.pools, self.game.slots, strict=True))
@@ -104,8 +112,24 @@ class _OfTrees(_OfReplica):
         return self.model_output.of_margins(self.predictor.margins(mixed, count, n_jobs))
 
 
+def _survives(values: "pd.Series[Any]", dtype: Any) -> bool:
+    """Whether a column's values are the same in another dtype, other than `object`."""
+    if dtype == np.dtype(object):
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            converted = values.astype(dtype)
+        same_gaps = np.array_equal(converted.isna(), values.isna())
+        return same_gaps and converted.dropna().tolist() == values.dropna().tolist()
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
 def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Two columns end to end, in a dtype that holds both and stays categorical if either is."""
+    """Two columns end to end, in the dtype of either if that loses nothing.
+
+    Otherwise it is one that holds both, and stays categorical if either is.
+    """
     parts = [references, rows]
     if references.dtype == rows.dtype:
         return pd.concat(parts, ignore_index=True)
@@ -122,6 +146,9 @@ def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[An
             f"Column {rows.name!r} is {references.dtype} in the background but {rows.dtype} in "
             f"the explained rows, which hold {rows.dropna().iloc[0]!r}. Give both the same type."
         )
+    for dtype in (rows.dtype, references.dtype):
+        if all(_survives(part, dtype) for part in parts):
+            return pd.concat([part.astype(dtype) for part in parts], ignore_index=True)
     joined = pd.concat(parts, ignore_index=True)
     if kinds == {"number"} and joined.dtype == object:
         return pd.Series(np.concatenate([columns.numbers(part) for part in parts]))

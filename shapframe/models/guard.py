@@ -1,10 +1,15 @@
-"""Hold our copy of a model against the model itself."""
+"""Hold what is explained against a direct call of the user's model on the user's rows."""
+
+from abc import ABC, abstractmethod
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats, Ints
+from shapframe._types import Bools, Floats, Ints
+from shapframe.core import links
 from shapframe.errors import ModelMismatchError
+from shapframe.models import linking
 from shapframe.models.model import Replica
 from shapframe.models.output import ModelOutput
 from shapframe.trees import Ensemble
@@ -12,16 +17,104 @@ from shapframe.trees import Ensemble
 CHECKED_ROWS = 1000
 
 
-def evenly_spaced(n_rows: int) -> Ints:
-    """The rows to check: all of them, or `CHECKED_ROWS` from the first to the last."""
-    return np.linspace(0, n_rows - 1, min(n_rows, CHECKED_ROWS)).round().astype(np.int64)
+def evenly_spaced(frame: pd.DataFrame, most: int = CHECKED_ROWS) -> pd.DataFrame:
+    """All the rows, or so many from the first to the last."""
+    if len(frame) <= most:
+        return frame
+    return frame.iloc[np.linspace(0, len(frame) - 1, most).round().astype(np.int64)]
 
 
-class Guard:
-    """Compares to within what the library's own rounding can explain."""
+def rotation(n_rows: int) -> Ints:
+    """An order in which no row keeps its place."""
+    return np.roll(np.arange(n_rows), -1)
 
-    def __init__(self, model_output: ModelOutput, replica: Replica) -> None:
-        self.model_output, self.replica, expression = model_output, replica, replica.expression
+
+class Guard(ABC):
+    """Raises `ModelMismatchError` unless our way to a row's prediction gives the model's own.
+
+    Our way takes the rows in another order and without their labels, as hybrids are.
+    """
+
+    def __init__(self, model_output: ModelOutput) -> None:
+        self.model_output = model_output
+
+    def __call__(self, frame: pd.DataFrame, role: str) -> None:
+        """Check a spread-out sample of the "background" or the "explained" rows."""
+        if len(frame):
+            self.check(evenly_spaced(frame), role)
+
+    @abstractmethod
+    def check(self, rows: pd.DataFrame, role: str) -> None: ...
+
+    def check_link(self, rows: pd.DataFrame, role: str, margins: Floats | None = None) -> None:
+        """The result names the link, and so it is checked on every scale."""
+        output, link = self.model_output, self.model_output.model.link
+        if output.model.response is None or link == links.UNKNOWN:
+            return
+        if not output.linked and len(rows) > linking.LINK_ROWS:
+            rows, margins = evenly_spaced(rows, linking.LINK_ROWS), None
+        margins = output.direct(rows, linked=False) if margins is None else margins
+        responses = output.direct(rows, linked=True)
+        if (wrong := linking.misses(link, margins, responses)).any():
+            self.refuse(rows, role, wrong, responses, link(margins), f"The link {link.name!r}")
+
+    def refuse(
+        self,
+        rows: pd.DataFrame,
+        role: str,
+        wrong: Bools,
+        direct: Floats,
+        ours: Floats,
+        subject: str,
+        cause: str = "",
+    ) -> NoReturn:
+        row, output = np.argwhere(wrong)[0]
+        way_out = (
+            "To explain it as a black box, pass its prediction function in place of the model, "
+            "with a background."
+        )
+        raise ModelMismatchError(
+            f"{subject} disagrees with this {self.model_output.model.kind} on "
+            f"{wrong.any(axis=1).sum()} of {len(rows)} checked {role} rows. For row "
+            f"{rows.index[row]} the model predicts {direct[row, output]:.8g}, not "
+            f"{ours[row, output]:.8g}. {cause or way_out}"
+        )
+
+    def impurity(self, rows: pd.DataFrame, linked: bool, slack: float) -> str:
+        """Why a row's prediction is not a function of its values alone, if it is not."""
+        first = self.model_output.direct(rows, linked)
+
+        def changes(positions: Ints, keeps_labels: bool = True) -> bool:
+            taken = rows.iloc[positions]
+            again = self.model_output.direct(
+                taken if keeps_labels else taken.reset_index(drop=True), linked
+            )
+            return not (np.abs(again - first[positions]) <= slack).all()
+
+        every = np.arange(len(rows))
+        if changes(every):
+            return "Its prediction is random: two calls differ. Fix its noise, or average over it."
+        if changes(rotation(len(rows))):
+            return (
+                "Its predictions do not follow the order of the rows, as after a merge, a sort or "
+                "a running total. It must return one value for each row, in the order given."
+            )
+        if any(changes(part) for part in np.array_split(every, min(len(rows), 8))):
+            return (
+                "A row's prediction depends on the other rows in its batch, as with a mean or a "
+                "rank taken at prediction time. Compute such statistics once, beforehand."
+            )
+        if changes(rotation(len(rows)), keeps_labels=False) or changes(every, keeps_labels=False):
+            return "Its prediction depends on the index. Make that a column, with reset_index()."
+        return ""
+
+
+class ReplicaGuard(Guard):
+    """Compares our copy to within what the library's own rounding can explain."""
+
+    def __init__(self, model_output: ModelOutput, replica: Replica, has_background: bool) -> None:
+        super().__init__(model_output)
+        self.replica, self.has_background, expression = replica, has_background, replica.expression
         if isinstance(expression, Ensemble):
             terms, largest = len(expression.roots), np.abs(expression.value).max(initial=0)
         else:
@@ -32,42 +125,21 @@ class Guard:
             self._relative * largest + replica.precision * terms * abs(expression.intercept).max()
         )
 
-    def __call__(self, frame: pd.DataFrame, role: str) -> None:
-        """Raise unless the copy predicts a spread-out sample of the frame as the model does."""
-        if not len(frame):
-            return
-        model_output, model = self.model_output, self.model_output.model
-        sample = frame if len(frame) <= CHECKED_ROWS else frame.iloc[evenly_spaced(len(frame))]
-        matrix = self.replica.encode(model_output.select(sample))
-        predicted, copied = (
-            model_output.call(model.raw, sample),
-            self.replica.expression.predict(matrix, 1),
-        )
-        size = np.abs(predicted).max()
+    def check(self, rows: pd.DataFrame, role: str) -> None:
+        matrix = self._encode(rows, in_parts=role == "background" or not self.has_background)
+        direct = self.model_output.direct(rows, linked=False)
+        copied, size = self.replica.expression.predict(matrix, 1), np.abs(direct).max()
         if not isinstance(expression := self.replica.expression, Ensemble):
             size = (np.abs(matrix.T) @ np.abs(expression.coefficients)).max() + size
         slack = self._floor + self._relative * size
-        self._compare(sample, role, predicted, copied, slack)
-        if model_output.compiled_link:
-            predicted, copied = model_output.predict(sample), model_output.of_margins(predicted)
-            self._compare(
-                sample,
-                role,
-                predicted,
-                copied,
-                (slack + self._relative) * (1 + abs(predicted).max()),
-            )
+        if (wrong := ~(np.abs(direct - copied) <= slack)).any():
+            cause = self.impurity(rows, False, slack)
+            self.refuse(rows, role, wrong, direct, copied, "shapframe's copy", cause)
+        self.check_link(rows, role, direct)
 
-    def _compare(
-        self, sample: pd.DataFrame, role: str, predicted: Floats, copied: Floats, slack: float
-    ) -> None:
-        wrong = ~(np.abs(predicted - copied) <= slack)
-        if wrong.any():
-            row, output = np.argwhere(wrong)[0]
-            raise ModelMismatchError(
-                f"shapframe's copy of this {self.model_output.model.kind} disagrees with it on "
-                f"{wrong.any(axis=1).sum()} of {len(sample)} checked {role} rows. For row "
-                f"{sample.index[row]} the model predicts {predicted[row, output]:.8g} and the copy "
-                f"{copied[row, output]:.8g}. To explain it as a black box, pass its prediction "
-                "function in place of the model, with a background."
-            )
+    def _encode(self, rows: pd.DataFrame, in_parts: bool) -> Floats:
+        """A Pipeline's steps are the user's code, so they too may mind the order or the batch."""
+        inputs, order = self.model_output.select(rows), rotation(len(rows))
+        parts = np.split(order, [1]) if in_parts and len(rows) > 1 else [order]
+        encoded = [self.replica.encode(inputs.iloc[part].reset_index(drop=True)) for part in parts]
+        return np.roll(np.hstack(encoded), 1, axis=1)

@@ -60,6 +60,10 @@ class Model:
     """Names; or their count, where the model matches by position; or None for a function."""
     normalize_name: Callable[[Hashable], Hashable] | None = None
     """What the library made of a column's name when it stored it, such as `str`."""
+    names_may_be_invented: bool = False
+    """Whether `columns` look like those that a library makes up for an array."""
+    optional: frozenset[int] = frozenset()
+    """The positions of columns that it drops unread, and so can do without."""
     outputs: tuple[Hashable, ...] | None = None
     """A label for each column of `raw`, or None if unknown. A binary margin has one, the positive
     class, and the other class gets its negative. Binary probabilities have both."""

@@ -1,6 +1,7 @@
 """The numbers that are explained: a model's chosen outputs, on one scale, from named columns."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -9,31 +10,13 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.core import columns, links
 from shapframe.errors import listing, require_choice
+from shapframe.models.inputs import input_names as input_names
+from shapframe.models.inputs import without_absent
 from shapframe.models.model import Model
 
 Scale = Literal["raw", "response", "probability"]
 Output = Hashable | Sequence[Hashable] | None
 """A class or target, several of them, or None for the default."""
-
-
-def input_names(
-    model: Model, frame: pd.DataFrame, features: Sequence[Hashable] | None = None
-) -> list[Hashable]:
-    """The columns that a model reads, as `frame` names them."""
-    offered = list(frame.columns if features is None else features)
-    if model.columns is None:
-        return offered
-    if isinstance(model.columns, int):
-        if len(offered) != model.columns:
-            raise ValueError(
-                f"This {model.kind} was fitted without column names, on {model.columns} columns, "
-                f"but {len(offered)} were given. Pass exactly those columns in the training "
-                "order, or name them with features=."
-            )
-        return offered
-    spelled = {model.normalize_name(name): name for name in offered} if model.normalize_name else {}
-    spelled |= {name: name for name in offered}
-    return [spelled.get(name, name) for name in model.columns]
 
 
 class ModelOutput:
@@ -53,7 +36,7 @@ class ModelOutput:
                 f"scale='probability' is for classifiers, and {model.kind} is not one. "
                 "Use scale='response' for its output after the link."
             )
-        self.model, self.inputs, self.scale = model, inputs, scale
+        self.model, self.inputs, self.scale = without_absent(model, inputs), inputs, scale
         self.linked = scale != "raw" and model.response is not None
         """Whether the explained output is not the margin."""
         self.compiled_link = model.link if self.linked and model.link != links.UNKNOWN else None
@@ -106,14 +89,26 @@ class ModelOutput:
     def predict(self, frame: pd.DataFrame) -> Floats:
         """The explained outputs, (rows, labels), by the model's own prediction."""
         if self.linked and self.model.response:
-            return self._pick(self.call(self.model.response, frame))
-        return self._pick(self.call(self.model.raw, frame))
+            return self.pick(self.call(self.model.response, frame))
+        return self.pick(self.call(self.model.raw, frame))
+
+    def direct(self, frame: pd.DataFrame, linked: bool) -> Floats:
+        """Every output, (rows, outputs), as the user's own call of the model would give it."""
+        model = self.model
+        direct, converted = (model.direct_raw, model.raw)
+        if linked and model.response:
+            direct, converted = model.direct_response, model.response
+        if direct is not None:
+            with suppress(Exception):  # Each library refuses a frame with errors of its own.
+                return self.call(direct, frame)
+        return self.call(converted, frame)
 
     def of_margins(self, margins: Floats) -> Floats:
         """The explained outputs, (rows, labels), of every margin, (rows, outputs)."""
-        return self._pick(self.compiled_link(margins) if self.compiled_link else margins)
+        return self.pick(self.compiled_link(margins) if self.compiled_link else margins)
 
-    def _pick(self, outputs: Floats) -> Floats:
+    def pick(self, outputs: Floats) -> Floats:
+        """From every output to the explained ones."""
         picked = outputs[:, self.positions]
         return np.where(self.mirrored, self.linked - picked, picked)
 

@@ -25,6 +25,7 @@ from shapframe.explainers.partitions.info import (
     row_labels,
     unchanged,
 )
+from shapframe.explainers.partitions.text import with_objects_restored
 from shapframe.explainers.solving import Setup
 from shapframe.result import lazy
 from shapframe.runtime.threads import one_thread
@@ -35,7 +36,10 @@ _OPAQUE = np.empty(0, dtype=object)
 
 def explain_lazily(frame: Any, setup: Setup, n_jobs: int | None) -> xr.DataArray:
     """A result with a chunk for each partition that has rows."""
+    frame = setup.validate.completed(frame)
     columns.select(frame._meta, setup.columns)
+    setup.validate.check_order(frame._meta)
+    frame = with_objects_restored(frame, setup.validate.problem.background)
     partitions = frame[list(setup.columns)].to_delayed()
     infos = dask.compute(*map(dask.delayed(PartitionInfo.of, name="inspect"), partitions))
     kept = [i for i, info in enumerate(infos) if len(info.labels)] or [0]

@@ -11,6 +11,7 @@ import numpy as np
 from shapframe.core import links
 from shapframe.models.adapters.sklearn import calls, linear, pipelines, trees
 from shapframe.models.adapters.sklearn.classes import is_a, predicts_as, require_fitted, unwrap
+from shapframe.models.adapters.sklearn.names import fitted_columns, naming
 from shapframe.models.model import Describe, Model
 
 Caller = Callable[..., calls.Call]
@@ -33,20 +34,26 @@ def read(model: Any, describe: Describe) -> Model:
 
 def _black_box(model: Any) -> Model:
     """What can be said of an estimator from its methods and its labels alone."""
-    names = calls.fitted_columns(model)
-    adapter = calls.InputAdapter(by_position=isinstance(names, int))
+    names = fitted_columns(model)
+    adapter = calls.InputAdapter(names)
 
     def call(method: str, arrange: Callable[[Any], Any] | None = None) -> calls.Call:
         return calls.Call(model, method, adapter, arrange)
 
     labels = getattr(model, "classes_", None)
-    if labels is None or not len(labels) or _is_multilabel(model):
+    if is_a(model, "ClusterMixin") and hasattr(model, "labels_"):
+        # A cluster's number is a label. Each gets an output that is 1 for its members.
+        centres = getattr(model, "cluster_centers_", ())
+        clusters = _as_tuple(np.union1d(model.labels_, np.arange(len(centres))))
+        membership = call("predict", partial(calls.indicators, classes=clusters))
+        described = Model(type(model).__name__, membership, outputs=clusters, classes=clusters)
+    elif labels is None or not len(labels) or _is_multilabel(model):
         described = _unlabelled(model, call, multilabel=_is_multilabel(model))
     elif np.ndim(labels[0]):
         described = _multi_target(model, call)
     else:
         described = _classifier(model, call, _as_tuple(labels))
-    return replace(described, columns=names)
+    return replace(described, **naming(model, names))
 
 
 def _as_tuple(labels: Any) -> tuple[Hashable, ...]:
@@ -66,12 +73,11 @@ def _unlabelled(model: Any, call: Caller, multilabel: bool) -> Model:
     if hasattr(model, "predict_proba"):
         output = call("predict_proba", None if multilabel else calls.positive_class)
     if not hasattr(model, "decision_function"):
-        return Model(kind, output or call("predict"))
+        return Model(kind, output or call("predict"), multilabel=multilabel)
     if multilabel and output is None:
         output = call("predict")
-    return Model(
-        kind, call("decision_function"), output, links.UNKNOWN if output else links.IDENTITY
-    )
+    link = links.UNKNOWN if output else links.IDENTITY
+    return Model(kind, call("decision_function"), output, link, multilabel=multilabel)
 
 
 def _multi_target(model: Any, call: Caller) -> Model:
@@ -80,7 +86,7 @@ def _multi_target(model: Any, call: Caller) -> Model:
         return Model(type(model).__name__, call("predict"))
     pairs = [(k, label) for k, labels in enumerate(model.classes_) for label in _as_tuple(labels)]
     raw = call("predict_proba", calls.side_by_side)
-    return Model(type(model).__name__, raw, outputs=tuple(pairs))
+    return Model(type(model).__name__, raw, outputs=tuple(pairs), multilabel=True)
 
 
 def _classifier(model: Any, call: Caller, classes: tuple[Hashable, ...]) -> Model:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,9 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import columns
+from shapframe.models.adapters.sklearn.names import Columns, look_invented, normalize_name
 
 _MASKED = {"i": "Int64", "u": "UInt64", "b": "boolean"}
-
-
-def fitted_columns(estimator: object) -> tuple[Hashable, ...] | int | None:
-    """The names that it was fitted on, else their count, else None."""
-    names, count = (getattr(estimator, a, None) for a in ("feature_names_in_", "n_features_in_"))
-    if names is not None:
-        return tuple(np.asarray(names, dtype=object).tolist())
-    return None if count is None else int(count)
 
 
 def _without_pd_na(values: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -41,29 +35,62 @@ def _without_pd_na(values: "pd.Series[Any]") -> "pd.Series[Any]":
     return pd.Series(columns.numbers(values), dtype=np.float32 if single else np.float64)
 
 
+def _is_numpy(frame: pd.DataFrame) -> bool:
+    return columns.only_numpy_numbers(set(frame.dtypes.tolist()))
+
+
 @dataclass(frozen=True)
 class InputAdapter:
     """Turns a frame into an estimator's input. It is a copy: transformers may work in place."""
 
-    by_position: bool
-    """Whether the estimator was fitted without names, and would warn of them."""
+    names: Columns
+    """What the estimator was fitted on."""
     steps: tuple[Any, ...] = ()
     """Transformers to pass it through."""
+    series: bool = False
+    """Whether it takes its one column as a Series."""
 
-    def __call__(self, frame: pd.DataFrame) -> Any:
-        data = self._input(frame.reset_index(drop=True))
+    def __call__(self, frame: pd.DataFrame, then: Callable[[Any], Any] | None = None) -> Any:
+        """The transformed input, or a function of it.
+
+        The frame goes as it is first. If the estimator refuses that, it gets plain dtypes and a
+        plain index. One that was fitted on an array gets the plain form first.
+        """
+        by_position = self._is_positional(frame)
+        as_given, plain = self._as_given, partial(self._plain, by_position=by_position)
+        has_names = any(isinstance(name, str) for name in frame.columns)
+        wants_array = by_position and not self.series and (has_names or _is_numpy(frame))
+        first, second = (plain, as_given) if wants_array else (as_given, plain)
+        try:
+            return self._apply(first(frame), then)
+        except (TypeError, ValueError, LookupError, AttributeError) as refusal:
+            try:
+                return self._apply(second(frame), then)
+            except (TypeError, ValueError, LookupError, AttributeError) as again:
+                raise (refusal if wants_array else again) from None
+
+    def _apply(self, data: Any, then: Callable[[Any], Any] | None) -> Any:
         for step in self.steps:
             data = step.transform(data)
-        return data
+        return then(data) if then else data
 
-    def _input(self, frame: pd.DataFrame) -> Any:
-        if not columns.only_numpy_numbers(set(frame.dtypes.tolist())):
+    def _is_positional(self, frame: pd.DataFrame) -> bool:
+        if look_invented(self.names):
+            return tuple(map(normalize_name, frame.columns)) != self.names
+        return isinstance(self.names, int)
+
+    def _as_given(self, frame: pd.DataFrame) -> Any:
+        return (frame.iloc[:, 0] if self.series else frame).copy()
+
+    def _plain(self, frame: pd.DataFrame, by_position: bool) -> Any:
+        frame = frame.reset_index(drop=True)
+        if not _is_numpy(frame):
             plain = pd.DataFrame(
                 dict(enumerate(_without_pd_na(values) for _, values in frame.items()))
             )
             frame = plain.set_axis(frame.columns, axis=1)
-        if not self.by_position:
-            return frame.copy()
+        if self.series or not by_position:
+            return self._as_given(frame)
         dtypes = set(frame.dtypes.tolist())
         if len(dtypes) == 1 and columns.only_numpy_numbers(dtypes):
             return frame.to_numpy(copy=True)
@@ -83,7 +110,7 @@ class Call:
     """Makes columns of numbers of what the method returns."""
 
     def __call__(self, frame: pd.DataFrame) -> Any:
-        prediction = getattr(self.estimator, self.method)(self.adapter(frame))
+        prediction = self.adapter(frame, getattr(self.estimator, self.method))
         return self.arrange(prediction) if self.arrange else prediction
 
 

@@ -1,6 +1,7 @@
 """The matrix that a scikit-learn tree or linear model sees."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.errors import listing
 from shapframe.models.adapters.sklearn.calls import InputAdapter
+from shapframe.models.adapters.sklearn.names import fitted_columns
 
 
 @dataclass(frozen=True)
@@ -43,5 +45,6 @@ class Encoder:
         """A model with categories has its own encoder, which makes unseen labels NaN."""
         if not len(frame):
             return np.empty(frame.shape[::-1])
-        given = InputAdapter(by_position=not hasattr(self.model, "feature_names_in_"))(frame)
-        return np.array(self.model._preprocess_X(given, reset=False).T, np.float64, order="C")
+        preprocess = partial(self.model._preprocess_X, reset=False)
+        matrix = InputAdapter(fitted_columns(self.model))(frame, preprocess)
+        return np.array(matrix.T, np.float64, order="C")

@@ -13,6 +13,7 @@ from shapframe._types import Floats, Ints
 from shapframe.models.adapters.sklearn import provenance
 from shapframe.models.adapters.sklearn.calls import Call, InputAdapter
 from shapframe.models.adapters.sklearn.classes import predicts_as
+from shapframe.models.adapters.sklearn.names import naming, takes_series
 from shapframe.models.model import Describe, Linear, Model, Replica
 from shapframe.runtime.threads import spans
 from shapframe.trees import Ensemble
@@ -30,17 +31,24 @@ def read(pipeline: Any, describe: Describe) -> Model:
     if not steps:
         return inner
     names = provenance.input_columns(steps[0])
-    adapter = InputAdapter(isinstance(names, int), tuple(steps))
+    first = provenance.first_step(steps[0])
+    adapter = InputAdapter(names, tuple(steps), series=takes_series(first))
     preprocessor = Preprocessor(adapter, inner.columns, absent_is_missing=_is_xgboost(final))
     raw = _after_transformers(inner.raw, pipeline, preprocessor)
-    if preprocessor.absent_is_missing:
-        raw = partial(_xgboost_margin, final, adapter)
+    if preprocessor.absent_is_missing and not isinstance(inner.raw, Call):
+        # On the matrix as it comes: only our copy needs to read a sparse one.
+        raw = partial(adapter, then=partial(final.predict, output_margin=True))
     described = Model(
         kind=type(pipeline).__name__,
         raw=raw,
         response=inner.response and _after_transformers(inner.response, pipeline, preprocessor),
+        direct_raw=inner.direct_raw and partial(adapter, then=inner.direct_raw),
+        direct_response=inner.direct_response and partial(adapter, then=inner.direct_response),
+        multilabel=inner.multilabel,
+        optional=provenance.dropped_columns(steps[0]),
+        levels=provenance.known_levels(steps, range(provenance.count(names) or 0)),
+        **naming(first, names),
         link=inner.link,
-        columns=names,
         outputs=inner.outputs,
         classes=inner.classes,
         unsupported_reason=inner.unsupported_reason,
@@ -74,11 +82,6 @@ def _is_xgboost(model: object) -> bool:
     return any(cls.__module__.startswith("xgboost.") for cls in type(model).__mro__)
 
 
-def _xgboost_margin(model: Any, adapter: InputAdapter, frame: pd.DataFrame) -> Floats:
-    """On the matrix as it comes, so that the guard checks our reading of a sparse one."""
-    return model.predict(adapter(frame), output_margin=True)
-
-
 @dataclass(frozen=True)
 class Preprocessor:
     """The transformers' output, as frames that the final step's description takes."""
@@ -91,13 +94,15 @@ class Preprocessor:
 
     def apply(self, function: Callable[..., Any], frame: pd.DataFrame, axis: int = 0) -> Any:
         """A function of the final step's frame. Its result has the rows along `axis`."""
-        data = self.adapter(frame)
+        return self.adapter(frame, partial(self._apply, function, axis))
+
+    def _apply(self, function: Callable[..., Any], axis: int, data: Any) -> Any:
         if isinstance(data, pd.DataFrame):
             return function(data)
         if not hasattr(data, "tocsr"):
             return function(self._framed(np.asarray(data)))
         data, size = data.tocsr(), max(1, _BLOCK_VALUES // data.shape[1])
-        blocks = (self._framed(self._dense(data[rows])) for rows in spans(len(frame), size))
+        blocks = (self._framed(self._dense(data[rows])) for rows in spans(data.shape[0], size))
         return np.concatenate([function(block) for block in blocks], axis=axis)
 
     def _dense(self, data: Any) -> Floats:

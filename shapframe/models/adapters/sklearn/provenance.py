@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.models.adapters.sklearn.calls import fitted_columns
 from shapframe.models.adapters.sklearn.classes import is_a, is_stock, unwrap
+from shapframe.models.adapters.sklearn.names import fitted_columns
 
 # Listed by name: `OneToOneFeatureMixin` is about names only, and `Normalizer` has it too.
 _COLUMNWISE = (
@@ -43,6 +43,54 @@ def input_columns(step: Any) -> tuple[Hashable, ...] | int | None:
         known = map(input_columns, active_steps(step.transformer_list))
         return next((names for names in known if names is not None), None)
     return fitted_columns(step)
+
+
+def first_step(step: Any) -> Any:
+    """The step that is handed the input, inside any Pipelines and unions."""
+    if is_a(step, "Pipeline", "FeatureUnion"):
+        members = step.steps if is_a(step, "Pipeline") else step.transformer_list
+        return next(map(first_step, active_steps(members)), step)
+    return step
+
+
+def dropped_columns(step: Any) -> frozenset[int]:
+    """The positions of the named columns that a first step can do without."""
+    while is_a(step, "Pipeline") and (steps := active_steps(step.steps)):
+        step = steps[0]
+    if not (is_a(step, "ColumnTransformer") and hasattr(step, "feature_names_in_")):
+        return frozenset()
+    read = [
+        position
+        for name, member, _ in step.transformers_
+        if not (isinstance(member, str) and member == "drop")
+        for position in step._transformer_to_input_indices[name]
+    ]
+    return frozenset(range(step.n_features_in_)).difference(read)
+
+
+def known_levels(steps: Sequence[Any], positions: Sequence[int]) -> dict[int, list[Hashable]]:
+    """The labels that an encoder has learned, for the columns that reach it unchanged."""
+    if not steps:
+        return {}
+    step, *later = steps
+    if is_a(step, "Pipeline"):
+        return known_levels(active_steps(step.steps), positions)
+    if is_a(step, "SimpleImputer") and not pd.isna(step.statistics_).any():
+        return known_levels(later, positions)
+    if is_a(step, "ColumnTransformer"):
+        inputs = step._transformer_to_input_indices
+        return {
+            position: labels
+            for name, member, _ in step.transformers_
+            if len(inputs[name])
+            for position, labels in known_levels(
+                [member], [positions[i] for i in inputs[name]]
+            ).items()
+        }
+    if is_a(step, "_BaseEncoder"):
+        pairs = zip(positions, step.categories_, strict=False)  # An imputer may add indicators.
+        return {position: labels[~pd.isna(labels)].tolist() for position, labels in pairs}
+    return {}
 
 
 def count(names: tuple[Hashable, ...] | int | None) -> int | None:

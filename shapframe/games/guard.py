@@ -1,0 +1,74 @@
+"""The guard of a model that is called on hybrids."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats
+from shapframe.errors import listing
+from shapframe.games.interventional import InterventionalGame
+from shapframe.games.problem import Problem
+from shapframe.models.guard import Guard, evenly_spaced, rotation
+
+_REFERENCES = 32
+"""So many background rows join each check of the explained ones."""
+
+
+class HybridGuard(Guard):
+    """A hybrid that takes every value from one row must be predicted as that row is."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.model_output)
+        self.problem, self.references = problem, evenly_spaced(problem.background, _REFERENCES)
+        self.of_references = self._direct(self.references)
+
+    def check(self, rows: pd.DataFrame, role: str) -> None:
+        if role == "background":
+            for position in {0, len(self.references) - 1}:  # Alone in its batch.
+                self._compare(rows.iloc[:0], np.array([position]), role)
+        else:
+            self._compare(rows, np.arange(len(self.references)), role)
+        self.check_link(rows, role)
+
+    def _direct(self, rows: pd.DataFrame) -> Floats:
+        return self.model_output.pick(self.model_output.direct(rows, self.model_output.linked))
+
+    def _compare(self, rows: pd.DataFrame, references: np.ndarray, role: str) -> None:
+        pool = self.references if len(self.references) else rows.iloc[:0]
+        game = InterventionalGame(self.problem, pool, compiled=False)
+        picks = np.append(len(pool) + rotation(len(rows)), references)
+        hybrids = game.value_function(rows if len(rows) else pool)
+        ours = hybrids.predict(np.tile(picks, (len(game.active), 1)))
+        of_rows = direct = np.roll(ours[: len(rows)], 1, axis=0)
+        with suppress(Exception):  # It may take the rows only in the background's dtypes.
+            direct = self._direct(rows)
+        every = np.concatenate([direct, self.of_references])
+        # In float32, a matrix product rounds differently from one batch size to the next.
+        slack = 1e-4 * np.ptp(every, axis=0).max() + 2e-6 * np.abs(every).max()
+        for frame, name, expected, actual in (
+            (rows, role, direct, of_rows),
+            (
+                pool.iloc[references],
+                "background",
+                self.of_references[references],
+                ours[len(rows) :],
+            ),
+        ):
+            if (wrong := np.abs(expected - actual) > slack).any():
+                subject, cause = "A second call, on the same values,", self._cause(rows, slack)
+                self.refuse(frame, name, wrong, expected, actual, subject, cause)
+
+    def _cause(self, rows: pd.DataFrame, slack: float) -> str:
+        for frame in (rows, self.references):
+            if len(frame) and (cause := self.impurity(frame, self.model_output.linked, slack)):
+                return cause
+        pairs = zip(
+            *(self.model_output.select(f).items() for f in (rows, self.references)), strict=True
+        )
+        if unlike := [name for (name, a), (_, b) in pairs if a.dtype != b.dtype]:
+            return (
+                f"It minds the dtypes of {listing(unlike)}, which differ between the explained "
+                "rows and the background. Give both the dtypes of training."
+            )
+        return "A row's prediction must depend on its values alone, not on its batch or its index."
