@@ -61,7 +61,7 @@ class Validator:
         if model.columns is not None and not is_positional(model, output.inputs):
             return
         wanted = set(output.inputs)
-        order = [name for name in frame.columns if name in wanted]
+        order: list[Hashable] = [name for name in frame.columns if name in wanted]
         if order != output.inputs and (model.columns is not None or self._minds(frame, order)):
             warn(
                 f"This {model.kind} matches columns by position, and is given them in the order "

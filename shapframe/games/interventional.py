@@ -146,9 +146,9 @@ def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[An
             f"Column {rows.name!r} is {references.dtype} in the background but {rows.dtype} in "
             f"the explained rows, which hold {rows.dropna().iloc[0]!r}. Give both the same type."
         )
-    for dtype in (rows.dtype, references.dtype):
-        if all(_survives(part, dtype) for part in parts):
-            return pd.concat([part.astype(dtype) for part in parts], ignore_index=True)
+    for either in (rows.dtype, references.dtype):
+        if all(_survives(part, either) for part in parts):
+            return pd.concat([part.astype(either) for part in parts], ignore_index=True)
     joined = pd.concat(parts, ignore_index=True)
     if kinds == {"number"} and joined.dtype == object:
         return pd.Series(np.concatenate([columns.numbers(part) for part in parts]))
