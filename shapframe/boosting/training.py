@@ -118,7 +118,8 @@ def fit(
     signs = monotone_signs(monotone, columns, outcome.objective)
     warn_of_untidy_labels(inputs)
     warn_of_untidy_labels(observed.to_frame())
-    bins = bin_columns(encode(inputs, columns), columns, n_bins, min_leaf)
+    with progress_bar(None, "Binning"):
+        bins = bin_columns(encode(inputs, columns), columns, n_bins, min_leaf)
     return BoostedTrees(
         columns=columns,
         ensemble=_boost(bins, loss_for(outcome, weights), weights, signs, settings),

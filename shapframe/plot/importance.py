@@ -16,6 +16,9 @@ from shapframe.result import schema
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MAX_OUTPUTS = 12
+"""More bars side by side could not be told apart."""
+
 
 def importance(
     phi: xr.DataArray,
@@ -27,7 +30,7 @@ def importance(
 ) -> "Axes":
     """Each feature's mean absolute value as a bar, with methods and outputs side by side.
 
-    `bar` is another name for this plot.
+    Of more than 12 outputs it shows the mean. `bar` is another name for this plot.
 
     Parameters
     ----------
@@ -66,8 +69,14 @@ def importance(
     table = pd.DataFrame(importance_table(phi))
     top = selection.TopFeatures.of(np.arange(len(table)), max_features)
     lengths, errors = top.apply(table.to_numpy().T), top.apply(_errors(phi, table).T)
-    pairs = product(schema.labels(phi, "method"), schema.labels(phi, "output") or [None])
-    series = [schema.Slice.of(phi, *pair) for pair in pairs]
+    methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
+    mean_note = None
+    if len(outputs) > _MAX_OUTPUTS:
+        lengths, errors = (
+            part.reshape(len(methods), len(outputs), -1).mean(axis=1) for part in (lengths, errors)
+        )
+        mean_note, outputs = f"mean of {len(outputs):,} outputs", outputs[:1]
+    series = [schema.Slice.of(phi, *pair) for pair in product(methods, outputs)]
     quantities = {drawing.quantity_label(result) for result in series}
     percent = all(map(drawing.is_percent, series))
 
@@ -93,7 +102,7 @@ def importance(
     return drawing.add_titles(
         ax,
         "Feature importance",
-        drawing.source_note(series[0]) if len(series) == 1 else None,
+        mean_note or (drawing.source_note(series[0]) if len(series) == 1 else None),
         selection.rows_note(len(series[0])),
         top.note,
         selection.ERROR_NOTE if errors.any() else None,

@@ -1,5 +1,6 @@
 """A progress bar that stays hidden on short work."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,9 @@ ProgressCallback = Callable[[float], None]
 PATIENCE = 2.0
 """Seconds of work before `progress="auto"` shows the bar."""
 
+_TICK = 0.5
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+_UNMEASURED_FORMAT = "{desc}: {elapsed}"
 
 
 def silent(amount: float) -> None:
@@ -28,26 +31,67 @@ def part_of(advance: ProgressCallback, share: float) -> ProgressCallback:
 
 @contextmanager
 def progress_bar(
-    total: float, label: str, progress: Progress = "auto"
+    total: float | None, label: str, progress: Progress = "auto"
 ) -> Iterator[ProgressCallback]:
-    """Give a `ProgressCallback` towards `total`. Call it from one thread."""
+    """Give a `ProgressCallback` towards `total`. Without a total, only the time is shown.
+
+    A clock shows the bar and keeps it moving while one long step reports nothing.
+    """
     require_choice("progress", progress, ["auto", True, False])
-    due = time.monotonic() + (PATIENCE if progress == "auto" else 0)
-    done = 0.0
-    bar: Any = None
-
-    def advance(amount: float) -> None:
-        nonlocal bar, done
-        done = min(total, done + amount)
-        if bar is not None:
-            bar.update(done - bar.n)
-        elif progress is True or (time.monotonic() >= due and done < total):
-            from tqdm.auto import tqdm
-
-            bar = tqdm(total=total, initial=done, desc=label, leave=False, bar_format=_FORMAT)
-
+    if not progress:
+        yield silent
+        return
+    bar = _Bar(total, label, progress)
     try:
-        yield advance if progress else silent
+        if total != 1:  # For a request of one row, starting a thread is a cost that shows.
+            threading.Thread(target=bar.tick, name="shapframe-progress", daemon=True).start()
+        yield bar.advance
     finally:
-        if bar is not None:
-            bar.close()
+        bar.close()
+
+
+class _Bar:
+    """Opens tqdm's bar once it is due."""
+
+    def __init__(self, total: float | None, label: str, progress: Progress) -> None:
+        self.total, self.label, self.forced = total, label, progress is True
+        self.started, self.done = time.monotonic(), 0.0
+        self.display: Any = None
+        self.lock, self.closed = threading.Lock(), threading.Event()
+
+    def advance(self, amount: float) -> None:
+        with self.lock:
+            self.done = min(self.total or 0, self.done + amount)
+            if self.display is not None:
+                self.display.update(self.done - self.display.n)
+            elif self._is_due():
+                self._open()
+
+    def tick(self) -> None:
+        while not self.closed.wait(_TICK):
+            with self.lock:
+                if self.display is not None:
+                    self.display.refresh()
+                elif self._is_due():
+                    self._open()
+
+    def close(self) -> None:
+        self.closed.set()
+        with self.lock:
+            if self.display is not None:
+                self.display.close()
+
+    def _is_due(self) -> bool:
+        is_slow = time.monotonic() - self.started >= PATIENCE and self.done != self.total
+        return (self.forced or is_slow) and not self.closed.is_set()
+
+    def _open(self) -> None:
+        from tqdm.auto import tqdm
+
+        self.display = tqdm(
+            total=self.total,
+            initial=self.done,
+            desc=self.label,
+            leave=False,
+            bar_format=_FORMAT if self.total else _UNMEASURED_FORMAT,
+        )

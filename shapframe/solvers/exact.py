@@ -42,6 +42,8 @@ class Enumerator(GameSolver):
     @staticmethod
     def _of_background(game: Game) -> Solver:
         problem, n_players = game.problem, len(game.active)
+        if n_players > enumeration.MAX_PLAYERS:  # Before any work on the references.
+            _require_affordable(problem, n_players, len(game.references))
         if isinstance(game, InterventionalGame):
             enumerator = InterventionalEnumerator(game)
             _require_affordable(problem, n_players, enumerator.n_references)

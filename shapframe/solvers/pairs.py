@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats, Ints
+from shapframe._types import Bools, Floats, Ints
 from shapframe.algorithms import enumeration
 from shapframe.algorithms.value_function import Attribution
 from shapframe.games.problem import CHUNK_VALUES, Problem
@@ -39,7 +39,9 @@ class PairSolver(Solver):
         self.conditioner = solver.conditioner
         n = len(problem.players)
         wanted = np.isin(np.arange(n), shown)
-        self.first, self.second = np.nonzero(np.triu(wanted | wanted[:, None], 1))
+        self.first, self.second = np.nonzero(
+            np.triu((wanted | wanted[:, None]) & _may_interact(solver, n), 1)
+        )
         self.pairs = np.full((n, n), -1)
         serial = np.arange(len(self.first))
         self.pairs[self.first, self.second] = self.pairs[self.second, self.first] = serial
@@ -56,22 +58,32 @@ class PairSolver(Solver):
         solver = self.solver
         if isinstance(solver, TreeSolver) and len(self.first):
             halves, _ = self.engine(self.problem.encode(frame), part_of(advance, 0.75))
-            halves[self.problem.model_output.mirrored] *= -1
+            halves *= np.where(self.problem.model_output.mirrored, -1.0, 1.0)[:, None, None]
             return solver(frame, part_of(advance, 0.25)), halves
         shape = (len(self.problem.model_output.labels), max(len(self.first), 1), len(frame))
         halves = np.zeros(shape)
-        if not isinstance(solver, Enumerator):  # A linear model, or one player.
+        if not isinstance(solver, Enumerator):  # A linear model, or no two players that interact.
             return solver(frame, advance), halves
         worth, slot = solver.worth(frame, advance), {p: i for i, p in enumerate(solver.active)}
         for pair, (i, j) in enumerate(zip(self.first, self.second, strict=True)):
-            if i in slot and j in slot:
-                halves[:, pair] = enumeration.interaction(worth, slot[i], slot[j]) / 2
+            halves[:, pair] = enumeration.interaction(worth, slot[i], slot[j]) / 2
         return solver.of_worth(worth), halves
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         attribution, halves = self._halves(frame, advance)
-        values = halves[:, self.pairs[:, self.shown]]
+        pairs = self.pairs[:, self.shown]
+        values = halves[:, pairs]
+        values[:, pairs < 0] = 0
         diagonal = (self.shown, np.arange(len(self.shown)))
-        values[:, *diagonal] = 0
         values[:, *diagonal] = attribution.values[:, self.shown] - values.sum(axis=1)
         return attribution._replace(values=values)
+
+
+def _may_interact(solver: Solver, n_players: int) -> Bools:
+    """(players, players). The other pairs' values are 0, and take no room until the result."""
+    if isinstance(solver, TreeSolver):
+        return solver.engine.sharing_a_path(n_players)
+    is_active = np.isin(
+        np.arange(n_players), solver.active if isinstance(solver, Enumerator) else []
+    )
+    return is_active & is_active[:, None]

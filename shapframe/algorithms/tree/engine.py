@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from shapframe._types import Bytes, Floats, Ints, Records
+from shapframe._types import Bools, Bytes, Floats, Ints, Records
 from shapframe.algorithms.tree import lookup, sweep, tables, traversal
 from shapframe.algorithms.tree.games import Background, Independent
 from shapframe.algorithms.tree.layout import BUNDLE, lay_out
@@ -76,6 +76,18 @@ class TreeEngine:
         in_output = np.isin(self.predictor.starts, starts)
         return float(self.predictor.ensemble.intercept[output] + tree_means[in_output].sum())
 
+    def sharing_a_path(self, n_players: int) -> Bools:
+        """(players, players): whether some path tests both. No other two can interact."""
+        parent, player = self.predictor.edges["parent"], self.steps["player"]
+        shared = np.zeros((n_players, n_players), dtype=bool)
+        below = above = np.flatnonzero(parent >= 0)
+        while len(below):
+            shared[player[below], player[above]] = True
+            above = parent[above]
+            is_test = parent[above] >= 0
+            below, above = below[is_test], above[is_test]
+        return shared | shared.T
+
     def for_pairs(self, pairs: Ints) -> "TreeEngine":
         """The same game's interactions."""
         engine = copy(self)
@@ -89,10 +101,16 @@ class TreeEngine:
         """
         n_rows = matrix.shape[1]
         rows = self.predictor.channels.encode(matrix, self.threads)
-        out = aligned((len(self.outputs), self.n_targets + 1, padded(n_rows)))
+        shape = (self.n_targets + 1, padded(n_rows))
+        # Kernels write whole vectors. Where those are mostly padding, only the rows are kept.
+        trims = 2 * n_rows < padded(n_rows)
+        out = aligned((len(self.outputs), shape[0], n_rows if trims else shape[1]))
         for program, output_values in zip(self._planned(n_rows), out, strict=True):
-            for share in program.run(rows, n_rows, output_values):
+            vectors = aligned(shape) if trims else output_values
+            for share in program.run(rows, n_rows, vectors):
                 advance(share / len(self.outputs))
+            if trims:
+                output_values[:] = vectors[:, :n_rows]
         margins = [self.predictor.margin(rows, n_rows, k, self.threads) for k in self.outputs]
         return out[:, :-1, :n_rows], np.array(margins)
 

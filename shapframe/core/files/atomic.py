@@ -4,10 +4,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from shapframe.core.files.formats import Location
+from shapframe.runtime.interrupts import postponed_interrupt
 
 
 def resolved(path: Location) -> Path:
@@ -41,13 +42,14 @@ def new_directory(target: Path) -> Iterator[Path]:
         # No portable call swaps two directories. The old one waits outside the draft's folder,
         # so that no clean-up can take it while it is the only copy.
         old = draft.parent.with_suffix(".old")
-        try:
-            target.rename(old)
-            draft.rename(target)
-        finally:
-            if not target.exists():
-                old.rename(target)
-        shutil.rmtree(old)
+        with postponed_interrupt():
+            try:
+                target.rename(old)
+                draft.rename(target)
+            finally:
+                if not target.exists():
+                    old.rename(target)
+            shutil.rmtree(old)
 
 
 @contextmanager
@@ -60,4 +62,13 @@ def _draft(target: Path) -> Iterator[Path]:
         shutil.copymode(target.parent, folder)  # Workers may run as another user.
         yield folder / target.name
     finally:
+        with postponed_interrupt():
+            _discard(folder)
+
+
+def _discard(folder: Path) -> None:
+    """Delete a folder. It is renamed first, so that threads that still write to it lose it."""
+    with suppress(OSError):
+        folder = folder.rename(folder.with_suffix(".discarded.partial"))
+    for _ in range(2):  # A write that was under way may add a file behind the first sweep.
         shutil.rmtree(folder, ignore_errors=True)

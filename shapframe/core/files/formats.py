@@ -1,6 +1,7 @@
 """The mark and version that each file carries, and the errors of reading one."""
 
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -51,6 +52,20 @@ class Format(NamedTuple):
             raise FileFormatError(
                 f"{path} is truncated, damaged or not a {self.name}: {reason}."
             ) from error
+
+
+def checksum(parts: Iterable[bytes]) -> str:
+    """The CRC-32 of the parts, end to end."""
+    crc = 0
+    for part in parts:
+        crc = zlib.crc32(part, crc)
+    return f"{crc:08x}"
+
+
+def require_checksum(header: Mapping[str, Any], key: str, parts: Iterable[bytes]) -> None:
+    """Refuse parts that are not those that were saved. The checksum is optional in a file."""
+    if key in header and header[key] != checksum(parts):
+        raise ValueError(f"its content does not match its {key.replace('_', ' ')}")
 
 
 RESULT = Format("shapframe result", 1, "sf.load")

@@ -9,11 +9,12 @@ from shapframe.core.files import atomic
 from shapframe.core.files.formats import RESULT, Location
 from shapframe.errors import import_extra
 from shapframe.result.storage import layout, netcdf, stores
+from shapframe.runtime.progress import Progress, progress_bar
 
 _BACKENDS = {".nc": netcdf, ".nc4": netcdf, ".netcdf": netcdf, ".zarr": stores}
 
 
-def save(phi: xr.DataArray, path: Location) -> None:
+def save(phi: xr.DataArray, path: Location, *, progress: Progress = "auto") -> None:
     """Save a result as netCDF or Zarr.
 
     What was at `path` is replaced only once the new result is complete. A lazy result goes to
@@ -25,6 +26,8 @@ def save(phi: xr.DataArray, path: Location) -> None:
         A result, or a selection of one.
     path : str or path-like
         Its suffix names the format: ".nc" for netCDF, ".zarr" for Zarr.
+    progress : "auto" or bool, default "auto"
+        "auto" shows the time spent once the save has taken two seconds.
 
     Returns
     -------
@@ -50,10 +53,11 @@ def save(phi: xr.DataArray, path: Location) -> None:
             f"Expected a result of `explain`, not {type(phi).__name__}. For a BoostedTrees, use "
             "model.save(path)."
         )
-    _backend(path).write(phi, atomic.resolved(path))
+    with progress_bar(None, "Saving", progress):
+        _backend(path).write(phi, atomic.resolved(path))
 
 
-def load(path: Location, *, lazy: bool = False) -> xr.DataArray:
+def load(path: Location, *, lazy: bool = False, progress: Progress = "auto") -> xr.DataArray:
     """Read what `save` wrote.
 
     Parameters
@@ -62,6 +66,8 @@ def load(path: Location, *, lazy: bool = False) -> xr.DataArray:
         A netCDF file (".nc") or a Zarr store (".zarr").
     lazy : bool, default False
         Leave a Zarr store's values on disk, as Dask arrays.
+    progress : "auto" or bool, default "auto"
+        "auto" shows the time spent once loading has taken two seconds.
 
     Returns
     -------
@@ -71,7 +77,7 @@ def load(path: Location, *, lazy: bool = False) -> xr.DataArray:
     Raises
     ------
     FileFormatError
-        If the file is truncated, not written by shapframe, or of a newer format.
+        If the file is truncated, damaged, not written by shapframe, or of a newer format.
 
     See Also
     --------
@@ -95,7 +101,11 @@ def load(path: Location, *, lazy: bool = False) -> xr.DataArray:
         if backend is not stores:
             raise ValueError("lazy=True reads only Zarr. Save the result with the suffix '.zarr'.")
         import_extra("dask.array", "dask")
-    with RESULT.reading(file), backend.opened(file) as dataset:
+    with (
+        progress_bar(None, "Loading", progress),
+        RESULT.reading(file),
+        backend.opened(file) as dataset,
+    ):
         return layout.from_dataset(dataset, lazy)
 
 

@@ -15,7 +15,7 @@ from xarray.indexes import PandasIndex
 from shapframe._types import Variable
 from shapframe.core.files import arrays, labels
 from shapframe.core.files.arrays import Json
-from shapframe.core.files.formats import RESULT
+from shapframe.core.files.formats import RESULT, checksum, require_checksum
 from shapframe.result.construction import unconverted_variable, uncopied_array
 from shapframe.runtime.threads import spans
 
@@ -44,7 +44,8 @@ def to_dataset(phi: xr.DataArray) -> xr.Dataset:
     data.attrs |= {
         key: phi.attrs[key] for key in _PUBLIC_ATTRS if type(phi.attrs.get(key)) in (str, int)
     }
-    attrs = RESULT.header() | {"manifest": json.dumps(manifest, allow_nan=False)}
+    text = json.dumps(manifest, allow_nan=False)
+    attrs = RESULT.header() | {"manifest": text, "manifest_checksum": checksum([text.encode()])}
     return xr.Dataset({_VALUES: data}, xr.Coordinates(writer.stored, indexes={}), attrs)
 
 
@@ -171,6 +172,7 @@ def _is_zero(variable: Variable) -> bool:
 
 def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
     """The result in a Dataset that was opened without decoding."""
+    require_checksum(dataset.attrs, "manifest_checksum", [dataset.attrs["manifest"].encode()])
     manifest = json.loads(dataset.attrs["manifest"])
     if lost := [name for name in manifest["stored"] if name not in dataset.variables]:
         raise ValueError(f"it lacks the array {lost[0]!r}")

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import xarray as xr
 
+from shapframe._types import Variable
 from shapframe.core.files import atomic
-from shapframe.core.files.formats import RESULT
+from shapframe.core.files.formats import RESULT, checksum, require_checksum
 from shapframe.result.storage import layout
+from shapframe.runtime.interrupts import postponed_interrupt
 
 NEEDS = ("h5netcdf", "h5py")
 
@@ -16,12 +18,14 @@ NEEDS = ("h5netcdf", "h5py")
 def write(phi: xr.DataArray, path: Path) -> None:
     with atomic.new_file(path) as draft:
         dataset = layout.to_dataset(phi.compute())
+        dataset.attrs["text_checksum"] = checksum(_unchecked_bytes(dataset))
         encoding = {
             name: {"fletcher32": True}
             for name, variable in dataset.variables.items()
-            if variable.dtype.kind != "O" and variable.size > 1
+            if _has_own_checksum(variable)
         }
-        dataset.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
+        with postponed_interrupt():
+            dataset.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
 
 
 @contextmanager
@@ -30,4 +34,22 @@ def opened(path: Path) -> Iterator[xr.Dataset]:
         path, engine="h5netcdf", decode_cf=False, cache=False, phony_dims="access"
     ) as dataset:
         RESULT.require(dataset.attrs, path)
+        require_checksum(dataset.attrs, "text_checksum", _unchecked_bytes(dataset))
         yield dataset
+
+
+def _has_own_checksum(variable: Variable) -> bool:
+    """HDF5 keeps one only for arrays of numbers."""
+    return variable.dtype.kind in "biuf" and variable.size > 1
+
+
+def _unchecked_bytes(dataset: xr.Dataset) -> Iterator[bytes]:
+    """The text and the single numbers, in the order of their names. They stay loaded."""
+    for name in sorted(dataset.variables, key=str):
+        variable = dataset.variables[name]
+        if not _has_own_checksum(variable):
+            values = variable.load().values.ravel()
+            if values.dtype.kind in "biuf":
+                yield values.astype("<f8").tobytes()
+            else:
+                yield "\0".join(values.tolist()).encode()

@@ -22,6 +22,8 @@ _CHUNK_VALUES = 1 << 20
 def write(phi: xr.DataArray, path: Path) -> None:
     from zarr.codecs import ZstdCodec
 
+    from shapframe.result.storage.draft_store import DraftStore
+
     _require_replaceable(path)
     dataset, chunks = layout.to_dataset(phi), _chunk_sizes(phi)
     encoding = {}
@@ -31,9 +33,11 @@ def write(phi: xr.DataArray, path: Path) -> None:
         if variable.chunks is not None:  # So that no two tasks write to one chunk.
             variable.data = variable.data.rechunk(chunk_shape, method="tasks")
     with atomic.new_directory(path) as draft:
+        draft.mkdir()
+        store: Any = DraftStore(draft)
         # Zarr fills in an absent chunk silently. With all of them written, a loss shows.
         dataset.to_zarr(
-            draft, encoding=encoding, zarr_format=3, consolidated=False, write_empty_chunks=True
+            store, encoding=encoding, zarr_format=3, consolidated=False, write_empty_chunks=True
         )
         _require_replaceable(path)
 
