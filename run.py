@@ -1,4 +1,8 @@
-"""Set up a virtual environment in .venv, and run the quick start, the tests or the linters."""
+"""Set up a virtual environment in .venv, and run the quick start, the tests or the linters.
+
+`oldest` runs the model tests on the oldest supported libraries, in .venv-oldest. It needs Python
+3.11, for which those were built.
+"""
 
 import argparse
 import os
@@ -8,25 +12,27 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
-PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "quickstart": (".", ["python examples/quickstart.py"]),
     "test": (".[test]", ["python -m pytest -q -n auto --maxprocesses 4"]),
     "lint": (".[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
+    "oldest": (".[oldest]", ["python -m pytest -q tests/models"]),
 }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
-    package, commands = TASKS[parser.parse_args().task]
-    if not PROGRAMS.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    print(f"Installing {package} into {ENVIRONMENT}", flush=True)
+    task = parser.parse_args().task
+    package, commands = TASKS[task]
+    environment = ROOT / (".venv-oldest" if task == "oldest" else ".venv")
+    programs = environment / ("Scripts" if os.name == "nt" else "bin")
+    if not programs.exists():
+        venv.create(environment, with_pip=True)
+    print(f"Installing {package} into {environment}", flush=True)
     for command in [f"python -m pip install --quiet --no-compile --editable {package}", *commands]:
         program, *arguments = command.split()
-        if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+        if status := subprocess.call([programs / program, *arguments], cwd=ROOT):
             return status
     return 0
 

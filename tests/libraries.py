@@ -1,14 +1,30 @@
 """Data and checks that the importers' tests share."""
 
+import pickle
+import warnings
+
 import brute
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 
 import shapframe as sf
+from shapframe.models import describe
 from shapframe.testing import assert_efficiency
 
 TOWNS = ["york", "bath", "leeds", "ely", "hull", "derby", "ripon", "wells"]
+BLANKS = [
+    object,
+    float,
+    "string",
+    "Int64",
+    "boolean",
+    "category",
+    "M8[ns]",
+    "m8[ns]",
+    "null[pyarrow]",
+]
+"""The dtypes that a column with no values may arrive in."""
 
 
 def table(town=False, gaps=False, n=300):
@@ -38,6 +54,28 @@ def assert_explained(model, X, raw, atol, algorithm="tree", **options):
     expected = brute.interventional(raw, X.iloc[some], background)
     assert_allclose(phi.sel(feature=list(X))[some, :, 0], expected, rtol=0, atol=atol)
     return phi
+
+
+def blank(frame, name, dtype):
+    """The frame with no values in one column."""
+    return frame.assign(**{name: pd.Series(None, index=frame.index, dtype=object).astype(dtype)})
+
+
+def assert_direct(model, X, raw, response=None):
+    """Its direct calls pickle, do not warn, and agree with our own and with the given outputs."""
+    described = pickle.loads(pickle.dumps(describe(model)))
+    calls = [(described.direct_raw, described.raw, raw)]
+    if response is None:
+        assert described.direct_response is None
+    else:
+        calls.append((described.direct_response, described.response, response))
+    for direct, converted, expected in calls:
+        for n in (1, len(X)):
+            with warnings.catch_warnings(action="error", category=UserWarning):
+                outputs = direct(X[:n])
+            assert np.shape(outputs) == np.shape(converted(X[:n]))
+            assert_allclose(outputs, converted(X[:n]), rtol=1e-6)
+            assert_allclose(np.ravel(outputs), np.ravel(expected[:n]), rtol=1e-6)
 
 
 @np.errstate(over="ignore")

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from shapframe.boosting import BoostedTrees
-from shapframe.models.adapters import boosted
+from shapframe.models.adapters import boosted, versions
 from shapframe.models.model import Model
 
 _LIBRARIES = ("xgboost", "lightgbm", "catboost")
@@ -23,6 +23,8 @@ def describe(model: object) -> Model:
         for cls in type(model).__mro__
         if not vars(cls).keys().isdisjoint(_PREDICTIONS)
     }
+    for library in authors & versions.OLDEST.keys():
+        versions.require_supported(library)
     if len(authors) == 1 and (library := authors.pop()) in _LIBRARIES:
         return import_module(f"shapframe.models.adapters.{library}").read(model)
     if any(hasattr(model, name) for name in _PREDICTIONS):

@@ -19,7 +19,7 @@ from catboost import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
-from libraries import around, assert_explained, table, three_classes
+from libraries import BLANKS, around, assert_direct, assert_explained, blank, table, three_classes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shapframe as sf
@@ -264,6 +264,7 @@ def test_the_positive_class_is_the_last_declared():
         (CatBoostClassifier, "Logloss", lambda y: y > 0, "logistic"),
         (CatBoostClassifier, "CrossEntropy", lambda y: (1 + np.tanh(y)) / 2, "logistic"),
         (CatBoostClassifier, "MultiLogloss", lambda y: np.c_[y > 0, y > 1] * 1, "logistic"),
+        (CatBoostClassifier, "MultiLogloss", lambda y: np.c_[y > 0] * 1, "logistic"),
         (CatBoostClassifier, "MultiClassOneVsAll", three_classes, "logistic"),
         (CatBoostClassifier, "MultiClass", three_classes, "softmax"),
         (CatBoostClassifier, "MultiClass", lambda y: y > 0, "softmax"),
@@ -286,6 +287,8 @@ def test_links_give_the_library_response(kind, loss, target, link):
         return respond(frame).reshape(len(frame), -1)[:, -width:]
 
     assert described.link.name == link
+    assert described.multilabel == (loss == "MultiLogloss")
+    assert_direct(model, X, margin(model)(X), None if link == "identity" else response(X))
     if (function := links.named(link)) != links.UNKNOWN:
         close(function(described.raw(X)), response(X))
     rows, background, outputs = X[:3], X[-5:], list(described.outputs)
@@ -510,3 +513,17 @@ def test_the_model_is_untouched_and_no_file_remains(tmp_path, monkeypatch):
         describe(model).raw(X)
         assert pickle.dumps(model) == before
     assert not list(tmp_path.iterdir())
+
+
+def test_the_direct_call_reads_labels():
+    X = with_unseen(labelled()[0])
+    assert_direct(mixed(), X, margin(mixed())(X))
+
+
+@pytest.mark.parametrize("dtype", BLANKS, ids=str)
+def test_a_column_with_no_values_is_missing_whatever_its_dtype(dtype):
+    X = labelled()[0][:5]
+    phi = sf.explain(blank(X, "a", dtype), mixed())
+    assert_efficiency(phi, margin(mixed())(X.assign(a=np.nan)), atol=1e-9)
+    with pytest.raises(ValueError, match="'town' has missing values"):
+        sf.explain(blank(X, "town", dtype), mixed())

@@ -5,9 +5,18 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from libraries import TOWNS, around, assert_explained, table, three_classes
+from libraries import (
+    BLANKS,
+    TOWNS,
+    around,
+    assert_direct,
+    assert_explained,
+    blank,
+    table,
+    three_classes,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shapframe as sf
@@ -191,6 +200,7 @@ def test_links(objective, link, params):
     assert_allclose(copied(booster, X), model.raw(X), rtol=0, atol=ATOL)
     assert_allclose(links.named(link)(model.raw(X)), native, rtol=0, atol=ATOL)
     assert_array_equal((model.response or model.raw)(X), native)
+    assert_direct(booster, X, model.raw(X), None if link == "identity" else native)
 
 
 def test_probabilities():
@@ -367,3 +377,66 @@ def test_the_model_is_left_alone_and_its_description_pickles(towns):
     assert pickle.dumps(model) == before
     assert_array_equal(described.raw(X), model.predict(X))
     assert_array_equal(described.replica.encode(X), describe(model).replica.encode(X))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_direct_calls_read_categories_and_print_nothing(classes, capfd):
+    X, y = table(town=True, gaps=True)
+    model = estimator("LGBMClassifier", verbose=0, feature_fraction=0.9, min_data_in_leaf=9)
+    model.fit(X, three_classes(y) % classes)
+    outputs = margin(model)(X), model.predict_proba(X)[:, 1 if classes == 2 else slice(None)]
+    capfd.readouterr()
+    assert_direct(model, X, *outputs)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_the_sigmoid_has_the_digits_that_the_booster_uses(kept):
+    X, y = table()
+    params = PARAMS | {"objective": "binary", "sigmoid": 1 / 3}
+    booster = lightgbm.train(params, lightgbm.Dataset(X, y > 0), 4, keep_training_booster=kept)
+    link = links.named(describe(booster).link.name)
+    assert_allclose(link(margin(booster)(X)), booster.predict(X), rtol=0, atol=1e-10)
+    explainer = sf.Explainer(booster, background=X[:5], scale="probability")
+    assert_efficiency(
+        pickle.loads(pickle.dumps(explainer))(X[:3]), booster.predict(X[:3]), atol=1e-6
+    )
+
+
+def test_a_dask_classifier_is_a_classifier():
+    pytest.importorskip("distributed")
+    X, y = table()
+    local, model = estimator("LGBMClassifier").fit(X, y > 0), lightgbm.DaskLGBMClassifier()
+    vars(model).update(vars(local))  # What its fit does with the model of one worker.
+    assert describe(model).direct_raw is None
+    phi = sf.explain(X[:5], model, background=X[5:9], scale="probability")
+    assert_efficiency(phi, local.predict_proba(X[:5])[:, 1], atol=ATOL)
+
+
+@pytest.fixture(scope="module")
+def records():
+    """A model that cannot say which of its columns are the two categoricals."""
+    X, y = table(town=True)
+    side = pd.Categorical(np.where(X.d > 0, "east", "west"))
+    X = X.assign(a=(X.a > 0) * 1.0, b=np.nan, c=(X.c > 0.2) * 1.0, d=side, e=(X.b > 0) * 1.0)
+    return estimator().fit(X, y), X
+
+
+def test_levels_are_known_by_column(records, towns):
+    assert describe(towns[0]).levels == {2: tuple(TOWNS)}
+    assert describe(records[0]).levels == {2: tuple(TOWNS), 4: ("east", "west")}
+
+
+@given(
+    blanks=st.dictionaries(st.sampled_from([*"abcde", "town"]), st.sampled_from(BLANKS)),
+    dtype=st.sampled_from([object, "string", "category"]),
+)
+@settings(deadline=None, derandomize=True, max_examples=40)
+def test_columns_with_no_values_are_missing_whatever_their_dtype(records, blanks, dtype):
+    model, X = records
+    request, missing = X[:3].astype({"town": dtype, "d": dtype}), X[:3].copy()
+    for name, blank_dtype in blanks.items():
+        request = blank(request, name, blank_dtype)
+        missing.loc[:, name] = np.nan
+    missing = missing.astype(X.dtypes)
+    assert_efficiency(sf.explain(request, model), model.predict(missing), atol=ATOL)

@@ -514,3 +514,17 @@ def test_a_description_can_be_pickled_and_leaves_the_model_alone(model, algorith
     assert pickle.dumps(model) == before
     described = pickle.loads(pickle.dumps(describe(model)))
     assert_allclose(np.ravel(described.raw(X)), margin(model)(X), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton-cg", "newton-cholesky"])
+def test_logistic_regression_has_a_softmax_only_where_its_probabilities_do(solver):
+    model, X = fitted(lm.LogisticRegression(solver=solver), "classes")
+    softmax = np.allclose(links.SOFTMAX(model.decision_function(X)), model.predict_proba(X))
+    assert describe(model).link == (links.SOFTMAX if softmax else links.UNKNOWN)
+    phi = sf.explain(X[:3], model, background=X[3:6], scale="probability")
+    assert_allclose((phi.sum("feature") + phi.base)[:, 0], model.predict_proba(X[:3]))
+
+
+def test_histogram_boosting_knows_its_levels():
+    model = HistGradientBoostingRegressor(**HIST, categorical_features="from_dtype")
+    assert describe(fitted(model, town=True)[0]).levels == {2: sorted(TOWNS)}

@@ -7,8 +7,18 @@ import pytest
 import xgboost
 from hypothesis import given
 from hypothesis import strategies as st
-from libraries import TOWNS, around, assert_explained, table, three_classes
+from libraries import (
+    BLANKS,
+    TOWNS,
+    around,
+    assert_direct,
+    assert_explained,
+    blank,
+    table,
+    three_classes,
+)
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import shapframe as sf
 from shapframe.core import links
@@ -20,6 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(booster=|XGBRF).* is depr
 
 ATOL = 1e-4
 VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
+needs_labels = pytest.mark.skipif(VERSION < (3, 1), reason="XGBoost stores labels from 3.1 on.")
 
 
 def estimator(kind="XGBRegressor", **params):
@@ -104,6 +115,8 @@ def test_several_outputs(strategy, task):
     model = estimator(kind, multi_strategy=strategy).fit(X, target)
     assert_explained(model, X, margin(model), ATOL)
     assert_efficiency(sf.explain(X, model), margin(model)(X), atol=ATOL)
+    assert describe(model).multilabel == (task == "labels")
+    assert_direct(model, X, margin(model)(X), None if task == "targets" else model.predict_proba(X))
     assert describe(model).classes == ((0, 1, 2) if task == "classes" else None)
 
 
@@ -196,6 +209,7 @@ def test_intercepts_and_links(objective, link, params):
     assert_efficiency(sf.explain(X, booster), margin(booster)(X), atol=ATOL)
     assert_allclose(links.named(link)(copied(booster, X)), native, rtol=ATOL, atol=1e-5)
     assert_array_equal((model.response or model.raw)(X), native)
+    assert_direct(booster, X, margin(booster)(X), None if link == "identity" else native)
 
 
 @pytest.mark.parametrize("kind", ["quantile", "expectile"])
@@ -214,6 +228,8 @@ def test_probabilities(objective):
     X, y = table()
     target = y > 0 if objective == "binary:logistic" else three_classes(y)
     model = estimator("XGBClassifier", objective=objective).fit(X, target)
+    probabilities = model.predict_proba(X)[:, 1 if objective == "binary:logistic" else slice(None)]
+    assert_direct(model, X, margin(model)(X), probabilities)
     for variant in (model, model.get_booster()):
         phi = sf.explain(X[:5], variant, background=X[5:9], scale="probability", output=0)
         assert_efficiency(phi, model.predict_proba(X[:5])[:, 0], atol=ATOL)
@@ -271,6 +287,7 @@ def test_codes_outside_a_split_go_left():
         sf.explain(table(town=True)[0], model)
 
 
+@needs_labels
 @pytest.mark.parametrize(
     "dtype",
     [object, "string", "string[pyarrow]", pd.CategoricalDtype(["truro", *TOWNS[::-1]])],
@@ -283,6 +300,7 @@ def test_labels_match_whatever_their_dtype(towns, dtype):
     assert_array_equal(sf.explain(other[:1], model), sf.explain(X[:1], model))
 
 
+@needs_labels
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64"])
 def test_integer_labels(dtype):
     X, y = table(town=True)
@@ -296,6 +314,7 @@ def test_integer_labels(dtype):
         sf.explain(X.astype({"town": str}), model)
 
 
+@needs_labels
 def test_labels_outside_ascii():
     X, y = table(town=True)
     X["town"] = X.town.cat.rename_categories({"york": "köln", "ely": "東京"})
@@ -337,7 +356,7 @@ def test_a_bare_array_matches_by_position():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"town": "truro"}, "'town' holds 'truro'.*did not see"),
+        pytest.param({"town": "truro"}, "'town' holds 'truro'.*did not see", marks=needs_labels),
         ({"a": "high"}, "'a' must be numeric"),
         ({"a": pd.Timestamp("2020-01-01")}, "'a' as a number"),
         ({"a": pd.Timedelta(days=1)}, "'a' as a number"),
@@ -368,3 +387,66 @@ def test_the_model_is_left_alone_and_its_description_pickles(towns):
     assert pickle.dumps(model) == before
     assert_array_equal(described.raw(X), margin(model)(X))
     assert_array_equal(described.replica.encode(X), describe(model).replica.encode(X))
+
+
+def test_direct_calls_read_categories(towns):
+    model, X = towns
+    for variant in (model, model.get_booster()):
+        assert_direct(variant, X, margin(model)(X))
+    assert describe(model).levels == ({2: TOWNS} if VERSION >= (3, 1) else {})
+
+
+def test_a_model_without_labels_takes_the_codes_of_its_training_dtype(towns):
+    model, X = towns
+    saved = json.loads(model.get_booster().save_raw("json"))
+    saved["learner"]["gradient_booster"]["model"].pop("cats", None)
+    booster = xgboost.Booster(model_file=bytearray(json.dumps(saved).encode()))
+    assert_explained(booster, X, margin(model), ATOL)
+    for dtype in (object, "category"):
+        with pytest.raises(ValueError, match="categorical dtype of training"):
+            sf.explain(X[1:3].astype({"town": object}).astype({"town": dtype}), booster)
+
+
+@pytest.mark.parametrize("dtype", BLANKS, ids=str)
+@pytest.mark.parametrize("name", ["a", "town"])
+def test_a_column_with_no_values_is_missing_whatever_its_dtype(towns, name, dtype):
+    model, X = towns
+    missing = X[:5].assign(**{name: X[name][:5].mask(X.index[:5] >= 0)})
+    assert_efficiency(
+        sf.explain(blank(X[:5], name, dtype), model), model.predict(missing), atol=ATOL
+    )
+
+
+def test_zeros_of_sparse_columns_are_noticed_where_training_may_have_missed_them():
+    X, y = table()
+    X = X.clip(lower=0)
+    matrix, frame = sparse.csr_matrix(X.to_numpy()), X.astype(pd.SparseDtype(float, 0))
+    model = estimator().fit(matrix, y)
+    assert "sparse matrix as missing" in describe(model).notice(frame)
+    advised = frame.sparse.to_dense().replace(0, np.nan)
+    assert_efficiency(sf.explain(advised, model), model.predict(matrix), atol=ATOL)
+    for unambiguous in (estimator(missing=0).fit(matrix, y), estimator().fit(X, y)):
+        assert not describe(unambiguous).notice(frame)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_dask_classifier_is_a_classifier(classes, tmp_path):
+    pytest.importorskip("distributed")
+    from xgboost.dask import DaskXGBClassifier
+
+    X, y = table()
+    local = estimator("XGBClassifier").fit(X, three_classes(y) % classes)
+    local.save_model(tmp_path / "model.json")
+    model = DaskXGBClassifier()
+    model.load_model(tmp_path / "model.json")
+    assert describe(model).direct_raw is None
+    phi = sf.explain(X[:5], model, background=X[5:9], scale="probability", output=0)
+    assert_efficiency(phi, local.predict_proba(X[:5])[:, 0], atol=ATOL)
+
+
+def test_a_regressor_with_a_custom_objective_has_no_known_link():
+    X, y = table()
+    model = estimator(objective=lambda y, margin: (np.exp(margin) - y, np.exp(margin)))
+    model.fit(X, np.abs(y))
+    assert describe(model).link == links.UNKNOWN
+    assert_explained(model, X, model.predict, ATOL, scale="response")

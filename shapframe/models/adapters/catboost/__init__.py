@@ -18,6 +18,7 @@ def read(model: Any) -> Model:
     dump = dumps.export(model)
     inputs, outputs = Inputs.of(model, dump), Outputs.of(model)
     native_predict = partial(predict, model, inputs, outputs.positions)
+    direct_predict = partial(predict, model, None, outputs.positions)
     unsupported_reason = _unsupported_reason(inputs, dump)
     return Model(
         kind=kind,
@@ -31,6 +32,9 @@ def read(model: Any) -> Model:
         replica=replicate(dump, inputs) if dump and not unsupported_reason else None,
         unsupported_reason=unsupported_reason,
         path_dependent=native.path_dependent(model, inputs, dump) if unsupported_reason else None,
+        direct_raw=partial(direct_predict, "RawFormulaVal"),
+        direct_response=partial(direct_predict, outputs.response) if outputs.response else None,
+        multilabel=outputs.multilabel,
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import links
+from shapframe.models.adapters.boosters import FEW_ROWS
 from shapframe.models.adapters.catboost.dumps import parameters
 from shapframe.models.adapters.catboost.inputs import Inputs
 
@@ -32,6 +33,7 @@ class Outputs(NamedTuple):
     """Which columns of a prediction the trees feed."""
     labels: tuple[Hashable, ...]
     classes: tuple[Hashable, ...] | None
+    multilabel: bool = False
 
     @classmethod
     def of(cls, model: Any) -> "Outputs":
@@ -43,7 +45,10 @@ class Outputs(NamedTuple):
         )
         positions = list(range(np.size(model.get_scale_and_bias()[1])))
         if response != "Probability" or loss in _MULTILABEL:
-            return cls(link, response, positions, tuple(names or positions), None)
+            labels = tuple(names or positions)
+            # A lone label has two probabilities, like a binary model: its own is the last.
+            positions = positions if len(positions) > 1 else [-1]
+            return cls(link, response, positions, labels, None, loss in _MULTILABEL)
         if len(positions) == 1:
             classes = tuple(names or (0, 1))
             return cls(link, response, [-1], classes[-1:], classes)
@@ -55,11 +60,18 @@ class Outputs(NamedTuple):
 
 
 def predict(
-    model: Any, inputs: Inputs, positions: list[int], prediction_type: str, frame: pd.DataFrame
+    model: Any,
+    inputs: Inputs | None,
+    positions: list[int],
+    prediction_type: str,
+    frame: pd.DataFrame,
 ) -> Floats:
-    """The library's own prediction, (rows, outputs)."""
+    """The library's own prediction, (rows, outputs). Without `inputs`, from the frame as it is."""
     # A ranker's own method has no prediction_type.
     prediction = catboost.CatBoost.predict(
-        model, inputs.pool(frame), prediction_type=prediction_type
+        model,
+        inputs.pool(frame) if inputs else frame,
+        prediction_type=prediction_type,
+        thread_count=1 if len(frame) <= FEW_ROWS else -1,
     )
     return np.reshape(prediction, (len(frame), -1))[:, positions]

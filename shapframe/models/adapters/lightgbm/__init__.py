@@ -1,10 +1,12 @@
 """LightGBM's estimators and `Booster`."""
 
+import inspect
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import lightgbm
+import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
@@ -22,16 +24,19 @@ _OBJECTIVES = {
     links.IDENTITY: "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg",
 }
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+_ARGUMENTS = {
+    name
+    for method in (lightgbm.LGBMModel.__init__, lightgbm.LGBMModel.predict)
+    for name in inspect.signature(method).parameters
+}
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
-_FEW_ROWS = 32
-"""Starting threads costs more than predicting this many rows."""
 
 
 def read(model: Any) -> Model:
     booster = _booster(model)
     trees = SavedTrees(booster)
     objective, *settings = trees.header.get("objective", "custom").split()
-    link = _link(objective, settings)
+    link = _link(objective, settings, booster, trees)
     inputs = Inputs.read(trees.header["feature_infos"].split(), booster.pandas_categorical or [])
     predictions = _Predictions(booster, inputs, trees.divisor, _predict_options(model))
     outputs, classes = boosters.output_labels(
@@ -42,6 +47,10 @@ def read(model: Any) -> Model:
     if classes and predictions.options.get("pred_early_stop"):
         unsupported_reason = "predictions that stop early"
     response = _no_probabilities if classes and objective == "custom" else predictions.response
+    direct = None
+    if boosters.predicts_locally(model):
+        direct = _Direct(model, trees.divisor, trees.n_outputs, _aliases(model))
+    responds = link != links.IDENTITY and response is not _no_probabilities
     return Model(
         kind=type(model).__name__,
         raw=predictions.margin,
@@ -53,7 +62,31 @@ def read(model: Any) -> Model:
         classes=classes,
         replica=None if unsupported_reason else _replica(trees, inputs),
         unsupported_reason=unsupported_reason,
+        direct_raw=direct.margin if direct else None,
+        direct_response=direct.response if direct and responds else None,
+        levels=inputs.levels,
     )
+
+
+@dataclass(frozen=True)
+class _Direct:
+    """The predictions of the user's own object, from the frame as it is."""
+
+    model: Any
+    divisor: int
+    n_outputs: int
+    options: dict[str, Any]
+
+    def margin(self, frame: pd.DataFrame) -> Floats:
+        options = _with_threads(self.options, frame)
+        return self.model.predict(frame, raw_score=True, **options) / self.divisor
+
+    def response(self, frame: pd.DataFrame) -> Floats:
+        options = _with_threads(self.options, frame)
+        if not hasattr(self.model, "predict_proba"):
+            return self.model.predict(frame, **options)
+        probabilities = self.model.predict_proba(frame, **options)
+        return boosters.output_probabilities(probabilities, self.n_outputs)
 
 
 @dataclass(frozen=True)
@@ -73,8 +106,12 @@ class _Predictions:
         return self._predict(frame, raw_score=False)
 
     def _predict(self, frame: pd.DataFrame, raw_score: bool) -> Floats:
-        options = self.options | {"num_threads": 1} if len(frame) <= _FEW_ROWS else self.options
+        options = _with_threads(self.options, frame)
         return self.booster.predict(self.inputs.native(frame), raw_score=raw_score, **options)
+
+
+def _with_threads(options: dict[str, Any], frame: pd.DataFrame) -> dict[str, Any]:
+    return options | {"num_threads": 1} if len(frame) <= boosters.FEW_ROWS else options
 
 
 def _no_probabilities(frame: pd.DataFrame) -> NoReturn:
@@ -101,12 +138,33 @@ def _predict_options(model: Any) -> dict[str, Any]:
     return options | {"num_threads": max(model.n_jobs or 0, 0)}
 
 
-def _link(objective: str, settings: list[str]) -> links.Link:
+def _aliases(model: Any) -> dict[str, Any]:
+    """An estimator's extra parameters. Unless `predict` is given them, it prints their synonyms."""
+    if isinstance(model, lightgbm.Booster):
+        return {}
+    return {k: v for k, v in model.get_params().items() if k not in _ARGUMENTS}
+
+
+def _link(objective: str, settings: list[str], booster: Any, trees: SavedTrees) -> links.Link:
     link = _LINKS.get(objective, links.UNKNOWN)
     if link == links.IDENTITY and "sqrt" in settings:
         return links.SIGNED_SQUARE
-    slope = next((s.removeprefix("sigmoid:") for s in settings if s.startswith("sigmoid:")), "1")
-    return links.logistic(float(slope)) if link == links.LOGISTIC else link
+    slopes = [s.removeprefix("sigmoid:") for s in settings if s.startswith("sigmoid:")]
+    return links.logistic(_slope(float(slopes[0]), booster, trees)) if slopes else link
+
+
+def _slope(written: float, booster: Any, trees: SavedTrees) -> float:
+    """The text rounds `sigmoid` to six digits, and a booster that was read from it uses those.
+
+    One that was kept from training uses every digit, so its predictions decide.
+    """
+    given = float(booster.params.get("sigmoid") or written)
+    if given == written:
+        return written
+    rows = np.outer([0, np.nan, -1e30, 1e30], np.ones(trees.n_columns))
+    margins = booster.predict(rows, raw_score=True, num_threads=1) / trees.divisor
+    responses = booster.predict(rows, num_threads=1)
+    return min(written, given, key=lambda s: np.abs(links.logistic(s)(margins) - responses).max())
 
 
 def _classes(model: Any, objective: str, n_outputs: int) -> Sequence[Hashable] | None:

@@ -22,6 +22,8 @@ class Inputs:
     """(label lists, columns): whether the column's training values could be the list's codes."""
     positions: tuple[int, ...] | None
     """The column of each list, where the model alone settles it."""
+    levels: dict[int, tuple[Any, ...]]
+    """The lists by column, taking the columns that were binned by category where there is doubt."""
     coded: tuple[int, ...] = ()
     zero_missing: tuple[int, ...] = ()
     """These two are as in `SavedTrees`."""
@@ -32,7 +34,10 @@ class Inputs:
         fits = np.array([len(levels) for levels in labels])[:, None] >= needed
         if _earliest(fits) is None:  # Further training on other data rewrites the ranges.
             fits[:] = True
-        return cls(tuple(map(tuple, labels)), fits, _only_placement(fits))
+        lists, positions = tuple(map(tuple, labels)), _only_placement(fits)
+        binned = np.array([info != "none" and not info.startswith("[") for info in feature_infos])
+        likely = positions or _only_placement(fits & binned)
+        return cls(lists, fits, positions, dict(zip(likely, lists, strict=True)) if likely else {})
 
     def native(self, frame: pd.DataFrame) -> Any:
         """What the library predicts from. It is left to match labels to codes itself."""
@@ -67,10 +72,7 @@ class Inputs:
 
     def _labelled(self, frame: pd.DataFrame) -> dict[int, columns.Column]:
         """The categorical columns of training, by position. The frame's dtypes settle any doubt."""
-        positions = self.positions
-        if positions is None:
-            offered = np.array([_may_hold_labels(values) for _, values in frame.items()])
-            positions = _only_placement(self.fits & offered)
+        positions = self._placement(frame) if self.positions is None else self.positions
         if positions is None:
             candidates = frame.columns[np.flatnonzero(self.fits.any(axis=0))]
             raise ValueError(
@@ -83,17 +85,35 @@ class Inputs:
             for position, levels in zip(positions, self.labels, strict=True)
         }
 
+    def _placement(self, frame: pd.DataFrame) -> tuple[int, ...] | None:
+        """The column of each list. One with no values may be of either kind, whatever its dtype."""
+        labelled = np.array([columns.kind_of(values) == "label" for _, values in frame.items()])
+        blank = frame.isna().all().to_numpy()
+        categorical = np.array([isinstance(dtype, pd.CategoricalDtype) for dtype in frame.dtypes])
+        if positions := _only_placement(self.fits & labelled & (categorical | ~blank)):
+            return positions
+        required = labelled & ~blank & self.fits.any(axis=0)
+        possible = _possible(self.fits & (labelled | blank), required)
+        for position in np.flatnonzero(required):
+            # Of the lists that a column could have, those that know its labels must agree.
+            lists = np.flatnonzero(possible[:, position])
+            codes = np.array(
+                [columns.codes(frame.iloc[:, position], self.labels[k]) for k in lists]
+            )
+            known = [not np.isnan(row).all() for row in codes]
+            if any(known):
+                if len(np.unique(np.nan_to_num(codes[known], nan=-1), axis=0)) > 1:
+                    return None
+                possible[lists, position] = known
+        possible = _possible(possible, required)
+        return tuple(earliest) if (earliest := _earliest(possible)) else None
+
 
 def _categorical(column: columns.Column, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
     """The column as a categorical of the labels that the model knows, in their order of arrival."""
     known = values[~np.isnan(column.encode(values))].unique().tolist()
     positions: Any = np.nan_to_num(columns.codes(values, known), nan=-1).astype(np.int32)
     return pd.Categorical.from_codes(positions, pd.Index(known, dtype=object))
-
-
-def _may_hold_labels(values: "pd.Series[Any]") -> bool:
-    blank = values.dtype == object and not values.count()
-    return blank or columns.kind_of(values) == "label"
 
 
 def _levels_needed(info: str) -> float:
@@ -115,6 +135,22 @@ def _earliest(fits: Bools) -> list[int] | None:
         positions.append(start + int(row[start:].argmax()))
         start = positions[-1] + 1
     return positions
+
+
+def _possible(fits: Bools, required: Bools) -> Bools:
+    """The fits that are part of some choice of increasing columns that has all the required."""
+    before, after = _prefixes(fits, required), _prefixes(fits[::-1, ::-1], required[::-1])
+    return fits & before & after[::-1, ::-1]
+
+
+def _prefixes(fits: Bools, required: Bools) -> Bools:
+    """At [k, j]: whether the rows before k can take columns before j, with all the required."""
+    reached = np.zeros(fits.shape, dtype=np.bool_)
+    reached[0, 0] = True
+    for column in range(fits.shape[1] - 1):
+        reached[:, column + 1] = reached[:, column] & ~required[column]
+        reached[1:, column + 1] |= reached[:-1, column] & fits[:-1, column]
+    return reached
 
 
 def _only_placement(fits: Bools) -> tuple[int, ...] | None:

@@ -64,7 +64,7 @@ class SavedTrees:
 
         limits = self._thresholds()
         cover = nodes(splits, self._joined("internal_count", np.int64), 0)
-        cover[leaves] = self._joined("leaf_count", np.int64)
+        cover[leaves] = self._leaf_counts()
         members = zip(splits[self._by_category].tolist(), self._categories(limits), strict=True)
         category_set, sets = category_table(len(cover), dict(members))
         missing_left = np.where(self._missing == _NOTHING_MISSING, limits >= 0, self._default_left)
@@ -86,6 +86,11 @@ class SavedTrees:
     def _joined(self, field: str, dtype: type) -> Any:
         text = " ".join(tree[field] for tree in self._trees if tree[field])
         return np.fromstring(text, dtype=dtype, sep=" ")
+
+    def _leaf_counts(self) -> Ints:
+        """Before 4.6, a tree of one leaf may have no count. Any will do: it has no split."""
+        text = " ".join(tree["leaf_count"] or "1" for tree in self._trees)
+        return np.fromstring(text, dtype=np.int64, sep=" ")
 
     def _thresholds(self) -> Floats:
         """Parsing 17 digits is slow, and the same few bin edges recur."""

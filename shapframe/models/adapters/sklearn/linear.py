@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapframe.core import links
+from shapframe.models.adapters import versions
 from shapframe.models.adapters.sklearn.calls import Call
 from shapframe.models.adapters.sklearn.classes import is_a, loss_link, predicts_as
 from shapframe.models.adapters.sklearn.inputs import Encoder
@@ -55,4 +56,8 @@ def _classifier_link(model: Any, binary: bool) -> links.Link:
     scheme = getattr(model, "multi_class", None)  # An option until scikit-learn 1.8.
     if binary:
         return links.logistic(2) if scheme == "multinomial" else links.LOGISTIC
-    return links.UNKNOWN if scheme == "ovr" or model.solver == "liblinear" else links.SOFTMAX
+    two_class_solver = model.solver == "liblinear" or (
+        model.solver == "newton-cholesky" and versions.installed("sklearn") < (1, 6)
+    )
+    # One class against the rest gives sigmoids divided by their sum, which is no softmax.
+    return links.UNKNOWN if scheme == "ovr" or two_class_solver else links.SOFTMAX

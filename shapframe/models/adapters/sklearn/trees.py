@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.core import links
@@ -44,7 +45,20 @@ def read(model: Any, described: Model) -> Model:
     except _UnsupportedError as error:
         return replace(described, unsupported_reason=str(error))
     outputs = described.outputs or tuple(range(len(replica.expression.intercept)))
-    return replace(described, replica=replica, outputs=outputs)
+    return replace(described, replica=replica, outputs=outputs, levels=_levels(model))
+
+
+def _levels(model: Any) -> dict[int, list[Any]]:
+    """The labels of each categorical column, by position."""
+    if getattr(model, "_preprocessor", None) is None:
+        return {}
+    encoder = getattr(model, "_categorical_encoder", None)
+    categories = (encoder or model._preprocessor.named_transformers_["encoder"]).categories_
+    positions = np.flatnonzero(model.is_categorical_).tolist()
+    return {
+        position: labels[pd.notna(labels)].tolist()
+        for position, labels in zip(positions, categories, strict=True)
+    }
 
 
 def _with_link(described: Model, link: links.Link) -> Model:

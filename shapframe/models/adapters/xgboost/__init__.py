@@ -38,16 +38,24 @@ def read(model: Any) -> Model:
     predictions = _Predictions(booster, inputs, 0 if linear else _rounds(model, booster))
     intercept = predictions.intercept()
     objective = learner["objective"]["name"]
-    link = _link(objective, len(intercept))
+    n_outputs = len(intercept)
+    link = _link(objective, n_outputs)
+    linked = link != links.IDENTITY
+    classifies = linked and _is_classifier(model, objective)
+    multilabel = classifies and n_outputs > 1 and link != links.SOFTMAX
     outputs, classes = boosters.output_labels(
-        _classes(model, objective, link, len(intercept)), len(intercept)
+        range(max(n_outputs, 2)) if classifies and not multilabel else None, n_outputs
     )
+    if not linked and callable(getattr(model, "objective", None)):
+        link = links.UNKNOWN  # It predicts its margin, whatever the objective made of that.
+    direct = _Direct(model, inputs, n_outputs) if boosters.predicts_locally(model) else None
+    responds = linked and not (model is booster and objective == "multi:softmax")
     replica, unsupported_reason = _replica(learner["gradient_booster"], predictions, intercept)
     response = predictions.softmax if objective == "multi:softmax" else predictions.response
     return Model(
         kind=type(model).__name__,
         raw=predictions.margin,
-        response=None if link == links.IDENTITY else response,
+        response=response if linked else None,
         link=link,
         columns=tuple(learner["feature_names"]) or inputs.count,
         normalize_name=_normalize_name,
@@ -55,7 +63,37 @@ def read(model: Any) -> Model:
         classes=classes,
         replica=replica,
         unsupported_reason=unsupported_reason,
+        direct_raw=direct.margin if direct else None,
+        direct_response=direct.response if direct and responds else None,
+        multilabel=multilabel,
+        levels=inputs.levels,
+        notice=inputs.notice,
     )
+
+
+@dataclass(frozen=True)
+class _Direct:
+    """The predictions of the user's own object, from the frame as it is."""
+
+    model: Any
+    inputs: Inputs
+    n_outputs: int
+
+    def margin(self, frame: pd.DataFrame) -> Floats:
+        return self.model.predict(self._data(frame), output_margin=True)
+
+    def response(self, frame: pd.DataFrame) -> Floats:
+        if not hasattr(self.model, "predict_proba"):
+            return self.model.predict(self._data(frame))
+        probabilities = self.model.predict_proba(self._data(frame))
+        return boosters.output_probabilities(probabilities, self.n_outputs)
+
+    def _data(self, frame: pd.DataFrame) -> Any:
+        self.inputs.require_native(frame)
+        if isinstance(self.model, xgboost.Booster):
+            threads = 1 if len(frame) <= boosters.FEW_ROWS else None
+            return xgboost.DMatrix(frame, enable_categorical=True, nthread=threads)
+        return frame
 
 
 @dataclass(frozen=True)
@@ -140,15 +178,10 @@ def _link(objective: str, n_outputs: int) -> links.Link:
     return _LINKS.get(objective, links.UNKNOWN)
 
 
-def _classes(model: Any, objective: str, link: links.Link, n_outputs: int) -> range | None:
-    """The classes, where the response is their probability. Several labels a row are targets."""
+def _is_classifier(model: Any, objective: str) -> bool:
     if isinstance(model, xgboost.Booster):
-        classifies = objective.startswith(("binary:", "multi:"))
-    else:
-        classifies = isinstance(model, xgboost.XGBClassifier)
-    if not classifies or link == links.IDENTITY:
-        return None
-    return range(n_outputs) if link == links.SOFTMAX else range(2) if n_outputs == 1 else None
+        return objective.startswith(("binary:", "multi:"))
+    return hasattr(model, "predict_proba")  # The Dask classifiers are no XGBClassifier.
 
 
 def _replica(

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.errors import listing
-from shapframe.models.adapters import boosters
-from shapframe.models.adapters.xgboost.trees import tree_model
+from shapframe.models.adapters import boosters, versions
+from shapframe.models.adapters.xgboost.trees import fewest_categories, tree_model
 
 _INTEGER_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 """XGBoost's numbers for the dtypes of labels. It refuses any but the dtype of training."""
-_GARBLES_TEXT = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
+_GARBLES_TEXT = versions.installed("xgboost") < (3, 4)
 
 
 @dataclass(frozen=True)
@@ -67,8 +66,10 @@ class Inputs:
     count: int
     labels: dict[int, _Labels | _GarbledLabels]
     """By position, for the categorical columns whose labels the model stores."""
-    coded: tuple[int, ...]
-    """The positions of the other categorical columns, which hold their codes."""
+    coded: dict[int, int]
+    """By position, for the other categorical columns: how many categories they had, at least."""
+    named: bool
+    """Whether it was fitted with column names, as on a frame."""
     missing: float
     """The value that counts as missing, besides NaN."""
     linear: bool
@@ -83,11 +84,35 @@ class Inputs:
             if len(entry["values"]) or len(entry.get("offsets", ())) > 1
         }
         types = enumerate(learner["feature_types"])
-        coded = tuple(
-            position for position, kind in types if kind == "c" and position not in labels
-        )
+        positions = [k for k, kind in types if kind == "c" and k not in labels]
+        coded = fewest_categories(learner["gradient_booster"], positions)
         count = int(learner["learner_model_param"]["num_feature"])
-        return cls(count, labels, coded, missing, linear)
+        return cls(count, labels, coded, bool(learner["feature_names"]), missing, linear)
+
+    @property
+    def levels(self) -> dict[int, list[Any]]:
+        """The labels that are stored intact, by position."""
+        return {k: v.levels.tolist() for k, v in self.labels.items() if isinstance(v, _Labels)}
+
+    def notice(self, frame: pd.DataFrame) -> str:
+        """Why the model may not read the frame as it read its training data, if it may not."""
+        if self.named or self.linear or self.missing == 0:
+            return ""
+        dtypes = frame.dtypes.items()
+        sparse = [name for name, dtype in dtypes if _is_sparse(dtype) and _omits_zeros(dtype)]
+        if not sparse:
+            return ""
+        return (
+            f"The zeros of sparse columns such as {sparse[0]!r} are explained as zeros, but "
+            "XGBoost takes those of a sparse matrix as missing. If the model was fitted on one, "
+            "pass df.sparse.to_dense().replace(0, np.nan); if not, df.sparse.to_dense()."
+        )
+
+    def require_native(self, frame: pd.DataFrame) -> None:
+        """Refuse what the library would densify with a warning, or take for codes."""
+        for position, dtype in enumerate(frame.dtypes.tolist()):
+            if _is_sparse(dtype) or (position in self.labels and not _has_categories(dtype)):
+                raise ValueError(f"XGBoost does not read column {frame.columns[position]!r} as is.")
 
     def native(self, frame: pd.DataFrame) -> Any:
         """What the library predicts from. It is left to match labels to codes itself."""
@@ -125,12 +150,32 @@ class Inputs:
     def _convert(self, position: int, values: "pd.Series[Any]") -> Any:
         if position in self.labels:
             return self.labels[position].categorical(values)
-        if position in self.coded and columns.kind_of(values) == "label":
-            raise ValueError(
-                f"This model stores no labels for column {values.name!r}, only their codes. "
-                "Give the column the codes of training as numbers, with NaN where it is missing."
-            )
+        if position in self.coded and columns.kind_of(values) == "label" and values.count():
+            return self._codes(position, values)
         return np.ascontiguousarray(boosters.numbers(values))
+
+    def _codes(self, position: int, values: "pd.Series[Any]") -> Floats:
+        """Before 3.1, XGBoost stores no labels, and trusts a categorical to have the right codes."""
+        categorical = self.named and _has_categories(values.dtype)
+        if categorical and len(values.cat.categories) >= self.coded[position]:
+            return np.where(values.isna(), np.nan, values.cat.codes)
+        dtype = "the categorical dtype of training, with all its categories, or " * self.named
+        raise ValueError(
+            f"This model stores no labels for column {values.name!r}, only their codes. Give the "
+            f"column {dtype}the codes of training as numbers, with NaN where it is missing."
+        )
+
+
+def _has_categories(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) > 0
+
+
+def _is_sparse(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype)
+
+
+def _omits_zeros(dtype: Any) -> bool:
+    return pd.notna(dtype.fill_value) and dtype.fill_value == 0
 
 
 def _read_labels(entry: dict[str, Any]) -> _Labels | _GarbledLabels:

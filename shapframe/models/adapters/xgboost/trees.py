@@ -14,6 +14,19 @@ def tree_model(saved: dict[str, Any]) -> dict[str, Any]:
     return saved.get("gbtree", saved)["model"]
 
 
+def fewest_categories(saved: dict[str, Any], positions: list[int]) -> dict[int, int]:
+    """For each of these columns, how many categories it takes to have the codes of its splits."""
+    counts = dict.fromkeys(positions, 0)
+    for tree in tree_model(saved).get("trees", []) if positions else []:
+        features = np.repeat(
+            tree["split_indices"][tree["categories_nodes"]], tree["categories_sizes"]
+        )
+        for position in counts.keys() & features.tolist():
+            highest = int(tree["categories"][features == position].max())
+            counts[position] = max(counts[position], highest + 1)
+    return counts
+
+
 class SavedTrees:
     """The trees of the first `rounds` rounds or, for 0, of all."""
 
