@@ -399,7 +399,7 @@ def test_the_sigmoid_has_the_digits_that_the_booster_uses(kept):
     assert_allclose(link(margin(booster)(X)), booster.predict(X), rtol=0, atol=1e-10)
     explainer = sf.Explainer(booster, background=X[:5], scale="probability")
     assert_efficiency(
-        pickle.loads(pickle.dumps(explainer))(X[:3]), booster.predict(X[:3]), atol=1e-6
+        pickle.loads(pickle.dumps(explainer))(X[:3]), booster.predict(X[:3]), atol=ATOL
     )
 
 

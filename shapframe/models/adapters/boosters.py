@@ -35,7 +35,7 @@ def output_probabilities(probabilities: Any, n_outputs: int) -> Floats:
     """What `predict_proba` returned, with a column for each margin: one for two classes."""
     if np.shape(probabilities)[1:] != (max(n_outputs, 2),):
         raise ValueError(f"predict_proba returned shape {np.shape(probabilities)}.")
-    return probabilities[:, -n_outputs:]
+    return probabilities[:, 1] if n_outputs == 1 else probabilities
 
 
 def is_plain(frame: pd.DataFrame) -> bool:

@@ -1,8 +1,9 @@
 """LightGBM's estimators and `Booster`."""
 
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import lightgbm
@@ -29,6 +30,8 @@ _ARGUMENTS = {
     for method in (lightgbm.LGBMModel.__init__, lightgbm.LGBMModel.predict)
     for name in inspect.signature(method).parameters
 }
+_SCALED = ("binary", "multiclassova")
+"""The objectives that have the parameter `sigmoid`."""
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
 
 
@@ -36,7 +39,8 @@ def read(model: Any) -> Model:
     booster = _booster(model)
     trees = SavedTrees(booster)
     objective, *settings = trees.header.get("objective", "custom").split()
-    link = _link(objective, settings, booster, trees)
+    written_link = _link(objective, settings)
+    link = _unrounded(written_link, booster, trees) if objective in _SCALED else written_link
     inputs = Inputs.read(trees.header["feature_infos"].split(), booster.pandas_categorical or [])
     predictions = _Predictions(booster, inputs, trees.divisor, _predict_options(model))
     outputs, classes = boosters.output_labels(
@@ -46,11 +50,15 @@ def read(model: Any) -> Model:
     unsupported_reason = trees.unsupported_reason()
     if classes and predictions.options.get("pred_early_stop"):
         unsupported_reason = "predictions that stop early"
-    response = _no_probabilities if classes and objective == "custom" else predictions.response
+    response: Callable[[pd.DataFrame], Floats] = predictions.response
+    if classes and objective == "custom":
+        response = _no_probabilities
+    elif link != written_link:  # A pickled booster is its text, and would respond differently.
+        response = partial(predictions.through, link)
     direct = None
     if boosters.predicts_locally(model):
         direct = _Direct(model, trees.divisor, trees.n_outputs, _aliases(model))
-    responds = link != links.IDENTITY and response is not _no_probabilities
+    responds = link != links.IDENTITY and response == predictions.response
     return Model(
         kind=type(model).__name__,
         raw=predictions.margin,
@@ -105,6 +113,9 @@ class _Predictions:
     def response(self, frame: pd.DataFrame) -> Floats:
         return self._predict(frame, raw_score=False)
 
+    def through(self, link: links.Link, frame: pd.DataFrame) -> Floats:
+        return link(self.margin(frame))
+
     def _predict(self, frame: pd.DataFrame, raw_score: bool) -> Floats:
         options = _with_threads(self.options, frame)
         return self.booster.predict(self.inputs.native(frame), raw_score=raw_score, **options)
@@ -145,26 +156,26 @@ def _aliases(model: Any) -> dict[str, Any]:
     return {k: v for k, v in model.get_params().items() if k not in _ARGUMENTS}
 
 
-def _link(objective: str, settings: list[str], booster: Any, trees: SavedTrees) -> links.Link:
+def _link(objective: str, settings: list[str]) -> links.Link:
     link = _LINKS.get(objective, links.UNKNOWN)
     if link == links.IDENTITY and "sqrt" in settings:
         return links.SIGNED_SQUARE
     slopes = [s.removeprefix("sigmoid:") for s in settings if s.startswith("sigmoid:")]
-    return links.logistic(_slope(float(slopes[0]), booster, trees)) if slopes else link
+    return links.logistic(float(slopes[0])) if slopes else link
 
 
-def _slope(written: float, booster: Any, trees: SavedTrees) -> float:
+def _unrounded(written: links.Link, booster: Any, trees: SavedTrees) -> links.Link:
     """The text rounds `sigmoid` to six digits, and a booster that was read from it uses those.
 
     One that was kept from training uses every digit, so its predictions decide.
     """
-    given = float(booster.params.get("sigmoid") or written)
+    given = links.logistic(float(booster.params.get("sigmoid") or 1))
     if given == written:
         return written
     rows = np.outer([0, np.nan, -1e30, 1e30], np.ones(trees.n_columns))
     margins = booster.predict(rows, raw_score=True, num_threads=1) / trees.divisor
     responses = booster.predict(rows, num_threads=1)
-    return min(written, given, key=lambda s: np.abs(links.logistic(s)(margins) - responses).max())
+    return min(written, given, key=lambda link: np.abs(link(margins) - responses).max())
 
 
 def _classes(model: Any, objective: str, n_outputs: int) -> Sequence[Hashable] | None:

@@ -155,7 +155,7 @@ class Inputs:
         return np.ascontiguousarray(boosters.numbers(values))
 
     def _codes(self, position: int, values: "pd.Series[Any]") -> Floats:
-        """Before 3.1, XGBoost stores no labels, and trusts a categorical to have the right codes."""
+        """Before 3.1, XGBoost stores no labels, and trusts a categorical's own codes."""
         categorical = self.named and _has_categories(values.dtype)
         if categorical and len(values.cat.categories) >= self.coded[position]:
             return np.where(values.isna(), np.nan, values.cat.codes)
