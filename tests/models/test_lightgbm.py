@@ -22,6 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import shapframe as sf
 from shapframe.core import links
 from shapframe.models import describe
+from shapframe.models.adapters.versions import installed
 from shapframe.testing import assert_efficiency
 
 ATOL = 1e-9
@@ -336,6 +337,8 @@ def test_nullable_and_arrow_numbers():
 )
 def test_columns_match_by_their_original_names(names):
     X, y = table()
+    if names[0] == "Column_0" and installed("lightgbm") < (4, 7):
+        pytest.skip("This LightGBM may not tell these names from those that it makes up.")
     X.columns = names
     model = estimator().fit(X, y)
     phi = sf.explain(X.iloc[:, ::-1], model)

@@ -36,6 +36,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 import shapframe as sf
 from shapframe.core import links
 from shapframe.models import describe
+from shapframe.models.adapters.versions import installed
 
 pytestmark = pytest.mark.filterwarnings("error:.*feature names")
 
@@ -57,6 +58,12 @@ needs_categories = pytest.mark.skipif(
 def fitted(model, target="number", **options):
     X, y = table(**options)
     return copy.deepcopy(model).fit(X, TARGETS[target](y)), X
+
+
+def takes_gaps(model):
+    if type(model).__name__.startswith("ExtraTree"):
+        return installed("sklearn") >= (1, 6)
+    return not isinstance(model, GradientBoostingRegressor)
 
 
 def margin(model):
@@ -100,7 +107,7 @@ def label(value):
     ids=label,
 )
 def test_trees_with_missing_values_equal_brute_force(model, target):
-    explained(*fitted(model, target, gaps=True))
+    explained(*fitted(model, target, gaps=takes_gaps(model)))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +160,7 @@ def recoded(X):
 @pytest.mark.parametrize("target", ["number", "classes"])
 def test_histogram_categories_move_to_the_front_and_match_by_label(target):
     kind = HistGradientBoostingRegressor if target == "number" else HistGradientBoostingClassifier
-    model, X = fitted(kind(**HIST), target, town=True, gaps=True)
+    model, X = fitted(kind(**HIST, categorical_features="from_dtype"), target, town=True, gaps=True)
     replica = describe(model).replica
     assert replica.sources == (2, 0, 1, 3, 4)
     assert replica.expression.category_sets
@@ -217,7 +224,7 @@ def test_an_unknown_kind_of_split_is_an_obstacle():
 )
 def edge_values(request):
     """A model, and for each column the values around the library's own thresholds."""
-    gaps = not isinstance(request.param, GradientBoostingRegressor)
+    gaps = takes_gaps(request.param)
     model, X = fitted(request.param, gaps=gaps)
     if isinstance(model, HistGradientBoostingRegressor):
         nodes = np.concatenate([trees[0].nodes for trees in model._predictors])

@@ -31,6 +31,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(booster=|XGBRF).* is depr
 ATOL = 1e-4
 VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 needs_labels = pytest.mark.skipif(VERSION < (3, 1), reason="XGBoost stores labels from 3.1 on.")
+needs_vectors = pytest.mark.skipif(
+    VERSION < (3, 2), reason="It stores whole vector leaves from 3.2."
+)
 
 
 def estimator(kind="XGBRegressor", **params):
@@ -105,7 +108,9 @@ def test_each_class_has_its_trees_and_its_intercept(params):
     assert_contributions(model, X)
 
 
-@pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
+@pytest.mark.parametrize(
+    "strategy", ["one_output_per_tree", pytest.param("multi_output_tree", marks=needs_vectors)]
+)
 @pytest.mark.parametrize("task", ["targets", "classes", "labels"])
 def test_several_outputs(strategy, task):
     X, y = table(gaps=True)
@@ -120,12 +125,21 @@ def test_several_outputs(strategy, task):
     assert describe(model).classes == ((0, 1, 2) if task == "classes" else None)
 
 
+@needs_vectors
 def test_vector_leaves_after_scalar_ones():
     X, y = table()
     data = dmatrix(X, label=np.column_stack([y, X.b]))
     scalar = xgboost.train({"max_depth": 2}, data, 2)
     both = xgboost.train({"multi_strategy": "multi_output_tree"}, data, 2, xgb_model=scalar)
     assert_explained(both, X, margin(both), ATOL)
+
+
+@pytest.mark.skipif(VERSION >= (3, 2), reason="The tree engine reads these vector leaves.")
+def test_older_vector_leaves_are_a_black_box():
+    X, y = table()
+    model = estimator(multi_strategy="multi_output_tree").fit(X, np.column_stack([y, X.b]))
+    with pytest.warns(sf.ShapframeWarning, match="vector leaves"):
+        assert_explained(model, X[:40], model.predict, ATOL, algorithm="exact")
 
 
 def test_pruned_nodes_are_ignored():
