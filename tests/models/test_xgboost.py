@@ -324,7 +324,10 @@ def test_integer_labels(dtype):
     assert_efficiency(phi, margin(model)(X), atol=ATOL)
     for plain in ("int64", "float64", "Int32"):
         assert_array_equal(sf.explain(X.astype({"town": plain}), model), phi)
-    with pytest.raises(ValueError, match="type that it had in training"):
+    with (
+        pytest.warns(sf.ShapframeWarning, match="unknown labels"),
+        pytest.raises(ValueError, match="type that it had in training"),
+    ):
         sf.explain(X.astype({"town": str}), model)
 
 
@@ -376,6 +379,7 @@ def test_a_bare_array_matches_by_position():
         ({"a": pd.Timedelta(days=1)}, "'a' as a number"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*unknown labels")
 def test_bad_columns(towns, change, message):
     model, X = towns
     with pytest.raises(ValueError, match=message):

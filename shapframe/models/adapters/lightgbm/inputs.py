@@ -94,7 +94,7 @@ class Inputs:
             return positions
         required = labelled & ~blank & self.fits.any(axis=0)
         possible = _possible(self.fits & (labelled | blank), required)
-        for position in np.flatnonzero(required):
+        for position in np.flatnonzero(required).tolist():
             # Of the lists that a column could have, those that know its labels must agree.
             lists = np.flatnonzero(possible[:, position])
             codes = np.array(
