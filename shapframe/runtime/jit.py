@@ -5,10 +5,13 @@ Importing this module loads Numba, so modules with kernels are imported on first
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+
+from shapframe.runtime.cache import RebuildingCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,10 +21,10 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile an entry point. It releases the GIL and is cached on disk."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(**_OPTIONS)(function)
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's can be written.
+        compiled._cache = RebuildingCache(function)
+    return compiled
 
 
 def helper(function: Function) -> Function:
