@@ -337,7 +337,6 @@ def test_effect_equals_its_formula_under_a_given_link(model, rows, link):
     assert_allclose(delta, link(score) - link(score - phi.isel(method=0).values), atol=1e-12)
 
 
-@pytest.mark.xfail(strict=True, reason="A given link is taken to rise, so Δ gets the sign of φ.")
 def test_effect_equals_its_formula_under_a_falling_link():
     rows = pd.DataFrame({"a": [1.0]})
     phi = sf.explain(rows, lambda frame: frame.a, background=rows * 0)

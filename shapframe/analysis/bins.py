@@ -11,6 +11,7 @@ import pandas as pd
 from shapframe._types import Ints
 from shapframe.core import columns
 from shapframe.errors import require_count
+from shapframe.result.text import value_text
 
 Bins = int | Sequence[Any] | None
 
@@ -40,7 +41,8 @@ def edges_for(
         return _edges(values, bins)
     count = default if bins is None else int(bins)
     require_count("bins", count, 1)
-    cuts = quantiles_for(count).tolist()
+    ends = quantiles_for(count)
+    cuts = (ends.astype(float) if ends.dtype.kind == "b" else ends).tolist()
     return pd.Index([cuts[0], *dict.fromkeys(cuts[1:])])
 
 
@@ -78,9 +80,7 @@ def _edges(values: "pd.Series[Any]", bins: Any) -> "pd.Index[Any]":
     if columns.kind_of(values) == "time":
         edges = pd.DatetimeIndex(edges)
         edges = edges.tz_localize(values.dt.tz) if edges.tz is None else edges
-    elif edges.dtype.kind == "m":  # A result holds durations as seconds.
-        edges = pd.TimedeltaIndex(edges).total_seconds()
-    elif edges.dtype.kind not in "iuf":
+    elif edges.dtype.kind not in "iufm":  # Durations and numbers meet as seconds.
         raise ValueError(f"The edges for {values.name!r} must be numbers, not {bins}.")
     if len(edges) < 2 or not (edges.is_monotonic_increasing and edges.is_unique):
         raise ValueError(f"bins must be a count, or at least two increasing edges, not {bins}.")
@@ -94,4 +94,5 @@ def _between(values: "pd.Series[Any]", edges: "pd.Index[Any]") -> tuple[Ints, li
         pd.Interval(ends[i], ends[i + 1], "right" if i else "both") for i in range(len(ends) - 1)
     ]
     codes = np.where(x == cuts[0], 1, np.searchsorted(cuts, x))
-    return codes, [f"< {ends[0]}", *inside, f"> {ends[-1]}"]
+    low, high = (value_text(end) if edges.dtype.kind == "m" else end for end in (ends[0], ends[-1]))
+    return codes, [f"< {low}", *inside, f"> {high}"]

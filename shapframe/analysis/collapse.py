@@ -54,6 +54,7 @@ def collapse(
         raise ValueError("Interactions cannot be collapsed. Use interactions(..., groups=).")
     if "delta" in schema.per_method(phi, "scale"):
         raise ValueError("Probability effects do not add. Collapse first, then delta_probability.")
+    schema.require_distinct(phi, "feature")
     names = phi.get_index("feature").tolist()
     players = Players.of(names, groups)
 

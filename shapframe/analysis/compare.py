@@ -9,7 +9,7 @@ import xarray as xr
 
 from shapframe._types import Floats, Ints
 from shapframe.errors import listing
-from shapframe.result import schema
+from shapframe.result import edits, schema
 from shapframe.result.gathering import gathers
 
 _NO_REASON = -1
@@ -62,12 +62,17 @@ def compare(
             "Explain with method=['interventional', 'conditional'], for example."
         )
     selections = {label: schema.Slice.of(phi, label, output) for label in methods}
+    schema.require_distinct(selections[methods[0]].phi, "feature")
+    edits.warn_if_rescaled(schema.select(phi, method, output))
     features = selections[methods[0]].features
     values = {label: selection.values for label, selection in selections.items()}
     if not phi.size:
         raise ValueError("There are no rows to compare. Explain at least one.")
     if any(np.isnan(matrix).any() for matrix in values.values()):
-        raise ValueError("The result holds NaN, as after `where`. Compare before masking values.")
+        raise ValueError(
+            "The result holds NaN, as after `where` or joining results whose rows or features "
+            "differ. Compare what they share, before masking values."
+        )
     ranks = {label: _standard_ranks(matrix) for label, matrix in values.items()}
     tops = {label: _top_reasons(matrix, adverse) for label, matrix in values.items()}
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from shapframe._types import Floats, Ints
 from shapframe.errors import require_count
-from shapframe.result import schema
+from shapframe.result import edits, schema
 from shapframe.result.rows import label_index, row_index
 
 
@@ -61,6 +61,7 @@ def contrast_summary(
     n = phi.sizes["reference"]
     values = phi.values.reshape(-1, n)
     mean = values.mean(axis=1)
+    edits.warn_of_gaps(np.isnan(mean), "Those contrasts count as neither positive nor negative.")
     margin = stdtrit(n - 1, 0.975) * values.std(axis=1) / np.sqrt(max(n - 1, 1))
     table = {"mean": mean, "low": mean - margin, "high": mean + margin}
     table |= {f"{100 * q:g}%": np.quantile(values, q, axis=1) for q in np.ravel(quantiles)}

@@ -1,16 +1,19 @@
 """Probability effects: how far the response moves when one feature's contribution is removed."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 from typing import Any, get_args
 
 import numpy as np
 import xarray as xr
 
 from shapframe._types import Floats, Variable
+from shapframe.analysis.given_link import given_link
 from shapframe.core import links
 from shapframe.core.links import Link, LinkName
 from shapframe.errors import require_choice
-from shapframe.result import schema
+from shapframe.result import edits, schema
 
 LinkOption = Callable[[Floats], Floats] | LinkName | str | None
 """A function, a name, or None for the model's own link."""
@@ -29,7 +32,9 @@ def delta_probability(
     phi : xarray.DataArray
         A result, or a selection of one.
     link : {"identity", "logistic", "softmax", "exp", "softplus"} or callable, optional
-        A name, or a function such as `fit_link` returns. The default is the model's link.
+        A name, or a function such as `fit_link` returns. The default is the model's link. A
+        function gets a vector of scores or, with several outputs, a (rows, outputs) matrix. It may
+        fall, and may mix a row's outputs. The unit is "probability" if it stays within [0, 1].
     method, output : label or list of labels, optional
         The methods and outputs to keep. The default is all.
 
@@ -61,8 +66,11 @@ def delta_probability(
 def link_of(phi: xr.DataArray, link: LinkOption) -> Link:
     """The link to apply to one method's scores, which have any `output` axis last."""
     if callable(link):
-        return Link("given", link, gives_probability=True)
-    chosen = links.named(link or schema.labels(phi, "link")[0])
+        is_probability = schema.labels(phi, "unit")[:1] == ["probability"]
+        chosen = given_link(link, phi.sizes.get("output"), is_probability)
+    else:
+        recorded = schema.per_method(phi, "link")[0] if link is None else link
+        chosen = links.named(str(recorded))
     if chosen == links.UNKNOWN:
         if link is not None:
             require_choice("link", link, get_args(LinkName))
@@ -70,41 +78,48 @@ def link_of(phi: xr.DataArray, link: LinkOption) -> Link:
             "The link of these values is unknown. Pass link='logistic' for log-odds, or "
             "link=sf.fit_link(scores, probabilities)."
         )
-    if not chosen.elementwise and phi.sizes.get("output", 1) < phi.attrs.get("n_classes", 2):
-        raise ValueError(
-            "Softmax needs the margins of every class. Explain without output=, and pass "
-            "output= to this verb."
-        )
+    if not chosen.elementwise:
+        if "output" in phi.dims:
+            schema.require_distinct(phi, "output")
+        if phi.sizes.get("output", 1) < phi.attrs.get("n_classes", 2):
+            raise ValueError(
+                f"{'Softmax' if chosen == links.SOFTMAX else 'This link'} needs the margins of "
+                "every class. Explain without output=, and pass output= to this verb."
+            )
     return chosen
 
 
 def _effects(phi: xr.DataArray, link: LinkOption) -> xr.DataArray:
     f = link_of(phi, link)
     if f == links.IDENTITY:
-        return schema.with_values(phi, scale="delta")
+        return schema.with_values(phi, edits.checked_values(phi).copy(), scale="delta")
 
     def link_values(scores: Floats) -> Floats:
         return f(scores)  # Dask names tasks after the function, and cannot parse a link's repr.
 
     def linked(scores: Variable) -> Variable:
+        if scores.chunks is not None and "output" in scores.dims:
+            scores = scores.chunk({"output": -1})
         return xr.apply_ufunc(link_values, scores, dask="parallelized", output_dtypes=[float])
 
     base, score = (
         schema.broadcast_coord(phi, key, schema.row_dims(phi)) for key in ("base", "prediction")
     )
     without, error = (
-        (score - phi.variable).transpose(*phi.dims),
+        (score - edits.checked_values(phi)).transpose(*phi.dims),
         schema.broadcast_coord(phi, "stderr"),
     )
     delta = (linked(score) - linked(without)).transpose(*phi.dims)
     if f.elementwise and f.rising:  # Rounding in f must not give an effect the wrong sign.
         delta = abs(delta) * np.sign(phi.variable)
     if schema.is_sampled(phi):
-        error = (
-            _softmax_error(linked(without), error)
-            if not f.elementwise
-            else (abs(linked(without + error) - linked(without - error)) / 2)
-        )
+        if f == links.SOFTMAX:
+            error = _softmax_error(linked(without), error)
+        else:
+            # Each output's error in turn: their sum is a bound, as they come from the same draws.
+            steps = [error] if f.elementwise else _each_output(error)
+            changes = (abs(linked(without + step) - linked(without - step)) / 2 for step in steps)
+            error = reduce(add, changes)
         error.attrs = {}
     return schema.with_values(
         phi,
@@ -116,6 +131,10 @@ def _effects(phi: xr.DataArray, link: LinkOption) -> xr.DataArray:
         link="identity",
         unit=f.response_unit,
     )
+
+
+def _each_output(error: Variable) -> list[Variable]:
+    return [error * xr.Variable("output", row) for row in np.eye(error.sizes["output"])]
 
 
 def _softmax_error(p: Variable, error: Variable) -> Variable:

@@ -8,16 +8,17 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.analysis.bins import Bins, grouping
-from shapframe.result import lazy, schema
+from shapframe.core.arguments import NameOrSeries
+from shapframe.result import edits, lazy, schema
 from shapframe.result.rows import label_index
 
 
 def effect(
     phi: xr.DataArray,
-    feature: Hashable,
+    feature: NameOrSeries,
     *,
     bins: Bins = None,
-    by: Hashable | None = None,
+    by: NameOrSeries = None,
     by_bins: Bins = None,
     method: Any = None,
     output: Any = None,
@@ -28,13 +29,13 @@ def effect(
     ----------
     phi : xarray.DataArray
         A result, or a selection of one.
-    feature : label
-        The feature whose contributions are summarised.
+    feature : label or Series
+        The feature whose contributions are summarised. A Series stands for its name.
     bins : int or list, optional
         A count of quantile bins, or a list of edges. By default, a number with more than 12
         distinct values gets 10 bins.
-    by : label, optional
-        A second feature, which splits each row of the table.
+    by : label or Series, optional
+        A second feature, or a Series on the rows' index, which splits each row of the table.
     by_bins : int or list, optional
         The same as `bins` for `by`, with 3 bins in place of 10.
     method, output : label, optional
@@ -62,14 +63,20 @@ def effect(
     (60, 100]      1   2.0  0.00
     """
     selection = schema.Slice.of(phi, method, output)
-    splits = [(feature, bins, 10), *([] if by is None else [(by, by_bins, 3)])]
-    names = [name for name, _, _ in splits]
+    schema.require_one_unit(selection.phi)
+    feature = feature_name(feature)
+    splits: list[tuple[NameOrSeries, Bins, int]] = [(feature, bins, 10)]
+    if by is not None:
+        splits.append((by, by_bins, 3))
+    names = [split.name if isinstance(split, pd.Series) else split for split, _, _ in splits]
     if len(lazy.block_sizes(selection)) > 1:
         from shapframe.analysis.lazy_effect import statistics
 
         table, split_labels = statistics(selection, feature, splits)
     else:
         table, split_labels = _statistics(selection, feature, splits)
+    edits.warn_of_gaps(table.pop("size") > table["count"], "Those rows are left out.")
+    table = table[table["count"] > 0].copy()
     table.loc[table["count"] == 1, "std"] = 0.0
 
     levels: Any = [label_index(labels) for labels in split_labels]
@@ -82,13 +89,21 @@ def effect(
     return table.set_axis(pd.MultiIndex(levels, codes, names=names))
 
 
+def feature_name(feature: NameOrSeries) -> Hashable:
+    """Contributions exist only for the result's features, so a Series can only name one."""
+    return feature.name if isinstance(feature, pd.Series) else feature
+
+
 def _statistics(
-    selection: schema.Slice, feature: Hashable, splits: Sequence[tuple[Hashable, Bins, int]]
+    selection: schema.Slice, feature: Hashable, splits: Sequence[tuple[NameOrSeries, Bins, int]]
 ) -> tuple[pd.DataFrame, list[list[Any]]]:
-    """The `count`, `mean` and `std` by the groups' codes, and each split's labels."""
+    """The `size`, `count`, `mean` and `std` by the groups' codes, and each split's labels."""
     groups = [
-        grouping(selection.feature_values(name), bins, default) for name, bins, default in splits
+        grouping(selection.feature_or_series(split, "by"), bins, default)
+        for split, bins, default in splits
     ]
     contributions = pd.Series(selection.column(feature))
-    table = contributions.groupby([codes for codes, _ in groups]).agg(["size", "mean", "std"])
-    return table.rename(columns={"size": "count"}), [labels for _, labels in groups]
+    table = contributions.groupby([codes for codes, _ in groups]).agg(
+        ["size", "count", "mean", "std"]
+    )
+    return table, [labels for _, labels in groups]

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from shapframe.result import schema
+from shapframe.result import edits, schema
 
 
 def importance(
@@ -40,9 +40,12 @@ def importance(
     """
     phi = schema.select(phi, method, output)
     schema.require_shapley(phi)
+    schema.require_one_unit(phi)
     means = abs(phi.variable).mean("sample", skipna=False)
     column_dims = [dim for dim in means.dims[1:] if means.sizes[dim] > 1]
     table = pd.DataFrame(means.values.reshape(len(means), -1), phi.get_index("feature"))
+    if len(phi):
+        edits.warn_of_gaps(table.isna(), "A feature with any has no mean.")
     table = table.iloc[(-table.mean(axis=1)).to_numpy().argsort(kind="stable")]
     if not column_dims:
         return table[0].rename("importance")

@@ -13,14 +13,15 @@ from shapframe._types import Floats, Ints
 from shapframe.analysis import bins
 from shapframe.analysis.bins import Bins
 from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries, require_name
 from shapframe.result import lazy
 from shapframe.result.schema import Slice
 
 
 def statistics(
-    selection: Slice, feature: Hashable, splits: Sequence[tuple[Hashable, Bins, int]]
+    selection: Slice, feature: Hashable, splits: Sequence[tuple[NameOrSeries, Bins, int]]
 ) -> tuple[pd.DataFrame, list[list[Any]]]:
-    """The `count`, `mean` and `std` by the groups' codes, and each split's labels.
+    """The `size`, `count`, `mean` and `std` by the groups' codes, and each split's labels.
 
     Finding the groups reads feature values only, so each row is explained once.
     """
@@ -35,11 +36,17 @@ def _map_blocks(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[An
 
 
 def _grouping(
-    selection: Slice, feature: Hashable, requested_bins: Bins, default: int
+    selection: Slice, feature: NameOrSeries, requested_bins: Bins, default: int
 ) -> tuple[list[Any], list[Any]]:
     """Each block's codes, delayed, and the groups' labels."""
-    blocks, sizes = lazy.value_blocks(selection, feature), lazy.block_sizes(selection)
+    sizes = lazy.block_sizes(selection)
     starts = np.cumsum(sizes) - sizes
+    if isinstance(feature, pd.Series):
+        values = selection.feature_or_series(feature, "by")
+        codes, labels = bins.grouping(values, requested_bins, default)
+        return np.split(codes, starts[1:]), labels
+    require_name(feature, "by")
+    blocks = lazy.value_blocks(selection, feature)
     first_rows = [
         start + positions
         for start, positions in zip(starts, _map_blocks(_first_rows, blocks), strict=True)
@@ -122,4 +129,4 @@ def _pooled(blocks: Sequence[pd.DataFrame]) -> pd.DataFrame:
     between = parts["count"] * (parts["mean"] - mean.reindex(parts.index).to_numpy()) ** 2
     squares = total((parts["count"] - 1) * parts["var"]) + total(between)
     std = (squares / (count - 1).where(count > 1)) ** 0.5
-    return pd.DataFrame({"count": total(parts["size"]), "mean": mean, "std": std})
+    return pd.DataFrame({"size": total(parts["size"]), "count": count, "mean": mean, "std": std})

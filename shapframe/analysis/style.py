@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from shapframe.result import schema
+from shapframe.result import edits, schema
 from shapframe.result.frames import to_frame
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ def style(
     largest = np.abs(values).max(initial=0) or 1
     strength, zeros = np.abs(values) / largest, -int(np.floor(np.log10(largest)))
     percent = selection.record("unit") == "probability"
+    if percent:
+        edits.warn_if_rescaled(selection.phi)
     pattern = f"{{:+.{max(1, zeros - 1)}%}}" if percent else f"{{:+,.{max(0, 2 + zeros)}f}}"
     css = np.vectorize(_colour, otypes=[object])(values, strength)
 

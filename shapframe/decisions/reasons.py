@@ -13,7 +13,8 @@ from shapframe.core import columns
 from shapframe.core.players import Groups
 from shapframe.decisions.wording import MISSING, Phrase, Wording
 from shapframe.errors import NotFoundError, listing, require_count
-from shapframe.result import schema
+from shapframe.result import edits, schema
+from shapframe.result.dtypes import as_numbers
 from shapframe.result.features import columns_of
 from shapframe.result.gathering import gathers
 
@@ -86,6 +87,9 @@ def reasons(
     selection = schema.Slice.of(phi, method, output)
     phrases, flags = Wording.of(selection.features, wording, missing), _flags(selection, protected)
     contributions = selection.values
+    edits.warn_of_gaps(np.isnan(contributions).all(axis=1), "Rows without values get no reason.")
+    if "stderr" in selection.phi.coords and schema.is_sampled(selection.phi):
+        edits.warn_if_rescaled(selection.phi)
     row, rank, position = _ranked(contributions if higher_is_worse else -contributions, top)
 
     value, reason = np.full(len(row), np.nan, dtype=object), np.empty(len(row), dtype=object)
@@ -94,7 +98,7 @@ def reasons(
         if len(lines := np.flatnonzero(position == i)):
             cited_values = selection.feature_values(feature).iloc[row[lines]]
             value[lines], reason[lines] = (
-                cited_values.to_numpy(dtype=object),
+                as_numbers(cited_values).to_numpy(dtype=object),
                 phrases(feature, cited_values),
             )
 

@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shapframe._types import Floats
-from shapframe.core import columns
+from shapframe.core import bidi, columns
 from shapframe.errors import require_choice
-from shapframe.result.features import value_text
+from shapframe.result.dtypes import as_numbers
+from shapframe.result.text import value_text
 
 Phrase = str | Callable[[Any], str]
 """A template with `{feature}` and `{value}`, or a function of the value."""
@@ -48,6 +49,8 @@ class Wording:
     def __call__(self, feature: Hashable, values: "pd.Series[Any]") -> NDArray[np.object_]:
         """A sentence for each value. Values that read alike are worded once."""
         phrase = self.present[feature]
+        if callable(phrase):
+            values = as_numbers(values)
         if isinstance(phrase, str) and "{value:" not in phrase and values.dtype == np.float64:
             values = pd.Series(_as_printed(values.to_numpy()))
         positions, distinct = columns.distinct(values)
@@ -66,8 +69,12 @@ def _as_printed(numbers: Floats) -> Floats:
 def _format_phrase(phrase: Phrase, feature: Hashable, value: Any) -> str:
     if callable(phrase):
         return phrase(value)
+    name = bidi.isolate(str(feature)) if bidi.has_right_to_left(str(feature)) else feature
     try:
-        return phrase.format(feature=feature, value=_Readable(value))
+        sentence = phrase.format(feature=name, value=_Readable(value))
+        if bidi.has_right_to_left(sentence):
+            return phrase.format(feature=name, value=_Readable(value, isolated=True))
+        return sentence
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(
             f"The wording {phrase!r} of {feature!r} cannot take {value!r}: {error!r}. It is a "
@@ -80,6 +87,10 @@ class _Readable:
     """A value that prints as a reader would write it, unless the template gives a format."""
 
     value: Any
+    isolated: bool = False
+    """Whether to set it apart from right-to-left text, which would put a minus sign behind it."""
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec) if spec else value_text(self.value)
+        number = self.value.total_seconds() if isinstance(self.value, pd.Timedelta) else self.value
+        text = format(number, spec) if spec else value_text(self.value)
+        return bidi.isolate(text) if self.isolated else text

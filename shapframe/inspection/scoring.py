@@ -8,6 +8,7 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats
 from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.errors import listing, require_choice, require_count
 from shapframe.models import describe
 from shapframe.models.output import ModelOutput, Scale, input_names
@@ -71,15 +72,19 @@ def predict(
 class _Scorer:
     """Scores a model's predictions against one frame's target."""
 
-    def __init__(self, df: pd.DataFrame, model: object, target: Hashable) -> None:
-        truth = columns.select(df, [target]).iloc[:, 0]
+    def __init__(self, df: pd.DataFrame, model: object, target: NameOrSeries) -> None:
+        truth = column_or_series(df, target, "target")
+        self.name = truth.name
         if not len(df) or truth.isna().any():
             raise ValueError(
-                f"The target {target!r} is missing in {truth.isna().sum()} of {len(df)} rows. "
+                f"The target {self.name!r} is missing in {truth.isna().sum()} of {len(df)} rows. "
                 "Pass at least one row, and drop those without a target."
             )
         described = describe(model)
-        inputs = df.iloc[:, [name != target for name in df.columns]]
+        # A Series that only shares its name with a column leaves that column an input.
+        inputs = df.iloc[
+            :, [name != self.name or not values.equals(truth) for name, values in df.items()]
+        ]
         classes = None if described.classes is None else list(described.classes)
         self.model_output = ModelOutput(
             described, input_names(described, inputs), "response", classes, inputs
@@ -126,7 +131,7 @@ def _auc(scores: Floats, positive: Bools) -> float:
     )
 
 
-def evaluate(df: pd.DataFrame, model: object, target: Hashable) -> "pd.Series[float]":
+def evaluate(df: pd.DataFrame, model: object, target: NameOrSeries) -> "pd.Series[float]":
     """Score a model's predictions against a target.
 
     Parameters
@@ -136,7 +141,7 @@ def evaluate(df: pd.DataFrame, model: object, target: Hashable) -> "pd.Series[fl
     model
         Any model or function that `explain` takes.
     target
-        The name of the column of true values. It may have no missing values.
+        The true values: a column's name, or a Series on the frame's index. None may be missing.
 
     Returns
     -------
@@ -156,13 +161,14 @@ def evaluate(df: pd.DataFrame, model: object, target: Hashable) -> "pd.Series[fl
     >>> sf.evaluate(df, lambda rows: 2 * rows.x, "y").round(2).to_dict()
     {'rmse': 1.0, 'r2': 0.89}
     """
-    return pd.Series(_Scorer(df, model, target)(df), name=target)
+    scorer = _Scorer(df, model, target)
+    return pd.Series(scorer(df), name=scorer.name)
 
 
 def permutation_importance(
     df: pd.DataFrame,
     model: object,
-    target: Hashable,
+    target: NameOrSeries,
     *,
     score: Score | None = None,
     n_repeats: int = 5,
@@ -178,7 +184,7 @@ def permutation_importance(
     model
         Any model or function that `explain` takes.
     target
-        The name of the column of true values. It may have no missing values.
+        The true values: a column's name, or a Series on the frame's index. None may be missing.
     score
         One of the scores of `evaluate`. By default "auc" for a classifier and "r2" for a regressor.
     n_repeats

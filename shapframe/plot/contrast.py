@@ -7,6 +7,7 @@ import xarray as xr
 
 from shapframe.analysis.contrasts import contrast_summary
 from shapframe.plot import drawing, selection
+from shapframe.plot.labels import row_name
 from shapframe.result import schema
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def contrast(
     drawing.label_axis(ax.xaxis, drawing.quantity_label(result), drawing.is_percent(result))
     return drawing.add_titles(
         ax,
-        f"Row {result.index[row]} against each reference",
+        f"Row {row_name(result.index[row])} against each reference",
         f"{phi.sizes['reference']:,} references",
         f"{len(top.rest):,} features with less spread are left out" if len(top.rest) else None,
     )

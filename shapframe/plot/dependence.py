@@ -1,7 +1,6 @@
 """Each row's contribution against the feature's value."""
 
 import importlib
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,13 @@ import xarray as xr
 
 from shapframe._types import Floats, Ints
 from shapframe.analysis.bins import MISSING, grouping
+from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import level_names
+from shapframe.result.text import SECONDS, duration_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,9 +32,9 @@ class _Levels(NamedTuple):
 
 def dependence(
     phi: xr.DataArray,
-    feature: Hashable,
+    feature: NameOrSeries,
     *,
-    color: Hashable | None = None,
+    color: NameOrSeries = None,
     max_levels: int = 25,
     max_points: int = 5_000,
     ax: "Axes | None" = None,
@@ -50,7 +52,7 @@ def dependence(
     feature
         The feature on the horizontal axis.
     color
-        A second feature to colour the points by.
+        A second feature, or a Series on the rows' index, to colour the points by.
     max_levels
         The most columns of labels, 2 or more. Past it, the rarest share one column.
     max_points
@@ -83,8 +85,9 @@ def dependence(
     """
     require_count("max_levels", max_levels, 2)
     result = selection.nonempty_slice(phi, method, output)
+    feature = feature_name(feature)
     values = result.feature_values(feature)
-    colour_values = None if color is None else result.feature_values(color)
+    colour_values = None if color is None else result.feature_or_series(color, "color")
     levels = _levels(values, _MAX_DISCRETE_VALUES, max_levels)
     strata = levels.codes if levels else np.isfinite(columns.numbers(values)).astype(int)
     rows = selection.subsample(len(result), max_points, strata)
@@ -96,6 +99,7 @@ def dependence(
         drawing.name_columns(ax, levels.names)
         x = levels.codes[rows] + 0.28 * _jitter(levels.codes[rows])
     else:
+        values = _in_units(values)
         x = _place_numbers(ax, values.iloc[rows])
     if colour_values is None:
         _dots(ax, x, y, len(x), color=drawing.UP)
@@ -104,11 +108,11 @@ def dependence(
             ax, x, y, _Levels(colour_levels.codes[rows], colour_levels.names), colour_values
         )
     else:
-        _colour_by_number(ax, x, y, colour_values.iloc[rows])
+        _colour_by_number(ax, x, y, _in_units(colour_values).iloc[rows])
     if margins is not None:
         drawing.error_bars(ax, x, y, yerr=margins.values[:, shown.position(feature)], faint=True)
     drawing.zero_line(ax)
-    ax.set_xlabel(drawing.text(feature, 70))
+    ax.set_xlabel(drawing.text(values.name, 70))
     drawing.label_axis(ax.yaxis, drawing.quantity_label(result), drawing.is_percent(result))
     has_crosses = (
         colour_values is not None and not colour_levels and colour_values.iloc[rows].isna().any()
@@ -118,7 +122,9 @@ def dependence(
         f"Dependence on {feature}",
         drawing.source_note(result),
         selection.rows_note(len(result), len(rows)),
-        f"× is a missing {color}" if has_crosses else None,
+        f"× is a missing {colour_values.name}"
+        if colour_values is not None and has_crosses
+        else None,
         None if margins is None else selection.ERROR_NOTE,
     )
 
@@ -140,6 +146,15 @@ def _levels(values: "pd.Series[Any]", max_distinct: int, limit: int) -> _Levels 
         new_codes[-1] = len(names)
         names.append(labels[-1])
     return _Levels(new_codes[codes], names)
+
+
+def _in_units(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Durations as counts of the unit that suits them, which joins their name."""
+    if values.dtype.kind != "m":
+        return values
+    seconds = columns.numbers(values)
+    unit = duration_unit(np.nanmax(np.abs(seconds)) / 2)
+    return pd.Series(seconds / SECONDS[unit], name=f"{values.name} ({unit}s)")
 
 
 def _jitter(codes: Ints) -> Floats:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapframe._types import Floats
+from shapframe.core import bidi
 from shapframe.plot.labels import wrap_label
 from shapframe.result.schema import Slice
 
@@ -88,7 +89,7 @@ def text(label: Any, width: int = 36, lines: int = 3) -> str:
     """A label that fits a box of characters, and that Matplotlib does not take for a formula."""
     from matplotlib import rcParams
 
-    wrapped = wrap_label(label, width, lines)
+    wrapped = "\n".join(map(bidi.embed, wrap_label(label, width, lines).split("\n")))
     return wrapped.replace("$", r"\$") if rcParams["text.parse_math"] else wrapped
 
 
@@ -185,7 +186,8 @@ def colour_bar(
 def source_note(result: Slice) -> str:
     """Which method and output a plot shows."""
     output = result.record("output")
-    return f"{result.record('method')}" + ("" if output is None else f", output {output}")
+    method = bidi.isolate_if_needed(str(result.record("method")))
+    return method + ("" if output is None else f", output {output}")
 
 
 def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
@@ -212,7 +214,7 @@ def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
 def _footnote(notes: list[str], width: int = 84) -> str:
     """Notes side by side, on as few lines as keep each one whole."""
     lines: list[str] = []
-    for note in notes:
+    for note in map(bidi.isolate_if_needed, notes):
         if lines and len(lines[-1]) + len(note) + 3 <= width:
             lines[-1] += f" · {note}"
         else:

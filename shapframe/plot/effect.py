@@ -1,6 +1,5 @@
 """A feature's mean contribution at each of its levels or bins."""
 
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,9 @@ import xarray as xr
 from shapframe._types import Floats
 from shapframe.analysis.bins import Bins
 from shapframe.analysis.effect import effect as effect_table
+from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import level_names
@@ -23,10 +24,10 @@ _MAX_COUNTS = 13
 
 def effect(
     phi: xr.DataArray,
-    feature: Hashable,
+    feature: NameOrSeries,
     *,
     bins: Bins = None,
-    by: Hashable | None = None,
+    by: NameOrSeries = None,
     by_bins: Bins = None,
     max_levels: int = 25,
     ax: "Axes | None" = None,
@@ -46,7 +47,8 @@ def effect(
     bins
         The number of bins or their edges, as in `shapframe.effect`.
     by
-        A second feature. Each of its seven commonest levels gets a line.
+        A second feature, or a Series on the rows' index. Each of its seven commonest levels gets
+        a line.
     by_bins
         Like `bins`, for the second feature.
     max_levels
@@ -79,6 +81,7 @@ def effect(
     """
     require_count("max_levels", max_levels, 1)
     result = selection.nonempty_slice(phi, method, output)
+    feature = feature_name(feature)
     values, margins = result.feature_values(feature), selection.error_margins(result.phi)
     table = effect_table(result.phi, feature, bins=bins, by=by, by_bins=by_bins)
     table["error"] = 0.0
@@ -101,7 +104,7 @@ def effect(
             _draw_line(ax, line, n_joined, shift, 0.5 / max(len(lines), 2), drawing.PALETTE[i])
         )
     if by is not None:
-        drawing.legend(ax, handles, level_names(list(lines)), by)
+        drawing.legend(ax, handles, level_names(list(lines)), table.index.names[1])
     elif len(levels) <= _MAX_COUNTS:
         _write_counts(ax, table)
     drawing.zero_line(ax)

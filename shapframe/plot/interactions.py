@@ -65,6 +65,8 @@ def interactions(
     if "partner" not in result.phi.dims:
         raise ValueError("This needs interaction values. Get them with df.xai.interactions(model).")
     selection.require_values(result.phi)
+    for dim in ("feature", "partner"):
+        schema.require_distinct(result.phi, dim)
     features, partners = result.features, result.phi.get_index("partner").tolist()
     means = abs(result.phi.variable).mean("sample", skipna=False).values
     is_main_effect = np.array(

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapframe.result.features import value_text
+from shapframe.core import bidi
+from shapframe.result.text import value_text
 
 
 def wrap_label(label: Any, width: int, lines: int) -> str:
@@ -71,7 +72,8 @@ def value_name(value: Any) -> str:
 def row_name(label: Any) -> str:
     """A row's label, with the levels of a MultiIndex side by side."""
     parts = label if isinstance(label, tuple) else (label,)
-    return ", ".join(value_name(part) if _is_time(part) else str(part) for part in parts)
+    names = (value_name(part) if _is_time(part) else str(part) for part in parts)
+    return ", ".join(map(bidi.isolate_if_needed, names))
 
 
 def number(value: float, percent: bool, *, signed: bool = False, size: float | None = None) -> str:

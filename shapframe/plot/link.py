@@ -73,15 +73,21 @@ def link(
     curve, extent = link_of(shown, link), np.append(result.prediction, scores)
     label = f"Score ({result.record('unit')})" if result.record("unit") else "Score"
     if not curve.elementwise:
+        if not curve.gives_probability:
+            raise ValueError("This link mixes the outputs, so it has no curve to draw.")
         curve, label = LOGISTIC, "Log-odds against the other classes"
         scores = extent = _log_odds(responses)
     padding = 0.15 * np.ptp(extent) or 1.0
     grid = np.linspace(extent.min() - padding, extent.max() + padding, 400)
 
+    outputs = schema.labels(shown, "output") if "output" in shown.dims else [None]
+    column = 0 if len(outputs) == 1 else outputs.index(result.record("output"))
+    heights = curve(np.tile(grid[:, None], len(outputs)))[:, column]
+
     ax = drawing.axes(ax)
     size, percent = 2 * drawing.dot_size(len(rows)), drawing.is_percent(linked)
     handles = [
-        ax.plot(grid, curve(grid), color=drawing.INK, linewidth=1.2)[0],
+        ax.plot(grid, heights, color=drawing.INK, linewidth=1.2)[0],
         ax.scatter(scores[:-1], responses[:-1], size, drawing.UP, alpha=0.5, linewidths=0),
         ax.scatter(scores[-1], responses[-1], 60, drawing.DOWN, marker="D", ec="white", zorder=3),
     ]

@@ -21,7 +21,7 @@ from shapframe.core import links
 from shapframe.errors import EfficiencyError, require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import level_names, number, row_name, value_name
-from shapframe.result import schema
+from shapframe.result import edits, schema
 from shapframe.result.frames import check
 from shapframe.result.gathering import gathers
 
@@ -221,7 +221,8 @@ def _effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Ex
     if not count or not selection.has_feature_values(result):
         return []
     leading = schema.select(phi, method).isel(feature=selection.ranking(result)[:count])
-    if links.named(str(result.record("link"))) != links.IDENTITY and _has_link(leading):
+    is_linked = links.named(str(result.record("link"))) != links.IDENTITY and _has_link(leading)
+    if is_linked and not edits.is_rescaled(result.phi):
         leading = delta_probability(leading)
     result = schema.Slice.of(leading, output=output)
     return [

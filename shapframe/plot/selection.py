@@ -11,7 +11,7 @@ import xarray as xr
 from shapframe._types import Floats, Ints
 from shapframe.analysis.importance import importance
 from shapframe.errors import NotFoundError, listing, require_count
-from shapframe.result import schema
+from shapframe.result import edits, schema
 
 ERROR_NOTE = "error bars: 95% sampling error"
 
@@ -27,6 +27,12 @@ def nonempty_slice(phi: xr.DataArray, method: Any, output: Any) -> schema.Slice:
 
 
 def require_values(phi: xr.DataArray) -> None:
+    """Something to draw, in the unit that the axis will name."""
+    require_nonempty(phi)
+    edits.warn_if_rescaled(phi)
+
+
+def require_nonempty(phi: xr.DataArray) -> None:
     if not phi.size:
         raise ValueError("This result is empty, so there is nothing to plot.")
 
@@ -60,6 +66,7 @@ def rows_note(count: int, shown: int | None = None) -> str:
 
 def ranking(result: schema.Slice) -> Ints:
     """The features' positions, the most important first."""
+    schema.require_distinct(result.phi, "feature")
     positions = {name: i for i, name in enumerate(result.features)}
     return np.array([positions[name] for name in importance(result.phi).index])
 
@@ -103,7 +110,9 @@ def commonest(counts: Any, limit: int) -> Ints:
 
 def has_feature_values(result: schema.Slice) -> bool:
     """Whether any feature's value is known. Values from elsewhere may come without."""
-    return any(result.feature_values(feature).notna().any() for feature in result.features)
+    return "value" in result.phi.coords and any(
+        result.feature_values(feature).notna().any() for feature in result.features
+    )
 
 
 def position_of(index: "pd.Index[Any]", sample: Any, position: int | None) -> int:

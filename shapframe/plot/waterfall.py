@@ -65,7 +65,8 @@ def waterfall(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['Base value', 'rooms = 4', 'age = 10', 'Prediction']
     """
-    result = selection.nonempty_slice(phi, method, output)
+    result = schema.Slice.of(phi, method, output)
+    selection.require_nonempty(result.phi)
     row = schema.Slice(
         result.phi[[selection.position_of(result.index, sample, position)]].compute()
     )

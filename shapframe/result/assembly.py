@@ -88,7 +88,7 @@ class Assembly:
         self.base = np.empty((*leading, *(axis.size for axis in self.base_axes), len(frame)))
         self.stderr: Floats | None = None
         self.converged = np.ones((len(methods), len(frame)), dtype=bool)
-        self.attrs: dict[str, Any] = {"version": __version__}
+        self.attrs: dict[str, Any] = {"version": __version__, "n_features": len(players)}
 
     def put(self, method: int, rows: slice, solution: Attribution) -> None:
         self.values[:, method, ..., rows] = solution.values

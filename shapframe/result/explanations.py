@@ -12,10 +12,11 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.core.links import LinkName
 from shapframe.models.output import Scale
+from shapframe.result import edits, schema
 from shapframe.result import features as feature_coords
-from shapframe.result import schema
 from shapframe.result.gathering import gathers
 from shapframe.result.importing import from_values
+from shapframe.result.text import value_text
 
 
 def from_shap(
@@ -169,6 +170,8 @@ def to_shap(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> Any
             "the result of explain(..., scale='probability')."
         )
 
+    edits.warn_if_rescaled(phi)
+
     def stack_outputs(parts: list[Floats]) -> Floats:
         return np.stack(parts, axis=-1) if "output" in phi.dims else parts[0].copy()
 
@@ -197,7 +200,5 @@ def _for_plots(values: "pd.Series[Any]") -> tuple[Floats, Any]:
     if isinstance(values.dtype, pd.CategoricalDtype):
         levels = values.cat.categories.tolist()
     codes = columns.codes(values, levels)
-    texts = np.array(
-        [feature_coords.value_text(level) for level in [*levels, np.nan]], dtype=object
-    )
+    texts = np.array([value_text(level) for level in [*levels, np.nan]], dtype=object)
     return codes, texts[np.nan_to_num(codes, nan=-1).astype(np.int64)]

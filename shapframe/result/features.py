@@ -3,9 +3,11 @@
 Numbers share the 2-D `value`. Every other feature has a coordinate of labels, `label_<name>`, and
 each column of a group has one of its own, `part_<group>@<column>`. Labels are stored as they are,
 since codes and level lists would mislabel rows when results are concatenated.
+
+Unless all features are plain numbers, `stored_as` says where each one's values are. It lies along
+`feature`, so it follows a feature that is renamed.
 """
 
-import json
 from collections.abc import Hashable
 from typing import Any
 from urllib.parse import quote, unquote
@@ -17,8 +19,20 @@ import xarray as xr
 from shapframe._types import Variable
 from shapframe.core import columns
 from shapframe.core.players import Players
-from shapframe.result.construction import unconverted_variable
+from shapframe.errors import listing, require_choice, warn
+from shapframe.result.dtypes import (
+    BOOLEAN,
+    DURATION,
+    NUMBER,
+    as_numbers,
+    dtype_kind,
+    from_entries,
+    number_kind,
+    to_variable,
+    typed,
+)
 from shapframe.result.rows import label_index, row_index
+from shapframe.result.text import group_text
 
 
 def _escape(name: Hashable) -> str:
@@ -38,20 +52,63 @@ def part_name(group: Hashable, column: Hashable) -> str:
 def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable, Variable]:
     """The coordinates that hold the players' values."""
     ungrouped = frame.columns.tolist() == players.columns and len(players) == frame.shape[1]
-    if ungrouped and columns.only_numpy_numbers(set(frame.dtypes.tolist())):
-        return {"value": xr.Variable(("sample", "feature"), columns.number_matrix(frame).T)}
+    dtypes = frame.dtypes.tolist()
+    if ungrouped and columns.only_numpy_numbers(set(dtypes)):
+        value = xr.Variable(("sample", "feature"), columns.number_matrix(frame).T)
+        return {"value": value} | _stored_as([dtype_kind(dtype) for dtype in dtypes])
     numbers = np.empty((len(players), len(frame)))
     label_coordinates: dict[Hashable, Variable] = {}
-    series = dict(frame.items())
+    series, places = dict(frame.items()), []
     for row, (player, members) in zip(numbers, players.members.items(), strict=True):
         if len(members) == 1 and columns.kind_of(series[members[0]]) == "number":
             row[:] = columns.numbers(series[members[0]])
+            places.append(number_kind(series[members[0]]))
             continue
         row[:] = np.nan
+        places.append(label_name(player) if len(members) == 1 else part_name(player, ""))
         for name in members:
             key = label_name(player) if len(members) == 1 else part_name(player, name)
-            label_coordinates[key] = _variable(series[name])
-    return {"value": xr.Variable(("sample", "feature"), numbers.T), **label_coordinates}
+            label_coordinates[key] = to_variable(series[name])
+    value = xr.Variable(("sample", "feature"), numbers.T)
+    return {"value": value} | label_coordinates | _stored_as(places)
+
+
+def _stored_as(places: list[str]) -> dict[Hashable, Variable]:
+    if set(places) <= {NUMBER}:
+        return {}
+    return {"stored_as": xr.Variable("feature", np.array(places))}
+
+
+def position(phi: xr.DataArray, feature: Hashable) -> int:
+    names = phi.get_index("feature").tolist()
+    require_choice("feature", feature, names)
+    if names.count(feature) > 1:
+        raise repeated_labels("feature", [feature])
+    return names.index(feature)
+
+
+def repeated_labels(dim: str, labels: list[Any]) -> ValueError:
+    return ValueError(
+        f"The result has the {dim} {listing(labels)} more than once, as after `concat`. Give each "
+        f"its own label with phi.assign_coords({dim}=[...])."
+    )
+
+
+def stored_as(phi: xr.DataArray, feature: Hashable) -> str:
+    """A kind of number, the name of a coordinate of labels, or the prefix of a group's parts."""
+    if "stored_as" in phi.coords:
+        coordinate = phi.coords.variables["stored_as"]
+        entries = coordinate.isel(feature=position(phi, feature), missing_dims="ignore")
+        places = {str(place) for place in set(entries.values.flat) if isinstance(place, str)}
+        if len(places - {NUMBER}) > 1:
+            raise ValueError(
+                f"The feature {feature!r} joins different columns: {listing(sorted(places))}. "
+                "Rename the frames' columns before explaining them, and then concatenate."
+            )
+        if places:
+            return next(iter(places - {NUMBER}), NUMBER)
+    by_name = (label_name(feature), part_name(feature, ""))
+    return next((place for place in by_name if _keys(phi, place)), NUMBER)
 
 
 def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
@@ -59,13 +116,13 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     names = phi.get_index("feature").tolist()
     groups = {player: members for player, members in players.members.items() if members != [player]}
     stale: list[str] = []
-    replacements: dict[str, Variable] = {}
+    replacements: dict[Hashable, Variable] = {}
     for player, members in groups.items():
         parts = {
             column: values for name in members for column, values in columns_of(phi, name).items()
         }
         replacements |= {
-            part_name(player, column): _variable(values) for column, values in parts.items()
+            part_name(player, column): to_variable(values) for column, values in parts.items()
         }
         stale += [key for name in members for key in keys(phi, name)]
     first_members = phi.isel(
@@ -74,60 +131,81 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     if "value" in phi.coords:
         ungrouped = xr.Variable("feature", [player not in groups for player in players.names])
         replacements["value"] = first_members.coords.variables["value"].where(ungrouped)
+    places = [
+        part_name(player, "") if player in groups else stored_as(phi, player)
+        for player in players.names
+    ]
     renamed = first_members.drop_vars(stale).assign_coords(feature=label_index(players.names))
-    return renamed.assign_coords(replacements)
+    renamed = renamed.drop_vars("stored_as", errors="ignore")
+    if "n_features" in phi.attrs:
+        renamed.attrs = phi.attrs | {
+            "n_features": phi.attrs["n_features"] - len(names) + len(players)
+        }
+    return renamed.assign_coords(_stored_as(places) | replacements)
 
 
 def keys(phi: xr.DataArray, feature: Hashable) -> list[str]:
     """The coordinates that hold only this feature's values."""
-    label, part = label_name(feature), part_name(feature, "")
-    return [key for key in map(str, phi.coords) if key == label or key.startswith(part)]
+    return _keys(phi, stored_as(phi, feature))
 
 
-def _variable(values: "pd.Series[Any]") -> Variable:
-    kind = columns.kind_of(values)
-    if kind == "number":
-        return xr.Variable("sample", columns.numbers(values).copy())
-    if kind == "time":
-        zone = getattr(values.dtype, "tz", None)
-        times = pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None)
-        return xr.Variable("sample", times.to_numpy(copy=True), {"zone": str(zone)} if zone else {})
-    positions, labels = columns.distinct(values)
-    row_labels = np.fromiter([*labels, np.nan], dtype=object)[positions]
-    ordered = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
-    attrs = {"order": json.dumps(list(map(str, values.cat.categories)))} if ordered else {}
-    return unconverted_variable(("sample",), row_labels, attrs)
+def _keys(phi: xr.DataArray, place: str) -> list[str]:
+    names = map(str, phi.coords)
+    if place.startswith("part_"):
+        return [name for name in names if name.startswith(place)]
+    return [place] if place.startswith("label_") and place in phi.coords else []
+
+
+def _by_row(phi: xr.DataArray, name: Hashable, coordinate: Variable) -> Any:
+    """The entry of each row. After `concat`, each method may hold a copy."""
+    if not (others := [dim for dim in coordinate.dims if dim != "sample"]):
+        return np.broadcast_to(coordinate.values, phi.sizes["sample"])
+    sizes = {"sample": phi.sizes["sample"]} | {dim: phi.sizes[dim] for dim in others}
+    copies = pd.DataFrame(coordinate.set_dims(sizes).values.reshape(sizes["sample"], -1))
+    if (copies.nunique(axis=1) > 1).any():
+        raise ValueError(
+            f"The feature values in {name!r} differ along {listing(others)}, as after joining "
+            "results of different rows. Select one label there."
+        )
+    return copies.to_numpy()[np.arange(len(copies)), copies.notna().to_numpy().argmax(axis=1)]
 
 
 def _series(phi: xr.DataArray, name: Hashable) -> "pd.Series[Any]":
     """A coordinate with one entry a row, on a plain index."""
     coordinate = phi.coords.variables[name]
-    values = pd.Series(np.atleast_1d(coordinate.values))
-    if "zone" in coordinate.attrs:
-        return values.dt.tz_localize("UTC").dt.tz_convert(coordinate.attrs["zone"])
-    if "order" in coordinate.attrs:
-        rank = {text: i for i, text in enumerate(json.loads(coordinate.attrs["order"]))}
-        levels = sorted(values.dropna().unique(), key=lambda label: rank.get(str(label), len(rank)))
-        return values.astype(pd.CategoricalDtype(levels, ordered=True))
-    return values
+    return from_entries(_by_row(phi, name, coordinate), coordinate.attrs)
 
 
 def _numbers(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
-    sizes = {dim: phi.sizes[dim] for dim in ("sample", "feature")}
-    if "value" not in phi.coords:
-        return pd.Series(np.full(sizes["sample"], np.nan))
-    position = phi.get_index("feature").tolist().index(feature)
-    return pd.Series(phi.coords.variables["value"].set_dims(sizes)[:, position].values)
+    coordinate = phi.coords.variables["value"]
+    column = coordinate.isel(feature=position(phi, feature), missing_dims="ignore")
+    numbers = pd.Series(_by_row(phi, "value", column))
+    if "stored_as" not in phi.coords and len(numbers) and numbers.isna().all():
+        claimed = {key for name in phi.get_index("feature") for key in keys(phi, name)}
+        labelled = [str(key) for key in phi.coords if str(key).startswith(("label_", "part_"))]
+        if unclaimed := [key for key in labelled if key not in claimed]:
+            warn(
+                f"{feature!r} has no values, and no feature owns {listing(unclaimed)}. If it was "
+                "renamed, rename that coordinate to match."
+            )
+    return numbers
 
 
 def columns_of(phi: xr.DataArray, feature: Hashable) -> dict[Hashable, "pd.Series[Any]"]:
     """A player's column, or a group's columns by the text of their names, on a plain index."""
-    prefix = part_name(feature, "")
-    parts = [name for name in map(str, phi.coords) if name.startswith(prefix)]
-    if parts:
-        return {unquote(name[len(prefix) :].lstrip("~")): _series(phi, name) for name in parts}
-    labelled = label_name(feature) in phi.coords
-    return {feature: _series(phi, label_name(feature)) if labelled else _numbers(phi, feature)}
+    position(phi, feature)
+    place = stored_as(phi, feature)
+    if names := _keys(phi, place):
+        if names == [place] and place.startswith("label_"):
+            return {feature: _series(phi, place)}
+        return {unquote(name[len(place) :].lstrip("~")): _series(phi, name) for name in names}
+    if place in (NUMBER, BOOLEAN, DURATION) and "value" in phi.coords:
+        return {feature: typed(_numbers(phi, feature), place)}
+    warn(
+        "This result has lost its feature values, as after a mean over rows or arithmetic between "
+        "results of different rows. They are shown as missing."
+    )
+    return {feature: pd.Series(np.full(phi.sizes["sample"], np.nan))}
 
 
 def values_of(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
@@ -145,36 +223,15 @@ def values_of(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
         .to_numpy()
     )
     examples = frame.iloc[np.unique(combination, return_index=True)[1]].to_dict("records")
-    texts = np.fromiter((_describe(feature, row) for row in examples), dtype=object)
+    group = unquote(stored_as(phi, feature).removeprefix("part_").removesuffix("@").lstrip("~"))
+    texts = np.fromiter((group_text(group, row) for row in examples), dtype=object)
     return pd.Series(texts[combination], name=feature)
 
 
-def _describe(group: Hashable, row: dict[Hashable, Any]) -> Any:
-    if all(pd.isna(value) for value in row.values()):
-        return np.nan
-    set_columns = [str(name) for name, value in row.items() if value == 1]
-    if len(set_columns) <= 1 and all(value in (0, 1) for value in row.values()):
-        return _level(str(group), set_columns[0]) if set_columns else "(none)"
-    return ", ".join(f"{name}={value_text(value)}" for name, value in row.items())
-
-
-def _level(group: str, column: str) -> Any:
-    """The level that a dummy column stands for: "rent" for "home_rent"."""
-    level = column[len(group) :].lstrip("_=:.- ") if column.startswith(group) else column
-    return np.nan if level == "nan" else level or column
-
-
-def value_text(value: Any) -> str:
-    """A feature's value as a reader would write it."""
-    if pd.isna(value) is True:
-        return "missing"
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-    return str(value).removesuffix(" 00:00:00")
-
-
 def all_values(phi: xr.DataArray) -> pd.DataFrame:
-    """Every player's values, on the original index."""
+    """Every player's values, on the original index. Numbers of every kind are floats."""
     features = phi.get_index("feature").tolist()
-    frame = pd.DataFrame({i: values_of(phi, feature) for i, feature in enumerate(features)})
+    frame = pd.DataFrame(
+        {i: as_numbers(values_of(phi, feature)) for i, feature in enumerate(features)}
+    )
     return frame.set_axis(row_index(phi)).set_axis(label_index(features), axis=1)

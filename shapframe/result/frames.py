@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.result import schema
+from shapframe.result import edits, schema
 from shapframe.result.features import all_values
 from shapframe.result.gathering import gathers
 from shapframe.result.rows import label_index
@@ -63,6 +63,8 @@ def to_frame(
     table["value"] = all_values(phi).to_numpy()[positions["sample"], positions["feature"]]
     table["contribution"] = phi.values.flatten()
     if "stderr" in phi.coords:
+        if schema.is_sampled(phi):
+            edits.warn_if_rescaled(phi)
         table["stderr"] = schema.broadcast_coord(phi, "stderr").values.flatten()
     return pd.DataFrame(table)
 
@@ -80,7 +82,8 @@ def feature_values(phi: xr.DataArray, *, method: Any = None, output: Any = None)
     Returns
     -------
     DataFrame
-        Shaped like `to_frame()`. Numbers come back as floats.
+        Shaped like `to_frame()`. Numbers and booleans come back as floats, and durations as
+        seconds.
 
     See Also
     --------

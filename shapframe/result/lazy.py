@@ -86,8 +86,9 @@ def value_blocks(selection: Slice, feature: Hashable) -> list[Any]:
     names = [
         name for name in ("value", *features.keys(selection.phi, feature)) if name in coordinates
     ]
+    attrs = {name: coordinates[name].attrs for name in names}
     read = dask.delayed(
-        partial(_values, feature, {name: coordinates[name].attrs for name in names})
+        partial(_values, feature, features.stored_as(selection.phi, feature), attrs)
     )
     parts = [_delayed(selection, coordinates[name]) for name in names]
     return [read(*block) for block in zip(block_sizes(selection), *parts, strict=True)]
@@ -102,12 +103,13 @@ def _delayed(selection: Slice, variable: Variable) -> list[Any]:
 
 
 def _values(
-    feature: Hashable, attrs: dict[str, Any], size: int, *arrays: NDArray[Any]
+    feature: Hashable, stored_as: str, attrs: dict[str, Any], size: int, *arrays: NDArray[Any]
 ) -> "pd.Series[Any]":
     coordinates: dict[Hashable, Variable] = {
         name: unconverted_variable(("sample",), array, attrs[name])
         for name, array in zip(attrs, arrays, strict=True)
     }
+    coordinates["stored_as"] = xr.Variable("feature", [stored_as])
     blank = xr.Variable(("sample", "feature"), np.broadcast_to(0.0, (size, 1)))
     axis = xr.Coordinates({"feature": label_index([feature])})
     return features.values_of(construct(blank, [axis], coordinates, {}), feature)

@@ -10,7 +10,7 @@ import xarray as xr
 RESERVED = frozenset(
     {"sample", "feature", "method", "output", "partner", "reference", "base", "prediction"}
     | {"stderr", "converged", "scale", "link", "unit", "algorithm", "explainer", "value"}
-    | {"conditioner", "background_size", "background_fingerprint", "seed"}
+    | {"conditioner", "background_size", "background_fingerprint", "seed", "stored_as"}
 )
 """Names that a level of a MultiIndex cannot take as a coordinate."""
 

@@ -9,12 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Variable
+from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries, aligned, require_name
 from shapframe.errors import EfficiencyError, listing, require_choice
 from shapframe.result import features
+from shapframe.result.dtypes import as_stored
 from shapframe.result.rows import label_index, row_index
 from shapframe.solvers import is_sampler
 
 DIMS = ("sample", "feature", "method")
+_ORDER = ("sample", "feature", "partner", "method", "reference", "output")
 
 
 def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
@@ -32,12 +36,37 @@ def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
             attrs = phi[dim].attrs
             phi = phi.drop_vars(dim).expand_dims(dim).assign_coords({dim: label_index([label])})
             phi[dim].attrs.update(attrs)
-    return phi.transpose("sample", "feature", ...)
+    return phi.transpose(*(dim for dim in _ORDER if dim in phi.dims), ...)
 
 
 def labels(phi: xr.DataArray, dim: str) -> list[Any]:
     """The labels along a dimension, or the one that a selection left, or none."""
-    return np.atleast_1d(phi[dim].values).tolist() if dim in phi.coords else []
+    return np.ravel(phi[dim].values).tolist() if dim in phi.coords else []
+
+
+def require_distinct(phi: xr.DataArray, dim: str) -> None:
+    if repeats := columns.repeated(labels(phi, dim)):
+        raise features.repeated_labels(dim, repeats)
+
+
+def require_one_unit(phi: xr.DataArray) -> None:
+    """Refuse to pool rows whose values measure different things."""
+    if "unit" in phi.coords:
+        _constant_along(phi, "unit", ("method", "output"))
+
+
+def _constant_along(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...]) -> Variable:
+    """A coordinate without the dimensions, other than these, that `concat` has given it."""
+    coordinate = phi.coords.variables[name]
+    if not (others := [dim for dim in coordinate.dims if dim not in dims]):
+        return coordinate
+    first = coordinate.isel(dict.fromkeys(others, 0))
+    if not first.broadcast_equals(coordinate):
+        raise ValueError(
+            f"This result's {name!r} differs along {listing(others)}, as after joining results of "
+            "different models or scales. Apply the verb to each, or join them along 'method'."
+        )
+    return first
 
 
 def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
@@ -50,6 +79,8 @@ def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.Data
         chosen = wanted if isinstance(wanted, list) else [wanted]
         for label in chosen:
             require_choice(dim, label, present)
+            if dim in phi.dims and present.count(label) > 1:
+                raise features.repeated_labels(dim, [label])
         positions = [present.index(label) for label in chosen]
         if dim in phi.dims:
             keeps_dim = dim == "method" or isinstance(wanted, list)
@@ -72,7 +103,8 @@ def broadcast_coord(
             f"This result has lost its {name!r} coordinate. Arithmetic between results and "
             "reductions drop it: apply the verb first."
         )
-    return phi.coords.variables[name].set_dims({dim: phi.sizes[dim] for dim in dims or phi.dims})
+    dims = dims or phi.dims
+    return _constant_along(phi, name, dims).set_dims({dim: phi.sizes[dim] for dim in dims})
 
 
 def row_dims(phi: xr.DataArray) -> tuple[Hashable, ...]:
@@ -108,6 +140,7 @@ def select_one(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.
     phi = select(phi, method, output)
     for dim in ("method", "output"):
         if phi.sizes.get(dim, 1) != 1:
+            require_distinct(phi, dim)
             raise ValueError(
                 f"This needs one {dim}, but the result has {listing(labels(phi, dim))}. "
                 f"Choose one with {dim}=."
@@ -157,16 +190,21 @@ class Slice:
         return self.phi.get_index("feature").tolist()
 
     def record(self, name: str) -> Any:
-        """A scalar coordinate, such as "method", "scale", "unit" or "output"; None if absent."""
-        return next(iter(labels(self.phi, name)), None)
+        """A scalar coordinate, such as "method", "scale", "unit" or "output"; None if absent.
+
+        What differs between rows is listed as text, but a unit or a scale is refused.
+        """
+        if name in ("unit", "scale") and name in self.phi.coords:
+            _constant_along(self.phi, name, ())
+        distinct = list(dict.fromkeys(labels(self.phi, name)))
+        return " or ".join(map(str, distinct)) if len(distinct) > 1 else next(iter(distinct), None)
 
     def rows(self, positions: Any) -> "Slice":
         """The rows at these positions."""
         return Slice(self.phi.isel(sample=positions))
 
     def position(self, feature: Hashable) -> int:
-        require_choice("feature", feature, self.features)
-        return self.features.index(feature)
+        return features.position(self.phi, feature)
 
     def column(self, feature: Hashable) -> Floats:
         """A feature's contribution in each row. Of a lazy result, nothing else is gathered."""
@@ -174,8 +212,15 @@ class Slice:
 
     def feature_values(self, feature: Hashable) -> "pd.Series[Any]":
         """A feature's value in each row, on a plain index."""
-        self.position(feature)
         return features.values_of(self.phi, feature)
+
+    def feature_or_series(self, given: NameOrSeries, role: str) -> "pd.Series[Any]":
+        """A feature's values, or those of a Series for these rows, on a plain index."""
+        if not isinstance(given, pd.Series):
+            require_name(given, role)
+            return self.feature_values(given)
+        values = aligned(given, self.index, role).reset_index(drop=True)
+        return pd.Series(as_stored(values), name=role if given.name is None else given.name)
 
 
 def residuals(phi: xr.DataArray) -> tuple[Variable, Variable]:
@@ -199,7 +244,8 @@ def require_additive(phi: xr.DataArray, tol: float = 1e-6) -> None:
     if not (gap <= tol * size).all():
         raise EfficiencyError(
             f"base + Σφ misses the prediction by up to {float(gap.max(skipna=False)):.3g}. Were "
-            "features left out, or the values changed by arithmetic? This needs all of them."
+            "features left out, or the values changed by arithmetic or masked? This needs "
+            "all of them."
         )
 
 
