@@ -443,3 +443,9 @@ def test_columns_with_no_values_are_missing_whatever_their_dtype(records, blanks
         missing.loc[:, name] = np.nan
     missing = missing.astype(X.dtypes)
     assert_efficiency(sf.explain(request, model), model.predict(missing), atol=ATOL)
+
+
+def test_codes_in_place_of_labels_are_pointed_out(towns):
+    model, X = towns
+    with pytest.warns(sf.ShapframeWarning, match="'town' holds numbers.*'york'"):
+        sf.explain(X.assign(town=X.town.cat.codes)[1:2], model)

@@ -440,7 +440,8 @@ def test_zeros_of_sparse_columns_are_noticed_where_training_may_have_missed_them
     X = X.clip(lower=0)
     matrix, frame = sparse.csr_matrix(X.to_numpy()), X.astype(pd.SparseDtype(float, 0))
     model = estimator().fit(matrix, y)
-    assert "sparse matrix as missing" in describe(model).notice(frame)
+    with pytest.warns(sf.ShapframeWarning, match="sparse matrix as missing"):
+        sf.explain(frame, model)
     advised = frame.sparse.to_dense().replace(0, np.nan)
     assert_efficiency(sf.explain(advised, model), model.predict(matrix), atol=ATOL)
     for unambiguous in (estimator(missing=0).fit(matrix, y), estimator().fit(X, y)):

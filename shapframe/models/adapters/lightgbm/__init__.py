@@ -73,6 +73,7 @@ def read(model: Any) -> Model:
         direct_raw=direct.margin if direct else None,
         direct_response=direct.response if direct and responds else None,
         levels=inputs.levels,
+        notice=inputs.notice,
     )
 
 

@@ -70,6 +70,18 @@ class Inputs:
         copies[np.abs(copies) <= ZERO] = np.nan
         return np.concatenate([matrix, copies])
 
+    def notice(self, frame: pd.DataFrame) -> str:
+        """Point out numbers in a column whose labels are all text: they are probably its codes."""
+        for position, levels in zip(self.positions or (), self.labels, strict=False):
+            values = frame.iloc[:, position]
+            numeric = columns.kind_of(values) == "number" and values.count()
+            if numeric and levels and all(isinstance(level, str) for level in levels):
+                return (
+                    f"Column {values.name!r} holds numbers where the model knows labels such as "
+                    f"{levels[0]!r}, so they count as missing. Give it the labels, not their codes."
+                )
+        return ""
+
     def _labelled(self, frame: pd.DataFrame) -> dict[int, columns.Column]:
         """The categorical columns of training, by position. The frame's dtypes settle any doubt."""
         positions = self._placement(frame) if self.positions is None else self.positions
