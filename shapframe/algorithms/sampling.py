@@ -55,7 +55,9 @@ class Sampler:
         """Draws between checks. They do not depend on `tol`, so neither do the draws."""
         start, stop = 0, max(_FIRST_ROUND, self.schedule.fewest)
         while start < self.n_draws:
-            yield slice(start, min(stop, self.n_draws))
+            if self.n_draws - stop < stop // 16:  # Too few are left for a round of their own.
+                stop = self.n_draws
+            yield slice(start, stop)
             start, stop = stop, stop + min(stop // 2, 1 << 20)
 
     def __call__(

@@ -34,8 +34,9 @@ class Setup:
         self.players, self.columns, self.axis = first.players, first.columns, axis
         if shown is not None:
             self.players = Players({name: first.players.members[name] for name in shown})
-        self.solvers = {label: solver_for(problem) for label, problem in problems.items()}
-        self.validate = Validator(self.solvers.values())
+        with progress_bar(None, "Preparing", first.options.progress and "auto"):
+            self.solvers = {label: solver_for(problem) for label, problem in problems.items()}
+            self.validate = Validator(self.solvers.values())
         if notice := fallback_notice(self.solvers.values()):
             warn(notice)
 

@@ -11,7 +11,8 @@ from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.errors import listing, require_choice, require_count
 from shapframe.models import describe
-from shapframe.models.output import ModelOutput, Scale, input_names
+from shapframe.models.inputs import input_names
+from shapframe.models.output import ModelOutput, Scale
 from shapframe.result.rows import label_index
 from shapframe.runtime.progress import Progress, progress_bar
 

@@ -10,7 +10,6 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.core import columns, links
 from shapframe.errors import listing, require_choice
-from shapframe.models.inputs import input_names as input_names
 from shapframe.models.inputs import without_absent
 from shapframe.models.model import Model
 

@@ -24,6 +24,7 @@ from shapframe.plot.labels import level_names, number, row_name, value_name
 from shapframe.result import edits, schema
 from shapframe.result.frames import check
 from shapframe.result.gathering import gathers
+from shapframe.runtime.progress import progress_bar
 
 _MAX_OUTPUTS = 5
 _MAX_TABLE_ROWS = 25
@@ -109,16 +110,17 @@ def report(
     all_outputs, selected = schema.select(phi, method), schema.select(phi, method, output)
     phi, all_outputs = _shapley(selected), _shapley(all_outputs)
     methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
-    parts = [
-        {
-            "output": label,
-            "importance": _importance(selected, phi, label, max_features),
-            "effects": _effects(all_outputs, methods[0], label, n_effects),
-            "comparison": _comparison(phi, label) if len(methods) > 1 else None,
-            "rows": _rows(schema.Slice.of(phi, methods[0], label), n_rows, max_features),
-        }
-        for label in (outputs[:_MAX_OUTPUTS] if phi.size else [])
-    ]
+    with progress_bar(None, "Drawing the report"):
+        parts = [
+            {
+                "output": label,
+                "importance": _importance(selected, phi, label, max_features),
+                "effects": _effects(all_outputs, methods[0], label, n_effects),
+                "comparison": _comparison(phi, label) if len(methods) > 1 else None,
+                "rows": _rows(schema.Slice.of(phi, methods[0], label), n_rows, max_features),
+            }
+            for label in (outputs[:_MAX_OUTPUTS] if phi.size else [])
+        ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     page = environment.from_string(template).render(

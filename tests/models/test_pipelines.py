@@ -14,7 +14,6 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV, RandomizedSearchCV
@@ -271,7 +270,8 @@ def test_a_librarys_own_path_dependent_values_return_to_the_original_columns():
 
 def test_categories_pass_through_to_the_final_step():
     encode = by_kind("passthrough", pre.StandardScaler()).set_output(transform="pandas")
-    model, X = fitted(encode, HistGradientBoostingRegressor(max_iter=5), town=True, gaps=True)
+    final = HistGradientBoostingRegressor(max_iter=5, categorical_features="from_dtype")
+    model, X = fitted(encode, final, town=True, gaps=True)
     assert describe(model).replica.expression.category_sets
     assert_explained(model, X, model.predict, 1e-9)
 
@@ -290,8 +290,9 @@ def test_searches_and_frozen_estimators_unwrap(wrap):
     outside = wrap(Pipeline([("encode", usual()), ("tree", tree)]), {"tree__max_depth": [2, 4]})
     with pytest.raises(ValueError, match="SearchCV is not fitted"):
         describe(outside)
-    inside = make_pipeline(FrozenEstimator(usual().fit(X)), wrap(tree, {"max_depth": [2, 4]}))
-    for model in (FrozenEstimator(outside.fit(X, y)), inside.fit(X, y)):
+    frozen = pytest.importorskip("sklearn.frozen").FrozenEstimator
+    inside = make_pipeline(frozen(usual().fit(X)), wrap(tree, {"max_depth": [2, 4]}))
+    for model in (frozen(outside.fit(X, y)), inside.fit(X, y)):
         assert_explained(model, X[:70], model.predict, 1e-9)
 
 

@@ -68,6 +68,8 @@ def common_head(infos: Sequence[PartitionInfo]) -> pd.DataFrame:
             head[name] = pd.to_datetime(examples, utc=True).dt.tz_localize(None).array[:0]
         elif kind == "label":
             head[name] = pd.Categorical([])
+        elif pd.api.types.infer_dtype(examples) == "boolean":
+            head[name] = pd.array([], "boolean")
     return head
 
 

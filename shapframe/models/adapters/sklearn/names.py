@@ -23,7 +23,7 @@ def fitted_columns(estimator: Any) -> Columns:
         return 1
     names = getattr(estimator, "feature_names_in_", None)
     if names is None and _is_booster(estimator):
-        names = getattr(estimator, "feature_names_", None)
+        names = getattr(estimator, "feature_names_", getattr(estimator, "feature_name_", None))
     if names is not None:
         return tuple(np.asarray(names, dtype=object).tolist())
     count = getattr(estimator, "n_features_in_", None) or None
