@@ -19,7 +19,7 @@ _SAMPLE_ROWS = 5_000
 _FEW_LABELS = 20
 """So many are the levels of a scale, even if they are numerals or each has a row of its own."""
 _SENTENCE_WORDS = 6
-_MANY_ROWS, _MANY_SHARE = 5, 0.2
+_MANY_ROWS, _MANY_SHARE = 8, 0.2
 """Unknown labels are worth a warning once they fill both."""
 
 _NUMERAL = re.compile(r"\s*[-+−]?[$€£]?(\d+(,\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
