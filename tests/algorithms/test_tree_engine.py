@@ -71,6 +71,26 @@ def test_wide_tables_equal_direct_work(method):
     assert_allclose(tables, direct, atol=1e-11)
 
 
+@pytest.mark.parametrize("max_bits", [0, 16], ids=["direct", "tables"])
+@pytest.mark.parametrize("interactions", [False, True])
+def test_weights_equal_repeated_rows(credit_model, applicants, max_bits, interactions):
+    matrix = columns.encode(applicants, credit_model.columns)
+    n_players, rng = len(matrix), np.random.default_rng(0)
+    references, counts = matrix[:, rng.integers(matrix.shape[1], size=600)], rng.poisson(1, 600)
+    pairs, (i, j) = np.full((n_players, n_players), -1), np.tril_indices(n_players, -1)
+    pairs[i, j] = pairs[j, i] = np.arange(len(i))
+    options = {"max_bits": max_bits} | ({"pairs": pairs} if interactions else {})
+    weighted, repeated = (
+        TreeEngine(credit_model.ensemble, game, np.arange(n_players), n_players, [0], **options)
+        for game in (
+            Background(references, counts / counts.sum()),
+            Background(np.repeat(references, counts, axis=1)),
+        )
+    )
+    assert_allclose(weighted.base, repeated.base, atol=1e-12)
+    assert_allclose(weighted(matrix[:, :20])[0], repeated(matrix[:, :20])[0], atol=1e-12)
+
+
 def test_tables_too_large_to_keep_give_the_same_bits(credit_model, applicants, monkeypatch):
     kept = applicants.xai.explain(credit_model)
     monkeypatch.setattr(engine, "_KEPT_LINES", 0)

@@ -55,6 +55,10 @@ class TreeEngine:
         self.n_targets = int(pairs.max()) + 1 if len(pairs) else n_players
         matrix = game.matrix if isinstance(game, Background) else np.empty((len(players), 0))
         self.references, self.n_references = predictor.channels.encode(matrix), matrix.shape[1]
+        weights = game.weights if isinstance(game, Background) else None
+        self.weights = np.ones(self.n_references) if weights is None else np.array(weights, float)
+        if self.weights.shape != (self.n_references,):
+            raise ValueError(f"There are {self.weights.size} weights for {matrix.shape[1]} rows.")
         self.steps = trace(
             predictor, players, game.ratios if isinstance(game, Independent) else None
         )
@@ -68,7 +72,7 @@ class TreeEngine:
     def _base(self, output: int) -> float:
         if self.n_references:
             margin = self.predictor.margin(self.references, self.n_references, output, self.threads)
-            return float(margin.mean())
+            return float(np.average(margin, weights=self.weights))
         starts, values = self.predictor.trees_of(output)
         if not len(starts):
             return float(self.predictor.ensemble.intercept[output])
@@ -132,7 +136,7 @@ class _Program:
 
     def __init__(self, engine: TreeEngine, output: int, workload: Workload) -> None:
         self.references, self.n_references = engine.references, engine.n_references
-        self.threads, self.pairs = engine.threads, engine.pairs
+        self.threads, self.pairs, self.weights = engine.threads, engine.pairs, engine.weights
         starts, values = engine.predictor.trees_of(output)
         self.paths = Paths(engine.predictor.edges, engine.steps, values)
         roots, self.direct, costs = plan(self.paths, starts, workload)
@@ -186,9 +190,7 @@ class _Program:
 
     def _build(self, entries: Floats, batch: Records) -> None:
         work = tables.Workspace.allocate(batch)
-        tables.build(
-            self.paths, batch, self.layout, self.references, self.n_references, work, entries
-        )
+        tables.build(self.paths, batch, self.layout, self.references, self.weights, work, entries)
 
     def _look_up(
         self, batch: Records, entries: Floats, rows: Bytes, out: Floats, block: slice
@@ -222,7 +224,7 @@ class _Program:
             self.pairs,
             traversal.Block(rows, block.start, block.stop - block.start),
             traversal.Block(self.references, part.start, part.stop - part.start),
-            1 / self.n_references,
+            self.weights[part] / self.weights.sum(),
             traversal.Stack.allocate(self.depth, self.width),
             out,
         )

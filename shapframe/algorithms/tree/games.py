@@ -20,6 +20,8 @@ class Background(NamedTuple):
 
     matrix: Floats
     """(features, references)"""
+    weights: Floats | None = None
+    """(references,), not negative and summing to 1. None means equal."""
 
 
 class Independent(NamedTuple):

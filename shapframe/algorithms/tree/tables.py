@@ -64,23 +64,24 @@ def build(
     tables: Records,
     layout: Layout,
     references: Bytes,
-    n_references: int,
+    weights: Floats,
     work: Workspace,
     entries: Floats,
 ) -> None:
     """Fill the tables' entries. Without references, absent players are independent."""
+    total_weight = weights.sum()
     for table in tables:
         size = 1 << table.bits
         for line in range(table.line, table.line + table.slabs * size):
             store(entries, (8 * line,), broadcast(0.0))
-        if n_references:
-            _count(table, layout, references, n_references, work)
+        if len(weights):
+            _count(table, layout, references, weights, total_weight, work)
         for leaf in range(table.root, paths.edges[table.root].end):
             if paths.values[leaf] == 0:
                 continue
             width = paths.steps[leaf].width
             _find_patterns(paths, leaf, table, layout, work)
-            if n_references:
+            if len(weights):
                 _transform_counts(width, size, work)
             else:
                 _transform_shares(paths, leaf, work)
@@ -110,16 +111,24 @@ def build(
 
 
 @helper
-def _count(table: Any, layout: Layout, references: Bytes, count: int, work: Workspace) -> None:
-    shares, index = work.shares, work.indices
+def _count(
+    table: Any,
+    layout: Layout,
+    references: Bytes,
+    weights: Floats,
+    total_weight: float,
+    work: Workspace,
+) -> None:
+    shares, index, count = work.shares, work.indices, len(weights)
     for entry in range(1 << table.bits):
         shares[entry] = 0
     for first in range(0, count, 64):
         store(index, (0,), index_rows(table, layout.conditions, references, first))
-        for i in range(min(64, count - first)):
-            shares[index[i]] += 1
+        block_weights = weights[first : first + 64]
+        for i in range(len(block_weights)):
+            shares[index[i]] += block_weights[i]
     for entry in range(1 << table.bits):
-        shares[entry] /= count
+        shares[entry] /= total_weight
 
 
 _ENTRY = np.arange(64, dtype=np.uint16)

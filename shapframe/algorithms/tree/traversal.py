@@ -77,11 +77,11 @@ def traverse_trees(
     pairs: Ints,
     rows: Block,
     references: Block,
-    share: float,
+    shares: Floats,
     stack: Stack,
     out: Floats,
 ) -> None:
-    """Add the direct leaves of the given trees to `out`, each reference weighing `share`."""
+    """Add the direct leaves of the given trees to `out`, each reference weighing its share."""
     stack.n_active[0] = references.size
     for word in range(8):
         spare = min(64, 64 * (word + 1) - rows.size)
@@ -97,9 +97,9 @@ def traverse_trees(
             if paths.values[e] != 0:
                 _list_slots(paths, e, stack)
                 if len(pairs):
-                    _credit_pairs(paths, e, share, pairs, rows.start, stack, out)
+                    _credit_pairs(paths, e, shares, pairs, rows.start, stack, out)
                 else:
-                    _credit(paths, e, share, rows, stack, out)
+                    _credit(paths, e, shares, rows, stack, out)
             e += 1
 
 
@@ -155,11 +155,14 @@ def _list_failed(passed: Ints, i: int, width: int, stack: Stack, count: int) -> 
 
 
 @helper
-def _credit(paths: Paths, leaf: int, share: float, rows: Block, stack: Stack, out: Floats) -> None:
+def _credit(
+    paths: Paths, leaf: int, shares: Floats, rows: Block, stack: Stack, out: Floats
+) -> None:
     depth, width = paths.edges[leaf].depth, paths.steps[leaf].width
-    value, failed, failures = paths.values[leaf] * share, stack.path[3], stack.failures[depth]
+    value, failed, failures = paths.values[leaf], stack.path[3], stack.failures[depth]
     for i in range(stack.n_active[depth]):
         a = _list_failed(stack.references_passed, stack.active[depth, i], width, stack, 0)
+        share = shares[stack.active[depth, i]]
         gain_weights, loss_weights = stack.weights[a + 1, 2:], stack.weights[a + 2, 1:]
         words = load(stack.row_sets, (depth, i, 0)) != 0
         while words:
@@ -169,8 +172,8 @@ def _credit(paths: Paths, leaf: int, share: float, rows: Block, stack: Stack, ou
             while row_sets:
                 row = np.uint64(64 * word + lowest_bit(row_sets))
                 row_sets &= row_sets - _ONE
-                stack.losses[row] += loss_weights[failures[row]]
-                gain = value * gain_weights[failures[row]]
+                stack.losses[row] += share * loss_weights[failures[row]]
+                gain = value * share * gain_weights[failures[row]]
                 for j in range(a):
                     out[np.uint64(failed[j]), np.uint64(rows.start) + row] += gain
 
@@ -189,13 +192,14 @@ def _credit(paths: Paths, leaf: int, share: float, rows: Block, stack: Stack, ou
 
 @helper
 def _credit_pairs(
-    paths: Paths, leaf: int, share: float, pairs: Ints, start: int, stack: Stack, out: Floats
+    paths: Paths, leaf: int, shares: Floats, pairs: Ints, start: int, stack: Stack, out: Floats
 ) -> None:
     """Two failed players each leave their side's count. Opposite sides give a negative sign."""
     depth, width = paths.edges[leaf].depth, paths.steps[leaf].width
-    value, failed = paths.values[leaf] * share / 2, stack.path[3]
+    value, failed = paths.values[leaf] / 2, stack.path[3]
     for i in range(stack.n_active[depth]):
         a = _list_failed(stack.references_passed, stack.active[depth, i], width, stack, 0)
+        share = shares[stack.active[depth, i]]
         for word in range(8):
             row_sets = stack.row_sets[depth, i, word]
             while row_sets:
@@ -208,7 +212,7 @@ def _credit_pairs(
                             pairs[failed[j], failed[k]],
                             (j >= a) + (k >= a),
                         )
-                        weight = stack.weights[a + n_row_failures, b + 2 - n_row_failures]
+                        weight = share * stack.weights[a + n_row_failures, b + 2 - n_row_failures]
                         if target >= 0:
                             out[target, start + row] += (
                                 -value if n_row_failures == 1 else value
