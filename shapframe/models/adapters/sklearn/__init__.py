@@ -11,7 +11,7 @@ import numpy as np
 from shapframe.core import links
 from shapframe.models.adapters.sklearn import calls, linear, pipelines, trees
 from shapframe.models.adapters.sklearn.classes import is_a, predicts_as, require_fitted, unwrap
-from shapframe.models.adapters.sklearn.names import fitted_columns, naming
+from shapframe.models.adapters.sklearn.names import fitted_columns, naming, order_notice
 from shapframe.models.model import Describe, Model
 
 Caller = Callable[..., calls.Call]
@@ -53,6 +53,8 @@ def _black_box(model: Any) -> Model:
         described = _multi_target(model, call)
     else:
         described = _classifier(model, call, _as_tuple(labels))
+    if not isinstance(names, tuple):
+        described = replace(described, notice=partial(order_notice, model, described.raw))
     return replace(described, **naming(model, names))
 
 

@@ -1,5 +1,6 @@
 """Which of scikit-learn's classes an object is, found without importing scikit-learn."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from shapframe.core import links
@@ -66,6 +67,11 @@ def unwrap(model: Any) -> Any:
         require_fitted(model)
         return unwrap(model.best_estimator_)
     return model
+
+
+def active_steps(steps: Sequence[tuple[str, Any]]) -> list[Any]:
+    """The named steps that do something, unwrapped."""
+    return [unwrap(step) for _, step in steps if step is not None and not isinstance(step, str)]
 
 
 def loss_link(loss: Any) -> links.Link:

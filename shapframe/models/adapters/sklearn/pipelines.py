@@ -12,7 +12,7 @@ from scipy import sparse
 from shapframe._types import Floats, Ints
 from shapframe.models.adapters.sklearn import provenance
 from shapframe.models.adapters.sklearn.calls import Call, InputAdapter
-from shapframe.models.adapters.sklearn.classes import predicts_as
+from shapframe.models.adapters.sklearn.classes import active_steps, predicts_as
 from shapframe.models.adapters.sklearn.names import naming, takes_series
 from shapframe.models.model import Describe, Linear, Model, Replica
 from shapframe.runtime.threads import spans
@@ -68,7 +68,7 @@ def read(pipeline: Any, describe: Describe) -> Model:
 
 def _flattened(pipeline: Any) -> list[Any]:
     """The transformers and then the model, which may itself be the end of a nested Pipeline."""
-    *steps, final = provenance.active_steps(pipeline.steps)
+    *steps, final = active_steps(pipeline.steps)
     return steps + (_flattened(final) if predicts_as(final, "Pipeline") else [final])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.models.adapters.sklearn.classes import is_a, is_stock, unwrap
+from shapframe.models.adapters.sklearn.classes import active_steps, is_a, is_stock
 from shapframe.models.adapters.sklearn.names import fitted_columns
 
 # Listed by name: `OneToOneFeatureMixin` is about names only, and `Normalizer` has it too.
@@ -28,11 +28,6 @@ class UntraceableError(Exception):
 
     def __init__(self, step: object) -> None:
         super().__init__(f"a step that may mix columns ({type(step).__name__})")
-
-
-def active_steps(steps: Sequence[tuple[str, Any]]) -> list[Any]:
-    """The named steps that do something, unwrapped."""
-    return [unwrap(step) for _, step in steps if step is not None and not isinstance(step, str)]
 
 
 def input_columns(step: Any) -> tuple[Hashable, ...] | int | None:
