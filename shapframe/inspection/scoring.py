@@ -10,6 +10,7 @@ from shapframe._types import Bools, Floats
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.errors import listing, require_choice, require_count
+from shapframe.inspection.checks import warn_of_doubtful_predictions
 from shapframe.models import describe
 from shapframe.models.inputs import input_names
 from shapframe.models.output import ModelOutput, Scale
@@ -65,6 +66,7 @@ def predict(
     columns.require_frame(df)
     described = describe(model)
     model_output = ModelOutput(described, input_names(described, df), scale, output, df)
+    warn_of_doubtful_predictions(model_output, df)
     if model_output.has_output_axis:
         return pd.DataFrame(model_output.predict(df), df.index, label_index(model_output.labels))
     return pd.Series(model_output.predict(df)[:, 0], df.index, name="prediction")
@@ -92,6 +94,7 @@ class _Scorer:
         )
         if classes is None and self.model_output.has_output_axis:
             raise ValueError(f"{described.kind} has several outputs. Score a function of one.")
+        warn_of_doubtful_predictions(self.model_output, df)
         if described.columns is None and truth.nunique() == 2:
             # A function is a classifier if it acts like one.
             predicted = self.model_output.predict(df)
@@ -222,7 +225,9 @@ def permutation_importance(
     with progress_bar(losses.size, "Shuffling", progress) as advance:
         for position, repeat in np.ndindex(losses.shape):
             shuffled = inputs.copy(deep=False)
-            shuffled.isetitem(position, inputs.iloc[rng.permutation(len(df)), position].array)
+            # As a Series, because pandas would infer another dtype for an array of objects.
+            values: Any = inputs.iloc[rng.permutation(len(df)), position].set_axis(inputs.index)
+            shuffled.isetitem(position, values)
             before, after = baseline[score], scorer(shuffled)[score]
             losses[position, repeat] = (
                 after - before if score in _LOWER_IS_BETTER else before - after
