@@ -29,10 +29,11 @@ from shapframe.testing import (
     links,
 )
 
-SAMPLERS = ["permutation", "kernel"]
+SAMPLERS = ["permutation", "kernel", "surrogate"]
 # A regression spreads its sampling error over every player, so a dummy is 0 only within `stderr`.
 NOISY_DUMMY = ["kernel"]
 MARGINAL = ["joint_marginal", "uniform"]
+pytestmark = pytest.mark.usefixtures("small_surrogate")
 SCALES = {
     "binary": ["raw", "response", "probability"],
     "multiclass": ["raw", "response", "probability"],
@@ -193,7 +194,7 @@ def test_values_add_up_to_the_output_on_every_scale(case, objective, data):
             assert_allclose(phi.base.squeeze() - mean, 0, atol=1e-10)
 
 
-@pytest.mark.parametrize("algorithm", ["exact", *SAMPLERS])
+@pytest.mark.parametrize("algorithm", ["exact", "permutation", "kernel"])
 @pytest.mark.parametrize("objective", SCALES)
 @per_costly_case
 @given(st.data())

@@ -29,6 +29,8 @@ class Link:
     """Whether a response never falls as its own margin rises."""
     elementwise: bool = True
     """Whether each response depends on its own margin alone."""
+    fast: Callable[[Floats], Floats] | None = field(default=None, compare=False, repr=False)
+    """A compiled `function` for the samplers, which may differ in the last digits."""
 
     def __call__(self, margins: Floats) -> Floats:
         return self.function(margins)
@@ -54,6 +56,7 @@ def logistic(slope: float) -> Link:
         partial(_scaled_logit, slope),
         gives_probability=True,
         rising=slope >= 0,
+        fast=partial(_fast_expit, slope),
     )
 
 
@@ -62,6 +65,12 @@ def named(name: str) -> Link:
     if slope := re.fullmatch(r"logistic\((.+)\)", name):
         return logistic(float(slope[1]))
     return _BY_NAME.get(name, UNKNOWN)
+
+
+def _fast_expit(slope: float, margins: Floats) -> Floats:
+    from shapframe.runtime.logistic import fast_expit
+
+    return fast_expit(margins if slope == 1 else slope * margins)
 
 
 def _scaled_expit(slope: float, margins: Floats) -> Floats:
@@ -93,7 +102,14 @@ def _refuse(margins: Floats) -> NoReturn:
 
 
 IDENTITY = Link("identity", np.asarray, np.asarray)
-LOGISTIC = Link("logistic", special.expit, special.logit, "log-odds", gives_probability=True)
+LOGISTIC = Link(
+    "logistic",
+    special.expit,
+    special.logit,
+    "log-odds",
+    gives_probability=True,
+    fast=partial(_fast_expit, 1),
+)
 SOFTMAX = Link(
     "softmax", partial(special.softmax, axis=-1), np.log, gives_probability=True, elementwise=False
 )

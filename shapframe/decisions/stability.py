@@ -5,18 +5,16 @@ part is explained once, and a resample's values are a weighted mean of the parts
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.decisions.reasons import worst
-from shapframe.games.problem import Problem
 from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 from shapframe.runtime.threads import spans
-from shapframe.solvers import Solver, choose_solver
-from shapframe.solvers.sampled import SampledSolver
+from shapframe.solvers import Solver, against
+from shapframe.solvers.sampled import SamplingSolver
 
 PARTS = 50
 """A background of at most this many rows gets the plain bootstrap."""
@@ -43,11 +41,11 @@ def stability(
     rng, size = np.random.default_rng(problem.options.seed), len(problem.background)
     parts = np.array_split(rng.permutation(size), min(size, PARTS))
     shifts = _weight_shifts(np.array([len(part) for part in parts]), resamples, rng)
-    problems = [_part_problem(solver, parts, i) for i in range(len(parts))]
     shares = np.empty(values.shape)
     with progress_bar(len(frame) * len(parts), "Resampling", progress) as advance:
         for rows in spans(len(frame), max(1, _HELD_VALUES // (len(parts) * values.shape[1]))):
-            by_part = np.stack([_solve(part, frame.iloc[rows], advance) for part in problems])
+            solvers = (_part_solver(solver, parts, i) for i in range(len(parts)))
+            by_part = np.stack([_solve(part, frame.iloc[rows], advance) for part in solvers])
             shares[rows] = _shares(sign * values[rows], sign * by_part, shifts, top)
     return shares
 
@@ -58,26 +56,25 @@ def _weight_shifts(sizes: Ints, resamples: int, rng: np.random.Generator) -> Flo
     return drawn / drawn.sum(axis=1, keepdims=True) - sizes / sizes.sum()
 
 
-def _part_problem(solver: Solver, parts: Sequence[Ints], i: int) -> Problem:
-    """The game against one part. Sampled parts share the work, and err independently."""
-    problem, options = solver.problem, solver.problem.options
-    part = replace(problem, background=problem.background.iloc[parts[i]])
-    if not isinstance(solver, SampledSolver):
-        return part
-    sampler = solver.sampler
-    n_draws = max(sampler.n_draws // len(parts), sampler.schedule.fewest)
-    return part.with_options(
+def _part_solver(solver: Solver, parts: Sequence[Ints], i: int) -> Solver:
+    """Against one part. Sampled parts share the work, and err independently."""
+    options, background = solver.problem.options, solver.problem.background.iloc[parts[i]]
+    if not isinstance(solver, SamplingSolver):
+        return against(solver, background)
+    n_draws = max(solver.n_draws // len(parts), solver.fewest_draws)
+    return against(
+        solver,
+        background,
         algorithm=solver.algorithm,
         tol=options.tol * len(parts) ** 0.5,
-        budget=n_draws * sampler.design.size + 1,
+        budget=n_draws * solver.draw_size + 1,
         seed=options.seed + 1 + i,
     )
 
 
-def _solve(problem: Problem, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
+def _solve(solver: Solver, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
     """(rows, players)"""
-    chunks = choose_solver(problem).in_chunks(frame, advance)
-    return np.vstack([attribution.values[0].T for _, attribution in chunks])
+    return np.vstack([part.values[0].T for _, part in solver.in_chunks(frame, advance)])
 
 
 def _shares(harm: Floats, by_part: Floats, shifts: Floats, top: int | None) -> Floats:

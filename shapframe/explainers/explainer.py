@@ -116,8 +116,9 @@ def explain(
         "joint_marginal" or "uniform". It takes a name, a list of names, or a dict from label to
         `Method`. The default is "interventional" given a background, else "path_dependent".
     algorithm
-        "tree", "linear", "exact" (enumeration), "permutation" or "kernel". "auto" takes the
-        fastest exact one that is affordable, and else samples permutations.
+        "tree", "linear", "exact" (enumeration), "permutation", "kernel" or "surrogate". "auto"
+        takes the fastest exact one that is affordable, and else samples permutations, in compiled
+        code for a link over trees or additive terms. "surrogate" spares a slow black box's calls.
     scale
         "raw" explains the margin. "response", or "probability" for a classifier, explains the
         output after the link.

@@ -15,13 +15,17 @@ from shapframe.models.guard import Guard, ReplicaGuard, evenly_spaced
 from shapframe.models.inputs import is_positional
 from shapframe.solvers import Solver
 
+PATIENCE = 120
+"""Seconds of calling a black box that are worth a warning."""
+
 
 class Validator:
     """Checks each method's background at once, and then the frames that it is called with."""
 
     def __init__(self, solvers: Iterable[Solver]) -> None:
         self.guards: dict[tuple[bool, bool], Guard] = {}
-        for solver in solvers:
+        self.solvers = list(solvers)
+        for solver in self.solvers:
             self.problem = problem = solver.problem
             guard = _guard(problem, solver.uses_replica)
             self._warn(problem.background)
@@ -40,7 +44,22 @@ class Validator:
         warn_of_untidy_labels(self.output.select(rows), known)
         for guard in self.guards.values():
             guard(rows, "explained")
+        self._warn_of_a_long_run(len(rows))
         return rows
+
+    def _warn_of_a_long_run(self, n_rows: int) -> None:
+        for solver in self.solvers:
+            guard = self.guards[solver.uses_replica, solver.problem.model_output.linked]
+            options = solver.problem.options
+            if not isinstance(guard, HybridGuard) or options.algorithm == "surrogate":
+                continue
+            seconds = guard.seconds_for(n_rows * solver.model_rows, PATIENCE)
+            if seconds > PATIENCE and options.method != "conditional":
+                warn(
+                    f"This {self.output.model.kind} is explained as a black box, which may take "
+                    f"about {seconds / 60:,.0f} minutes. algorithm='surrogate' often needs a "
+                    "third as many model rows. A larger tol=, groups= or fewer rows also help."
+                )
 
     def completed(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The frame, with missing values for absent columns that the model drops unread."""

@@ -1,5 +1,6 @@
 """The guard of a model that is called on hybrids."""
 
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +14,7 @@ from shapframe.models.guard import Guard, evenly_spaced, rotation
 
 _REFERENCES = 32
 """So many background rows join each check of the explained ones."""
+_MOST_TIMED = 16_384
 
 
 class HybridGuard(Guard):
@@ -22,6 +24,7 @@ class HybridGuard(Guard):
         super().__init__(problem.model_output)
         self.problem, self.references = problem, evenly_spaced(problem.background, _REFERENCES)
         self.of_references = self._direct(self.references)
+        self._seconds_a_row = 0.0
 
     def check(self, rows: pd.DataFrame, role: str) -> None:
         if role == "background":
@@ -31,6 +34,20 @@ class HybridGuard(Guard):
             self._compare(rows, np.arange(len(self.references)), role)
         self.check_link(rows, role)
 
+    def seconds_for(self, n_hybrids: float, patience: float) -> float:
+        """About how long the model takes. It is timed anew only if that may exceed `patience`."""
+        rate, n_rows = self._seconds_a_row, 256
+        while rate * n_hybrids > patience and n_rows <= min(n_hybrids / 100, _MOST_TIMED):
+            # A small call is mostly overhead, so go on until one takes a noticeable time.
+            batch = self.references.iloc[np.arange(n_rows) % len(self.references)]
+            started = time.perf_counter()
+            self.model_output.predict(batch.reset_index(drop=True))
+            rate = (time.perf_counter() - started) / n_rows
+            if rate * n_rows > 0.2:
+                break
+            n_rows *= 4
+        return rate * n_hybrids
+
     def _direct(self, rows: pd.DataFrame) -> Floats:
         return self.model_output.pick(self.model_output.direct(rows, self.model_output.linked))
 
@@ -39,7 +56,9 @@ class HybridGuard(Guard):
         game = InterventionalGame(self.problem, pool, compiled=False)
         picks = np.append(len(pool) + rotation(len(rows)), references)
         hybrids = game.value_function(rows if len(rows) else pool)
+        started = time.perf_counter()
         ours = hybrids.predict(np.tile(picks, (len(game.active), 1)))
+        self._seconds_a_row = (time.perf_counter() - started) / len(picks)
         of_rows = direct = np.roll(ours[: len(rows)], 1, axis=0)
         with suppress(Exception):  # It may take the rows only in the background's dtypes.
             direct = self._direct(rows)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Ints
+from shapframe._types import Bools, Ints
 from shapframe.core import columns
 from shapframe.games.game import Game
 
@@ -19,6 +19,13 @@ def player_keys(game: Game, frame: pd.DataFrame) -> Ints:
     groups = [members[player] for player in game.active]
     cells = _cell_keys(columns.select(frame, [name for group in groups for name in group]))
     return np.add.reduceat(cells, np.cumsum([0, *map(len, groups[:-1])]))
+
+
+def rare_values(game: Game) -> list[Bools]:
+    """For each player that nearly always has the same value, the references where it differs."""
+    keys = player_keys(game, game.references)
+    differs = keys != np.sort(keys, axis=1)[:, [keys.shape[1] // 2]]
+    return [rare for rare in differs if 0 < rare.mean() < 0.1]
 
 
 def _cell_keys(frame: pd.DataFrame, seed: int = 0) -> Ints:

@@ -14,7 +14,7 @@ from shapframe.runtime.threads import thread_count
 
 MethodName = Literal["interventional", "conditional", "path_dependent", "joint_marginal", "uniform"]
 Conditioner = Literal["auto", "gaussian", "copula", "matching", "tree"]
-Algorithm = Literal["auto", "tree", "linear", "exact", "permutation", "kernel"]
+Algorithm = Literal["auto", "tree", "linear", "exact", "permutation", "kernel", "surrogate"]
 
 
 @dataclass(frozen=True, eq=False)

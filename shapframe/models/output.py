@@ -102,13 +102,17 @@ class ModelOutput:
                 return self.call(direct, frame)
         return self.call(converted, frame)
 
-    def of_margins(self, margins: Floats) -> Floats:
-        """The explained outputs, (rows, labels), of every margin, (rows, outputs)."""
-        return self.pick(self.compiled_link(margins) if self.compiled_link else margins)
+    def of_margins(self, margins: Floats, fast: bool = False) -> Floats:
+        """The explained outputs of every margin, along the last axis. `fast` is as in `Link`."""
+        link = self.compiled_link
+        return self.pick(((fast and link.fast) or link)(margins) if link else margins)
 
     def pick(self, outputs: Floats) -> Floats:
         """From every output to the explained ones."""
-        picked = outputs[:, self.positions]
+        every = self.positions == list(range(outputs.shape[-1]))
+        picked = outputs if every else outputs[..., self.positions]
+        if not self.mirrored.any():
+            return picked
         return np.where(self.mirrored, self.linked - picked, picked)
 
     def call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:

@@ -19,10 +19,10 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lanes: int = 0) -> None:
         self.dtype = dtype
-        self.lanes = 8 if dtype.bitwidth == 64 else 64
-        super().__init__(name=f"Vector({dtype})")
+        self.lanes = lanes or (8 if dtype.bitwidth == 64 else 64)
+        super().__init__(name=f"Vector({dtype}, {self.lanes})")
 
 
 @register_model(Vector)
@@ -76,7 +76,10 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector from `array[index]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+        address = _address(context, builder, signature, arguments)
+        builder.store(
+            arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=1
+        )
 
     return types.void(array, index, vector), emit
 
@@ -90,6 +93,26 @@ def broadcast(typing: Any, scalar: Any) -> Any:
         return _as_vector(context, builder, arguments[0], scalar, vector)
 
     return vector(scalar), emit
+
+
+@_primitive
+def quarter(typing: Any, vector: Any) -> Any:
+    """The first 16 of 64 lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffle(builder, arguments[0], arguments[0], list(range(16)))
+
+    return Vector(vector.dtype, 16)(vector), emit
+
+
+@_primitive
+def cut_like(typing: Any, vector: Any, like: Any) -> Any:
+    """As many of the first lanes as another vector has."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffle(builder, arguments[0], arguments[0], list(range(like.lanes)))
+
+    return like(vector, like), emit
 
 
 @_primitive
@@ -135,6 +158,42 @@ def transpose(typing: Any, square: Any) -> Any:
         return context.make_tuple(builder, square, rows)
 
     return square(square), emit
+
+
+@_primitive
+def at_highest_bit(typing: Any, table: Any, words: Any) -> Any:
+    """For each 32-bit word, the lane of `table` at its count of leading zeros, modulo 32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table, whole = arguments
+        low, high = (_shuffle(builder, table, table, [*range(i, i + 16)]) for i in (0, 16))
+        parts = []
+        for first in range(0, words.lanes, 16):
+            part = _shuffle(builder, whole, whole, list(range(first, first + 16)))
+            zeros = _call(builder, "llvm.ctlz.v16i32", part.type, part, ir.IntType(1)(0))
+            parts.append(_permute(context, builder, low, high, zeros))
+        if len(parts) == 1:
+            return parts[0]
+        front, back = (_shuffle(builder, parts[i], parts[i + 1], list(range(32))) for i in (0, 2))
+        return _shuffle(builder, front, back, list(range(64)))
+
+    return words(table, words), emit
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _permute(context: Any, builder: Any, low: Any, high: Any, positions: Any) -> Any:
+    """Look up 16 positions, modulo 32, in two vectors. AVX-512 has an instruction for it."""
+    if "+avx512f" in context.codegen().magic_tuple()[2]:
+        return _call(builder, "llvm.x86.avx512.vpermi2var.d.512", low.type, low, positions, high)
+    table, entries = _shuffle(builder, low, high, list(range(32))), ir.Constant(low.type, None)
+    for lane in map(_I32, range(16)):
+        position = builder.and_(builder.extract_element(positions, lane), _I32(31))
+        entries = builder.insert_element(entries, builder.extract_element(table, position), lane)
+    return entries
 
 
 @_primitive

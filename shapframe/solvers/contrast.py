@@ -8,7 +8,7 @@ import pandas as pd
 from shapframe.algorithms.value_function import Attribution
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
-from shapframe.solvers.registry import choose_solver
+from shapframe.solvers.registry import against, choose_solver
 from shapframe.solvers.solver import Solver
 
 
@@ -22,14 +22,18 @@ class ContrastSolver(Solver):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.references = problem.background
-        example = self._against(self.references.iloc[:1])
+        # A surrogate learns from the whole background. Other solvers are chosen for one row.
+        learns = problem.options.algorithm == "surrogate"
+        first = problem if learns else replace(problem, background=self.references.iloc[:1])
+        self.example = example = choose_solver(first)
         self.algorithm, self.uses_replica = example.algorithm, example.uses_replica
         self.exact = example.exact
         self.shape = (len(problem.model_output.labels), len(self.references), len(problem.players))
         self.chunk = max(1, 4 * CHUNK_VALUES // int(np.prod(self.shape)))
 
-    def _against(self, row: pd.DataFrame) -> Solver:
-        return choose_solver(replace(self.problem, background=row))
+    @property
+    def model_rows(self) -> float:
+        return self.example.model_rows * len(self.references)
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         # Exact values are the same either way round, so the shorter side becomes the background.
@@ -41,7 +45,7 @@ class ContrastSolver(Solver):
         converged = np.ones(len(frame), dtype=bool)
         advance = part_of(advance, 1 / len(inner) / len(outer))
         for i in range(len(outer)):
-            for rows, part in self._against(outer.iloc[[i]]).in_chunks(inner, advance):
+            for rows, part in against(self.example, outer.iloc[[i]]).in_chunks(inner, advance):
                 values[:, i, :, rows] = part.values
                 of_outer[:, i], of_inner[:, rows] = part.base[:, 0], part.prediction
                 if part.stderr is not None and part.converged is not None:

@@ -60,6 +60,10 @@ class Enumerator(GameSolver):
         self.active, self.n_references = game.active, n_references
         self.chunk = max(1, (CHUNK_VALUES >> len(self.active)) // game.n_outputs)
 
+    @property
+    def model_rows(self) -> float:
+        return 2 ** len(self.active) * self.n_references
+
     @abstractmethod
     def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
         """(outputs, rows, 2^active players)"""

@@ -50,6 +50,10 @@ class PairSolver(Solver):
         if isinstance(solver, TreeSolver) and len(serial):
             self.engine = solver.engine.for_pairs(self.pairs)
 
+    @property
+    def model_rows(self) -> float:
+        return self.solver.model_rows
+
     def notice(self, frame: pd.DataFrame) -> str:
         return self.solver.notice(frame)
 

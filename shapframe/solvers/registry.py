@@ -1,14 +1,21 @@
 """Which algorithm serves a problem. The explained rows have no say, so batching changes nothing."""
 
 from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
 
 from shapframe.errors import listing
+from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
+from shapframe.solvers.compiled import CompiledSolver
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.linear import LinearSolver
 from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.sampled import KernelSolver, PermutationSolver
 from shapframe.solvers.solver import Solver, UnsupportedError
+from shapframe.solvers.surrogate import SurrogateSolver
 from shapframe.solvers.tree import TreeSolver
 
 SOLVERS: tuple[type[Solver], ...] = (
@@ -16,14 +23,16 @@ SOLVERS: tuple[type[Solver], ...] = (
     NativeSolver,
     LinearSolver,
     Enumerator,
+    CompiledSolver,
     PermutationSolver,
     KernelSolver,
+    SurrogateSolver,
 )
 """In the order in which `algorithm="auto"` tries them."""
 
 
 def choose_solver(problem: Problem) -> Solver:
-    """The first solver that is wanted and can serve. Else the first one's refusal is raised."""
+    """The first solver that is wanted and can serve. Else the most telling refusal is raised."""
     refusals = []
     for solver in SOLVERS:
         if problem.options.algorithm in ("auto", solver.algorithm):
@@ -31,7 +40,16 @@ def choose_solver(problem: Problem) -> Solver:
                 return solver.create(problem)
             except UnsupportedError as refusal:
                 refusals.append(refusal)
-    raise ValueError(str(refusals[0]))
+    raise ValueError(str(refusals[0 if problem.options.algorithm == "auto" else -1]))
+
+
+def against(solver: Solver, background: pd.DataFrame, **changes: Any) -> Solver:
+    """A solver of the same interventional problem with another background, and other options."""
+    problem = replace(solver.problem.with_options(**changes), background=background)
+    if isinstance(solver, SurrogateSolver):  # Its trees are a control against any background.
+        game = InterventionalGame(problem, background, problem.runs_compiled)
+        return SurrogateSolver(game, solver.surrogate)
+    return choose_solver(problem)
 
 
 def is_sampler(algorithm: str) -> bool:

@@ -41,6 +41,11 @@ class Solver(ABC):
         """A solver for the problem, or an `UnsupportedError` that says why not."""
         return cls(problem)
 
+    @property
+    def model_rows(self) -> float:
+        """About how many rows it predicts for each that it explains."""
+        return 1
+
     def notice(self, frame: pd.DataFrame) -> str:
         """What the caller should be told about these rows, if anything."""
         return ""

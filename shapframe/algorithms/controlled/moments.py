@@ -1,0 +1,90 @@
+"""Running sums of the draws, and the regression estimator that they give.
+
+y is a draw's estimate of a Shapley value, and c its control, whose mean is known. The differences
+dy and dc between a stratum's two draws measure the variance that stratifying has left.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shapframe._types import Floats, Ints
+from shapframe.algorithms.controlled.draws import Draws
+from shapframe.runtime.jit import helper, kernel
+from shapframe.runtime.simd import broadcast, load, store
+
+N_SUMS = 6
+_Y, _C, _YY, _YC, _CC, _CCCC = range(N_SUMS)
+
+
+@helper
+def _gain(path: Floats, score: int, draw: int, ranks: Ints, player: int, row: int) -> Any:
+    """What a player adds to a score in both directions together, for 8 rows."""
+    ahead = np.uint64(ranks[draw, player])
+    back = np.uint64(ranks.shape[1] - 1) - ahead
+    after = load(path, (score, draw, 0, ahead + np.uint64(1), row))
+    after_back = load(path, (score, draw, 1, back + np.uint64(1), row))
+    before, before_back = (
+        load(path, (score, draw, 0, ahead, row)),
+        load(path, (score, draw, 1, back, row)),
+    )
+    return (after - before) + (after_back - before_back)
+
+
+@kernel
+def add_draws(outputs: Floats, scores: Floats, slopes: Floats, draws: Draws, sums: Floats) -> None:
+    """Add two paths' draws to `sums`, (sums, outputs, players, rows). Rows come in eights.
+
+    The control weighs the scores by `slopes`, (bands, outputs, scores, rows).
+    """
+    ranks, bands, weights = draws.ranks, draws.bands, draws.weights
+    for output in range(len(outputs)):
+        for draw in range(0, len(ranks), 2):
+            first, second = weights[draw] / 2, weights[draw + 1] / 2
+            for player in range(ranks.shape[1]):
+                for row in range(0, sums.shape[3], 8):
+                    y1 = _gain(outputs, output, draw, ranks, player, row) * first
+                    y2 = _gain(outputs, output, draw + 1, ranks, player, row) * second
+                    c1 = c2 = broadcast(0.0)
+                    for score in range(len(scores)):
+                        slope1 = load(slopes, (bands[draw], output, score, row))
+                        slope2 = load(slopes, (bands[draw + 1], output, score, row))
+                        c1 += _gain(scores, score, draw, ranks, player, row) * slope1
+                        c2 += _gain(scores, score, draw + 1, ranks, player, row) * slope2
+                    c1, c2 = c1 * first, c2 * second
+                    dy, dc = y1 - y2, c1 - c2
+                    terms = (y1 + y2, c1 + c2, dy * dy, dy * dc, dc * dc, dc * dc * dc * dc)
+                    for i in range(N_SUMS):
+                        at = (i, output, player, row)
+                        store(sums, at, load(sums, at) + terms[i])
+
+
+def estimate(
+    sums: Floats, n_draws: int, control: Floats, total: Floats, follows_control: bool
+) -> tuple[Floats, Floats]:
+    """Values that add up to `total`, (outputs, rows), and their variances.
+
+    `control` is the known mean of c. `follows_control` says that a player which moves the control
+    moves the output too, also if no draw has shown it yet.
+    """
+    y, c, yy, yc, cc, cccc = sums
+    excess = c - n_draws * control
+    # An excess far beyond the control's variance comes from references that no draw has met. For
+    # that part the slope is taken to be 1, give or take 1.
+    unmet = np.maximum(excess**2 - 9 * cc, 0) * (follows_control | (yy > 0))
+    slope = _quotient(yc + unmet, cc + unmet)
+    residual = np.maximum(yy - 2 * slope * yc + slope**2 * cc, 0) * n_draws / (n_draws - 4)
+    # A slope that rests on a few large draws fits them too well, and may itself be off by half.
+    leverage = _quotient(cccc, cc**2)
+    variances = (residual + unmet + leverage * (slope * excess) ** 2 / 4) / n_draws**2
+    values = (y - slope * excess) / n_draws
+    # Each player has its own slope, so the values miss the total a little. The least certain
+    # take most of the gap, and an ignored player none.
+    doubt = variances + 1e-12 * values**2
+    correction = _quotient(doubt, doubt.sum(axis=1, keepdims=True))
+    correction *= (total - values.sum(axis=1))[:, None]
+    return values + correction, np.maximum(variances, correction**2)
+
+
+def _quotient(part: Floats, whole: Floats) -> Floats:
+    return np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0)

@@ -1,0 +1,131 @@
+"""Draw in rounds until each row's standard errors are small enough.
+
+Every row meets the same draws and stops by itself, so its values do not depend on the others.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from shapframe._types import Floats, Ints
+from shapframe.algorithms.controlled import moments
+from shapframe.algorithms.controlled.draws import Draws, Strata
+from shapframe.algorithms.value_function import Attribution, without_noise
+from shapframe.runtime.progress import ProgressCallback
+from shapframe.runtime.threads import run_all, spans
+
+BLOCK = 64
+"""The rows that walk together, and the most draws at once."""
+_ROUNDS = {0: 320, 320: 448}
+"""The first rounds' lengths, by their starts. Each later one adds half. A long round has fine
+strata, and so less variance than several short ones."""
+_LONGEST_ROUND, _TASK_DRAWS = 8192, 512
+_CAUTION = 2.0
+"""A row stops when its estimated error is this many of its own standard errors below the limit.
+Otherwise the rows that stop are mostly those whose error was underestimated."""
+
+
+class Walks(ABC):
+    """The explained outputs of some rows along walks, and the scores that control them."""
+
+    prediction: Floats
+    """(outputs, rows)"""
+    base: Floats
+    """(outputs, 1), or (outputs, rows)"""
+    slopes: Floats
+    """(bands, outputs, scores, rows): about how much each output moves with each score."""
+    control: Floats
+    """(outputs, players, rows): the exact mean of the scores' steps times those slopes."""
+    follows_control: bool
+    """Whether the outputs are a function of the scores."""
+    batch: int
+    """The most draws at once, an even number."""
+
+    @abstractmethod
+    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
+        """The paths of the outputs and of the scores, with the rows padded to eights."""
+
+
+def in_eights(rows: Ints) -> Ints:
+    """The rows, with the last one repeated to fill a vector."""
+    return np.append(rows, np.full(-len(rows) % 8, rows[-1]))
+
+
+@dataclass(frozen=True)
+class ControlledSampler:
+    strata: Strata
+    n_draws: int
+    """The most for one row."""
+    tol: float
+    seed: int
+    threads: int
+    sample_size: float = np.inf
+    """If the references are a sample, whose error counts too, their number."""
+
+    def _rounds(self) -> Iterator[slice]:
+        """Draws between checks. They do not depend on `tol`."""
+        start, last = 0, self.n_draws // 2 * 2
+        while start < last:
+            length = min(_ROUNDS.get(start, start // 128 * BLOCK), _LONGEST_ROUND)
+            yield slice(start, min(start + length, last))
+            start += length
+
+    def __call__(self, walks: Walks, advance: ProgressCallback) -> Attribution:
+        control = walks.control
+        (_, n_players, n_rows), total = control.shape, walks.prediction - walks.base
+        magnitude = (np.abs(walks.prediction) + np.abs(walks.base))[:, None]
+        sums, (values, stderr) = (
+            np.zeros((moments.N_SUMS, *control.shape)),
+            np.zeros((2, *control.shape)),
+        )
+        rows, progress = np.arange(n_rows), 0.0
+        for span in self._rounds():
+            rng = np.random.default_rng([self.seed, span.start])
+            draws = self.strata.draw(rng, span.stop - span.start, n_players)
+            blocks = [rows[block] for block in spans(len(rows), BLOCK)]
+            for part in spans(len(draws.ranks), _TASK_DRAWS):
+                run_all(partial(_add, walks, draws.part(part), sums), blocks, self.threads)
+                advance(0)
+            mean, variance = moments.estimate(
+                sums[..., rows],
+                span.stop,
+                control[..., rows],
+                total[:, rows],
+                walks.follows_control,
+            )
+            variance += sums[2][..., rows] / span.stop / self.sample_size
+            mean, error = (
+                without_noise(x, magnitude[..., rows]) for x in (mean, np.sqrt(variance))
+            )
+            values[..., rows], stderr[..., rows] = mean, error
+            needed = self._draws_needed(mean, error, span.stop)
+            rows, needed = rows[needed > span.stop], needed[needed > span.stop]
+            done = 1 - (1 - span.stop / np.minimum(needed, self.n_draws)).sum() / n_rows
+            advance(max(done - progress, 0))
+            progress = max(progress, done)
+            if not len(rows):
+                break
+        advance(1 - progress)
+        converged = (stderr.max(axis=1) <= self.tol * np.ptp(values, axis=1)).all(axis=0)
+        return Attribution(values, walks.base, walks.prediction, stderr, converged)
+
+    def _draws_needed(self, values: Floats, stderr: Floats, n_draws: int) -> Floats:
+        """For each row, about how many draws bring its errors within `tol`."""
+        if self.tol == 0:
+            return np.full(values.shape[-1], np.inf)
+        largest = stderr.max(axis=1) * (1 + _CAUTION / np.sqrt(n_draws))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.where(largest > 0, largest / (self.tol * np.ptp(values, axis=1)), 0)
+        return n_draws * ratios.max(axis=0) ** 2
+
+
+def _add(walks: Walks, draws: Draws, sums: Floats, rows: Ints) -> None:
+    slopes = np.ascontiguousarray(walks.slopes[..., in_eights(rows)])
+    block = np.zeros((*sums.shape[:-1], slopes.shape[-1]))
+    for span in spans(len(draws.ranks), walks.batch):
+        outputs, scores = walks(draws.part(span), rows)
+        moments.add_draws(np.ascontiguousarray(outputs), scores, slopes, draws.part(span), block)
+    sums[..., rows] += block[..., : len(rows)]
