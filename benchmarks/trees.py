@@ -26,6 +26,16 @@ PROBE_SECONDS = 1.5
 ONE_ROW_SECONDS = 60
 TOO_SLOW = f"died, or took over {ONE_ROW_SECONDS} s for one row"
 INTERACTION_ROWS = 5000
+FASTEST = {
+    "shallow": ("Woodelf", "Woodelf"),
+    "typical": ("Woodelf", "Woodelf"),
+    "deep": ("own", "Woodelf"),
+    "leafwise": ("Woodelf", "Woodelf"),
+    "oblivious": ("own", "own"),
+    "forest": ("shapiq", "shap"),
+    "interactions": ("shap", "Woodelf"),
+}
+"""Each cell's fastest peer, for path-dependent and for interventional values."""
 
 
 class Run(NamedTuple):
@@ -87,19 +97,17 @@ def isolated(contender, job, whole):
             return f"failed: {type(error).__name__}: {str(error)[:60]}"
 
 
-def compare(title, job):
+def compare(title, job, peer_names):
     ours = {
         "shapframe": isolated(contenders.ours, job, True),
         "  one thread": isolated(contenders.ours_on_one_thread, job, True),
         "predict": isolated(contenders.predict, job, True),
     }
     confirmed = {"Woodelf"}
-    peers = {
-        name: isolated(peer, job, name in confirmed) for name, peer in contenders.PEERS.items()
-    }
+    peers = {name: isolated(contenders.PEERS[name], job, name in confirmed) for name in peer_names}
     while (
         fastest := min(peers, key=lambda name: getattr(peers[name], "seconds", np.inf))
-    ) not in confirmed:
+    ) not in confirmed and isinstance(peers[fastest], Run):
         confirmed.add(fastest)
         if peers[fastest].seconds < (4 if peers[fastest].whole else 2 * ONE_ROW_SECONDS):
             peers[fastest] = isolated(contenders.PEERS[fastest], job, True)
@@ -120,6 +128,9 @@ def compare(title, job):
             f"  {name:<24}{seconds:>12}{run.seconds / mine.seconds:>11,.1f}{run.cores:>7.1f}"
             f"{run.megabytes:>9,.0f}  {gap}"
         )
+    if not isinstance(peers[fastest], Run):
+        print("  => no peer gave values", flush=True)
+        return
     best = f"{peers[fastest].seconds / mine.seconds:.1f} times faster than {fastest}"
     if TOO_SLOW in peers.values() and peers[fastest].seconds > ONE_ROW_SECONDS:
         best = f"at least {ONE_ROW_SECONDS / mine.seconds:.1f} times faster than any peer"
@@ -132,12 +143,21 @@ def compare(title, job):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cells", nargs="*", help=f"some of {', '.join(CELLS)}, interactions")
-    for name in parser.parse_args().cells or [*CELLS, "interactions"]:
+    parser.add_argument(
+        "--peers",
+        choices=["all", "fastest"],
+        default="all",
+        help="every peer, or only the one that was each cell's fastest when all were run",
+    )
+    arguments = parser.parse_args()
+    for name in arguments.cells or [*CELLS, "interactions"]:
         pairs = name == "interactions"
         model, rows, background = CELLS["typical" if pairs else name]()
         rows = rows[:INTERACTION_ROWS] if pairs else rows
-        compare(f"{name}, path-dependent", (model, rows, None, pairs))
-        compare(f"{name}, interventional", (model, rows, background, pairs))
+        methods = {"path-dependent": None, "interventional": background}
+        for (method, references), fastest in zip(methods.items(), FASTEST[name], strict=True):
+            peer_names = contenders.PEERS if arguments.peers == "all" else [fastest]
+            compare(f"{name}, {method}", (model, rows, references, pairs), peer_names)
 
 
 if __name__ == "__main__":
