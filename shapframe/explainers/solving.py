@@ -14,6 +14,7 @@ from shapframe.games.problem import Problem
 from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs
 from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.solvers import Solver, choose_solver, fallback_notice
+from shapframe.solvers.tree import TreeSolver
 
 
 class Setup:
@@ -60,7 +61,7 @@ class Setup:
         with progress_bar(len(frame) * len(solvers), "Explaining", progress) as advance:
             for position, solver in enumerate(solvers):
                 for rows, attribution in solver.in_chunks(frame, advance):
-                    assembly.put(position, rows, attribution)
+                    assembly.put(position, rows, attribution, not isinstance(solver, TreeSolver))
         late = ~assembly.converged[[solver.problem.options.tol > 0 for solver in solvers]]
         if late.any():
             warn(

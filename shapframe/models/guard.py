@@ -21,7 +21,11 @@ def evenly_spaced(frame: pd.DataFrame, most: int = CHECKED_ROWS) -> pd.DataFrame
     """All the rows, or so many from the first to the last."""
     if len(frame) <= most:
         return frame
-    return frame.iloc[np.linspace(0, len(frame) - 1, most).round().astype(np.int64)]
+    return frame.iloc[_even_positions(len(frame), most)]
+
+
+def _even_positions(n_rows: int, count: int) -> Ints:
+    return np.linspace(0, n_rows - 1, count).round().astype(np.int64)
 
 
 def rotation(n_rows: int) -> Ints:
@@ -52,7 +56,8 @@ class Guard(ABC):
         if output.model.response is None or link == links.UNKNOWN:
             return
         if not output.linked and len(rows) > linking.LINK_ROWS:
-            rows, margins = evenly_spaced(rows, linking.LINK_ROWS), None
+            positions = _even_positions(len(rows), linking.LINK_ROWS)
+            rows, margins = rows.iloc[positions], None if margins is None else margins[positions]
         margins = output.direct(rows, linked=False) if margins is None else margins
         responses = output.direct(rows, linked=True)
         if (wrong := linking.misses(link, margins, responses)).any():
@@ -135,7 +140,9 @@ class ReplicaGuard(Guard):
         if (wrong := ~(np.abs(direct - copied) <= slack)).any():
             cause = self.impurity(rows, False, slack)
             self.refuse(rows, role, wrong, direct, copied, "shapframe's copy", cause)
-        self.check_link(rows, role, direct)
+        # The link may be checked on fewer rows, and a matrix product rounds by its batch's size.
+        reusable = isinstance(expression, Ensemble) or self.model_output.linked
+        self.check_link(rows, role, direct if reusable else None)
 
     def _encode(self, rows: pd.DataFrame, in_parts: bool) -> Floats:
         """A Pipeline's steps are the user's code, so they too may mind the order or the batch."""

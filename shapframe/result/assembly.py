@@ -90,8 +90,12 @@ class Assembly:
         self.converged = np.ones((len(methods), len(frame)), dtype=bool)
         self.attrs: dict[str, Any] = {"version": __version__, "n_features": len(players)}
 
-    def put(self, method: int, rows: slice, solution: Attribution) -> None:
-        self.values[:, method, ..., rows] = solution.values
+    def put(self, method: int, rows: slice, solution: Attribution, copy: bool = True) -> None:
+        """Without `copy`, values that fill the whole result become its own."""
+        if not copy and solution.values[:, None].shape == self.values.shape:
+            self.values = solution.values[:, None]
+        else:
+            self.values[:, method, ..., rows] = solution.values
         self.base[:, method, ..., rows] = solution.base
         self.prediction[:, method, rows] = solution.prediction
         if solution.stderr is not None:

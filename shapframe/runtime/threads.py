@@ -1,7 +1,8 @@
 """Short `nogil` tasks on a thread pool.
 
-Each call owns its pool, so nothing is shared with a forked child or with the caller's other
-threads. The calling thread only waits, so it answers Ctrl-C as soon as the running tasks end.
+Each call, or `shared_pool` block, owns its pool, so nothing is shared with a forked child or with
+the caller's other threads. The calling thread only waits, so it answers Ctrl-C as soon as the
+running tasks end.
 """
 
 import math
@@ -22,6 +23,7 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _SERIAL = ContextVar("serial", default=False)
+_SHARED: ContextVar[tuple[int, ThreadPoolExecutor] | None] = ContextVar("shared", default=None)
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -33,6 +35,18 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         _SERIAL.reset(token)
+
+
+@contextmanager
+def shared_pool(threads: int) -> Iterator[None]:
+    """Start threads once for all of the calling thread's runs with this many, not once for each."""
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="shapframe")
+    token = _SHARED.set((threads, pool))
+    try:
+        yield
+    finally:
+        _SHARED.reset(token)
+        pool.shutdown(cancel_futures=True)
 
 
 @cache
@@ -71,6 +85,9 @@ def run(
     threads = min(thread_count(n_jobs), len(tasks))
     if threads <= 1 or _SERIAL.get():
         yield from map(work, tasks)
+        return
+    if (shared := _SHARED.get()) and shared[0] == thread_count(n_jobs):
+        yield from shared[1].map(work, tasks)
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="shapframe")
     try:

@@ -4,6 +4,7 @@ import numpy as np
 
 from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.runtime.jit import helper, kernel
+from shapframe.runtime.memory import aligned
 from shapframe.runtime.simd import broadcast, load, store, where
 from shapframe.runtime.threads import run_all, spans
 from shapframe.trees.channels import Channels, test_key
@@ -13,6 +14,8 @@ from shapframe.trees.nodes import Nodes
 _BLOCK = 2048
 _SWEEP_NODES = 256
 """Up to this size a node's number fits in a byte, and every split tests 64 rows at once."""
+_WIDE_SWEEP_NODES = 4096
+"""Up to this size that still beats walking, with two bytes for a number."""
 
 
 class Predictor:
@@ -36,11 +39,11 @@ class Predictor:
         sums = np.zeros(n_rows)
 
         def add(span: slice) -> None:
-            scratch = np.empty(_BLOCK, dtype=np.uint8)
-            _add_leaves(self.edges, starts, values, rows, span.start, scratch, sums[span])
+            scratch = aligned((4, _BLOCK), np.uint8), aligned((_BLOCK,), np.uint16)
+            _add_leaves(self.edges, starts, values, rows, span.start, *scratch, sums[span])
 
         small = n_rows * len(starts) < 1e6
-        run_all(add, spans(n_rows, _BLOCK * 4), 1 if small else n_jobs)
+        run_all(add, spans(n_rows, _BLOCK * min(4, 1 + n_rows // 20_000)), 1 if small else n_jobs)
         return sums + self.ensemble.intercept[output]
 
     def __call__(self, matrix: Floats, n_jobs: int | None = None) -> Floats:
@@ -61,33 +64,59 @@ def _add_leaves(
     rows: Bytes,
     first: int,
     positions: Bytes,
+    wide_positions: Records,
     sums: Floats,
 ) -> None:
+    """Add the trees in their order, whichever way their leaves are found."""
     for block in range(0, len(sums), _BLOCK):
-        block_sums = sums[block : block + _BLOCK]
-        for root in starts:
-            tree_values, start = values[root:], first + block
-            if len(block_sums) >= 16 and edges[root].end - root <= _SWEEP_NODES:
-                _sweep(edges, root, rows, start, len(block_sums), positions)
-                for row in range(len(block_sums)):
-                    block_sums[row] += tree_values[positions[row]]
-                continue
-            for row in range(0, len(block_sums), 4):  # Four at once, so that their waits overlap.
-                a = b = c = d = root
-                while not (
-                    is_leaf(edges, a) & is_leaf(edges, b) & is_leaf(edges, c) & is_leaf(edges, d)
-                ):
-                    a, b = (
-                        _step(edges, a, rows, start + row),
-                        _step(edges, b, rows, start + row + 1),
-                    )
-                    c, d = (
-                        _step(edges, c, rows, start + row + 2),
-                        _step(edges, d, rows, start + row + 3),
-                    )
-                for i, leaf in enumerate((a, b, c, d)):
-                    if row + i < len(block_sums):
-                        block_sums[row + i] += values[leaf]
+        block_sums, start, tree = sums[block : block + _BLOCK], first + block, 0
+        n_rows = len(block_sums)
+        while tree < len(starts):
+            root, count = starts[tree], 0
+            while count < 4 and tree + count < len(starts) and n_rows >= 16:
+                small = starts[tree + count]
+                if edges[small].end - small > _SWEEP_NODES:
+                    break
+                _sweep(edges, small, rows, start, n_rows, positions[count])
+                count += 1
+            if count:
+                _add_values(values, starts[tree : tree + count], positions, block_sums)
+            elif n_rows >= 16 and edges[root].end - root <= min(_WIDE_SWEEP_NODES, 8 * n_rows):
+                _sweep(edges, root, rows, start, n_rows, wide_positions)
+                for row in range(n_rows):
+                    block_sums[row] += values[np.uint64(root + wide_positions[row])]
+            else:
+                _walk(edges, root, values, rows, start, block_sums)
+            tree += max(count, 1)
+
+
+@helper
+def _add_values(values: Floats, roots: Ints, positions: Bytes, sums: Floats) -> None:
+    """Four trees share one reading and writing of the sums."""
+    if len(roots) == 4:
+        a, b, c, d = values[roots[0] :], values[roots[1] :], values[roots[2] :], values[roots[3] :]
+        for row in range(len(sums)):
+            partial = sums[row] + a[positions[0, row]] + b[positions[1, row]]
+            sums[row] = partial + c[positions[2, row]] + d[positions[3, row]]
+        return
+    for tree in range(len(roots)):
+        tree_values = values[roots[tree] :]
+        for row in range(len(sums)):
+            sums[row] += tree_values[positions[tree, row]]
+
+
+@helper
+def _walk(edges: Records, root: int, values: Floats, rows: Bytes, first: int, sums: Floats) -> None:
+    """Follow each row from the root, four at once so that their waits overlap."""
+    for offset in range(0, len(sums), 4):
+        a = b = c = d = root
+        row = first + offset
+        while not (is_leaf(edges, a) & is_leaf(edges, b) & is_leaf(edges, c) & is_leaf(edges, d)):
+            a, b = _step(edges, a, rows, row), _step(edges, b, rows, row + 1)
+            c, d = _step(edges, c, rows, row + 2), _step(edges, d, rows, row + 3)
+        for i, leaf in enumerate((a, b, c, d)):
+            if offset + i < len(sums):
+                sums[offset + i] += values[leaf]
 
 
 @helper
@@ -117,26 +146,27 @@ def _is_oblivious(edges: Records, root: int) -> bool:
 
 @helper
 def _sweep(
-    edges: Records, root: int, rows: Bytes, first: int, n_rows: int, positions: Bytes
+    edges: Records, root: int, rows: Bytes, first: int, n_rows: int, positions: Records
 ) -> None:
     """Move every row down to its leaf, counted from the root, by visiting each split once.
 
     In an oblivious tree, the first split of each depth speaks for the others.
     """
+    number = positions.dtype.type
     for row in range(0, n_rows, 64):
-        store(positions, (row,), broadcast(np.uint8(0)))
+        store(positions, (row,), broadcast(number(0)))
     oblivious = _is_oblivious(edges, root)
     for e in range(root, edges[root].end):
         if is_leaf(edges, e):
             if oblivious:
                 break
             continue
-        left, split = edges[e + 1], np.uint8(e - root)
+        left, split = edges[e + 1], number(e - root)
         channel, offset, mask, limit = rows[left.channel], left.offset, left.mask, left.limit
         left_step, right_step, node_mask = (
-            broadcast(np.uint8(1)),
-            np.uint8(left.end - e),
-            np.uint8(oblivious - 1),
+            broadcast(number(1)),
+            number(left.end - e),
+            number(oblivious - 1),
         )
         for row in range(0, n_rows, 64):
             current = load(positions, (row,))

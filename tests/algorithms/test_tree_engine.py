@@ -112,6 +112,30 @@ def test_many_thresholds_and_category_sets_are_routed():
     assert_array_equal(Ensemble.from_trees(sets, 0).predict(codes)[:, 0], [0, 7, 299, 300, 300, 0])
 
 
+@pytest.mark.parametrize("n_rows", [3, 70, 2500])
+def test_trees_of_every_size_are_routed_in_any_mix(n_rows):
+    sizes = [1, 127, 128, 5, 6, 7, 8, 9, 2047, 2048, 3, 300]
+    trees = [chain([0] * size, np.arange(size), 2.0**k) for k, size in enumerate(sizes)]
+    values = np.random.default_rng(0).choice([0, 4.5, 126.5, 127.5, 2046.5, 3000], n_rows)
+    expected = sum(2.0**k * (values > size - 1) for k, size in enumerate(sizes))
+    assert_array_equal(Ensemble.from_trees(trees, 0).predict(values[None])[:, 0], expected)
+
+
+@pytest.mark.parametrize("max_bits", [0, 5, 16], ids=["direct", "mixed", "tables"])
+def test_threads_change_no_bit(max_bits):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(5000, 12)))
+    model = frame.assign(y=frame.sum(axis=1)).xai.fit("y", n_trees=6, depth=9, min_leaf=10)
+    matrix = columns.encode(frame, model.columns)
+    for game in cover_game(model.ensemble), Background(matrix[:, :20]):
+        arguments = model.ensemble, game, np.arange(12), 12, [0]
+        serial, threaded = (
+            TreeEngine(*arguments, n_jobs=n_jobs, max_bits=max_bits)(matrix) for n_jobs in (1, 3)
+        )
+        assert_array_equal(serial[0], threaded[0])
+        assert_array_equal(serial[1], threaded[1])
+
+
 def test_depth_150_with_100_players_has_its_closed_form():
     model = as_model([chain(np.arange(150) % 100, np.arange(150) // 100 - 1.0, 5.0)], 100)
     row, reference = pd.DataFrame(np.ones((1, 100))), pd.DataFrame(np.full((1, 100), -2.0))

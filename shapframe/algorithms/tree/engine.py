@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from shapframe._types import Bools, Bytes, Floats, Ints, Records
-from shapframe.algorithms.tree import lookup, sweep, tables, traversal
+from shapframe.algorithms.tree import lookup, pair_sweep, sweep, tables, traversal
 from shapframe.algorithms.tree.games import Background, Independent
 from shapframe.algorithms.tree.layout import BUNDLE, lay_out
 from shapframe.algorithms.tree.paths import Paths, trace
 from shapframe.algorithms.tree.plan import BLOCK, MAX_BITS, Workload, plan
 from shapframe.runtime.memory import aligned, padded
 from shapframe.runtime.progress import ProgressCallback, silent
-from shapframe.runtime.threads import cuts, run_all, spans, thread_count
+from shapframe.runtime.threads import cuts, run_all, shared_pool, spans, thread_count
 from shapframe.trees import Ensemble
 
 NO_PAIRS = np.empty((0, 0), dtype=np.int64)
@@ -24,6 +24,9 @@ _BATCH_LINES = 1 << 17
 
 _KEPT_LINES = 1 << 21
 """Up to 128 MB of tables stay for the next call. More are built again each time."""
+
+_READS = 48
+"""Rows in a block for each entry of the average table."""
 
 _TASK_CYCLES = 2e8
 _THREAD_CYCLES = 2e6
@@ -103,6 +106,10 @@ class TreeEngine:
 
         `advance` receives shares of the work, which add up to 1.
         """
+        with shared_pool(self.threads):
+            return self._solve(matrix, advance)
+
+    def _solve(self, matrix: Floats, advance: ProgressCallback) -> tuple[Floats, Floats]:
         n_rows = matrix.shape[1]
         rows = self.predictor.channels.encode(matrix, self.threads)
         shape = (self.n_targets + 1, padded(n_rows))
@@ -143,7 +150,9 @@ class _Program:
         self.starts, self.costs = starts[costs > 0], costs[costs > 0] / workload.rows
         """The trees with direct leaves, and their cycles for each row."""
         self.depth = int(self.paths.edges["depth"][self.direct].max(initial=0))
-        self.width = int(self.paths.steps["width"][self.direct].max(initial=0))
+        widths = np.maximum.reduceat(self.paths.steps["width"] * self.direct, self.starts)
+        self.widths = widths + widths % 2
+        """For each of those trees, the most players on a path, in whole quadrature points."""
 
         all_tables, self.layout = lay_out(
             self.paths, roots, self.pairs, engine.n_targets, workload.rows
@@ -163,11 +172,15 @@ class _Program:
         threads = self.threads if self.cycles * n_rows > _THREAD_CYCLES else 1
         for batch, entries in self._built():
             read = partial(self._look_up, batch, entries, rows, out)
-            run_all(read, _blocks(n_rows, BLOCK, threads), threads)
+            # Large tables are read by more rows at a time, to pay for bringing them into the cache.
+            size = _READS * int(_lines(batch).sum() / batch["slabs"].sum())
+            size = min(max(size, BLOCK), 8 * BLOCK)
+            run_all(read, _blocks(n_rows, size, threads), threads)
             yield 4 * batch["slabs"].sum() / self.cycles
 
-        blocks = _blocks(n_rows, traversal.ROWS, threads)
-        for work, cycles in self._direct_steps(rows, min(n_rows, traversal.ROWS), out):
+        size = traversal.ROWS if self.n_references or len(self.pairs) else BLOCK
+        blocks = _blocks(n_rows, size, threads)
+        for work, cycles in self._direct_steps(rows, min(n_rows, size), out):
             for span in spans(len(blocks), 4 * threads):
                 run_all(work, blocks[span], threads)
                 yield cycles / self.cycles * (span.stop - span.start) / len(blocks)
@@ -195,7 +208,7 @@ class _Program:
     def _look_up(
         self, batch: Records, entries: Floats, rows: Bytes, out: Floats, block: slice
     ) -> None:
-        index = np.empty((BUNDLE, padded(block.stop - block.start)), dtype=np.uint16)
+        index = aligned((BUNDLE * lookup.ROWS,), np.uint16)
         lookup.add_entries(batch, self.layout, entries, rows, block.start, block.stop, index, out)
 
     def _direct_steps(
@@ -203,20 +216,28 @@ class _Program:
     ) -> Iterator[tuple[Callable[[slice], None], float]]:
         """Short pieces of work on a block of rows, each with its cycles for one row."""
         parts = spans(self.n_references, traversal.REFERENCES)
-        for trees in cuts(self.costs * block_size / max(len(parts), 1), _TASK_CYCLES):
-            starts, cycles = self.starts[trees], self.costs[trees].sum()
-            if not parts:
-                yield partial(self._sweep, starts, rows, out), cycles
-            for part in parts:
-                yield partial(self._traverse, starts, part, rows, out), cycles / len(parts)
+        for width in np.unique(self.widths).tolist():
+            starts, costs = self.starts[self.widths == width], self.costs[self.widths == width]
+            for trees in cuts(costs * block_size / max(len(parts), 1), _TASK_CYCLES):
+                cycles = costs[trees].sum()
+                if not parts:
+                    yield partial(self._sweep, starts[trees], width, rows, out), cycles
+                for part in parts:
+                    work = partial(self._traverse, starts[trees], width, part, rows, out)
+                    yield work, cycles / len(parts)
 
-    def _sweep(self, starts: Ints, rows: Bytes, out: Floats, block: slice) -> None:
-        stack = sweep.Stack.allocate(self.depth, self.width)
-        sweep.sweep(
-            self.paths, starts, self.direct, self.pairs, rows, block.start, block.stop, stack, out
-        )
+    def _sweep(self, starts: Ints, width: int, rows: Bytes, out: Floats, block: slice) -> None:
+        paths, direct, span = self.paths, self.direct, (block.start, block.stop)
+        if len(self.pairs):
+            pair_stack = pair_sweep.Stack.allocate(self.depth, width)
+            pair_sweep.sweep(paths, starts, direct, self.pairs, rows, *span, pair_stack, out)
+        else:
+            stack = sweep.Stack.allocate(self.depth, width)
+            sweep.sweep(paths, starts, direct, rows, *span, stack, out)
 
-    def _traverse(self, starts: Ints, part: slice, rows: Bytes, out: Floats, block: slice) -> None:
+    def _traverse(
+        self, starts: Ints, width: int, part: slice, rows: Bytes, out: Floats, block: slice
+    ) -> None:
         traversal.traverse_trees(
             self.paths,
             starts,
@@ -225,7 +246,7 @@ class _Program:
             traversal.Block(rows, block.start, block.stop - block.start),
             traversal.Block(self.references, part.start, part.stop - part.start),
             self.weights[part] / self.weights.sum(),
-            traversal.Stack.allocate(self.depth, self.width),
+            traversal.Stack.allocate(self.depth, width),
             out,
         )
 

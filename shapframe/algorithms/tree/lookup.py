@@ -7,8 +7,12 @@ import numpy as np
 from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.algorithms.tree.layout import Layout
 from shapframe.runtime.jit import helper, kernel
+from shapframe.runtime.prefetch import prefetch
 from shapframe.runtime.simd import broadcast, load, store, transpose, where
 from shapframe.trees.channels import passes
+
+ROWS = 256
+"""Rows that are indexed at once, so that their indices stay in the nearest cache."""
 
 
 @helper
@@ -33,38 +37,93 @@ def add_entries(
     out: Floats,
 ) -> None:
     """Add every table's entry to `out`, (targets + 1, rows), for the rows from start to stop."""
-    first = 0
+    first, last = 0, _bundle_end(tables, 0)
     while first < len(tables):
-        last = first + 1
-        while last < len(tables) and tables[last].lanes == tables[first].lanes:
-            last += 1
-        bundle = tables[first:last]
-        for t in range(len(bundle)):
-            for row in range(start, stop, 64):
-                store(index, (t, row - start), index_rows(bundle[t], layout.conditions, rows, row))
-        for slab in range(bundle[0].slabs):
-            targets = layout.lanes[bundle[0].lanes + slab]
-            for row in range(start, stop, 8):
-                by_lane = transpose(_sum_entries(bundle, slab, entries, index, row - start))
-                for lane in range(8):
-                    position = (targets[lane], row)
-                    store(out, position, load(out, position) + by_lane[lane])
-        first = last
+        # The next bundle's entries arrive bit by bit while this one's are read.
+        following = _bundle_end(tables, last)
+        line, end_line = _end_line(tables[last - 1]), _end_line(tables[following - 1])
+        n_reads = min(ROWS, stop - start) * (following - last)
+        n_lines = min((end_line - line) * ROWS // (stop - start) + 1, n_reads)
+        for row in range(start, stop, ROWS):
+            for upcoming in range(line, min(line + n_lines, end_line)):
+                prefetch(entries, (8 * upcoming,))
+            line, end = line + n_lines, min(row + ROWS, stop)
+            _add_bundle(tables[first:last], layout, entries, rows, row, end, index, out)
+        first, last = last, following
 
 
 @helper
-def _sum_entries(bundle: Records, slab: int, entries: Floats, index: Ints, row: int) -> Any:
-    """One slab of a bundle's summed entries for 8 rows, spelled out to keep them in registers."""
-    a = b = c = d = e = f = g = h = broadcast(0.0)
+def _bundle_end(tables: Records, first: int) -> int:
+    last = first
+    while last < len(tables) and tables[last].lanes == tables[first].lanes:
+        last += 1
+    return last
+
+
+@helper
+def _end_line(table: Any) -> int:
+    return table.line + (table.slabs << table.bits)
+
+
+@helper
+def _add_bundle(
+    bundle: Records,
+    layout: Layout,
+    entries: Floats,
+    rows: Bytes,
+    start: int,
+    stop: int,
+    index: Ints,
+    out: Floats,
+) -> None:
     for t in range(len(bundle)):
-        slab_entries = entries[(bundle[t].line + (slab << bundle[t].bits)) * 8 :]
-        indices = index[t, row:]
-        a += load(slab_entries, (indices[0] * 8,))
-        b += load(slab_entries, (indices[1] * 8,))
-        c += load(slab_entries, (indices[2] * 8,))
-        d += load(slab_entries, (indices[3] * 8,))
-        e += load(slab_entries, (indices[4] * 8,))
-        f += load(slab_entries, (indices[5] * 8,))
-        g += load(slab_entries, (indices[6] * 8,))
-        h += load(slab_entries, (indices[7] * 8,))
-    return a, b, c, d, e, f, g, h
+        for row in range(start, stop, 64):
+            indices = index_rows(bundle[t], layout.conditions, rows, row)
+            store(index, (t * ROWS + row - start,), indices)
+    for slab in range(bundle[0].slabs):  # A table of several slabs is alone in its bundle.
+        lanes = layout.lanes[np.uint64(bundle[0].lanes + slab)]
+        targets = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], lanes[5], lanes[6], lanes[7]
+        line = bundle[0].line + (slab << bundle[0].bits)
+        for row in range(start, stop, 8):
+            sums = _entries(entries, line, index, row - start)
+            for t in range(1, len(bundle)):
+                place = t * ROWS + row - start
+                sums = _add(sums, _entries(entries, bundle[np.uint64(t)].line, index, place))
+            by_lane = transpose(sums)
+            for lane in range(8):
+                position = (targets[lane], row)
+                store(out, position, load(out, position) + by_lane[lane])
+
+
+@helper
+def _entry(entries: Floats, line: int, index: Ints, place: int) -> Any:
+    return load(entries, (8 * line + 8 * np.int64(index[np.uint64(place)]),))
+
+
+@helper
+def _entries(entries: Floats, line: int, index: Ints, place: int) -> Any:
+    """The entries of 8 rows, spelled out to keep them in registers."""
+    return (
+        _entry(entries, line, index, place),
+        _entry(entries, line, index, place + 1),
+        _entry(entries, line, index, place + 2),
+        _entry(entries, line, index, place + 3),
+        _entry(entries, line, index, place + 4),
+        _entry(entries, line, index, place + 5),
+        _entry(entries, line, index, place + 6),
+        _entry(entries, line, index, place + 7),
+    )
+
+
+@helper
+def _add(a: Any, b: Any) -> Any:
+    return (
+        a[0] + b[0],
+        a[1] + b[1],
+        a[2] + b[2],
+        a[3] + b[3],
+        a[4] + b[4],
+        a[5] + b[5],
+        a[6] + b[6],
+        a[7] + b[7],
+    )

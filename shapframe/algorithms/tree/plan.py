@@ -27,7 +27,8 @@ _SUBTREE = np.dtype(
         ("players", "u8"),  # A bit for each player on the path or below it, modulo 64.
         ("leaves", "f8"),
         ("leaf_cost", "f8"),  # Of the leaves' own tables.
-        ("cost", "f8"),  # Of the best plan.
+        ("tabled_cost", "f8"),  # Of the best plan that has only tables.
+        ("cost", "f8"),  # Of the best plan, given that direct work reaches the parent.
     ]
 )
 
@@ -69,10 +70,18 @@ def _terms(width: int, workload: Workload) -> float:
 
 
 @helper
+def _split_cost(tree_width: int, workload: Workload) -> float:
+    """The sweep for Shapley values pays at splits, and the other direct kernels at leaves."""
+    if workload.references or workload.pairs:
+        return 0.0
+    return (workload.rows + 48) * (1.5 + 0.2 * tree_width)
+
+
+@helper
 def _direct_cost(width: int, workload: Workload) -> float:
     pair_factor = 1 + width / 3 if workload.pairs else 1.0
     if workload.references == 0:
-        return (workload.rows + 24) * (2 + 0.7 * width) * pair_factor
+        return (workload.rows + 24) * (2 + 0.7 * width) * pair_factor if workload.pairs else 0.0
     n_reaching = workload.references * 0.75**width  # The references that reach the leaf with a row.
     return workload.rows * (3 + 20 * n_reaching * pair_factor**2) + 40 * workload.references + 400
 
@@ -105,6 +114,7 @@ def _join(parent: Any, child: Any) -> None:
     parent.players |= child.players
     parent.leaves += child.leaves
     parent.leaf_cost += child.leaf_cost
+    parent.tabled_cost += child.tabled_cost
     parent.cost += child.cost
 
 
@@ -121,41 +131,40 @@ def _choose_tables(
     edges, steps, values = paths
     for tree in range(len(starts)):
         root = starts[tree]
-        end = edges[root].end
+        end, tree_width = edges[root].end, 0
         for e in range(root, end):
-            subtree = subtrees[e - root]
-            subtree.n_tests, subtree.players, subtree.leaves, subtree.leaf_cost, subtree.cost = (
-                0,
-                0,
-                0,
-                0,
-                0,
-            )
+            subtree, tree_width = subtrees[e - root], max(tree_width, steps[e].width)
+            subtree.n_tests, subtree.players, subtree.leaves = 0, 0, 0
+            subtree.leaf_cost, subtree.tabled_cost, subtree.cost = 0, 0, 0
             if e > root:
                 bit = np.uint64(1) << np.uint64(steps[e].player % 64)
                 subtree.players = subtrees[edges[e].parent - root].players | bit
+        split_cost = _split_cost(tree_width, workload)
 
         for e in range(end - 1, root - 1, -1):  # Children first.
             subtree, width = subtrees[e - root], steps[e].width
             if not is_leaf(edges, e):
                 _add_test(subtree, test_key(edges[e + 1]))
+                subtree.cost += split_cost
             elif values[e] != 0 and _terms(width, workload) > 0:
-                subtree.leaves, subtree.cost, direct[e] = 1, _direct_cost(width, workload), True
+                subtree.leaves, subtree.tabled_cost = 1, np.inf
+                subtree.cost = _direct_cost(width, workload)
                 subtree.leaf_cost = 200 + 2.0**width * (12 + width + 2.5 * _terms(width, workload))
             if subtree.leaves and width + subtree.n_tests <= workload.max_bits:
                 cost = _table_cost(width + subtree.n_tests, subtree, workload)
-                tabled[e], subtree.cost = cost < subtree.cost, min(cost, subtree.cost)
+                tabled[e] = cost < subtree.tabled_cost
+                subtree.tabled_cost = min(cost, subtree.tabled_cost)
+            direct[e] = subtree.cost < subtree.tabled_cost
+            subtree.cost = min(subtree.cost, subtree.tabled_cost)
             if e > root:
                 _join(subtrees[edges[e].parent - root], subtree)
 
         covered = root
-        for e in range(root, end):  # Keep the topmost tables, and mark the way to other leaves.
-            if e < covered:
-                tabled[e] = direct[e] = False
-            elif tabled[e]:
-                covered, direct[e] = edges[e].end, False
+        for e in range(root, end):  # Direct work starts at the root. Keep the topmost tables below.
+            direct[e] &= e == root or direct[edges[e].parent]
+            tabled[e] &= e >= covered and not direct[e]
+            if tabled[e]:
+                covered = edges[e].end
             elif direct[e]:
-                costs[tree] += _direct_cost(steps[e].width, workload)
-                ancestor = edges[e].parent
-                while ancestor >= 0 and not direct[ancestor]:
-                    direct[ancestor], ancestor = True, edges[ancestor].parent
+                at_leaf = is_leaf(edges, e)
+                costs[tree] += _direct_cost(steps[e].width, workload) if at_leaf else split_cost

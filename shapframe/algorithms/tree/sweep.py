@@ -1,50 +1,67 @@
 """Independent players without tables: products go down the tree, and sums of leaves come up.
 
-At a quadrature point t, a player whose row has passed so far (p) with share q has the factor
-f = t·p + (1 − t)·q and the slope (p − q) / f. Each edge is credited with the leaves below it, times
-the change in its player's slope, so that repeated tests of a player telescope.
+At a quadrature point t, a split's player has the factor f = t + (1 − t)·q, where q is its share so
+far. A child of ratio r multiplies the product P by r + β·t/f. A row's *excess* β is 1 − r if it
+goes that way, −r if it does not, and 0 if it has failed the player before. With S for the sum of
+a child's leaves, each times the factors below the child, the split gives its player
+
+    ∫ P · q/f² · (β_left·S_left + β_right·S_right) dt
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapframe._types import Bools, Bytes, Floats, Ints
+from shapframe._types import Bools, Bytes, Floats, Ints, Records
 from shapframe.algorithms.tree.paths import Paths
 from shapframe.algorithms.tree.quadrature import gauss_legendre
+from shapframe.runtime import simd
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned
-from shapframe.runtime.simd import broadcast, load, store, where
+from shapframe.runtime.simd import where
+from shapframe.runtime.unrolled import broadcast, load, store
 from shapframe.trees.channels import passes
 
-_PASS, _FAIL, _PASS_SLOPE, _FAIL_SLOPE = range(4)
+_PRODUCT, _LEFT_SUM, _RIGHT_SUM, _POINT = 0, 64, 128, 192
+"""Where a quadrature point keeps its vectors, and their total length."""
+
+_LEVEL = np.dtype(
+    [
+        (
+            "passed",
+            "u8",
+        ),  # The rows that pass the edge into the node and its player's earlier tests.
+        ("share", "f8"),  # The chance that an absent player does.
+        ("left", "u8"),  # The rows that go left at the node's split.
+    ]
+)
 
 
 class Stack(NamedTuple):
-    """The state at each depth of the current path, for 64 rows."""
+    """The state at each depth of the current path, for 64 rows.
 
+    The arrays are flat, since finding a place in several dimensions costs as much as the work.
+    """
+
+    n_points: int
     points: Floats
-    """(points,), padded to whole vectors."""
-    edge: Ints
-    passed: Ints
-    """The rows that pass the edge and its player's earlier tests."""
-    before: Ints
-    """The rows that pass those earlier tests."""
-    changes: Floats
-    """(depths, 4, points): in factor and in slope, for rows that pass and that newly fail."""
-    products: Floats
-    """(depths, 8, points, 8). It starts from the quadrature weights."""
-    sums: Floats
+    """Padded to whole vectors."""
+    levels: Records
+    scales: Floats
+    """For each depth, t/f at the padded points, and then q/f²."""
+    vectors: Floats
+    """For each depth and point: P, which starts from the quadrature weight, S_left and S_right."""
 
     @classmethod
     def allocate(cls, depth: int, width: int) -> "Stack":
         points, weights = gauss_legendre((width + 1) // 2)
-        products, sums = aligned((2, depth + 1, 8, len(points), 8))
-        products[0] = weights[:, None]
-        points = np.pad(points, (0, -len(points) % 8), constant_values=0.5)
-        passed, before = np.full((2, depth + 1), ~np.uint64(0))
-        edge, changes = np.zeros(depth + 1, dtype=np.int64), np.empty((depth + 1, 4, len(points)))
-        return cls(points, edge, passed, before, changes, products, sums)
+        vectors = aligned((depth + 1, len(points), _POINT))
+        vectors[0, :, :_LEFT_SUM] = weights[:, None]
+        levels = np.zeros(depth + 1, dtype=_LEVEL)
+        levels[0] = ~np.uint64(0), 1, 0
+        points = np.resize(points, -(-len(points) // 8) * 8)
+        scales = aligned((2 * (depth + 1) * len(points),))
+        return cls(len(weights), points, levels, scales, vectors.ravel())
 
 
 @kernel
@@ -52,7 +69,6 @@ def sweep(
     paths: Paths,
     starts: Ints,
     direct: Bools,
-    pairs: Ints,
     rows: Bytes,
     start: int,
     stop: int,
@@ -63,104 +79,110 @@ def sweep(
     edges = paths.edges
     for root in starts:
         for first in range(start, stop, 64):
-            vectors = min(8, (stop - first + 7) // 8)
-            stack.edge[0], e, top, end = root, root + 1, 0, edges[root].end
-            while e < end or top:
-                if e < end and not direct[e]:
-                    e = edges[e].end
-                elif e < end and edges[e].depth > top:
-                    top += 1
-                    _descend(paths, e, rows, first, vectors, stack)
-                    e += 1
+            e, finished = np.int64(root), np.int64(-1)  # The child that we came back from.
+            while e >= 0:
+                left = e + 1
+                right = np.int64(edges[np.uint64(left)].end)
+                if finished < 0:
+                    _enter(paths, np.uint64(left), rows, first, stack)
+                left_splits = _splits(paths, direct, np.uint64(left))
+                right_splits = _splits(paths, direct, np.uint64(right))
+                if (finished < 0 and left_splits) or (finished != right and right_splits):
+                    child = left if finished < 0 and left_splits else right
+                    _descend(paths, np.uint64(child), child == right, stack)
+                    e, finished = child, np.int64(-1)
                 else:
-                    if len(pairs):
-                        _credit_pairs(paths, top, pairs, first, vectors, stack, out)
-                    _ascend(paths, top, len(pairs) == 0, first, vectors, stack, out)
-                    top -= 1
+                    _ascend(paths, direct, np.uint64(e), first, stack, out)
+                    e, finished = np.int64(edges[np.uint64(e)].parent), e
 
 
 @helper
-def _descend(paths: Paths, e: int, rows: Bytes, first: int, vectors: int, stack: Stack) -> None:
-    step, depth, changes = paths.steps[e], paths.edges[e].depth, stack.changes
-    before = stack.passed[step.earlier]
-    passed = before & passes(rows, paths.edges[e], first)
-    stack.edge[depth], stack.before[depth], stack.passed[depth] = e, before, passed
-
-    ones, earlier_share = broadcast(1.0), paths.steps[stack.edge[step.earlier]].share
-    for i in range(0, len(stack.points), 8):
-        t = load(stack.points, (i,))
-        absent, inverse_factor = (ones - t) * step.share, ones / (t + (ones - t) * earlier_share)
-        slope = inverse_factor * (1 - earlier_share)
-        store(changes, (depth, _PASS, i), (t + absent) * inverse_factor)
-        store(changes, (depth, _FAIL, i), absent * inverse_factor)
-        store(changes, (depth, _PASS_SLOPE, i), broadcast(1 - step.share) / (t + absent) - slope)
-        store(changes, (depth, _FAIL_SLOPE, i), ones / (t - 1.0) - slope)
-
-    value, ratio, edge_changes = paths.values[e], step.ratio, changes[depth]
-    for v in range(vectors):
-        passing, earlier = passed >> np.uint64(8 * v), before >> np.uint64(8 * v)
-        for i in range(stack.products.shape[2]):
-            change = where(
-                passing,
-                broadcast(edge_changes[_PASS, i]),
-                where(earlier, broadcast(edge_changes[_FAIL, i]), ratio),
-            )
-            product = load(stack.products, (depth - 1, v, i, 0)) * change
-            store(stack.products, (depth, v, i, 0), product)
-            store(stack.sums, (depth, v, i, 0), product * value)
+def _splits(paths: Paths, direct: Bools, e: Any) -> bool:
+    """Whether a node is a split with direct leaves below it."""
+    return direct[e] & (paths.edges[e].end != np.int64(e) + 1)
 
 
 @helper
-def _by_outcome(stack: Stack, depth: int, v: int, if_passed: Any, if_failed: Any) -> Any:
-    """`if_passed` for rows that pass an edge, `if_failed` for those that newly fail, else 0."""
-    shift = np.uint64(8 * v)
-    return where(
-        stack.passed[depth] >> shift, if_passed, where(stack.before[depth] >> shift, if_failed, 0.0)
-    )
+def _enter(paths: Paths, left: Any, rows: Bytes, first: int, stack: Stack) -> None:
+    """Apply a split's test, and find its player's scales."""
+    depth, size = paths.edges[left].depth - 1, len(stack.points)
+    stack.levels[np.uint64(depth)].left = passes(rows, paths.edges[left], first)
+    share, ones = stack.levels[np.uint64(paths.steps[left].earlier)].share, simd.broadcast(1.0)
+    i = 0
+    while i < size:
+        t = simd.load(stack.points, (i,))
+        inverse = ones / (t + (ones - t) * share)
+        simd.store(stack.scales, (2 * depth * size + i,), t * inverse)
+        simd.store(stack.scales, ((2 * depth + 1) * size + i,), inverse * inverse * share)
+        i += 8
 
 
 @helper
-def _ascend(
-    paths: Paths, depth: int, credit: bool, first: int, vectors: int, stack: Stack, out: Floats
-) -> None:
-    player, edge_changes = paths.steps[stack.edge[depth]].player, stack.changes[depth]
-    for v in range(vectors):
-        if_passed = if_failed = broadcast(0.0)
-        for i in range(stack.sums.shape[2]):
-            below, above = load(stack.sums, (depth, v, i, 0)), (depth - 1, v, i, 0)
-            if_passed += below * edge_changes[_PASS_SLOPE, i]
-            if_failed += below * edge_changes[_FAIL_SLOPE, i]
-            store(stack.sums, above, load(stack.sums, above) + below)
-        if credit:
-            position = (player, first + 8 * v)
-            store(
-                out,
-                position,
-                load(out, position) + _by_outcome(stack, depth, v, if_passed, if_failed),
-            )
+def _scales(stack: Stack, depth: int, i: int) -> tuple[float, float]:
+    size = len(stack.points)
+    place = 2 * depth * size + i
+    return stack.scales[np.uint64(place)], stack.scales[np.uint64(place + size)]
 
 
 @helper
-def _slope(stack: Stack, depth: int, v: int, i: int) -> Any:
-    if_passed, if_failed = (
-        stack.changes[depth, _PASS_SLOPE, i],
-        stack.changes[depth, _FAIL_SLOPE, i],
-    )
-    return _by_outcome(stack, depth, v, broadcast(if_passed), broadcast(if_failed))
+def _excess(ratio: float, before: Any, passing: Any) -> Any:
+    return where(before, where(passing, broadcast(1 - ratio), -ratio), 0.0)
 
 
 @helper
-def _credit_pairs(
-    paths: Paths, depth: int, pairs: Ints, first: int, vectors: int, stack: Stack, out: Floats
-) -> None:
-    """Credit an edge together with each edge above it that tests another player."""
-    player = paths.steps[stack.edge[depth]].player
-    for above in range(1, depth):
-        target = pairs[player, paths.steps[stack.edge[above]].player]
-        for v in range(vectors if target >= 0 else 0):
-            credit = broadcast(0.0)
-            for i in range(stack.sums.shape[2]):
-                slopes = _slope(stack, depth, v, i) * _slope(stack, above, v, i)
-                credit += load(stack.sums, (depth, v, i, 0)) * slopes
-            position = (target, first + 8 * v)
-            store(out, position, load(out, position) + credit * 0.5)
+def _descend(paths: Paths, child: Any, is_right: bool, stack: Stack) -> None:
+    step, depth = paths.steps[child], paths.edges[child].depth - 1
+    ratio, level = step.ratio, stack.levels[np.uint64(depth + 1)]
+    before, left = stack.levels[np.uint64(step.earlier)].passed, stack.levels[np.uint64(depth)].left
+    passing = ~left if is_right else left
+    level.passed, level.share = before & passing, step.share
+    excess, stride = _excess(ratio, before, passing), stack.n_points * _POINT
+    for i in range(stack.n_points):
+        place = depth * stride + i * _POINT + _PRODUCT
+        change = excess * _scales(stack, depth, i)[0] + ratio
+        store(stack.vectors, (place + stride,), load(stack.vectors, (place,)) * change)
+
+
+@helper
+def _ascend(paths: Paths, direct: Bools, e: Any, first: int, stack: Stack, out: Floats) -> None:
+    """Credit a split's player, and sum its children. A leaf's sum is its value at every point."""
+    edges, steps, values = paths
+    depth, left, vectors = edges[e].depth, e + np.uint64(1), stack.vectors
+    right, before = np.uint64(edges[left].end), stack.levels[np.uint64(steps[left].earlier)].passed
+    swapped = not _splits(paths, direct, left)  # If just one child splits, it is a.
+    a, b = (right, left) if swapped else (left, right)
+    to_a = stack.levels[np.uint64(depth)].left
+    to_a = ~to_a if swapped else to_a
+    ratio_a, ratio_b = steps[a].ratio, steps[b].ratio
+    value_a, value_b = values[a] * direct[a], values[b] * direct[b]
+    excess_a, excess_b = _excess(ratio_a, before, to_a), _excess(ratio_b, before, ~to_a)
+
+    # A node's sum lies with the products of its own depth.
+    stride, credit = stack.n_points * _POINT, broadcast(0.0)
+    to_sum = _LEFT_SUM if np.int64(e) == edges[e].parent + 1 else _RIGHT_SUM
+    to_sum_a = stride + (_RIGHT_SUM if swapped else _LEFT_SUM)
+    if _splits(paths, direct, b):
+        for i in range(stack.n_points):
+            place, (rise, slope) = depth * stride + i * _POINT, _scales(stack, depth, i)
+            sum_a = load(vectors, (place + to_sum_a,))
+            sum_b = load(vectors, (place + stride + _RIGHT_SUM,))
+            gain = excess_a * sum_a + excess_b * sum_b
+            credit += load(vectors, (place + _PRODUCT,)) * slope * gain
+            store(vectors, (place + to_sum,), sum_a * ratio_a + sum_b * ratio_b + gain * rise)
+    elif _splits(paths, direct, a):
+        gain_b, mean_b = excess_b * value_b, ratio_b * value_b
+        for i in range(stack.n_points):
+            place, (rise, slope) = depth * stride + i * _POINT, _scales(stack, depth, i)
+            sum_a = load(vectors, (place + to_sum_a,))
+            gain = excess_a * sum_a + gain_b
+            credit += load(vectors, (place + _PRODUCT,)) * slope * gain
+            store(vectors, (place + to_sum,), sum_a * ratio_a + mean_b + gain * rise)
+    else:
+        gain, mean = excess_a * value_a + excess_b * value_b, ratio_a * value_a + ratio_b * value_b
+        for i in range(stack.n_points):
+            place, (rise, slope) = depth * stride + i * _POINT, _scales(stack, depth, i)
+            credit += load(vectors, (place + _PRODUCT,)) * slope
+            store(vectors, (place + to_sum,), gain * rise + mean)
+        credit = credit * gain
+    position = (steps[left].player, first)
+    store(out, position, load(out, position) + credit)

@@ -2,14 +2,18 @@
 
 import json
 import math
+import re
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import catboost
+import numpy as np
 
 Dump = dict[str, Any]
+
+_LEAF_VALUES = re.compile(r'"leaf_values":\s*\[[^]]*]')
 
 
 def export(model: Any) -> Dump | None:
@@ -19,7 +23,14 @@ def export(model: Any) -> Dump | None:
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json")
-        dump = json.loads(path.read_text(encoding="utf-8", errors="replace"))
+        text = path.read_text(encoding="utf-8", errors="replace")
+    # Parsing the leaves' digits would take most of the time, and the model has them as an array.
+    dump = json.loads(_LEAF_VALUES.sub('"leaf_values":[]', text))
+    if trees := dump.get("oblivious_trees"):
+        values, counts = model.get_leaf_values(), model.get_tree_leaf_counts().astype(np.int64)
+        ends = np.cumsum(counts) * (len(values) // counts.sum())
+        for tree, tree_values in zip(trees, np.split(values, ends[:-1]), strict=True):
+            tree["leaf_values"] = tree_values.tolist()
     # `drop_unused_features` leaves gaps in the columns' numbers.
     records = features(dump, "float_features", "categorical_features")
     for position, record in enumerate(sorted(records, key=itemgetter("flat_feature_index"))):

@@ -8,6 +8,7 @@ import numpy as np
 _NUMBERS = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
 _SCALARS = {ord(marker): Struct(f">{code}") for marker, code in _NUMBERS.items()}
 _DTYPES = {ord(marker): np.dtype(f">{code}") for marker, code in _NUMBERS.items()}
+_ARRAY_HEADERS = {b"[$%c" % marker: dtype for marker, dtype in _DTYPES.items()}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _OBJECT, _OBJECT_END, _ARRAY, _STRING, _TYPED = b"{}[S$"
 
@@ -46,10 +47,16 @@ def _text(data: bytes, offset: int) -> tuple[str, int]:
 
 
 def _object(data: bytes, offset: int) -> tuple[dict[str, Any], int]:
+    """Nearly all members are a tree's typed arrays, so those are read without further calls."""
     members = {}
     while data[offset] != _OBJECT_END:
-        key, offset = _text(data, offset)
-        members[key], offset = _value(data, offset)
+        end = offset + 9 + _length(data, offset)[0]
+        key = data[offset + 9 : end].decode()
+        if (dtype := _ARRAY_HEADERS.get(data[end : end + 3])) is None:
+            members[key], offset = _value(data, end)
+        else:
+            members[key] = array = np.frombuffer(data, dtype, _length(data, end + 4)[0], end + 13)
+            offset = end + 13 + array.nbytes
     return members, offset + 1
 
 
