@@ -132,7 +132,8 @@ def denial_reasons(
     setup = Setup(prepare(described, options, df, method))
     players = setup.players
     protected = list(compress(players.names, flagged(players.members, protected)))
-    frame = columns.select(df, players.columns).iloc[declined]
+    read = df.columns.isin(players.columns)  # In the frame's own order, which is checked.
+    frame = df.iloc[declined, read]
     phi = setup.explain(frame, progress)
     table = reasons(
         phi,
@@ -147,7 +148,7 @@ def denial_reasons(
     if resamples and solver.problem.options.method == "interventional":
         shares = stability(
             solver,
-            frame,
+            columns.select(frame, players.columns),
             schema.Slice.of(phi).values,
             sign=1.0 if higher_is_worse else -1.0,
             top=top,

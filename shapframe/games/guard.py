@@ -74,9 +74,25 @@ class HybridGuard(Guard):
                 ours[len(rows) :],
             ),
         ):
-            if (wrong := np.abs(expected - actual) > slack).any():
+            gap = np.abs(expected - actual)
+            if (wrong := gap > slack).any() and gap.max() > slack + 16 * self._rounding():
                 subject, cause = "A second call, on the same values,", self._cause(rows, slack)
                 self.refuse(frame, name, wrong, expected, actual, subject, cause)
+
+    def _rounding(self) -> float:
+        """How far the last bit of its inputs moves a typical prediction, if it is not random.
+
+        An ill-conditioned model, such as a polynomial of unscaled columns, rounds coarsely.
+        """
+        nudged = self.references.copy()
+        for position, (_, values) in enumerate(self.references.items()):
+            if values.dtype == np.float64:
+                nudged.isetitem(position, np.nextafter(values.to_numpy(), np.inf))
+        with suppress(Exception):  # It may look the exact values up.
+            if len(nudged) and np.array_equal(self._direct(self.references), self.of_references):
+                moved = np.median(np.abs(self._direct(nudged) - self.of_references))
+                return float(min(moved, 1e-3 * np.ptp(self.of_references, axis=0).max()))
+        return 0.0
 
     def _cause(self, rows: pd.DataFrame, slack: float) -> str:
         for frame in (rows, self.references):

@@ -117,6 +117,12 @@ class ModelOutput:
 
     def call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
         """One of the model's own functions on a copy of its columns, checked: (rows, outputs)."""
+        if not frame.index.equals(pd.RangeIndex(len(frame))):
+            with suppress(Exception):  # A function that merges may need a plain index.
+                return self._call(function, frame)
+        return self._call(function, frame.reset_index(drop=True))
+
+    def _call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
         shape = (len(frame), len(self.all_outputs))
         given = self.select(frame)
         if not len(frame):
@@ -128,7 +134,7 @@ class ModelOutput:
             raise ValueError(
                 f"{self.model.kind} must return numbers, such as a score or a probability: {error}"
             ) from None
-        if outputs.shape != shape and (outputs.shape, shape[1]) != (shape[:1], 1):
+        if outputs.shape not in (shape, *_squeezed(shape)):
             raise ValueError(
                 f"{self.model.kind} returned shape {outputs.shape} for {len(frame)} rows. It must "
                 f"return one value a row, or one row of outputs a row: shape {shape}."
@@ -142,3 +148,8 @@ class ModelOutput:
                 "and background values."
             )
         return outputs
+
+
+def _squeezed(shape: tuple[int, int]) -> list[tuple[int, ...]]:
+    """What is left of (rows, outputs) without a lone output, or without any axis of length 1."""
+    return [tuple(size for size in shape if size != 1), *([shape[:1]] if shape[1] == 1 else [])]

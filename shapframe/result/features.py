@@ -4,8 +4,8 @@ Numbers share the 2-D `value`. Every other feature has a coordinate of labels, `
 each column of a group has one of its own, `part_<group>@<column>`. Labels are stored as they are,
 since codes and level lists would mislabel rows when results are concatenated.
 
-Unless all features are plain numbers, `stored_as` says where each one's values are. It lies along
-`feature`, so it follows a feature that is renamed.
+`stored_as` says where each feature's values are. It lies along `feature`, so it follows a feature
+that is renamed. Every result has it, since `concat` refuses a coordinate that only some have.
 """
 
 from collections.abc import Hashable
@@ -74,9 +74,15 @@ def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable,
 
 
 def _stored_as(places: list[str]) -> dict[Hashable, Variable]:
-    if set(places) <= {NUMBER}:
-        return {}
     return {"stored_as": xr.Variable("feature", np.array(places))}
+
+
+def with_stored_as(phi: xr.DataArray) -> xr.DataArray:
+    """An older result, known by its lack of `n_features`, with the `stored_as` of its names."""
+    is_older = "n_features" not in phi.attrs and "stored_as" not in phi.coords
+    if not (is_older and "value" in phi.coords and "feature" in phi.indexes):
+        return phi
+    return phi.assign_coords(_stored_as([stored_as(phi, name) for name in phi.indexes["feature"]]))
 
 
 def position(phi: xr.DataArray, feature: Hashable) -> int:
