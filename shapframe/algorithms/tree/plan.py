@@ -74,7 +74,7 @@ def _split_cost(tree_width: int, workload: Workload) -> float:
     """The sweep for Shapley values pays at splits, and the other direct kernels at leaves."""
     if workload.references or workload.pairs:
         return 0.0
-    return (workload.rows + 48) * (1.5 + 0.2 * tree_width)
+    return (workload.rows + 48) * (2.2 + 0.3 * tree_width)
 
 
 @helper
