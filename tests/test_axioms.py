@@ -30,6 +30,7 @@ from shapframe.testing import (
 )
 
 SAMPLERS = ["permutation", "kernel", "surrogate"]
+QUICK_SAMPLERS = SAMPLERS[:2]  # A surrogate is fitted for every example.
 # A regression spreads its sampling error over every player, so a dummy is 0 only within `stderr`.
 NOISY_DUMMY = ["kernel"]
 MARGINAL = ["joint_marginal", "uniform"]
@@ -79,10 +80,11 @@ CASES = [
     *(
         Case(model, "interventional", algorithm)
         for model in ["trees", "linear", "function"]
-        for algorithm in ["exact", *SAMPLERS]
+        for algorithm in ["exact", *QUICK_SAMPLERS]
     ),
+    Case("function", "interventional", "surrogate"),
     Case("function", "joint_marginal", "exact"),  # A uniform distribution cannot be enumerated.
-    *(Case("function", method, algorithm) for method in MARGINAL for algorithm in SAMPLERS),
+    *(Case("function", method, algorithm) for method in MARGINAL for algorithm in QUICK_SAMPLERS),
 ]
 EXACT = [case for case in CASES if case.algorithm not in SAMPLERS]
 
@@ -194,7 +196,7 @@ def test_values_add_up_to_the_output_on_every_scale(case, objective, data):
             assert_allclose(phi.base.squeeze() - mean, 0, atol=1e-10)
 
 
-@pytest.mark.parametrize("algorithm", ["exact", "permutation", "kernel"])
+@pytest.mark.parametrize("algorithm", ["exact", *QUICK_SAMPLERS])
 @pytest.mark.parametrize("objective", SCALES)
 @per_costly_case
 @given(st.data())

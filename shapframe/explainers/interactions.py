@@ -19,7 +19,7 @@ from shapframe.models import describe
 from shapframe.models.output import Output, Scale
 from shapframe.result.assembly import Axis
 from shapframe.runtime.progress import Progress
-from shapframe.solvers.pairs import PairSolver
+from shapframe.solvers.pairs import pair_solver
 
 
 def interactions(
@@ -72,5 +72,5 @@ def interactions(
     wanted = names if only is None else list(dict.fromkeys(columns.name_list(only)))
     for name in wanted or [only]:
         require_choice("feature", name, names)
-    solver_for = partial(PairSolver, shown=np.array([names.index(name) for name in wanted]))
+    solver_for = partial(pair_solver, shown=np.array([names.index(name) for name in wanted]))
     return Setup(problems, solver_for, Axis.of_partners(names), wanted).explain(df, progress)

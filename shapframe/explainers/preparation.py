@@ -22,7 +22,7 @@ def options_by_method(model: Model, options: Options, method: Methods | None) ->
     if options.background is None:
         options = replace(options, background=model.background)
     if method is None:
-        on_paths = options.background is None and model.has_paths
+        on_paths = options.background is None and model.on_scale(options.scale).has_paths
         method = "path_dependent" if on_paths else "interventional"
     return {
         label: _with_checked_background(entry.applied_to(options))

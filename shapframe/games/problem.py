@@ -12,6 +12,7 @@ from shapframe._types import Floats, Ints
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core.players import Players
 from shapframe.games.options import Options
+from shapframe.models.expressions import used_features
 from shapframe.models.model import Replica
 from shapframe.models.output import ModelOutput
 from shapframe.trees import Ensemble
@@ -81,9 +82,8 @@ class Problem:
             return attribution
         sign = np.where(mirrored, -1.0, 1.0)[:, None]
         attribution.values[mirrored] = 0.0 - attribution.values[mirrored]
-        return Attribution(
-            attribution.values, sign * attribution.base, sign * attribution.prediction
-        )
+        base, prediction = sign * attribution.base, sign * attribution.prediction
+        return attribution._replace(base=base, prediction=prediction)
 
     @cached_property
     def feature_players(self) -> Ints:
@@ -93,7 +93,7 @@ class Problem:
     @cached_property
     def active(self) -> Ints:
         """The players that can change the prediction, and at least one."""
-        if self.ensemble is None:
+        if (replica := self.model_output.model.replica) is None:
             return np.unique(self.players.positions(self.model_output.inputs))
-        used = self.feature_players[self.ensemble.feature[self.ensemble.left >= 0]]
+        used = self.feature_players[used_features(replica.expression, len(replica.sources))]
         return np.unique(used) if len(used) else np.zeros(1, dtype=np.int64)

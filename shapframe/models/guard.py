@@ -10,6 +10,7 @@ from shapframe._types import Bools, Floats, Ints
 from shapframe.core import links
 from shapframe.errors import ModelMismatchError
 from shapframe.models import linking
+from shapframe.models.expressions import rounding
 from shapframe.models.model import Replica
 from shapframe.models.output import ModelOutput
 from shapframe.trees import Ensemble
@@ -119,26 +120,16 @@ class ReplicaGuard(Guard):
 
     def __init__(self, model_output: ModelOutput, replica: Replica, has_background: bool) -> None:
         super().__init__(model_output)
-        self.replica, self.has_background, expression = replica, has_background, replica.expression
-        if isinstance(expression, Ensemble):
-            terms, largest = len(expression.roots), np.abs(expression.value).max(initial=0)
-        else:
-            terms, largest = len(expression.coefficients), 0.0
-        # Roundings mostly cancel, but those against a large intercept can all lean one way.
-        self._relative = replica.precision * (16 + 4 * np.sqrt(terms))
-        self._floor = (
-            self._relative * largest + replica.precision * terms * abs(expression.intercept).max()
-        )
+        self.replica, self.has_background = replica, has_background
 
     def check(self, rows: pd.DataFrame, role: str) -> None:
         matrix = self._encode(rows, in_parts=role == "background" or not self.has_background)
         direct = self.model_output.direct(rows, linked=False)
-        copied, size = self.replica.expression.predict(matrix, 1), np.abs(direct).max()
-        if not isinstance(expression := self.replica.expression, Ensemble):
-            size = (np.abs(matrix.T) @ np.abs(expression.coefficients)).max() + size
-        slack = self._floor + self._relative * size
+        expression = self.replica.expression
+        copied = expression.predict(matrix, 1)
+        slack = rounding(expression, matrix, direct, self.replica.precision)
         if (wrong := ~(np.abs(direct - copied) <= slack)).any():
-            cause = self.impurity(rows, False, slack)
+            cause = self.impurity(rows, False, slack.max())
             self.refuse(rows, role, wrong, direct, copied, "shapframe's copy", cause)
         # The link may be checked on fewer rows, and a matrix product rounds by its batch's size.
         reusable = isinstance(expression, Ensemble) or self.model_output.linked

@@ -69,6 +69,8 @@ def without_absent(model: Model, inputs: Sequence[Hashable]) -> Model:
         optional=frozenset(moved[i] for i in model.optional if i in moved),
         levels={moved[i]: labels for i, labels in model.levels.items()},
         replica=replica and replace(replica, sources=tuple(moved[i] for i in replica.sources)),
+        score=model.score and without_absent(model.score, inputs),
+        sum=None,
         path_dependent=paths and partial(_of_kept, paths, model.columns, kept),
     )
 

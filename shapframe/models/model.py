@@ -7,7 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
+from shapframe.core.heads import Affine
 from shapframe.core.links import IDENTITY, Link
+from shapframe.models.expressions import Expression
+from shapframe.models.expressions import Linear as Linear
 from shapframe.trees import Ensemble
 
 FLOAT32 = 2.0**-23
@@ -16,30 +19,33 @@ FLOAT64 = 2.0**-44
 
 
 @dataclass(frozen=True)
-class Linear:
-    """A margin that is a weighted sum of features."""
-
-    coefficients: Floats
-    """(features, outputs)"""
-    intercept: Floats
-    """(outputs,)"""
-
-    def predict(self, matrix: Floats, n_jobs: int | None = None) -> Floats:
-        """The margins, (rows, outputs), of a (features, rows) matrix."""
-        return matrix.T @ self.coefficients + self.intercept
-
-
-@dataclass(frozen=True)
 class Replica:
     """Our copy of a model's margin, over features that each derive from one of its columns."""
 
-    expression: Ensemble | Linear
+    expression: Expression
     encode: Callable[[pd.DataFrame], Floats]
     """From the model's columns, in its order, to a (features, rows) matrix."""
     sources: tuple[int, ...]
     """For each feature, the position of its column."""
     precision: float = FLOAT64
     """The relative rounding of the library's own arithmetic."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A model inside another."""
+
+    model: "Model"
+    positions: tuple[int, ...]
+    """Of its columns, among the outer model's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """A raw output that is affine in its members' raw outputs, laid side by side."""
+
+    members: tuple[Member, ...]
+    head: Affine
 
 
 @dataclass(frozen=True)
@@ -70,8 +76,13 @@ class Model:
     classes: tuple[Hashable, ...] | None = None
     """A classifier's labels, the positive one last."""
     replica: Replica | None = None
+    sum: Sum | None = None
+    """Where no one algorithm suits all of its members, so that each takes its own."""
+    score: "Model | None" = None
+    """For scale="link", where that is not `raw`: the score before the last monotone step, which is
+    its link. It has the same columns."""
     unsupported_reason: str = ""
-    """Why a tree model has no replica, as a noun phrase such as "linear leaves"."""
+    """Why a model that could be fast has no replica, as a noun phrase such as "linear leaves"."""
     path_dependent: Callable[[pd.DataFrame], Floats] | None = None
     """The library's own path-dependent values, (rows, columns + 1, outputs) with the base last."""
     background: pd.DataFrame | None = None
@@ -87,6 +98,10 @@ class Model:
     """The labels that it knows, by their column's position, where it records them."""
     notice: Callable[[pd.DataFrame], str] | None = None
     """What the caller should be told about a frame of its columns, if anything."""
+
+    def on_scale(self, scale: str) -> "Model":
+        """The model whose `raw` or `response` is that scale."""
+        return self.score if scale == "link" and self.score else self
 
     @property
     def classifies(self) -> bool:

@@ -13,7 +13,7 @@ from shapframe.errors import listing, require_choice
 from shapframe.models.inputs import without_absent
 from shapframe.models.model import Model
 
-Scale = Literal["raw", "response", "probability"]
+Scale = Literal["raw", "response", "probability", "link"]
 Output = Hashable | Sequence[Hashable] | None
 """A class or target, several of them, or None for the default."""
 
@@ -35,8 +35,9 @@ class ModelOutput:
                 f"scale='probability' is for classifiers, and {model.kind} is not one. "
                 "Use scale='response' for its output after the link."
             )
+        model = model.on_scale(scale)
         self.model, self.inputs, self.scale = without_absent(model, inputs), inputs, scale
-        self.linked = scale != "raw" and model.response is not None
+        self.linked = scale not in ("raw", "link") and model.response is not None
         """Whether the explained output is not the margin."""
         self.compiled_link = model.link if self.linked and model.link != links.UNKNOWN else None
         """Our copy of the link, where one is to be applied and we know it."""

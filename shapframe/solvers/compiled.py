@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from shapframe._types import Floats
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
+from shapframe.models.expressions import Composite, Linear, leaves_of
 from shapframe.solvers.controlled import ControlledSolver
 from shapframe.solvers.solver import Solver, UnsupportedError, game_of
+from shapframe.trees import Ensemble
 
 if TYPE_CHECKING:
     from shapframe.algorithms.controlled.sampler import Walks
@@ -24,23 +27,33 @@ class CompiledSolver(ControlledSolver):
 
     @classmethod
     def create(cls, problem: Problem) -> Solver:
-        applies = problem.runs_compiled and problem.model_output.linked
-        if applies and problem.options.method != "conditional":
-            game = game_of(problem)
-            if isinstance(game, InterventionalGame):
-                return cls(game)
+        if problem.runs_compiled and problem.options.method != "conditional":
+            # The margin of plain trees or terms is sampled only to check the exact algorithms.
+            plain = isinstance(problem.replica.expression, Ensemble | Linear)
+            if problem.model_output.linked or not plain:
+                game = game_of(problem)
+                if isinstance(game, InterventionalGame):
+                    return cls(game)
         raise UnsupportedError("It takes a known link over a model that we have a copy of.")
 
     def __init__(self, game: InterventionalGame) -> None:
         super().__init__(game)
-        self.link = self.problem.model_output.of_margins
-        self.walkers = [self.walker(self.problem.replica.expression, game.slots, game.encoded)]
+        self.leaves = leaves_of(self.problem.replica.expression)
+        self.walkers = [
+            self.walker(leaf, game.slots[at], game.encoded[at]) for leaf, at in self.leaves
+        ]
         scores = np.concatenate([walker.of_references for walker in self.walkers])
         self.start(self.link(scores.T), len(scores), max(_BANDS // len(scores), 4))
+
+    def link(self, scores: Floats, fast: bool = False) -> Floats:
+        """From the leaves' scores to the explained outputs."""
+        if isinstance(expression := self.problem.replica.expression, Composite):
+            scores = expression.head(scores, fast)
+        return self.problem.model_output.of_margins(scores, fast)
 
     def walks(self, frame: pd.DataFrame) -> "Walks":
         from shapframe.algorithms.controlled.linked import LinkedWalks, Scores
 
-        return LinkedWalks(
-            Scores(self.walkers, [self.problem.encode(frame)]), self.link, self.strata, self.base
-        )
+        matrix = self.problem.encode(frame)
+        scores = Scores(self.walkers, [matrix[features] for _, features in self.leaves])
+        return LinkedWalks(scores, self.link, self.strata, self.base)

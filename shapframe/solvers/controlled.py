@@ -11,10 +11,9 @@ from shapframe.algorithms.value_function import Attribution
 from shapframe.games.game import Game
 from shapframe.games.keys import rare_values
 from shapframe.games.problem import CHUNK_VALUES
-from shapframe.models.model import Linear
+from shapframe.models.expressions import Expression
 from shapframe.runtime.progress import ProgressCallback
 from shapframe.solvers.sampled import SamplingSolver
-from shapframe.trees import Ensemble
 
 if TYPE_CHECKING:
     from shapframe.algorithms.controlled.sampler import Walks
@@ -45,19 +44,11 @@ class ControlledSolver(SamplingSolver):
         width = max(game.n_outputs, n_scores) * max(8 * len(game.active), n_bands * n_scores)
         self.chunk = int(np.clip(CHUNK_VALUES // width, 64, 16_384))
 
-    def walker(self, leaf: Ensemble | Linear, players: Ints, references: Floats) -> "Walker":
-        """For one part of a model, given its features' active players and reference values."""
-        from shapframe.algorithms.controlled.scores import AdditiveWalker
-        from shapframe.algorithms.controlled.trees import TreeWalker
-        from shapframe.algorithms.tree import Background
+    def walker(self, leaf: Expression, players: Ints, references: Floats) -> "Walker":
+        from shapframe.solvers.walkers import walker_for
 
-        n_players = len(self.game.active)
-        if isinstance(leaf, Linear):
-            return AdditiveWalker(
-                leaf.coefficients, leaf.intercept, players, n_players, references, self.weights
-            )
-        n_jobs = self.problem.options.n_jobs
-        return TreeWalker(leaf, players, n_players, Background(references), n_jobs)
+        n_players, n_jobs = len(self.game.active), self.problem.options.n_jobs
+        return walker_for(leaf, players, n_players, references, self.weights, n_jobs)
 
     @abstractmethod
     def walks(self, frame: pd.DataFrame) -> "Walks": ...

@@ -1,5 +1,7 @@
 """Exact Shapley interaction values, on top of a solver of Shapley values."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +14,14 @@ from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.registry import choose_solver
 from shapframe.solvers.solver import Solver
+from shapframe.solvers.sums import SumSolver, splits
 from shapframe.solvers.tree import TreeSolver
+
+
+def pair_solver(problem: Problem, shown: Ints) -> Solver:
+    if splits(problem):
+        return SumSolver(problem, partial(pair_solver, shown=shown))
+    return PairSolver(problem, shown)
 
 
 class PairSolver(Solver):

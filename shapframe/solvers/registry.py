@@ -15,6 +15,7 @@ from shapframe.solvers.linear import LinearSolver
 from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.sampled import KernelSolver, PermutationSolver
 from shapframe.solvers.solver import Solver, UnsupportedError
+from shapframe.solvers.sums import SumSolver, splits
 from shapframe.solvers.surrogate import SurrogateSolver
 from shapframe.solvers.tree import TreeSolver
 
@@ -33,6 +34,8 @@ SOLVERS: tuple[type[Solver], ...] = (
 
 def choose_solver(problem: Problem) -> Solver:
     """The first solver that is wanted and can serve. Else the most telling refusal is raised."""
+    if splits(problem):
+        return SumSolver(problem, choose_solver)
     refusals = []
     for solver in SOLVERS:
         if problem.options.algorithm in ("auto", solver.algorithm):

@@ -153,7 +153,9 @@ def _composed(inner: Replica, preprocessor: Preprocessor, sources: Ints) -> Repl
     if isinstance(expression, Ensemble):
         expression, used = _without_unused(expression)
         narrow, sources = partial(np.take, indices=used, axis=0), sources[used]
-    elif len(sources) >= max(_WIDE, len(np.unique(sources)) * len(expression.intercept)):
+    elif isinstance(expression, Linear) and len(sources) >= max(
+        _WIDE, len(np.unique(sources)) * len(expression.intercept)
+    ):
         expression, sums, sources = _summed_by_source(expression, sources)
         narrow = partial(_product, sums)
     encode = _Encoder(preprocessor, inner.encode, narrow, len(sources))

@@ -44,7 +44,7 @@ def read(model: Any, described: Model) -> Model:
         replica = replicate(model)
     except _UnsupportedError as error:
         return replace(described, unsupported_reason=str(error))
-    outputs = described.outputs or tuple(range(len(replica.expression.intercept)))
+    outputs = described.outputs or tuple(range(replica.expression.n_outputs))
     return replace(described, replica=replica, outputs=outputs, levels=_levels(model))
 
 

@@ -1,0 +1,94 @@
+"""Functions from a model's scores to its outputs, along the last axis, and their compositions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapframe._types import Floats
+from shapframe.core.links import Link
+
+
+class Head(ABC):
+    @abstractmethod
+    def __call__(self, scores: Floats, fast: bool = False) -> Floats:
+        """`fast` allows a link's compiled form."""
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Head):
+    weights: Floats
+    """(scores, outputs)"""
+    intercept: Floats
+    """(outputs,)"""
+
+    @classmethod
+    def identity(cls, width: int) -> "Affine":
+        return cls(np.eye(width), np.zeros(width))
+
+    @property
+    def is_identity(self) -> bool:
+        return np.array_equal(self.weights, np.eye(len(self.weights))) and not self.intercept.any()
+
+    def __call__(self, scores: Floats, fast: bool = False) -> Floats:
+        # The samplers keep each score in a block of its own, and so does this.
+        outputs = np.tensordot(self.weights, np.moveaxis(scores, -1, 0), (0, 0))
+        outputs = np.moveaxis(outputs, 0, -1)
+        if self.intercept.any():
+            outputs += self.intercept
+        return outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Linked(Head):
+    link: Link
+
+    def __call__(self, scores: Floats, fast: bool = False) -> Floats:
+        return ((fast and self.link.fast) or self.link)(scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Head):
+    steps: tuple[Head, ...]
+
+    def __call__(self, scores: Floats, fast: bool = False) -> Floats:
+        for step in self.steps:
+            scores = step(scores, fast)
+        return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Parallel(Head):
+    """Each head takes the next `width` scores."""
+
+    heads: tuple[Head, ...]
+    widths: tuple[int, ...]
+
+    def __call__(self, scores: Floats, fast: bool = False) -> Floats:
+        parts = np.split(scores, np.cumsum(self.widths)[:-1], axis=-1)
+        outputs = [head(part, fast) for head, part in zip(self.heads, parts, strict=True)]
+        return np.moveaxis(np.concatenate([np.moveaxis(part, -1, 0) for part in outputs]), 0, -1)
+
+
+def chain(*heads: Head) -> Head:
+    """One after another. Neighbouring affine steps become one."""
+    steps: list[Head] = []
+    for step in (s for head in heads for s in (head.steps if isinstance(head, Chain) else [head])):
+        if steps and isinstance(last := steps[-1], Affine) and isinstance(step, Affine):
+            steps[-1] = Affine(last.weights @ step.weights, step(last.intercept))
+        else:
+            steps.append(step)
+    needed = [s for s in steps if not (isinstance(s, Affine) and s.is_identity)] or steps[:1]
+    return needed[0] if len(needed) == 1 else Chain(tuple(needed))
+
+
+def parallel(heads: Sequence[Head], widths: Sequence[int]) -> Head:
+    """Side by side. Affine heads become one."""
+    affine = [head for head in heads if isinstance(head, Affine)]
+    if len(affine) == len(heads):
+        from scipy.linalg import block_diag
+
+        weights = block_diag(*(head.weights for head in affine))
+        return Affine(weights, np.concatenate([head.intercept for head in affine]))
+    return heads[0] if len(heads) == 1 else Parallel(tuple(heads), tuple(widths))
