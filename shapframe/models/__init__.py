@@ -23,6 +23,10 @@ def describe(model: object) -> Model:
         for cls in type(model).__mro__
         if not vars(cls).keys().isdisjoint(_PREDICTIONS)
     }
+    if ("lightgbm.engine", "CVBooster") in {
+        (c.__module__, c.__name__) for c in type(model).__mro__
+    }:
+        authors.add("lightgbm")  # It has no predict of its own, and forwards every call.
     for library in authors & versions.OLDEST.keys():
         versions.require_supported(library)
     if len(authors) == 1 and (library := authors.pop()) in _LIBRARIES:
