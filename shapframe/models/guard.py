@@ -131,6 +131,8 @@ class ReplicaGuard(Guard):
         if (wrong := ~(np.abs(direct - copied) <= slack)).any():
             cause = self.impurity(rows, False, slack.max())
             self.refuse(rows, role, wrong, direct, copied, "shapframe's copy", cause)
+        if role == "background" and not self.model_output.linked:
+            return  # The link was taken from these rows.
         # The link may be checked on fewer rows, and a matrix product rounds by its batch's size.
         reusable = isinstance(expression, Ensemble) or self.model_output.linked
         self.check_link(rows, role, direct if reusable else None)

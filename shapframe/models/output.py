@@ -75,7 +75,12 @@ class ModelOutput:
     @property
     def link(self) -> links.Link:
         """What is left to apply to the explained output."""
-        return links.IDENTITY if self.linked else self.model.link
+        if self.linked:
+            return links.IDENTITY
+        link, other = self.model.link, links.mirrored(self.model.link)
+        if not self.mirrored.any() or link == other:
+            return link
+        return other if self.mirrored.all() else links.UNKNOWN
 
     @property
     def unit(self) -> str:

@@ -168,7 +168,7 @@ def _provenance(phi: xr.DataArray, output: Any) -> Table:
     records, rows = ["method", "algorithm", "scale", "unit", "link"], []
     for label in schema.labels(phi, "method"):
         result = schema.Slice.of(phi, label, output)
-        entries = [result.record(name) or "unknown" for name in records]
+        entries = [links.short_name(str(result.record(name) or "unknown")) for name in records]
         rows.append(
             [*entries, _sampling_error(schema.select(phi, label), drawing.is_percent(result))]
         )
