@@ -77,5 +77,12 @@ def _learn(values: "pd.Series[Any]") -> columns.Column:
 
 
 def _encode(column: columns.Column, values: "pd.Series[Any]") -> Floats:
-    unreadable = column.kind == "label" and not column.levels
-    return np.zeros(len(values)) if unreadable else column.encode(values)
+    """Cells unlike the background's count as missing: only the model may refuse them."""
+    if column.kind == "label" and not column.levels:
+        return np.zeros(len(values))
+    try:
+        return column.encode(values)
+    except ValueError:
+        if len(values) == 1:
+            return np.full(1, np.nan)
+        return np.concatenate([_encode(column, values.iloc[[i]]) for i in range(len(values))])
