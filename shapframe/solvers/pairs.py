@@ -11,6 +11,7 @@ from shapframe.algorithms.value_function import Attribution
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator
+from shapframe.solvers.linear_leaves import LinearLeafSolver
 from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.registry import choose_solver
 from shapframe.solvers.solver import Solver
@@ -35,6 +36,8 @@ class PairSolver(Solver):
 
     def __init__(self, problem: Problem, shown: Ints) -> None:
         solver = choose_solver(problem)
+        if isinstance(solver, LinearLeafSolver):  # It has no pairs.
+            solver = choose_solver(problem.with_options(algorithm="exact"))
         if not solver.exact or isinstance(solver, NativeSolver):
             raise ValueError(
                 f"Interactions are exact, but this takes the {solver.algorithm!r} algorithm. "

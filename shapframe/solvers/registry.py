@@ -12,6 +12,7 @@ from shapframe.games.problem import Problem
 from shapframe.solvers.compiled import CompiledSolver
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.linear import LinearSolver
+from shapframe.solvers.linear_leaves import LinearLeafSolver
 from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.sampled import KernelSolver, PermutationSolver
 from shapframe.solvers.solver import Solver, UnsupportedError
@@ -21,6 +22,7 @@ from shapframe.solvers.tree import TreeSolver
 
 SOLVERS: tuple[type[Solver], ...] = (
     TreeSolver,
+    LinearLeafSolver,
     NativeSolver,
     LinearSolver,
     Enumerator,
@@ -43,7 +45,8 @@ def choose_solver(problem: Problem) -> Solver:
                 return solver.create(problem)
             except UnsupportedError as refusal:
                 refusals.append(refusal)
-    raise ValueError(str(refusals[0 if problem.options.algorithm == "auto" else -1]))
+    # Of the two samplers of permutations, the plain one takes more problems.
+    raise ValueError(str(refusals[-1 if problem.options.algorithm == "permutation" else 0]))
 
 
 def against(solver: Solver, background: pd.DataFrame, **changes: Any) -> Solver:

@@ -140,11 +140,24 @@ def test_an_offset_is_not_part_of_the_prediction():
     assert_explained(model, X, model.predict, ATOL)
 
 
-def test_linear_leaves_are_a_black_box():
+@pytest.mark.parametrize("kind", ["LGBMRegressor", "LGBMClassifier"])
+def test_linear_leaves_are_exact(kind):
     X, y = table(town=True, gaps=True)
-    model = estimator(linear_tree=True).fit(X, y)
-    with pytest.warns(sf.ShapframeWarning, match="linear leaves"):
-        assert_explained(model, X[:40], model.predict, ATOL, algorithm="exact")
+    model = estimator(kind, linear_tree=True).fit(X, three_classes(y))
+    assert_explained(model, X[:120], margin(model), 1e-9)
+    options = {"background": X[:5], "groups": {"pair": ["a", "b"]}}
+    pairs = X[:2].xai.interactions(model, **options)
+    assert_allclose(pairs.sum("partner"), X[:2].xai.explain(model, **options), atol=1e-9)
+    assert pairs.sel(feature="pair", partner="c").any()
+
+
+def test_a_cross_validated_booster_is_the_mean_of_its_folds():
+    X, y = table(town=True)
+    params = {"objective": "binary", "verbose": -1}
+    folds = lightgbm.cv(params, lightgbm.Dataset(X, y > 0), 4, nfold=3, return_cvbooster=True)
+    model = folds["cvbooster"]
+    assert_explained(model, X, lambda d: np.mean(model.predict(d, raw_score=True), axis=0), ATOL)
+    assert_allclose(sf.predict(X, model), np.mean(model.predict(X), axis=0))
 
 
 def test_predictions_that_stop_early_are_a_black_box():

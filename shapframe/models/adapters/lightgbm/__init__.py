@@ -12,8 +12,10 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import links
+from shapframe.models import composition
 from shapframe.models.adapters import boosters
 from shapframe.models.adapters.lightgbm.inputs import Inputs
+from shapframe.models.adapters.lightgbm.linear_leaves import with_linear_leaves
 from shapframe.models.adapters.lightgbm.trees import SavedTrees
 from shapframe.models.model import Model, Replica
 
@@ -36,6 +38,8 @@ _CLASSIFYING = ("binary", "multiclass", "multiclassova")
 
 
 def read(model: Any) -> Model:
+    if isinstance(model, lightgbm.CVBooster):
+        return _mean_of_folds(model)
     booster = _booster(model)
     trees = SavedTrees(booster)
     objective, *settings = trees.header.get("objective", "custom").split()
@@ -75,6 +79,25 @@ def read(model: Any) -> Model:
         levels=inputs.levels,
         notice=inputs.notice,
     )
+
+
+def _mean_of_folds(model: Any) -> Model:
+    """The mean of the folds' margins, and the mean of their responses."""
+    if not model.boosters:
+        raise boosters.unfitted(model)
+    folds = [read(booster) for booster in model.boosters]
+    first, width = folds[0], model.boosters[0].num_feature()
+    margin = composition.mean([composition.margin(fold, width) for fold in folds])
+    response = composition.mean([composition.response(fold, width) for fold in folds])
+    whole = replace(
+        first,
+        kind=type(model).__name__,
+        raw=margin,
+        response=first.response and response,
+        direct_raw=None,
+        direct_response=None,
+    )
+    return margin.describes(whole)
 
 
 @dataclass(frozen=True)
@@ -195,7 +218,8 @@ def _columns(model: Any, names: list[str]) -> tuple[Hashable, ...] | int:
 
 def _replica(trees: SavedTrees, inputs: Inputs) -> Replica:
     inputs = replace(inputs, coded=trees.coded, zero_missing=trees.zero_missing)
-    return Replica(trees.ensemble(), inputs.encode, (*range(trees.n_columns), *trees.zero_missing))
+    expression = with_linear_leaves(trees) if trees.is_linear else trees.ensemble()
+    return Replica(expression, inputs.encode, (*range(trees.n_columns), *trees.zero_missing))
 
 
 def _normalize_name(name: Hashable) -> str:

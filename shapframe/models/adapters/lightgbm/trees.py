@@ -43,10 +43,30 @@ class SavedTrees:
         self.zero_missing = tuple(np.unique(self._column[self._skips_zero]).tolist())
         """The columns whose zeros some split takes as missing. Each gets a second feature."""
 
+    @property
+    def is_linear(self) -> bool:
+        return any(tree.get("is_linear", "0") != "0" for tree in self._trees)
+
+    def leaf_models(self) -> Iterator[tuple[float, Ints, Floats]]:
+        """Each linear leaf's constant, features and coefficients, in the order of the nodes."""
+        for tree in self._trees:
+            constants, counts, features, slopes = (
+                np.array(tree.get(field, "").split(), dtype=np.float64)
+                for field in ("leaf_const", "num_features", "leaf_features", "leaf_coeff")
+            )
+            if not len(constants):  # A tree that could not split has a plain leaf.
+                constants = np.array(tree["leaf_value"].split(), dtype=np.float64)
+                counts = np.zeros(len(constants))
+            ends = np.cumsum(counts).astype(np.int64)[:-1]
+            yield from zip(
+                constants / self.divisor,
+                np.split(features.astype(np.int64), ends),
+                np.split(slopes / self.divisor, ends),
+                strict=True,
+            )
+
     def unsupported_reason(self) -> str:
         """What an ensemble cannot represent, if anything."""
-        if any(tree.get("is_linear", "0") != "0" for tree in self._trees):
-            return "linear leaves"
         known = np.isin(self._missing, [_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING])
         return "" if known.all() else "an unknown kind of split"
 

@@ -1,0 +1,128 @@
+"""Calibrators, transformed targets and isolation forests, against their own predictions."""
+
+import brute
+import numpy as np
+import pytest
+import sklearn
+from libraries import assert_explained, table, three_classes
+from lightgbm import LGBMClassifier, LGBMRegressor
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import IsolationForest, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PowerTransformer, StandardScaler
+from xgboost import XGBClassifier
+
+import shapframe as sf
+from shapframe.testing import assert_efficiency
+
+X, y = table()
+ROWS, BACKGROUND = X[:4], X[::15]
+MEMBERS = {
+    "lightgbm": lambda: LGBMClassifier(n_estimators=5, verbose=-1),
+    "xgboost": lambda: XGBClassifier(n_estimators=4, max_depth=3),
+    "forest": lambda: RandomForestClassifier(3, max_depth=4, random_state=0),
+    "pipeline": lambda: make_pipeline(StandardScaler(), LogisticRegression()),
+}
+
+
+def assert_sampled(model, predict, atol=1e-6):
+    """The compiled sampler lies within its errors of brute force."""
+    options = {"algorithm": "permutation", "tol": 0, "budget": 12_000}
+    explainer = sf.Explainer(model, background=BACKGROUND, **options)
+    assert explainer.setup(X).solvers["interventional"].uses_replica
+    phi = explainer(ROWS)
+    assert_efficiency(phi, predict(ROWS), atol=atol)
+    error = phi[:, :, 0] - brute.interventional(predict, ROWS, BACKGROUND)
+    assert (abs(error) <= 5 * phi.stderr[:, :, 0] + atol).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize("member", MEMBERS)
+def test_a_calibrated_model_is_sampled_in_compiled_code(member, method, n_classes):
+    if method == "temperature" and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
+        pytest.skip("Temperature scaling came with scikit-learn 1.8.")
+    model = CalibratedClassifierCV(MEMBERS[member](), method=method, cv=2)
+    model.fit(X, y > 0 if n_classes == 2 else three_classes(y))
+    classes = 1 if n_classes == 2 else slice(None)
+    assert_sampled(model, lambda frame: model.predict_proba(frame)[:, classes], atol=1e-5)
+
+
+def test_the_link_scale_of_a_calibrated_model_is_its_mean_margin():
+    model = CalibratedClassifierCV(MEMBERS["lightgbm"](), cv=3).fit(X, y > 0)
+
+    def mean_margin(frame):
+        parts = model.calibrated_classifiers_
+        return np.mean([part.estimator.predict(frame, raw_score=True) for part in parts], axis=0)
+
+    phi = assert_explained(model, X, mean_margin, 1e-9, scale="link")
+    calibrators = [part.calibrators[0] for part in model.calibrated_classifiers_]
+    given = (
+        mean_margin(X) if hasattr(LGBMClassifier, "decision_function") else expit(mean_margin(X))
+    )
+    expected = np.mean([calibrator.predict(given) for calibrator in calibrators], axis=0)
+    assert_allclose(phi.xai.delta_probability().prediction[:, 0], expected, atol=1e-3)
+    paths = ROWS.xai.interactions(model, scale="link")
+    assert paths.method.item() == "path_dependent"
+    assert_efficiency(paths, mean_margin(ROWS))
+
+
+@pytest.mark.parametrize("output", [False, True])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("member", ["xgboost", "forest", "pipeline"])
+def test_effects_go_through_the_calibrator_also_after_saving(member, method, output, tmp_path):
+    model = CalibratedClassifierCV(MEMBERS[member](), method=method, cv=2, ensemble=False)
+    phi = X.xai.explain(model.fit(X, y > 0), background=BACKGROUND, scale="link", output=output)
+    phi.xai.save(tmp_path / "phi.nc")
+    delta = sf.load(tmp_path / "phi.nc").xai.delta_probability()
+    assert delta.unit.item() == "probability"
+    assert_allclose(delta.prediction[:, 0], model.predict_proba(X)[:, int(output)], atol=2e-4)
+
+
+def test_a_calibrated_black_box_stays_one():
+    model = CalibratedClassifierCV(GaussianNB(), cv=2).fit(X, y > 0)
+    assert_explained(model, X, lambda d: model.predict_proba(d)[:, 1], 1e-9, algorithm="exact")
+
+
+TRANSFORMS = {
+    "log": {"func": np.log, "inverse_func": lambda score: np.e**score},
+    "log1p": {"func": np.log1p, "inverse_func": np.expm1},
+    "cube root": {"func": np.cbrt, "inverse_func": lambda score: score**3},
+    "power": {"transformer": PowerTransformer()},
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_transformed_target_on_both_scales(transform):
+    inner = LGBMRegressor(n_estimators=8, verbose=-1)
+    model = TransformedTargetRegressor(inner, **TRANSFORMS[transform]).fit(X, np.exp(y / 4))
+    assert_sampled(model, model.predict)
+    phi = assert_explained(model, X, model.regressor_.predict, 1e-9, scale="link")
+    delta = phi.xai.delta_probability()
+    assert delta.unit.item() == "prediction"
+    assert_allclose(delta.prediction[:, 0], model.predict(X), rtol=1e-6)
+
+
+def test_a_standardized_target_is_exact_for_each_of_several():
+    model = TransformedTargetRegressor(Ridge(), transformer=StandardScaler())
+    assert_explained(model.fit(X, 50 * y + 7), X, model.predict, 1e-9, algorithm="linear")
+    assert_sampled(model.fit(X, np.c_[y, 9 * X.b]), model.predict)
+
+
+@pytest.mark.parametrize("max_features", [1.0, 2])
+def test_an_isolation_forest_on_both_scales(max_features):
+    model = IsolationForest(n_estimators=5, max_features=max_features, random_state=0).fit(X)
+    assert_sampled(model, model.decision_function)
+    phi = X.xai.explain(model, scale="link")
+    assert phi.algorithm.item() == "tree"
+    assert_allclose(phi.xai.delta_probability().prediction[:, 0], model.decision_function(X))
+
+
+def test_the_link_scale_of_a_bare_booster_is_raw():
+    model = MEMBERS["xgboost"]().fit(X, y > 0)
+    assert_allclose(ROWS.xai.explain(model, scale="link"), ROWS.xai.explain(model))
