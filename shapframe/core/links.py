@@ -64,7 +64,7 @@ def logistic(slope: float) -> Link:
 
 def scaled(link: Link, slope: float, shift: float = 0, height: float = 1, floor: float = 0) -> Link:
     """`floor + height * link(slope * margin + shift)`, named after all four numbers."""
-    numbers = tuple(map(float, (slope, shift, height, floor)))
+    numbers = float(slope), float(shift), float(height), float(floor)
     if numbers == (1, 0, 1, 0) or link == UNKNOWN:
         return link
     return Link(
@@ -91,7 +91,7 @@ def interpolated(margins: Floats, responses: Floats, kind: str = "linear") -> Li
     points = np.array([margins, responses], dtype="<f8")
     return Link(
         f"{kind}[{b64encode(points.tobytes()).decode()}]",
-        partial(_pchip if kind == "pchip" else np.interp, xp=points[0], fp=points[1]),
+        partial(_pchip if kind == "pchip" else _linear, xp=points[0], fp=points[1]),
         gives_probability=bool(((points[1] >= 0) & (points[1] <= 1)).all()),
         rising=bool((np.diff(points[1]) >= 0).all()),
     )
@@ -133,6 +133,10 @@ def _scaled(
 ) -> Floats:
     responses = function(slope * margins + shift)
     return responses if (height, floor) == (1, 0) else floor + height * responses
+
+
+def _linear(margins: Floats, xp: Floats, fp: Floats) -> Floats:
+    return np.interp(margins, xp, fp)
 
 
 def _pchip(margins: Floats, xp: Floats, fp: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Boosted trees that imitate a model on hybrids of its background."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ from shapframe._types import Floats
 from shapframe.boosting import fit
 from shapframe.core import columns
 from shapframe.games.interventional import InterventionalGame
-from shapframe.runtime.threads import spans
+from shapframe.runtime.threads import one_thread, spans
 from shapframe.trees import Ensemble
 
 TRAINING_ROWS = 100_000
 _TRAINING_VALUES = 1 << 23
 _SETTINGS: dict[str, Any] = {
-    "n_trees": 300,
-    "depth": 6,
-    "learning_rate": 0.15,
+    "n_trees": 1000,
+    "depth": 4,
+    "learning_rate": 0.2,
+    "n_bins": 64,
     "min_leaf": 20,
     "keep_background": 0,
 }
@@ -46,7 +48,8 @@ class Surrogate:
         pool = self._codes(game.references)
         table = self._table(np.take_along_axis(pool, picks[self.players], axis=1))
         learned = tuple(columns.Column.learn(values) for _, values in table.items())
-        self.trees = [_imitate(table, target) for target in outputs.T]
+        with one_thread() if problem.options.n_jobs == 1 else nullcontext():
+            self.trees = [_imitate(table, target) for target in outputs.T]
         self._features = learned
 
     def _codes(self, frame: pd.DataFrame) -> Floats:

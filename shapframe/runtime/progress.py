@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal
 
 from shapframe.errors import require_choice
@@ -15,6 +16,8 @@ ProgressCallback = Callable[[float], None]
 PATIENCE = 2.0
 """Seconds of work before `progress="auto"` shows the bar."""
 
+_SILENCED = ContextVar("silenced", default=False)
+"""Inside work that is to show no bar, its steps show none either."""
 _TICK = 0.5
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _UNMEASURED_FORMAT = "{desc}: {elapsed}"
@@ -38,8 +41,12 @@ def progress_bar(
     A clock shows the bar and keeps it moving while one long step reports nothing.
     """
     require_choice("progress", progress, ["auto", True, False])
-    if not progress:
-        yield silent
+    if not progress or _SILENCED.get():
+        token = _SILENCED.set(True)
+        try:
+            yield silent
+        finally:
+            _SILENCED.reset(token)
         return
     bar = _Bar(total, label, progress)
     try:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
@@ -78,7 +79,7 @@ def _behind_presence(trees: Ensemble, feature: int, present: bool) -> Ensemble:
     place = np.arange(n_nodes) + 2 * np.searchsorted(trees.roots, np.arange(n_nodes), "right")
     roots, at = place[trees.roots] - 2, np.repeat(trees.roots, 2)
 
-    def grown(array: np.ndarray, at_root: object, at_leaf: object) -> np.ndarray:
+    def grown(array: np.ndarray, at_root: ArrayLike, at_leaf: ArrayLike) -> np.ndarray:
         pairs = np.column_stack([np.broadcast_to(v, n_trees) for v in (at_root, at_leaf)])
         return np.insert(array, at, pairs.reshape(-1, *array.shape[1:]), axis=0)
 

@@ -15,7 +15,8 @@ def with_linear_leaves(saved: SavedTrees) -> LinearLeaves:
     So each leaf grows a chain of splits, which send the missing values aside.
     """
     plain, models = saved.ensemble(), saved.leaf_models()
-    trees, slopes = [], []
+    trees: list[Tree] = []
+    slopes = []
     bounds = [*plain.roots.tolist(), len(plain.left)]
     for root, end, output in zip(bounds, bounds[1:], plain.output.tolist(), strict=False):
         nodes = _Nodes(plain, root, end)
