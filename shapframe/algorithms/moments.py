@@ -13,7 +13,7 @@ class RunningMoments:
         self.schedule = schedule
         self.counts, self.means = np.zeros(0), np.zeros((0, *shape))
         self.squares = np.zeros(shape)
-        """Of the estimates' distances from their own reference's mean."""
+        """Of the estimates' distances from their own reference's mean, times its weight."""
 
     def reserve(self, draws: slice) -> None:
         """Make room for the references that these draws will visit."""
@@ -26,15 +26,15 @@ class RunningMoments:
         visited, first, which, counts = np.unique(
             positions, return_index=True, return_inverse=True, return_counts=True
         )
-        means = estimates[first]
+        means, emphasis = estimates[first], self.schedule.weights[visited] ** 2
         if len(visited) < len(positions):
             ordered = estimates[np.argsort(which, kind="stable")]
             means = np.add.reduceat(ordered, np.cumsum(counts) - counts)
             means /= counts[:, None, None, None]
-            self.squares += ((estimates - means[which]) ** 2).sum(axis=0)
+            self.squares += np.tensordot(emphasis[which], (estimates - means[which]) ** 2, 1)
         if (before := self.counts[visited]).any():
             shift, share = means - self.means[visited], counts / (before + counts)
-            self.squares += np.tensordot(before * share, shift**2, 1)
+            self.squares += np.tensordot(emphasis * before * share, shift**2, 1)
             means -= shift * (1 - share)[:, None, None, None]
         self.means[visited] = means
         self.counts[visited] += counts
@@ -45,14 +45,18 @@ class RunningMoments:
     def summary(self) -> tuple[Floats, Floats]:
         """The values and their standard errors, as in a two-stage sample."""
         k, n, certain = len(self.counts), len(self.schedule.order), self.schedule.n_extremes
-        within = self.squares / (self.counts.sum() - k)
-        error = within * (1 / self.counts).sum() / k / n
+        masses = self.schedule.weights[:k]
+        within = self.squares / (masses**2 @ (self.counts - 1))
+        error = within * (masses**2 / self.counts).sum() / k / n
         if self.schedule.is_sample:
             error += self.means[certain:].var(axis=0) / n
         if k == n:
-            return self.means.mean(axis=0), np.sqrt(error)
+            return np.tensordot(masses / n, self.means, 1), np.sqrt(error)
 
-        weights = np.where(np.arange(k) < certain, 1, (n - certain) / (k - certain)) / n
+        # Each reference that was sampled stands for others, in proportion to its weight.
+        rest = self.schedule.weights[certain:].sum() / n
+        relative = masses[certain:] / masses[certain:].mean()
+        weights = np.append(masses[:certain] / n, relative * rest / (k - certain))
         values = np.tensordot(weights, self.means, 1)
         # The mean output is known for the whole background. Regressing on it lowers the error,
         # and as the slopes sum to -1, the values then add up exactly.
@@ -63,10 +67,11 @@ class RunningMoments:
         residuals = self.means - values
         slopes = np.einsum("ko,kpro->pro", scaled, residuals)
         residuals -= centred[:, None, None] * slopes
+        residuals[certain:] *= relative[:, None, None, None]
         between = np.einsum("kpro,kpro->pro", residuals[certain:], residuals[certain:]) / (
             k - certain - 2
         )
         # If only a reference of its own kind stands out, a sample this small may miss its like.
         between = np.maximum(between, (residuals[:certain] ** 2).max(axis=0) / k)
-        error += between * (n - k) * (n - certain) / n**2 / (k - certain)
+        error += between * rest**2 * (n - k) / (n - certain) / (k - certain)
         return values + slopes * (self.schedule.base - sample_mean), np.sqrt(error)

@@ -12,20 +12,28 @@ class ReferenceSchedule:
     """The order in which draws visit the references: shuffled once, then round and round.
 
     The references with the lowest and highest outputs, and the `unusual` ones, come first and
-    stand for themselves alone.
+    stand for themselves alone. A heavy reference takes several places, which share its weight, so
+    that draws go where the weight is.
     """
 
-    def __init__(self, outputs: Floats, unusual: Ints, seed: int, is_sample: bool) -> None:
+    def __init__(
+        self, outputs: Floats, weights: Floats, unusual: Ints, seed: int, is_sample: bool
+    ) -> None:
         self.is_sample = is_sample
         """Whether the references are a sample, and the values wanted are its population's."""
         extremes = np.unique([*outputs.argmin(axis=0), *outputs.argmax(axis=0), *unusual])
-        others = np.random.default_rng(seed).permutation(len(outputs))
-        self.order = np.concatenate([extremes, others[~np.isin(others, extremes)]])
-        self.outputs, self.base = outputs[self.order], outputs.mean(axis=0)
+        copies = np.ceil(weights * len(weights) * (2 if np.ptp(weights) else 0.5)).astype(np.int64)
+        firsts = (np.cumsum(copies) - copies)[extremes]
+        others = np.random.default_rng(seed).permutation(copies.sum())
+        places = np.concatenate([firsts, others[~np.isin(others, firsts)]])
+        self.order = np.arange(len(outputs)).repeat(copies)[places]
+        self.weights = (weights / copies)[self.order] * len(places)
+        """Of each place in `order`, with a mean of 1."""
+        self.outputs, self.base = outputs[self.order], weights @ outputs
         self.n_extremes = len(extremes)
-        self.fewest = min(len(outputs) + 2, len(extremes) + 6 + len(extremes) // 4)
+        self.fewest = min(len(places) + 2, len(extremes) + 6 + len(extremes) // 4)
         """The draws without which there is no standard error."""
-        positions = np.arange(len(outputs))
+        positions = np.arange(len(places))
         twice = (positions % 4 == 3) & (positions < 4 * _REPEATED)
         self._opening = np.repeat(positions, 1 + twice)
 

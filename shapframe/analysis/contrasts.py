@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Ints
+from shapframe.core.weights import copies, effective_size, normalised
 from shapframe.errors import require_count
 from shapframe.result import edits, schema
 from shapframe.result.rows import label_index, row_index
@@ -37,7 +38,8 @@ def contrast_summary(
     DataFrame
         A row for each sample and feature. `low` and `high` bound the 95% interval of the `mean`,
         taking the background as a sample of a population. Then come the quantiles, and the shares
-        of references that give a `positive` and a `negative` contrast.
+        of references that give a `positive` and a `negative` contrast. All follow the references'
+        weights, if they have any.
 
     See Also
     --------
@@ -60,12 +62,16 @@ def contrast_summary(
     phi = schema.contrasts(phi, method, output)
     n = phi.sizes["reference"]
     values = phi.values.reshape(-1, n)
-    mean = values.mean(axis=1)
+    weights = _reference_weights(phi)
+    shares, size = normalised(weights), effective_size(weights)
+    mean = np.average(values, axis=1, weights=shares)
     edits.warn_of_gaps(np.isnan(mean), "Those contrasts count as neither positive nor negative.")
-    margin = stdtrit(n - 1, 0.975) * values.std(axis=1) / np.sqrt(max(n - 1, 1))
+    variance = (values - mean[:, None]) ** 2 @ shares**2 * (size / (size - 1) if size > 1 else 1)
+    margin = stdtrit(size - 1, 0.975) * np.sqrt(variance)
     table = {"mean": mean, "low": mean - margin, "high": mean + margin}
-    table |= {f"{100 * q:g}%": np.quantile(values, q, axis=1) for q in np.ravel(quantiles)}
-    table |= {"positive": (values > 0).mean(axis=1), "negative": (values < 0).mean(axis=1)}
+    table |= {f"{100 * q:g}%": _quantile(values, q, weights) for q in np.ravel(quantiles)}
+    for sign, has_sign in (("positive", values > 0), ("negative", values < 0)):
+        table[sign] = np.average(has_sign, axis=1, weights=weights)
     axes = [row_index(phi).to_flat_index(), phi.get_index("feature")]
     return pd.DataFrame(table, pd.MultiIndex.from_product(axes, names=["sample", "feature"]))
 
@@ -91,7 +97,7 @@ def contrast_clusters(
     DataFrame
         A row for each sample and cluster, the largest cluster first. It has `cluster_size`,
         `cluster_share`, the label of the `typical_reference`, and the cluster's mean attribution to
-        each feature.
+        each feature. The size counts references, and the rest follows their weights.
 
     See Also
     --------
@@ -113,20 +119,42 @@ def contrast_clusters(
     require_count("k", k, 1)
     phi = schema.contrasts(phi, method, output)
     references, keys, rows = row_index(phi, "reference"), [], []
+    weights = _reference_weights(phi)
+    counts, shares = copies(weights), normalised(weights)
     for label, attributions in zip(row_index(phi), phi.values.swapaxes(1, 2), strict=True):
-        cluster = _k_means(attributions, k, np.random.default_rng(seed))
-        for rank, number in enumerate(pd.Series(cluster).value_counts().index):
+        repeated = attributions.repeat(counts, axis=0)
+        cluster = _k_means(repeated, k, np.random.default_rng(seed))[np.cumsum(counts) - 1]
+        masses = pd.Series(weights).groupby(cluster, sort=False).sum()
+        for rank, number in enumerate(masses.sort_values(ascending=False, kind="stable").index):
             members = np.flatnonzero(cluster == number)
-            centre = attributions[members].mean(axis=0)
+            centre = np.average(attributions[members], axis=0, weights=shares[members])
             typical = members[_distances(attributions[members], centre[None]).argmin()]
             keys.append((label, rank))
-            rows.append(
-                [len(members), len(members) / len(attributions), references[typical], *centre]
-            )
+            rows.append([len(members), masses[number] / masses.sum(), references[typical], *centre])
     names = label_index(
         ["cluster_size", "cluster_share", "typical_reference", *phi.get_index("feature")]
     )
     return pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=["sample", "cluster"]), names)
+
+
+def _reference_weights(phi: xr.DataArray) -> Floats:
+    if "reference_weight" not in phi.coords:
+        return np.ones(phi.sizes["reference"])
+    return schema.broadcast_coord(phi, "reference_weight", ("reference",)).values
+
+
+def _quantile(values: Floats, q: float, weights: Floats) -> Floats:
+    """Of each row: NumPy's, were each value repeated in proportion to its weight."""
+    if not 0 <= q <= 1:
+        raise ValueError(f"quantiles must lie between 0 and 1, not {q}.")
+    if (weights == 1).all():
+        return np.quantile(values, q, axis=1)
+    counts = np.ceil(normalised(weights) * 2**40) if (weights % 1).any() else weights
+    order = np.argsort(values, axis=1)
+    ends, rank = np.cumsum(counts[order], axis=1), q * (counts.sum() - 1)
+    places = [(ends[:, :-1] <= side(rank)).sum(axis=1) for side in (np.floor, np.ceil)]
+    low, high = np.take_along_axis(values, order, axis=1)[np.arange(len(values)), places]
+    return np.where(np.isnan(values).any(axis=1), np.nan, low + rank % 1 * (high - low))
 
 
 def _distances(points: Floats, centres: Floats) -> Floats:

@@ -9,10 +9,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Ints
 from shapframe.analysis.collapse import dummy_groups
 from shapframe.core import columns, links
 from shapframe.core.players import Groups
+from shapframe.core.weights import Weights, row_weights, weight_columns
 from shapframe.decisions.reasons import flagged, reasons, require_top
 from shapframe.decisions.stability import stability
 from shapframe.decisions.wording import MISSING, Phrase
@@ -22,7 +23,7 @@ from shapframe.explainers.preparation import prepare
 from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
-from shapframe.models.inputs import input_names
+from shapframe.models.offsets import Offset, with_inputs
 from shapframe.models.output import ModelOutput, Scale
 from shapframe.result import schema
 from shapframe.runtime.progress import Progress
@@ -40,6 +41,8 @@ def denial_reasons(
     *,
     reference: Reference = "near_cutoff",
     background: pd.DataFrame | None = None,
+    weights: Weights = None,
+    offset: Offset = None,
     top: int | None = 4,
     band: float = 0.05,
     higher_is_worse: bool = False,
@@ -75,6 +78,10 @@ def denial_reasons(
         cutoff, "all" is the whole background, and a frame is used as it is.
     background
         Past applicants, such as the training data. `BoostedTrees` brings its own.
+    weights
+        As in `explain`: of the background's rows, or of those of a frame given as `reference`.
+    offset
+        As in `explain`. The probability includes it, and it may be a reason.
     band
         How far from the cutoff, in probability, "near_cutoff" reaches.
     higher_is_worse
@@ -111,22 +118,31 @@ def denial_reasons(
     on_paths = _follows_paths(method, reference)
     past = described.background if background is None else background
     population = df.iloc[:0] if on_paths else _population(reference, past)
+    if on_paths and (weights is not None or offset is not None):
+        raise ValueError(
+            "Path-dependent reasons have no comparison rows to take weights or an offset from. "
+            "Use method='interventional'."
+        )
     example = df if on_paths else population
-    model_output = ModelOutput(
-        described, input_names(described, example, features), "response", output, example
-    )
+    masses = np.ones(len(population)) if weights is None else row_weights(population, weights)
+    population, masses = population.iloc[np.flatnonzero(masses)], masses[masses > 0]
+    reserved = weight_columns(population, weights)
+    scored, inputs = with_inputs(described, example, offset, features, reserved)
+    model_output = ModelOutput(scored, inputs, "response", output, example)
     policy = _Policy(model_output, cutoff, higher_is_worse)
     probability = policy.probability(df)
     declined = np.flatnonzero(policy.room(probability) < 0)
 
     name = "training" if on_paths else reference if isinstance(reference, str) else "custom"
     near = name == "near_cutoff" and len(declined) > 0
-    group = policy.near_cutoff(population, band) if near else population
+    members = policy.near_cutoff(population, band) if near else np.arange(len(population))
+    group = population.iloc[members]
     if groups is None:
         _warn_of_dummies(model_output.select(population))
     options = replace(
         options,
         background=None if on_paths else group,
+        weights=weights if reserved or weights is None else masses[members],
         scale=scale or ("response" if described.link == links.SOFTMAX else "raw"),
     )
     setup = Setup(prepare(described, options, df, method))
@@ -193,9 +209,10 @@ class _Policy:
         """How far each is on the approved side of the cutoff."""
         return self.cutoff - probability if self.higher_is_worse else probability - self.cutoff
 
-    def near_cutoff(self, population: pd.DataFrame, band: float) -> pd.DataFrame:
+    def near_cutoff(self, population: pd.DataFrame, band: float) -> Ints:
+        """The positions of those who were just approved."""
         room = self.room(self.probability(population))
-        near = population.iloc[np.flatnonzero((room >= 0) & (room <= band))]
+        near = np.flatnonzero((room >= 0) & (room <= band))
         where = f"approved within {band:g} of the cutoff {self.cutoff:g}"
         way_out = "Widen band=, pass a larger background, or use reference='all'."
         if not len(near):
@@ -222,6 +239,8 @@ def _follows_paths(method: Methods | None, reference: Reference) -> bool:
     (chosen,) = methods.values()
     if chosen.background is not None:
         raise ValueError("The method has a background of its own. Pass that frame as reference=.")
+    if chosen.weights is not None:
+        raise ValueError("The method has weights of its own. Pass them as weights=.")
     if chosen.name == "path_dependent" and not (isinstance(reference, str) and reference == "all"):
         raise ValueError(
             "Path-dependent values compare with all the training rows, and can take no other "

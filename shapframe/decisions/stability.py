@@ -40,7 +40,9 @@ def stability(
     problem = solver.problem
     rng, size = np.random.default_rng(problem.options.seed), len(problem.background)
     parts = np.array_split(rng.permutation(size), min(size, PARTS))
-    shifts = _weight_shifts(np.array([len(part) for part in parts]), resamples, rng)
+    shifts = _weight_shifts(
+        np.array([problem.weights[part].sum() for part in parts]), resamples, rng
+    )
     shares = np.empty(values.shape)
     with progress_bar(len(frame) * len(parts), "Resampling", progress) as advance:
         for rows in spans(len(frame), max(1, _HELD_VALUES // (len(parts) * values.shape[1]))):
@@ -50,7 +52,7 @@ def stability(
     return shares
 
 
-def _weight_shifts(sizes: Ints, resamples: int, rng: np.random.Generator) -> Floats:
+def _weight_shifts(sizes: Floats, resamples: int, rng: np.random.Generator) -> Floats:
     """(resamples, parts): each part's weight in a resample, less its weight in the whole."""
     drawn = sizes * rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), resamples)
     return drawn / drawn.sum(axis=1, keepdims=True) - sizes / sizes.sum()
@@ -59,12 +61,14 @@ def _weight_shifts(sizes: Ints, resamples: int, rng: np.random.Generator) -> Flo
 def _part_solver(solver: Solver, parts: Sequence[Ints], i: int) -> Solver:
     """Against one part. Sampled parts share the work, and err independently."""
     options, background = solver.problem.options, solver.problem.background.iloc[parts[i]]
+    weights = solver.problem.given_weights[parts[i]]
     if not isinstance(solver, SamplingSolver):
-        return against(solver, background)
+        return against(solver, background, weights=weights)
     n_draws = max(solver.n_draws // len(parts), solver.fewest_draws)
     return against(
         solver,
         background,
+        weights=weights,
         algorithm=solver.algorithm,
         tol=options.tol * len(parts) ** 0.5,
         budget=n_draws * solver.draw_size + 1,

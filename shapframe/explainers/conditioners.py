@@ -6,9 +6,10 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Bools, Floats, Ints
+from shapframe._types import Bools, Floats
 from shapframe.core import columns
 from shapframe.core.players import Groups
+from shapframe.core.weights import Weights
 from shapframe.errors import listing, require_choice
 from shapframe.explainers.preparation import prepare
 from shapframe.explainers.solving import Setup
@@ -17,6 +18,7 @@ from shapframe.games.game import Game
 from shapframe.games.options import Conditioner, Options
 from shapframe.games.registry import GAMES
 from shapframe.models import describe
+from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
 from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 from shapframe.runtime.threads import spans
@@ -29,6 +31,8 @@ def rank_conditioners(
     model: object,
     *,
     background: pd.DataFrame | None = None,
+    weights: Weights = None,
+    offset: Offset = None,
     conditioners: Sequence[Conditioner | Literal["independence"]] | None = None,
     scale: Scale = "raw",
     output: Hashable | None = None,
@@ -50,7 +54,7 @@ def rank_conditioners(
     conditioners
         By default every one that takes the background, and "independence", which is the
         interventional game.
-    model, background, scale, output, features, groups, seed, n_jobs, progress
+    model, background, weights, offset, scale, output, features, groups, seed, n_jobs, progress
         See `explain`.
 
     Returns
@@ -90,10 +94,14 @@ def rank_conditioners(
 
     rng, n = np.random.default_rng(seed), len(problem.players)
     coalitions = rng.random((_COALITIONS, n)).argsort(axis=1) < rng.integers(1, n, (_COALITIONS, 1))
-    references = rng.integers(len(problem.background), size=_COALITIONS * _DRAWS)
+    if weights is None:
+        drawn = rng.integers(len(problem.background), size=_COALITIONS * _DRAWS)
+        shares = (drawn + 0.5) / len(problem.background)
+    else:
+        shares = rng.random(_COALITIONS * _DRAWS)
     with progress_bar(len(games) * len(frame), "Scoring", progress) as advance:
         errors = pd.DataFrame(
-            {name: _errors(g, frame, coalitions, references, advance) for name, g in games.items()}
+            {name: _errors(g, frame, coalitions, shares, advance) for name, g in games.items()}
         )
     gaps = errors.sub(errors[errors.mean().idxmin()], axis=0)
     table = {
@@ -106,9 +114,13 @@ def rank_conditioners(
 
 
 def _errors(
-    game: Game, frame: pd.DataFrame, coalitions: Bools, references: Ints, advance: ProgressCallback
+    game: Game, frame: pd.DataFrame, coalitions: Bools, shares: Floats, advance: ProgressCallback
 ) -> Floats:
-    """Each row's mean squared gap, less the part that is only the noise of a few draws."""
+    """Each row's mean squared gap, less the part that is only the noise of a few draws.
+
+    Each draw's reference lies at its share of the references' total weight.
+    """
+    references = np.searchsorted(np.cumsum(game.weights)[:-1], shares, "right")
     value_function = game.value_function(frame)
     plan = value_function.plan(coalitions[:, game.active].repeat(_DRAWS, axis=0), references)
     outputs, errors = game.outputs(frame), np.empty(len(frame))

@@ -6,10 +6,12 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.core.players import Groups
+from shapframe.core.weights import Weights
 from shapframe.explainers.preparation import prepare
 from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
+from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.result.assembly import Axis
 from shapframe.runtime.progress import Progress
@@ -21,6 +23,8 @@ def contrast(
     model: object,
     *,
     background: pd.DataFrame | None = None,
+    weights: Weights = None,
+    offset: Offset = None,
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
@@ -36,7 +40,9 @@ def contrast(
 
     Parameters
     ----------
-    df, model, background, algorithm, scale, output, features, groups, seed, n_jobs, progress
+    df, model, background, weights, offset
+        See `explain`.
+    algorithm, scale, output, features, groups, seed, n_jobs, progress
         See `explain`.
     tol, budget
         As in `explain`, for each pair of rows.
@@ -45,7 +51,8 @@ def contrast(
     -------
     xarray.DataArray
         With dims (sample, feature, method, reference). Its mean over `reference` is the
-        interventional result of `explain`. `base` is each reference's own prediction.
+        interventional result of `explain`. `base` is each reference's own prediction. With
+        `weights`, that mean is weighted by the coordinate `reference_weight`.
 
     See Also
     --------
@@ -61,5 +68,8 @@ def contrast(
     """
     options = Options.among(locals())
     problems = prepare(describe(model), options, df)
-    axis = Axis.of_references(problems["interventional"].background)
+    problem = problems["interventional"]
+    axis = Axis.of_references(
+        problem.background, None if weights is None else problem.given_weights
+    )
     return Setup(problems, ContrastSolver, axis).explain(df, progress)

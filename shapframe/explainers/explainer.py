@@ -9,11 +9,13 @@ import xarray as xr
 
 from shapframe.core import columns
 from shapframe.core.players import Groups
+from shapframe.core.weights import Weights
 from shapframe.explainers.methods import Methods
 from shapframe.explainers.preparation import first_background, options_by_method, prepare
 from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
+from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
 
@@ -23,7 +25,7 @@ class Explainer:
 
     Parameters
     ----------
-    model, background, method, algorithm, scale, output, features, groups
+    model, background, weights, offset, method, algorithm, scale, output, features, groups
         See `explain`.
     tol, budget, seed, n_jobs, progress
         See `explain`.
@@ -43,6 +45,8 @@ class Explainer:
         model: object,
         *,
         background: pd.DataFrame | None = None,
+        weights: Weights = None,
+        offset: Offset = None,
         method: Methods | None = None,
         algorithm: Algorithm = "auto",
         scale: Scale = "raw",
@@ -80,7 +84,7 @@ class Explainer:
         columns.require_frame(frame)
         if self._setup is None:
             self._setup = Setup(prepare(self._model, self._options, frame, self._method))
-            self._options = replace(self._options, background=None)
+            self._options = replace(self._options, background=None, weights=None)
         return self._setup
 
 
@@ -89,6 +93,8 @@ def explain(
     model: object,
     *,
     background: pd.DataFrame | None = None,
+    weights: Weights = None,
+    offset: Offset = None,
     method: Methods | None = None,
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
@@ -111,6 +117,13 @@ def explain(
         A fitted model, or a function of a DataFrame.
     background
         The reference rows, used whole. `BoostedTrees` brings its own.
+    weights
+        How much each background row counts: a column's name, a Series on the background's index,
+        or an array. A weight of 2 is that row twice, and 0 drops it.
+    offset
+        A column that adds to the margin and is a player, such as the logarithm of exposure:
+        XGBoost's `base_margin`, LightGBM's `init_score`, CatBoost's baseline or a GLM's offset.
+        The background needs it too. Several margins take a list, with a column for each.
     method
         What removing a feature means: "interventional", "conditional", "path_dependent",
         "joint_marginal" or "uniform". It takes a name, a list of names, or a dict from label to
@@ -121,7 +134,8 @@ def explain(
         code for a link over trees or additive terms. "surrogate" spares a slow black box's calls.
     scale
         "raw" explains the margin. "response", or "probability" for a classifier, explains the
-        output after the link.
+        output after the link. "link" explains the score before the last monotone step, such as a
+        calibrator or a GLM's inverse link. For a bare booster that is "raw".
     output
         A class or target. A list adds a last dimension, `output`. The default is a binary
         model's positive class, and every output of other models.

@@ -10,12 +10,14 @@ import xarray as xr
 from shapframe.algorithms import enumeration
 from shapframe.core import columns
 from shapframe.core.players import Groups
+from shapframe.core.weights import Weights
 from shapframe.errors import require_choice
 from shapframe.explainers.methods import Methods
 from shapframe.explainers.preparation import prepare
 from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
+from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.result.assembly import Axis
 from shapframe.runtime.progress import Progress
@@ -27,6 +29,8 @@ def interactions(
     model: object,
     *,
     background: pd.DataFrame | None = None,
+    weights: Weights = None,
+    offset: Offset = None,
     method: Methods | None = None,
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
@@ -42,7 +46,7 @@ def interactions(
 
     Parameters
     ----------
-    df, model, background, method, algorithm, scale, output, features, groups
+    df, model, background, weights, offset, method, algorithm, scale, output, features, groups
         See `explain`.
     only
         Keep just these features along `feature`, each with all of its partners.

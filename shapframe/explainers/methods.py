@@ -7,6 +7,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from shapframe.core.columns import repeated
+from shapframe.core.weights import Weights
 from shapframe.errors import listing
 from shapframe.games.options import Algorithm, Conditioner, MethodName, Options
 from shapframe.models.output import Scale
@@ -20,7 +21,7 @@ class Method:
     ----------
     name
         What removing a feature means. See `explain`.
-    background, algorithm, scale, tol, budget, seed
+    background, weights, algorithm, scale, tol, budget, seed
         As in `explain`, for this method alone.
     conditioner
         For "conditional": "gaussian", "copula", "matching" or "tree". By default, what suits.
@@ -43,6 +44,7 @@ class Method:
     name: MethodName
     _: KW_ONLY
     background: pd.DataFrame | None = None
+    weights: Weights = None
     algorithm: Algorithm | None = None
     scale: Scale | None = None
     tol: float | None = None

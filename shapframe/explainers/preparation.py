@@ -2,37 +2,77 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from shapframe.core import columns
 from shapframe.core.players import Players
+from shapframe.core.weights import row_weights, weight_columns
 from shapframe.errors import listing
-from shapframe.explainers.methods import Methods, labelled
+from shapframe.explainers.methods import Method, Methods, labelled
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
 from shapframe.models.guard import evenly_spaced
-from shapframe.models.inputs import input_names
 from shapframe.models.linking import LINK_ROWS, with_true_link
 from shapframe.models.model import Model
+from shapframe.models.offsets import offset_columns, with_inputs
 from shapframe.models.output import ModelOutput
+
+_NO_WEIGHTS_ON_PATHS = (
+    "Path-dependent values take no background, and so no weights=: they follow the weights of "
+    "training. Use method='interventional'."
+)
 
 
 def options_by_method(model: Model, options: Options, method: Methods | None) -> dict[str, Options]:
     """Each method's options under its label, with the model's own defaults filled in."""
+    if method is None:
+        lacking = options.background is None and model.background is None
+        on_paths = lacking and model.on_scale(options.scale).has_paths
+        method = "path_dependent" if on_paths else "interventional"
+    methods = labelled(method)
+    for entry in methods.values():
+        _require_rows_for_weights(options, entry)
     if options.background is None:
         options = replace(options, background=model.background)
-    if method is None:
-        on_paths = options.background is None and model.on_scale(options.scale).has_paths
-        method = "path_dependent" if on_paths else "interventional"
-    return {
-        label: _with_checked_background(entry.applied_to(options))
-        for label, entry in labelled(method).items()
+    by_method = {
+        label: _with_checked_background(model, entry.applied_to(options))
+        for label, entry in methods.items()
     }
+    if options.weights is not None and first_background(by_method) is None:
+        raise ValueError(_NO_WEIGHTS_ON_PATHS)
+    return by_method
 
 
-def _with_checked_background(options: Options) -> Options:
+def _require_rows_for_weights(options: Options, method: Method) -> None:
+    """Refuse weights that would go unused, or be matched with rows that they were not made for."""
+    if method.name == "path_dependent" and method.weights is not None and options.offset is None:
+        raise ValueError(_NO_WEIGHTS_ON_PATHS)
+    merged = method.applied_to(options)
+    if merged.weights is not None and merged.background is None:
+        raise ValueError("weights= are those of the background's rows. Pass background= too.")
+    if options.weights is None or method.weights is not None or options.background is None:
+        return
+    by_label = isinstance(options.weights, pd.Series) or weight_columns(
+        options.background, options.weights
+    )
+    if merged.background is not options.background and not by_label:
+        raise ValueError(
+            "A method has a background of its own, which an array of weights for another cannot "
+            "serve. Give that Method its weights=, or name a column."
+        )
+
+
+def _with_checked_background(model: Model, options: Options) -> Options:
     if options.method == "path_dependent":
-        return replace(options, background=None)
+        if options.offset is None:
+            return replace(options, background=None, weights=None)
+        if options.background is None or not model.on_scale(options.scale).has_paths:
+            raise ValueError(
+                "An offset is compared with its values in a background, and path-dependent values "
+                "are those of trees alone. Pass background=, with the offset's column, and for "
+                "other models method='interventional'."
+            )
     if options.background is None:
         raise ValueError(
             f"method={options.method!r} needs a background: pass background=, a frame of reference "
@@ -61,7 +101,10 @@ def prepare(
     elif example is model.background:
         role = "model's own background, which background= replaces,"
     features = None if options.features is None else columns.name_list(options.features)
-    inputs = input_names(model, example, features)
+    if features is not None:
+        features += [name for name in offset_columns(options.offset) if name not in features]
+    reserved = [name for o in by_method.values() for name in weight_columns(example, o.weights)]
+    model, inputs = with_inputs(model, example, options.offset, features, reserved, role)
     if features is not None and (dropped := [name for name in inputs if name not in features]):
         raise ValueError(
             f"features leaves out {listing(dropped)}, which the model reads. Explain them "
@@ -76,8 +119,14 @@ def prepare(
 
     def problem(options: Options) -> Problem:
         background = example.iloc[:0] if options.background is None else options.background
+        weights = None
+        if options.weights is not None:
+            weights = row_weights(background, options.weights)
+            kept = np.flatnonzero(weights / weights.max())
+            background, weights = background.iloc[kept], weights[kept]
         return Problem(
-            replace(options, background=None),  # Its other columns need not reach the workers.
+            # The background's other columns need not reach the workers.
+            replace(options, background=None, weights=weights),
             ModelOutput(model, inputs, options.scale, options.output, example),
             players,
             columns.select(background, players.columns, "background").copy(),

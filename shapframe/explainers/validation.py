@@ -13,6 +13,7 @@ from shapframe.games.guard import HybridGuard
 from shapframe.games.problem import Problem
 from shapframe.models.guard import Guard, ReplicaGuard, evenly_spaced
 from shapframe.models.inputs import is_positional
+from shapframe.models.offsets import offset_columns
 from shapframe.solvers import Solver
 
 PATIENCE = 120
@@ -79,8 +80,9 @@ class Validator:
             return
         if model.columns is not None and not is_positional(model, output.inputs):
             return
-        wanted = set(output.inputs)
-        order: list[Hashable] = [name for name in frame.columns if name in wanted]
+        offsets = list(dict.fromkeys(offset_columns(self.problem.options.offset)))
+        wanted = set(output.inputs) - set(offsets)
+        order: list[Hashable] = [name for name in frame.columns if name in wanted] + offsets
         if order != output.inputs and (model.columns is not None or self._minds(frame, order)):
             warn(
                 f"This {model.kind} matches columns by position, and is given them in the order "

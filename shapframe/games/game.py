@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
@@ -26,6 +27,9 @@ class Game(ABC):
     ) -> None:
         self.problem, self.references = problem, references
         self.compiled, self.active = compiled, active
+        equal = np.ones(len(references)) / len(references)
+        self.weights = problem.weights if references is problem.background else equal
+        """Each reference's share."""
         self.n_outputs = len(problem.model_output.labels)
         self.batch = batch_size(len(problem.players.columns))
         """The most coalitions to prepare at once, and hybrids to evaluate at once."""

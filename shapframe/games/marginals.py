@@ -63,17 +63,18 @@ def independent_factors(problem: Problem) -> list[Factor]:
         names = problem.players.members[problem.players.names[player]]
         frame = columns.select(problem.background, names)
         if problem.options.method == "joint_marginal":
-            drawn.append(_levels(frame, by_frequency=True))
+            drawn.append(_levels(frame, problem.weights))
             continue
         alone = [_uniform(frame.iloc[:, [i]]) for i in range(len(names))]
         discrete = len(names) > 1 and all(isinstance(factor, Levels) for factor in alone)
-        drawn += [_levels(frame, by_frequency=False)] if discrete else alone
+        drawn += [_levels(frame)] if discrete else alone
     return drawn
 
 
-def _levels(frame: pd.DataFrame, by_frequency: bool) -> Levels:
-    _, first, counts = np.unique(value_keys(frame), return_index=True, return_counts=True)
-    weights = counts if by_frequency else np.ones(len(counts))
+def _levels(frame: pd.DataFrame, row_weights: Floats | None = None) -> Levels:
+    """The distinct rows, each as likely as its rows weigh, or else all alike."""
+    _, first, level = np.unique(value_keys(frame), return_index=True, return_inverse=True)
+    weights = np.ones(len(first)) if row_weights is None else np.bincount(level, row_weights)
     return Levels(frame.iloc[first], weights / weights.sum())
 
 
@@ -84,7 +85,7 @@ def _uniform(frame: pd.DataFrame) -> Factor:
     x = np.where(values.isna(), np.nan, 0) if labelled else columns.numbers(values)
     if (usable := np.isfinite(x)).any():
         frame, x = frame.iloc[np.flatnonzero(usable)], x[usable]
-    levels = _levels(frame, by_frequency=False)
+    levels = _levels(frame)
     integers = (
         columns.kind_of(values) == "number" and values.dtype.kind != "m" and not (x % 1).any()
     )
@@ -128,8 +129,8 @@ def synthetic(problem: Problem, factors: list[Factor]) -> pd.DataFrame:
 def encoded_samples(problem: Problem) -> tuple[Ints, list[tuple[Floats, Floats, Ints]]]:
     """Each replica feature's factor, and weighted references with the factors that they serve."""
     if problem.options.method != "uniform":
-        players, n = problem.feature_players, len(problem.background)
-        return players, [(problem.encode(problem.background), np.full(n, 1 / n), players)]
+        players = problem.feature_players
+        return players, [(problem.encode(problem.background), problem.weights, players)]
     factors = independent_factors(problem)
     factor_of: dict[Hashable, int] = {
         name: i for i, factor in enumerate(factors) for name in factor.rows

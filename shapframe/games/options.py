@@ -7,7 +7,9 @@ from typing import Any, Literal, get_args
 import pandas as pd
 
 from shapframe.core.players import Groups
+from shapframe.core.weights import Weights
 from shapframe.errors import require_choice, require_count
+from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
 from shapframe.runtime.threads import thread_count
@@ -34,6 +36,9 @@ class Options:
     n_jobs: int | None = None
     progress: Progress = "auto"
     conditioner: Conditioner = "auto"
+    weights: Weights = None
+    """Of the background's rows. In a `Problem`, they are an array of positive numbers."""
+    offset: Offset = None
     context: tuple[Hashable, ...] = ()
     """Columns of the explained rows, such as a label, that reach the solver but are no players."""
 

@@ -11,6 +11,7 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core.players import Players
+from shapframe.core.weights import normalised
 from shapframe.games.options import Options
 from shapframe.models.expressions import used_features
 from shapframe.models.model import Replica
@@ -38,6 +39,25 @@ class Problem:
 
     def with_options(self, **changes: Any) -> "Problem":
         return replace(self, options=replace(self.options, **changes))
+
+    @cached_property
+    def given_weights(self) -> Floats:
+        """Each background row's weight, on the caller's scale."""
+        if self.options.weights is None:
+            return np.ones(len(self.background))
+        weights = np.asarray(self.options.weights, dtype=np.float64)
+        assert len(weights) == len(self.background), "A new background needs its own weights."
+        return weights
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each background row's share. They are positive, and sum to 1."""
+        return normalised(self.given_weights) if len(self.background) else np.empty(0)
+
+    @property
+    def weighted(self) -> bool:
+        """Whether some background rows count more than others."""
+        return bool((self.given_weights != self.given_weights[:1]).any())
 
     @property
     def runs_compiled(self) -> bool:
@@ -67,13 +87,16 @@ class Problem:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the background's values, whatever the order and labels of its rows."""
+        """A digest of the background's values and weights, whatever its rows' order and labels."""
         if not len(self.background):
             return ""
         try:
             digests = pd.util.hash_pandas_object(self.background, index=False)
         except TypeError:  # Cells that hold arrays.
             digests = pd.util.hash_pandas_object(self.background.astype(str), index=False)
+        if self.weighted:  # Rounded, so that their scale and order leave no trace.
+            shares = pd.DataFrame({"row": digests.to_numpy(), "share": self.weights.astype("f4")})
+            digests = pd.util.hash_pandas_object(shares, index=False)
         return f"{digests.to_numpy().sum():016x}"
 
     def mirror(self, attribution: Attribution) -> Attribution:

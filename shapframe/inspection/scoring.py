@@ -12,7 +12,7 @@ from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.errors import listing, require_choice, require_count
 from shapframe.inspection.checks import warn_of_doubtful_predictions
 from shapframe.models import describe
-from shapframe.models.inputs import input_names
+from shapframe.models.offsets import Offset, with_inputs
 from shapframe.models.output import ModelOutput, Scale
 from shapframe.result.rows import label_index
 from shapframe.runtime.progress import Progress, progress_bar
@@ -28,6 +28,7 @@ def predict(
     *,
     scale: Scale = "response",
     output: Hashable | Sequence[Hashable] | None = None,
+    offset: Offset = None,
 ) -> "pd.Series[float] | pd.DataFrame":
     """The model's own prediction on the frame's index: for a classifier, a probability.
 
@@ -42,6 +43,8 @@ def predict(
         is the response of a classifier.
     output
         An output, such as a class, or a list of them, as in `explain`.
+    offset
+        A column that adds to the margin, as in `explain`.
 
     Returns
     -------
@@ -64,8 +67,7 @@ def predict(
     [0.28, 0.85, 0.34]
     """
     columns.require_frame(df)
-    described = describe(model)
-    model_output = ModelOutput(described, input_names(described, df), scale, output, df)
+    model_output = ModelOutput(*with_inputs(describe(model), df, offset), scale, output, df)
     warn_of_doubtful_predictions(model_output, df)
     if model_output.has_output_axis:
         return pd.DataFrame(model_output.predict(df), df.index, label_index(model_output.labels))
@@ -75,7 +77,9 @@ def predict(
 class _Scorer:
     """Scores a model's predictions against one frame's target."""
 
-    def __init__(self, df: pd.DataFrame, model: object, target: NameOrSeries) -> None:
+    def __init__(
+        self, df: pd.DataFrame, model: object, target: NameOrSeries, offset: Offset
+    ) -> None:
         truth = column_or_series(df, target, "target")
         self.name = truth.name
         if not len(df) or truth.isna().any():
@@ -90,7 +94,7 @@ class _Scorer:
         ]
         classes = None if described.classes is None else list(described.classes)
         self.model_output = ModelOutput(
-            described, input_names(described, inputs), "response", classes, inputs
+            *with_inputs(described, inputs, offset), "response", classes, inputs
         )
         if classes is None and self.model_output.has_output_axis:
             raise ValueError(f"{described.kind} has several outputs. Score a function of one.")
@@ -135,7 +139,9 @@ def _auc(scores: Floats, positive: Bools) -> float:
     )
 
 
-def evaluate(df: pd.DataFrame, model: object, target: NameOrSeries) -> "pd.Series[float]":
+def evaluate(
+    df: pd.DataFrame, model: object, target: NameOrSeries, *, offset: Offset = None
+) -> "pd.Series[float]":
     """Score a model's predictions against a target.
 
     Parameters
@@ -146,6 +152,8 @@ def evaluate(df: pd.DataFrame, model: object, target: NameOrSeries) -> "pd.Serie
         Any model or function that `explain` takes.
     target
         The true values: a column's name, or a Series on the frame's index. None may be missing.
+    offset
+        A column that adds to the margin, as in `explain`.
 
     Returns
     -------
@@ -165,7 +173,7 @@ def evaluate(df: pd.DataFrame, model: object, target: NameOrSeries) -> "pd.Serie
     >>> sf.evaluate(df, lambda rows: 2 * rows.x, "y").round(2).to_dict()
     {'rmse': 1.0, 'r2': 0.89}
     """
-    scorer = _Scorer(df, model, target)
+    scorer = _Scorer(df, model, target, offset)
     return pd.Series(scorer(df), name=scorer.name)
 
 
@@ -174,6 +182,7 @@ def permutation_importance(
     model: object,
     target: NameOrSeries,
     *,
+    offset: Offset = None,
     score: Score | None = None,
     n_repeats: int = 5,
     seed: int = 0,
@@ -189,6 +198,8 @@ def permutation_importance(
         Any model or function that `explain` takes.
     target
         The true values: a column's name, or a Series on the frame's index. None may be missing.
+    offset
+        A column that adds to the margin, as in `explain`.
     score
         One of the scores of `evaluate`. By default "auc" for a classifier and "r2" for a regressor.
     n_repeats
@@ -217,7 +228,7 @@ def permutation_importance(
     {'x': 1.98, 'unused': 0.0}
     """
     require_count("n_repeats", n_repeats, 1)
-    scorer, rng = _Scorer(df, model, target), np.random.default_rng(seed)
+    scorer, rng = _Scorer(df, model, target, offset), np.random.default_rng(seed)
     inputs, baseline = scorer.model_output.select(df), scorer(df)
     score = score or ("auc" if scorer.classifies else "r2")
     require_choice("score", score, baseline)

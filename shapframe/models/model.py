@@ -98,6 +98,10 @@ class Model:
     """The labels that it knows, by their column's position, where it records them."""
     notice: Callable[[pd.DataFrame], str] | None = None
     """What the caller should be told about a frame of its columns, if anything."""
+    replaced_intercept: tuple[float, ...] = ()
+    """For each margin, the part that an offset takes the place of, if any."""
+    direct_with_offset: Callable[[pd.DataFrame, Floats], ArrayLike] | None = None
+    """As `direct_raw`, where the library itself takes offsets, (rows, outputs)."""
 
     def on_scale(self, scale: str) -> "Model":
         """The model whose `raw` or `response` is that scale."""

@@ -50,8 +50,11 @@ class Axis(NamedTuple):
         return cls("partner", xr.Coordinates({"partner": label_index(names)}))
 
     @classmethod
-    def of_references(cls, background: pd.DataFrame) -> "Axis":
-        return cls("reference", axis_coordinates(background.index, "reference"))
+    def of_references(cls, background: pd.DataFrame, weights: Floats | None = None) -> "Axis":
+        coordinates = axis_coordinates(background.index, "reference")
+        if weights is not None:
+            coordinates = coordinates.assign(reference_weight=("reference", weights))
+        return cls("reference", coordinates)
 
     @property
     def size(self) -> int:

@@ -24,7 +24,8 @@ class ContrastSolver(Solver):
         self.references = problem.background
         # A surrogate learns from the whole background. Other solvers are chosen for one row.
         learns = problem.options.algorithm == "surrogate"
-        first = problem if learns else replace(problem, background=self.references.iloc[:1])
+        first = problem.with_options(weights=None)
+        first = first if learns else replace(first, background=self.references.iloc[:1])
         self.example = example = choose_solver(first)
         self.algorithm, self.uses_replica = example.algorithm, example.uses_replica
         self.exact = example.exact

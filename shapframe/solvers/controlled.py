@@ -26,7 +26,7 @@ FEWEST_DRAWS = 32
 class ControlledSolver(SamplingSolver):
     def __init__(self, game: Game) -> None:
         super().__init__(game, max(2 * (len(game.active) - 1), 1), FEWEST_DRAWS)
-        self.weights = np.full(len(game.references), 1 / len(game.references))
+        self.weights = game.weights
 
     def start(self, of_references: Floats, n_scores: int, n_bands: int = 1) -> None:
         """Plan the draws, given the references' outputs."""

@@ -81,9 +81,9 @@ class InterventionalEnumerator(Enumerator):
     """The interventional game. Each distinct hybrid is evaluated once."""
 
     def __init__(self, game: InterventionalGame, weights: Floats | None = None) -> None:
-        self.interventional, n = game, len(game.references)
+        self.interventional = game
         self.keys = player_keys(game, game.references)
-        self.weights = np.full(n, 1 / n) if weights is None else weights
+        self.weights = game.weights if weights is None else weights
         super().__init__(game, len(np.unique(self.keys.sum(axis=0))))
 
     def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
@@ -97,7 +97,7 @@ class ConditionalEnumerator(Enumerator):
 
     def __init__(self, game: Game) -> None:
         super().__init__(game, len(game.references))
-        self.base = game.outputs(game.references).mean(axis=0)
+        self.base = game.weights @ game.outputs(game.references)
 
     def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
         game, n, n_players = self.game, self.n_references, len(self.active)
@@ -107,12 +107,13 @@ class ConditionalEnumerator(Enumerator):
         for block in spans(total, game.batch):
             coalition, references = np.divmod(np.arange(block.start, block.stop) + n, n)
             plan = value_function.plan(enumeration.members(coalition, n_players), references)
+            weights = game.weights[references, None, None]
             played, starts = np.unique(coalition, return_index=True)
             parts = spans(len(frame), max(1, game.batch // len(references)))
             positions = [np.arange(len(frame))[rows] for rows in parts]
             by_part = run(partial(value_function, plan), positions, game.threads)
             for rows, values in zip(parts, by_part, strict=True):
-                sums[played, rows] += np.add.reduceat(values, starts) / n
+                sums[played, rows] += np.add.reduceat(values * weights, starts)
                 advance(len(references) / total * values.shape[1] / len(frame))
         advance(total == 0)
         sums[0], sums[-1] = self.base, game.outputs(frame)
@@ -125,7 +126,7 @@ class MatchingEnumerator(Enumerator):
     def __init__(self, game: ConditionalGame) -> None:
         references = game.references
         self.fallback = InterventionalEnumerator(
-            InterventionalGame(game.problem, references, game.compiled)
+            InterventionalGame(game.problem, references, game.compiled), game.weights
         )
         super().__init__(game, self.fallback.n_references)
         self.conditional, self.outputs = game, game.outputs(references)
@@ -138,7 +139,7 @@ class MatchingEnumerator(Enumerator):
         by_row = []
         for row in matrix.T[first]:
             agrees = np.logical_and.reduceat(matching.agreement(row, game.table.matrix), starts)
-            by_row.append(matching.matched_worth(agrees, self.outputs))
+            by_row.append(matching.matched_worth(agrees, self.outputs, game.weights))
             advance(1 / len(first))
         worth = np.stack(by_row, axis=1)
         if len(alone := np.flatnonzero(np.isnan(worth[0, :, -1]))):

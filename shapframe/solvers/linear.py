@@ -11,8 +11,6 @@ from shapframe.models.model import Linear
 from shapframe.runtime.progress import ProgressCallback
 from shapframe.solvers.solver import Solver, UnsupportedError
 
-_DEPENDENT = ("conditional", "path_dependent")
-
 
 class LinearSolver(Solver):
     algorithm, exact, uses_replica = "linear", True, True
@@ -21,13 +19,15 @@ class LinearSolver(Solver):
         super().__init__(problem)
         replica, outputs = problem.model_output.model.replica, problem.model_output.positions
         linear = replica.expression if replica and not problem.model_output.linked else None
-        if not isinstance(linear, Linear) or problem.options.method in _DEPENDENT:
+        # Among path-dependent values, only an offset has a background.
+        independent = problem.options.method != "conditional" and len(problem.background) > 0
+        if not (isinstance(linear, Linear) and independent):
             raise UnsupportedError(
                 "algorithm='linear' needs a linear model on scale='raw', a background, and not "
                 "method='conditional'."
             )
         self.linear = Linear(linear.coefficients[:, outputs], linear.intercept[outputs])
-        self.mean = self._encode(problem.background).mean(axis=1, keepdims=True)
+        self.mean = self._encode(problem.background) @ problem.weights[:, None]
         if problem.options.method == "uniform":
             factors, samples = encoded_samples(problem)
             for matrix, weights, served in samples:

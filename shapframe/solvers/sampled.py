@@ -90,7 +90,7 @@ class DesignSolver(SamplingSolver):
         options, design = game.problem.options, self.design(len(game.active))
         unusual = np.array([rare.argmax() for rare in rare_values(game)], dtype=np.int64)
         outputs = game.outputs(game.references)
-        schedule = ReferenceSchedule(outputs, unusual, options.seed, game.is_sample)
+        schedule = ReferenceSchedule(outputs, game.weights, unusual, options.seed, game.is_sample)
         try:
             super().__init__(game, design.size, schedule.fewest)
         except UnsupportedError as error:  # No other algorithm needs less.

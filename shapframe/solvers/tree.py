@@ -23,7 +23,8 @@ def tree_game(problem: Problem, ensemble: Ensemble) -> "Background | Independent
         return cover_game(ensemble)
     if problem.options.method in MARGINAL:
         return marginal_game(ensemble, *encoded_samples(problem))
-    return Background(problem.encode(problem.background))
+    weights = problem.weights if problem.weighted else None
+    return Background(problem.encode(problem.background), weights)
 
 
 def _ensemble(problem: Problem) -> Ensemble:

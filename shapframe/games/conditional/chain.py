@@ -66,7 +66,9 @@ class Chain:
                 column_predictors[chosen]
                 for chosen in members(np.array(sets), len(column_predictors))
             ]
-            work = partial(grow, bins, table.labelled, column, summaries(table, column))
+            work = partial(
+                grow, bins, table.labelled, column, summaries(table, column), table.redundancy
+            )
             for known, tree in zip(sets, run(work, given, n_jobs), strict=True):
                 trees[column, known] = offsets
                 offsets += len(tree[0]), len(tree[1])

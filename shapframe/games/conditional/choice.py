@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.core import columns
+from shapframe.core import columns, weights
 from shapframe.errors import listing
 from shapframe.games.conditional import gaussian
 from shapframe.games.conditional.game import (
@@ -32,9 +32,13 @@ class UnsuitedError(ValueError):
 def conditional_game(problem: Problem) -> ConditionalGame:
     """The game of the conditioner asked for, or of the one that suits the background."""
     background = problem.background
-    known = [learn_column(values) for _, values in background.items()]
+    copies = weights.copies(problem.given_weights)
+    repeated = background.iloc[np.arange(len(copies)).repeat(copies)]
+    counted = weights.are_counts(problem.given_weights)
+    redundancy = 1 if counted else len(repeated) / weights.effective_size(problem.weights)
+    known = [learn_column(values) for _, values in repeated.items()]
     labelled = np.array([column.kind == "label" for column in known])
-    table = Table(encode_columns(background, known), labelled)
+    table = Table(encode_columns(repeated, known), labelled, redundancy)
     unfit = [
         c.name for c, values in zip(known, table.matrix, strict=True) if not _is_real(c, values)
     ]
@@ -49,12 +53,13 @@ def conditional_game(problem: Problem) -> ConditionalGame:
             f"missing values in {listing(unfit)}. Use conditioner='tree'."
         )
     fewest = {"matching": 2, "tree": _FEWEST_ROWS}.get(name, max(_FEWEST_ROWS, len(known) + 2))
-    if table.n_rows < fewest:
+    if table.n_observations < fewest:
+        size = f"{'it has' if counted else 'its weights amount to'} {table.n_observations} rows"
         raise UnsuitedError(
-            f"The background is too small to condition on: it has {table.n_rows} rows, and the "
+            f"The background is too small to condition on: {size}, and the "
             f"{name!r} conditioner needs at least {fewest}. Pass more, such as the training data."
         )
-    return (GaussianGame if name == "gaussian" else DonorGame)(problem, name, known, table)
+    return (GaussianGame if name == "gaussian" else DonorGame)(problem, name, known, table, copies)
 
 
 def _is_real(column: columns.Column, values: Floats) -> bool:
@@ -65,10 +70,15 @@ def _suited(table: Table, all_real: bool, all_floats: bool) -> str:
     levels = [len(np.unique(values)) for values in table.sorted]
     if max(levels) <= _MOST_LEVELS:
         cases = len(np.unique(value_keys(pd.DataFrame(table.matrix.T))))
-        if prod(levels) <= table.n_rows or 3 * cases <= table.n_rows:
+        if prod(levels) <= table.n_observations or 3 * cases <= table.n_observations:
             return "matching"
-    continuous = all(n == 1 or n > min(_MOST_LEVELS, table.n_rows - 1) for n in levels)
-    if all_real and continuous and table.n_rows > 2 * len(levels) and gaussian.is_monotone(table):
+    continuous = all(n == 1 or n > min(_MOST_LEVELS, table.n_observations - 1) for n in levels)
+    if (
+        all_real
+        and continuous
+        and table.n_observations > 2 * len(levels)
+        and gaussian.is_monotone(table)
+    ):
         whole = (table.matrix % 1 == 0).all(axis=1) & (np.array(levels) > 1)
         may_move = all_floats and not whole.any()  # Off its grid, a value may mean nothing.
         return "gaussian" if may_move and gaussian.is_normal(table) else "copula"

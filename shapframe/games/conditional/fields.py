@@ -40,7 +40,7 @@ def fields_of(table: Table, players: Ints) -> list[Field]:
     for player in np.unique(players):
         columns = np.flatnonzero(players == player)
         levels = _hashes(table.matrix[columns]).value_counts().index
-        if len(columns) > 1 and len(levels) < max(BINS, table.n_rows / 20):
+        if len(columns) > 1 and len(levels) < max(BINS, table.n_observations / 20):
             fields.append(Field(columns, levels, labelled=True))
         else:
             fields += [
@@ -53,11 +53,11 @@ def _ordered(field: Field, table: Table) -> Field:
     """Many levels, sorted by their mean of the other column that they tell most about, if any."""
     codes, levels = pd.factorize(_hashes(table.matrix[field.columns]))
     others = np.delete(table.normal_scores(), field.columns, axis=0)
-    if not (BINS <= len(levels) < table.n_rows and len(others)):
+    if not (BINS <= len(levels) < table.n_observations and len(others)):
         return field
     means = pd.DataFrame(others.T).groupby(codes).mean().to_numpy()
     explained = means[codes].var(axis=0) / others.var(axis=1)
-    freedom = (table.n_rows - len(levels)) / 2, (len(levels) - 1) / 2
+    freedom = (table.n_observations - len(levels)) / 2, (len(levels) - 1) / 2
     if special.betainc(*freedom, max(0, 1 - explained.max())) * len(others) > 1e-3:
         return field
     return Field(field.columns, pd.Index(levels)[np.argsort(means[:, explained.argmax()])])

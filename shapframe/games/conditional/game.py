@@ -42,14 +42,20 @@ def encode_columns(frame: pd.DataFrame, known: list[columns.Column]) -> Floats:
 
 
 class ConditionalGame(Game):
-    """Every player is active: one that the model ignores still tells about the others."""
+    """Every player is active: one that the model ignores still tells about the others.
+
+    The table and the references have so many `copies` of each background row, which share its
+    weight.
+    """
 
     def __init__(
-        self, problem: Problem, name: str, known: list[columns.Column], table: Table
+        self, problem: Problem, name: str, known: list[columns.Column], table: Table, copies: Ints
     ) -> None:
+        references = problem.background.iloc[np.arange(len(copies)).repeat(copies)]
         super().__init__(
-            problem, problem.background, problem.runs_compiled, np.arange(len(problem.players))
+            problem, references, problem.runs_compiled, np.arange(len(problem.players))
         )
+        self.weights = (problem.weights / copies).repeat(copies)
         self.conditioner, self.known, self.table = name, known, table
         self.column_players = problem.players.positions(problem.players.columns)
         if name in ("gaussian", "copula"):  # A coalition's slopes take this much room.
@@ -82,7 +88,7 @@ class GaussianGame(ConditionalGame):
 class _GaussianValues(ValueFunction[tuple[Bools, Callable[[Floats], Floats]]]):
     def __init__(self, game: GaussianGame, frame: pd.DataFrame) -> None:
         self.game, self.matrix = game, game.encode(frame).T
-        self.regression = gaussian.Regression(game.table.matrix)
+        self.regression = gaussian.Regression(game.table.matrix, game.table.n_observations)
 
     def plan(self, coalitions: Bools, references: Ints) -> tuple[Bools, Callable[[Floats], Floats]]:
         present = coalitions[:, self.game.column_players]
@@ -106,7 +112,7 @@ class _ByField:
         for i, field in enumerate(self.fields):
             self.field_of[field.columns] = i
         labelled = np.array([field.labelled for field in self.fields])
-        self.chain = Chain(Table(self._encode(table.matrix), labelled), n_jobs)
+        self.chain = Chain(Table(self._encode(table.matrix), labelled, table.redundancy), n_jobs)
 
     def _encode(self, matrix: Floats) -> Floats:
         return np.array([field.encode(matrix) for field in self.fields])

@@ -24,11 +24,11 @@ class Regression:
     A reference keeps its own residual, which for normal data is a draw from the conditional.
     """
 
-    def __init__(self, matrix: Floats) -> None:
+    def __init__(self, matrix: Floats, n_observations: int) -> None:
         self.references, self.scale = matrix.T.copy(), standardised(matrix)[1][:, 0]
         correlations = correlation(matrix)
         self.correlation = np.where(
-            blocks(correlation_p_values(correlations, matrix.shape[1])), correlations, 0
+            blocks(correlation_p_values(correlations, n_observations)), correlations, 0
         )
 
     def slopes(self, present: Bools) -> Floats:
@@ -68,7 +68,7 @@ class Copula:
     """The same on normal scores, so that every value drawn is one that the background has."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self.regression = table, Regression(table.normal_scores())
+        self.table, self.regression = table, Regression(table.normal_scores(), table.n_observations)
 
     def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
         table, move = self.table, self.regression.mover(present, references)
@@ -86,7 +86,7 @@ def is_normal(table: Table) -> bool:
     """Whether each column that varies lies close to its own normal scores."""
     mean, scale = standardised(table.matrix)
     gaps = ((table.matrix - mean) / scale - table.normal_scores())[np.ptp(table.matrix, axis=1) > 0]
-    return bool(((gaps**2).mean(axis=1) < 0.002 + 8 / table.n_rows).all())
+    return bool(((gaps**2).mean(axis=1) < 0.002 + 8 / table.n_observations).all())
 
 
 def is_monotone(table: Table) -> bool:
@@ -102,6 +102,6 @@ def is_monotone(table: Table) -> bool:
         explained = ((((responses - mean) / scale) @ members) ** 2 / members.sum(axis=0)).sum(
             axis=1
         )
-        if (explained > 0.02 * table.n_rows + 4 * members.shape[1]).any():
+        if (explained > 0.02 * table.n_rows + 4 * members.shape[1] * table.redundancy).any():
             return False
     return True

@@ -41,15 +41,15 @@ def summaries(table: Table, column: int) -> Floats:
 
 
 def grow(
-    bins: Bytes, labelled: Bools, target: int, statistics: Floats, given: Ints
+    bins: Bytes, labelled: Bools, target: int, statistics: Floats, redundancy: float, given: Ints
 ) -> tuple[Records, Ints]:
     """The tree's nodes, and each leaf's rows below each bin of the target: (leaves, bins + 1)."""
     n_rows = bins.shape[1]
     nodes, rows = np.zeros(2 * _MAX_LEAVES + 2, dtype=NODE), np.arange(n_rows)
     counts = np.zeros((_MAX_LEAVES + 1, BINS + 1), dtype=np.int32)
-    min_leaf = max(5, -(-n_rows // _MAX_LEAVES))
+    limits = max(round(5 * redundancy), -(-n_rows // _MAX_LEAVES)), _MIN_Z_SQUARED * redundancy
     scratch = np.empty((BINS + 1, 8)), np.empty(BINS, dtype=np.int64)
-    size = _grow(bins, labelled, target, statistics, given, min_leaf, rows, scratch, nodes, counts)
+    size = _grow(bins, labelled, target, statistics, given, limits, rows, scratch, nodes, counts)
     return nodes[:size].copy(), counts[: (size + 1) // 2].cumsum(axis=1, dtype=np.int32)
 
 
@@ -60,7 +60,7 @@ def _grow(
     target: int,
     statistics: Floats,
     given: Ints,
-    min_leaf: int,
+    limits: tuple[int, float],
     rows: Ints,
     scratch: tuple[Floats, Ints],
     nodes: Records,
@@ -70,8 +70,8 @@ def _grow(
     while current < size:
         node, current = nodes[current], current + 1
         node_rows, node.column = rows[node.start : node.stop], -1
-        if len(node_rows) >= 2 * min_leaf:
-            _choose_split(node, node_rows, bins, labelled, statistics, given, min_leaf, scratch)
+        if len(node_rows) >= 2 * limits[0]:
+            _choose_split(node, node_rows, bins, labelled, statistics, given, limits, scratch)
         if node.column < 0:
             node.next, n_leaves = n_leaves, n_leaves + 1
             for row in node_rows:
@@ -95,11 +95,14 @@ def _choose_split(
     labelled: Bools,
     statistics: Floats,
     given: Ints,
-    min_leaf: int,
+    limits: tuple[int, float],
     scratch: tuple[Floats, Ints],
 ) -> None:
-    """Take the split that shifts any summary most: a threshold, or one label against the rest."""
-    (sums, sizes), n, best = scratch, len(rows), _MIN_Z_SQUARED
+    """Take the split that shifts any summary most: a threshold, or one label against the rest.
+
+    `limits` are the fewest rows of a leaf, and the least squared z-score.
+    """
+    (sums, sizes), n, (min_leaf, best) = scratch, len(rows), limits
     total = squares = broadcast(0.0)
     for row in rows:
         statistic = load(statistics, (row, 0))

@@ -13,14 +13,14 @@ def agreement(row: Floats, matrix: Floats) -> Bools:
     return (matrix == row[:, None]) | (np.isnan(matrix) & np.isnan(row)[:, None])
 
 
-def matched_worth(agrees: Bools, outputs: Floats) -> Floats:
+def matched_worth(agrees: Bools, outputs: Floats, weights: Floats) -> Floats:
     """Each coalition's mean output, (outputs, 2^players), or NaN where no reference matches.
 
     `agrees` is (players, references). A reference matches every subset of its agreements.
     """
     n_players = len(agrees)
     agreement_masks = (1 << np.arange(n_players)) @ agrees
-    parts = [np.ones(len(outputs)), *outputs.T]
+    parts = [weights, *(weights * outputs.T)]
     sums = np.array([np.bincount(agreement_masks, part, 1 << n_players) for part in parts])
     for player in range(n_players):
         halves = sums.reshape(len(sums), -1, 2, 1 << player)

@@ -17,11 +17,15 @@ _FAMILYWISE_ERROR = 0.01
 
 
 class Table:
-    """`matrix` is (columns, rows). Labels are codes, the most frequent first; NaN is missing."""
+    """`matrix` is (columns, rows). Labels are codes, the most frequent first; NaN is missing.
 
-    def __init__(self, matrix: Floats, labelled: Bools) -> None:
-        self.matrix, self.labelled = matrix, labelled
+    Where rows are repeated to stand for weights, it takes `redundancy` rows to make an observation.
+    """
+
+    def __init__(self, matrix: Floats, labelled: Bools, redundancy: float = 1) -> None:
+        self.matrix, self.labelled, self.redundancy = matrix, labelled, redundancy
         self.n_columns, self.n_rows = matrix.shape
+        self.n_observations = round(self.n_rows / redundancy)
         # Ties fall in an order of each column's own, or they would make columns seem dependent.
         self.order = np.lexsort([np.random.default_rng(0).random(matrix.shape), matrix])
         self.ranks = np.argsort(self.order, axis=1)
@@ -58,7 +62,7 @@ class Table:
     @cached_property
     def coarse(self) -> Ints:
         """Bins few enough to tabulate two columns against each other, numbered without gaps."""
-        n_bins = int(np.clip(np.sqrt(self.n_rows / 10), 2, 8))
+        n_bins = int(np.clip(np.sqrt(self.n_observations / 10), 2, 8))
         coarse_bins = []
         for column, values in enumerate(self.matrix):
             bins = np.searchsorted(
@@ -79,13 +83,13 @@ class Table:
             cells = np.bincount(pairs, minlength=height * width).reshape(height, width)
             expected = np.outer(cells.sum(axis=1), cells.sum(axis=0)) / self.n_rows
             statistic, freedom = (
-                2 * special.rel_entr(cells, expected).sum(),
+                2 * special.rel_entr(cells, expected).sum() / self.redundancy,
                 (height - 1) * (width - 1),
             )
-            strength[i, j] = strength[j, i] = (statistic - freedom) / (2 * self.n_rows)
+            strength[i, j] = strength[j, i] = (statistic - freedom) / (2 * self.n_observations)
             p_values[i, j] = p_values[j, i] = special.chdtrc(freedom, statistic) if freedom else 1
         # Bins are blunt against a weak trend, which the correlation of ranks finds.
-        trend = correlation_p_values(correlation(self.normal_scores()), self.n_rows)
+        trend = correlation_p_values(correlation(self.normal_scores()), self.n_observations)
         return strength, blocks(2 * np.minimum(p_values, trend))
 
 

@@ -68,6 +68,8 @@ def read(model: Any) -> Model:
         multilabel=multilabel,
         levels=inputs.levels,
         notice=inputs.notice,
+        replaced_intercept=tuple(intercept.tolist()),
+        direct_with_offset=direct.offset_margin if direct else None,
     )
 
 
@@ -81,6 +83,13 @@ class _Direct:
 
     def margin(self, frame: pd.DataFrame) -> Floats:
         return self.model.predict(self._data(frame), output_margin=True)
+
+    def offset_margin(self, frame: pd.DataFrame, offsets: Floats) -> Floats:
+        data = self._data(frame)
+        if not isinstance(self.model, xgboost.Booster):
+            return self.model.predict(data, output_margin=True, base_margin=offsets)
+        data.set_base_margin(offsets)
+        return self.model.predict(data, output_margin=True)
 
     def response(self, frame: pd.DataFrame) -> Floats:
         if not hasattr(self.model, "predict_proba"):
