@@ -22,6 +22,7 @@ from shapframe.explainers.explainer import Explainer, explain
 from shapframe.explainers.interactions import interactions
 from shapframe.explainers.methods import Method
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
+from shapframe.models.custom import Formula, member
 from shapframe.plot.report import report
 from shapframe.result.explanations import from_shap, to_shap
 from shapframe.result.frames import check, feature_values, to_frame
@@ -37,6 +38,7 @@ __all__ = [
     "EfficiencyError",
     "Explainer",
     "FileFormatError",
+    "Formula",
     "Method",
     "ModelMismatchError",
     "ShapframeWarning",
@@ -64,6 +66,7 @@ __all__ = [
     "load",
     "load_model",
     "make_credit",
+    "member",
     "permutation_importance",
     "plot",
     "predict",

@@ -1,0 +1,125 @@
+"""Classes that describe themselves, against brute force on their own predictions."""
+
+import brute
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+import shapframe as sf
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c d"])
+Y = X.a * X.b + X["c d"] > 0
+ROWS, BACKGROUND = X.iloc[:3], X.iloc[10:25]
+TREES = GradientBoostingClassifier(n_estimators=5, random_state=0).fit(X[["b", "a"]], Y)
+FOREST = RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, Y)
+LINE = LinearRegression().fit(X[["c d"]].to_numpy(), Y)
+
+
+class Own:
+    def __init__(self, predict, formula):
+        self.function, self.formula = predict, formula
+
+    def predict(self, frame):
+        return self.function(frame)
+
+    def __shapframe__(self):
+        return self.formula
+
+
+def margin(frame):
+    trend = LINE.predict(frame[["c d"]].to_numpy())
+    return 1 - TREES.decision_function(frame[["b", "a"]]) / 2 + 3 * trend
+
+
+MARGIN = 1 - sf.member(TREES) / 2 + np.float64(3) * sf.member(LINE, ["c d"])
+
+
+def assert_true_values(model, predict, algorithm=None, **options):
+    phi = sf.explain(ROWS, model, background=BACKGROUND, **options)
+    expected = brute.interventional(predict, ROWS, BACKGROUND)
+    np.testing.assert_allclose(phi.sel(feature=list(X)).squeeze("method"), expected, atol=1e-9)
+    assert algorithm in (None, phi.algorithm.item())
+
+
+def test_a_sum_of_known_models_runs_on_their_algorithms():
+    assert_true_values(Own(margin, MARGIN), margin, "tree")
+
+
+def test_a_last_link_gives_a_link_scale():
+    model = Own(lambda f: expit(margin(f)), MARGIN.then("logistic"))
+    assert_true_values(model, model.predict)
+    assert_true_values(model, margin, "tree", scale="link")
+
+
+def test_a_function_is_a_member_over_its_own_columns():
+    def rule(frame):
+        return frame.a * frame["c d"]
+
+    model = Own(lambda f: margin(f) - rule(f), MARGIN - sf.member(rule, ["a", "c d"]))
+    assert_true_values(model, model.predict, "exact")
+
+
+def test_a_classifier_is_described_by_its_positive_class():
+    class Vote:
+        classes_ = np.array(["no", "yes"])
+
+        def predict_proba(self, frame):
+            return (
+                TREES.predict_proba(frame[["b", "a"]]) + FOREST.predict_proba(frame[list(X)])
+            ) / 2
+
+        def __shapframe__(self):
+            return sum(sf.member(m, scale="probability") for m in (TREES, FOREST)) / 2
+
+    assert_true_values(Vote(), lambda f: Vote().predict_proba(f)[:, 1], scale="probability")
+    assert_true_values(Vote(), lambda f: Vote().predict_proba(f)[:, 0], output="no")
+
+
+def test_a_member_gives_the_class_that_is_chosen():
+    grades = LogisticRegression().fit(X, np.array(["x", "y", "z"])[np.digitize(X.a, [-1, 1])])
+    formula = sf.member(grades, output="y") + sf.member(TREES, scale="response", output=False)
+
+    def predict(frame):
+        no = TREES.predict_proba(frame[["b", "a"]])[:, 0]
+        return grades.decision_function(frame[list(X)])[:, 1] + no
+
+    assert_true_values(Own(predict, formula), predict)
+
+
+def test_names_that_lightgbm_changed_are_matched():
+    lightgbm = pytest.importorskip("lightgbm")
+    booster = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1, n_jobs=1).fit(X, Y)
+    alone = Own(booster.predict, sf.member(booster))
+    both = Own(lambda f: booster.predict(f[list(X)]) + margin(f), sf.member(booster) + MARGIN)
+    assert_true_values(alone, alone.predict, "tree")
+    assert_true_values(both, both.predict, "tree")
+
+
+@pytest.mark.parametrize(
+    ("formula", "scale"),
+    [
+        (MARGIN * 1.01, "raw"),
+        (MARGIN + sf.member(lambda f: f.a, ["a"]), "raw"),
+        (MARGIN.then("exp"), "raw"),
+        (MARGIN.then("exp"), "link"),
+        ((MARGIN + sf.member(lambda f: f.a, ["a"])).then("exp"), "link"),
+    ],
+)
+def test_a_wrong_formula_is_refused(formula, scale):
+    with pytest.raises(sf.ModelMismatchError):
+        sf.explain(ROWS, Own(margin, formula), background=BACKGROUND, scale=scale)
+
+
+def test_mistakes_are_named():
+    with pytest.raises(ValueError, match="no column names"):
+        sf.explain(ROWS, Own(margin, sf.member(LINE)), background=BACKGROUND)
+    with pytest.raises(TypeError, match="must return a formula"):
+        sf.explain(ROWS, Own(margin, TREES), background=BACKGROUND)
+    with pytest.raises(TypeError, match="product"):
+        MARGIN * MARGIN
+    with pytest.raises(ValueError, match="link must be"):
+        MARGIN.then("sigmoid")
