@@ -29,8 +29,9 @@ def read(model: Any, describe: Describe) -> Model:
     if not (is_ebm and model.term_features_) or model.link_ == "monoclassification":
         return whole
     whole = _with_columns(whole, list(model.feature_names_in_))
-    assert isinstance(whole.raw, Call)
-    replica = _replica(model, whole.raw.adapter)
+    call = whole.raw
+    assert isinstance(call, Call)
+    replica = _replica(model, call.adapter)
     if whole.classes:
         return replace(whole, replica=replica, link=_LINKS.get(model.link_, links.UNKNOWN))
     whole = replace(whole, outputs=(0,))
@@ -38,7 +39,7 @@ def read(model: Any, describe: Describe) -> Model:
         return replace(whole, replica=replica)
     if model.link_ not in _LINKS:
         return replace(whole, unsupported_reason=f"the link {model.link_!r}")
-    raw_score = replace(whole.raw, method="eval_terms", arrange=partial(_total, model.intercept_))
+    raw_score = replace(call, method="eval_terms", arrange=partial(_total, model.intercept_))
     terms = replace(whole, raw=raw_score, replica=replica)
     score = composition.margin(terms, len(model.feature_names_in_))
     return generalized.behind_link(score, _LINKS[model.link_], whole, raw_score)
