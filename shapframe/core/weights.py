@@ -21,7 +21,8 @@ def weight_columns(frame: pd.DataFrame, weights: Weights) -> list[Hashable]:
     """The column that the weights name, if they name one. A tuple may be a name, or numbers."""
     if weights is None or not isinstance(weights, Hashable):
         return []
-    numbers = isinstance(weights, tuple | range) and weights not in frame.columns.tolist()
+    names: list[Hashable] = list(frame.columns)
+    numbers = isinstance(weights, tuple | range) and weights not in names
     return [] if numbers else [weights]
 
 
@@ -32,7 +33,7 @@ def row_weights(frame: pd.DataFrame, weights: Weights, role: str = "background")
     elif isinstance(weights, pd.Series):
         given = aligned(weights, frame.index, "weight")
     elif (shape := np.shape(weights)) == (len(frame),):  # type: ignore[arg-type]
-        given = pd.Series(weights, name="weights")  # type: ignore[arg-type]
+        given = pd.Series(weights, name="weights")
     else:
         raise ValueError(
             f"weights has shape {shape}, but the {role} has {len(frame):,} rows. Pass one number "
@@ -40,13 +41,13 @@ def row_weights(frame: pd.DataFrame, weights: Weights, role: str = "background")
         )
     if columns.kind_of(given) == "time":
         raise ValueError(f"weights must be numbers, not {given.dtype}.")
-    values = columns.numbers(given.rename(given.name or "weights")).copy()
+    values = columns.numbers(given.rename(str(given.name or "weights"))).copy()
     faults = {"missing": np.isnan(values), "infinite": np.isinf(values), "negative": values < 0}
     for fault, rows in faults.items():
         if rows.any():
             raise ValueError(
                 f"weights are {fault} in {rows.sum():,} of the {role}'s {len(frame):,} rows, such "
-                f"as row {frame.index[rows.argmax()]}. Each must be a finite number, 0 or more."
+                f"as row {frame.index[int(rows.argmax())]}. Each must be finite, and 0 or more."
             )
     if not values.any():
         raise ValueError(f"weights are all zero, which leaves the {role} empty.")

@@ -164,7 +164,7 @@ def _offsets(frame: pd.DataFrame) -> Floats:
 
 def _encode(frame: pd.DataFrame) -> Floats:
     matrix = columns.number_matrix(frame)
-    if (unusable := ~np.isfinite(matrix).all(axis=1)).any():
+    if len(unusable := np.flatnonzero(~np.isfinite(matrix).all(axis=1))):
         raise ValueError(
             f"The offset {listing(frame.columns[unusable])} has missing or infinite values, such "
             "as the logarithm of no exposure. Drop those rows, or fill them."

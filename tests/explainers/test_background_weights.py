@@ -167,3 +167,12 @@ def test_denial_reasons_compare_with_the_weighted_group(df, repeated, models, by
     per_row = ["stability", "reference_rows"]
     pd.testing.assert_frame_equal(weighted.drop(columns=per_row), expected.drop(columns=per_row))
     assert (weighted.stability - expected.stability).abs().mean() < 0.1
+
+
+@pytest.mark.xfail(reason="LinearLeafSolver does not read the problem's weights.")
+def test_linear_leaves_take_weights(df, repeated):
+    lightgbm = pytest.importorskip("lightgbm")
+    model = lightgbm.LGBMRegressor(n_estimators=3, linear_tree=True, verbose=-1, n_jobs=1)
+    model.fit(df[NAMES], function(df[NAMES]))
+    weighted = sf.explain(df[:3], model, background=df, weights="w")
+    np.testing.assert_allclose(weighted, sf.explain(df[:3], model, background=repeated), atol=1e-10)

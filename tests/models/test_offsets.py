@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -124,3 +125,14 @@ def test_an_offset_that_cannot_apply_is_refused(df):
     forest = RandomForestClassifier(2).fit(df[NAMES], target(df))
     with pytest.raises(ValueError, match="has none"):
         sf.explain(df, forest, background=df, offset="o")
+
+
+def test_an_offset_adds_to_the_score_before_a_link(df):
+    model = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp)
+    model.fit(df[NAMES], np.exp(df.a - df.b))
+    rows, past = df[:2], df[PLAYERS][:30]
+    phi = sf.explain(rows, model, background=past, offset="o")
+    expected = brute.interventional(lambda x: model.predict(x[NAMES]) * np.exp(x.o), rows, past)
+    np.testing.assert_allclose(phi[..., 0], expected)
+    score = sf.explain(rows, model, background=past, offset="o", scale="link")
+    np.testing.assert_allclose(score[..., 0], (rows - past.mean())[PLAYERS] * [1, -1, 1])
