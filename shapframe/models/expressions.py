@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from shapframe._types import Floats, Ints
+from shapframe.algorithms.combinations import CombinedTrees
 from shapframe.core.heads import Head
 from shapframe.trees import Ensemble
 
@@ -67,9 +68,11 @@ def used_features(expression: Expression, n_features: int) -> Ints:
     used = []
     for leaf, span in leaves_of(expression):
         features = np.arange(n_features)[span]
-        used.append(
-            features[leaf.feature[leaf.left >= 0]] if isinstance(leaf, Ensemble) else features
-        )
+        if isinstance(leaf, Ensemble):
+            features = features[leaf.feature[leaf.left >= 0]]
+        elif isinstance(leaf, CombinedTrees):
+            features = features[leaf.feature]
+        used.append(features)
     return np.concatenate(used)
 
 

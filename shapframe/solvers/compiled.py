@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
+from shapframe.core.heads import Affine
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
 from shapframe.models.expressions import Composite, Linear, leaves_of
@@ -52,8 +53,17 @@ class CompiledSolver(ControlledSolver):
         return self.problem.model_output.of_margins(scores, fast)
 
     def walks(self, frame: pd.DataFrame) -> "Walks":
+        from shapframe.algorithms.controlled.affine import AffineWalks
         from shapframe.algorithms.controlled.linked import LinkedWalks, Scores
 
         matrix = self.problem.encode(frame)
         scores = Scores(self.walkers, [matrix[features] for _, features in self.leaves])
-        return LinkedWalks(scores, self.link, self.strata, self.base)
+        # References that are a sample leave an error in the exact scores too, which draws measure.
+        in_parts = self._is_affine and not (scores.is_exact.all() or self.game.is_sample)
+        return (AffineWalks if in_parts else LinkedWalks)(scores, self.link, self.strata, self.base)
+
+    @property
+    def _is_affine(self) -> bool:
+        expression = self.problem.replica.expression
+        affine = not isinstance(expression, Composite) or isinstance(expression.head, Affine)
+        return affine and not self.problem.model_output.linked

@@ -18,14 +18,26 @@ class NativeSolver(Solver):
         model, linked = problem.model_output.model, problem.model_output.linked
         if problem.options.method != "path_dependent" or linked or not model.path_dependent:
             raise UnsupportedError("The library has only path-dependent values of a margin.")
+        # A replica has no paths of its own only where it combines categories.
+        self.reason = model.unsupported_reason or "splits on combined categories"
         self.contributions = model.path_dependent
         self.players = problem.players.positions(problem.model_output.inputs)
         if len(set(self.players)) < len(self.players):
             raise ValueError(
-                f"This {model.kind} has {model.unsupported_reason}, so its path-dependent "
+                f"This {model.kind} has {self.reason}, so its path-dependent "
                 "values cannot treat a group as one player. Pass background=, or sum them "
                 "with collapse()."
             )
+
+    def notice(self, frame: pd.DataFrame) -> str:
+        model = self.problem.model_output.model
+        if model.unsupported_reason or self.problem.options.algorithm != "auto":
+            return ""
+        return (
+            f"This {model.kind} has {self.reason}. It is explained by the library's own "
+            "algorithm, 'native', which shares a combination's credit equally. Pass background= "
+            "for the Shapley values of the columns."
+        )
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         model_output = self.problem.model_output

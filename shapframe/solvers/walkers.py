@@ -1,6 +1,8 @@
 """The compiled sampler's walker for each kind of leaf. Importing this loads Numba."""
 
 from shapframe._types import Floats, Ints
+from shapframe.algorithms.combinations import CombinedTrees
+from shapframe.algorithms.controlled.combinations import CombinationWalker
 from shapframe.algorithms.controlled.scores import AdditiveWalker, Walker
 from shapframe.algorithms.controlled.trees import TreeWalker
 from shapframe.algorithms.tree import Background
@@ -24,4 +26,6 @@ def walker_for(
         )
     if isinstance(leaf, Ensemble):
         return TreeWalker(leaf, players, n_players, Background(references, weights), n_jobs)
+    if isinstance(leaf, CombinedTrees):
+        return CombinationWalker(leaf, players, n_players, references, n_jobs)
     raise UnsupportedError(f"The compiled sampler cannot walk through {type(leaf).__name__}.")

@@ -308,8 +308,7 @@ def test_a_saved_classifier_keeps_its_link_in_a_bare_model(tmp_path):
 def test_combined_categories_are_enumerated_or_native():
     X, y = labelled()
     model, X = combined(y), with_unseen(X)[:40]
-    with pytest.warns(sf.ShapframeWarning, match="splits on combined categories"):
-        assert_explained(model, X, margin(model), 1e-9, algorithm="exact")
+    assert_explained(model, X, margin(model), 1e-9, algorithm="exact")
     expected = native(model, X)[:, :-1]
     close(explain_natively(X, model, "combined categories")[:, :, 0], expected)
     model.set_scale_and_bias(0.5, 3.0)
@@ -344,13 +343,14 @@ def nested(tree, depth, leaf=0):
     return {"split": tree["splits"][depth - 1], "left": left, "right": right}
 
 
-def test_native_values_serve_nested_trees_with_combined_categories(tmp_path):
+def test_nested_trees_with_combined_categories_are_enumerated_or_native(tmp_path):
     X, y = labelled()
     model = combined(y)
     dump = dump_of(model, tmp_path)
     dump["trees"] = [nested(tree, len(tree["splits"])) for tree in dump.pop("oblivious_trees")]
     phi = explain_natively(X[:20], loaded(dump, tmp_path), "combined categories")
     close(phi[:, :, 0], native(model, X[:20])[:, :-1])
+    assert_explained(loaded(dump, tmp_path), X[:40], margin(model), 1e-9, algorithm="exact")
 
 
 def with_text(**options):
@@ -403,8 +403,7 @@ def test_a_default_classifier_explains_titanic():
     model.fit(X, people.survived)
     assert model.tree_count_ == 1000
     explain_natively(X, model, "combined categories")
-    with pytest.warns(sf.ShapframeWarning, match="combined categories"):
-        assert_explained(model, X, margin(model), 1e-9, algorithm="exact")
+    assert_explained(model, X, margin(model), 1e-9, algorithm="exact")
 
 
 @pytest.mark.parametrize(

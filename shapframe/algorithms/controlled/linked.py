@@ -26,11 +26,15 @@ class Scores:
         self.solved = [w.solve(matrix) for w, matrix in zip(walkers, matrices, strict=True)]
         self.exact = np.concatenate([part.values for part in self.solved])
         self.of_rows = np.concatenate([part.scores for part in self.solved])
+        self.is_exact = np.array([w.exact for w in walkers for _ in w.of_references])
 
-    def path(self, draws: Draws, rows: Ints) -> Floats:
+    def path(self, draws: Draws, rows: Ints, with_exact: bool = True) -> Floats:
         lanes, (n_draws, n_players) = in_eights(rows), draws.ranks.shape
-        path, first = np.empty((len(self.exact), n_draws, 2, n_players + 1, len(lanes))), 0
+        n_scores = np.count_nonzero(with_exact | ~self.is_exact)
+        path, first = np.empty((n_scores, n_draws, 2, n_players + 1, len(lanes))), 0
         for walker, part in zip(self.walkers, self.solved, strict=True):
+            if walker.exact and not with_exact:
+                continue
             encoded = np.ascontiguousarray(part.encoded[..., lanes])
             walker.walk(encoded, draws, path[first : first + len(part.scores)])
             first += len(part.scores)
@@ -43,7 +47,7 @@ class LinkedWalks(Walks):
     def __init__(self, scores: Scores, link: Link, strata: Strata, base: Floats) -> None:
         self.scores, self.link, self.base = scores, link, base
         self.prediction = link(scores.of_rows.T, False).T
-        self.slopes = self._slopes(strata)
+        self.slopes = self._slopes(strata) * scores.is_exact[:, None]
         masses, first = strata.masses[:, None, None, None], 0
         mean_slopes = (masses * self.slopes).sum(axis=0)
         self.control = np.einsum("osr,spr->opr", mean_slopes, scores.exact)

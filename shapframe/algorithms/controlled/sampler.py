@@ -39,6 +39,8 @@ class Walks(ABC):
     """(bands, outputs, scores, rows): about how much each output moves with each score."""
     control: Floats
     """(outputs, players, rows): the exact mean of the scores' steps times those slopes."""
+    known: Floats | None = None
+    """(outputs, players, rows): the exact values of a part of the outputs that is not walked."""
     follows_control: bool
     """Whether the outputs are a function of the scores."""
     batch: int
@@ -76,6 +78,8 @@ class ControlledSampler:
     def __call__(self, walks: Walks, advance: ProgressCallback) -> Attribution:
         control = walks.control
         (_, n_players, n_rows), total = control.shape, walks.prediction - walks.base
+        known = np.zeros(control.shape) if walks.known is None else walks.known
+        total = total - known.sum(axis=1)
         magnitude = (np.abs(walks.prediction) + np.abs(walks.base))[:, None]
         sums, (values, stderr) = (
             np.zeros((moments.N_SUMS, *control.shape)),
@@ -96,6 +100,7 @@ class ControlledSampler:
                 total[:, rows],
                 walks.follows_control,
             )
+            mean += known[..., rows]
             variance += sums[2][..., rows] / span.stop / self.sample_size
             mean, error = (
                 without_noise(x, magnitude[..., rows]) for x in (mean, np.sqrt(variance))

@@ -1,4 +1,4 @@
-"""Scores that can be followed along walks, and whose Shapley values are known exactly."""
+"""Scores that can be followed along walks, most of them with exact Shapley values."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ class Solved(NamedTuple):
     """Some rows, ready to walk."""
 
     values: Floats
-    """(scores, players, rows), exact."""
+    """(scores, players, rows): exact, or 0 from a walker that is not."""
     scores: Floats
     """(scores, rows)"""
     encoded: Any
@@ -27,6 +27,8 @@ class Walker(ABC):
 
     of_references: Floats
     """(scores, references)"""
+    exact = True
+    """Whether its Shapley values are known, so that it can be a control."""
     cheap_to_start = False
     """Whether a walk of a few draws costs no more, for each, than one of many."""
 

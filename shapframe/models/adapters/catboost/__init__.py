@@ -4,11 +4,12 @@ from functools import partial
 from typing import Any
 
 from shapframe.models.adapters.catboost import dumps, native
+from shapframe.models.adapters.catboost.combinations import replicate_combined
 from shapframe.models.adapters.catboost.inputs import Inputs
 from shapframe.models.adapters.catboost.outputs import Outputs, predict
 from shapframe.models.adapters.catboost.splits import combines_columns
 from shapframe.models.adapters.catboost.trees import has_weights, replicate
-from shapframe.models.model import Model
+from shapframe.models.model import Model, Replica
 
 
 def read(model: Any) -> Model:
@@ -20,6 +21,7 @@ def read(model: Any) -> Model:
     native_predict = partial(predict, model, inputs, outputs.positions)
     direct_predict = partial(predict, model, None, outputs.positions)
     unsupported_reason = _unsupported_reason(inputs, dump)
+    replica = _replica(inputs, dump)
     return Model(
         kind=kind,
         raw=partial(native_predict, "RawFormulaVal"),
@@ -29,8 +31,8 @@ def read(model: Any) -> Model:
         normalize_name=str,
         outputs=outputs.labels,
         classes=outputs.classes,
-        replica=replicate(dump, inputs) if dump and not unsupported_reason else None,
-        unsupported_reason=unsupported_reason,
+        replica=replica,
+        unsupported_reason="" if replica else unsupported_reason,
         path_dependent=native.path_dependent(model, inputs, dump) if unsupported_reason else None,
         direct_raw=partial(direct_predict, "RawFormulaVal"),
         direct_response=partial(direct_predict, outputs.response) if outputs.response else None,
@@ -38,7 +40,14 @@ def read(model: Any) -> Model:
     )
 
 
+def _replica(inputs: Inputs, dump: dumps.Dump | None) -> Replica | None:
+    if dump is None or not has_weights(dump):
+        return None
+    return replicate_combined(dump, inputs) if combines_columns(dump) else replicate(dump, inputs)
+
+
 def _unsupported_reason(inputs: Inputs, dump: dumps.Dump | None) -> str:
+    """Why the tree engine cannot take the whole model."""
     if dump is None:
         return "text features" if inputs.texts else "embedding features"
     if combines_columns(dump):

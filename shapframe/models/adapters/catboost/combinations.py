@@ -1,0 +1,177 @@
+"""A model with combined categories, as ordinary trees plus what the combinations add to them.
+
+A tree is averaged over its combined splits, by training weight. That leaves an ordinary tree, whose
+values are exact, and a small remainder, which alone needs draws.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from shapframe._types import Bools, Ints
+from shapframe.algorithms.combinations import ABOVE, EQUAL, LABEL, CombinedTrees
+from shapframe.core.heads import Affine
+from shapframe.models.adapters.catboost.dumps import Dump, features
+from shapframe.models.adapters.catboost.encoding import Encoder
+from shapframe.models.adapters.catboost.hashes import HashingEncoder
+from shapframe.models.adapters.catboost.inputs import Inputs
+from shapframe.models.adapters.catboost.splits import label_features, tabulate
+from shapframe.models.adapters.catboost.statistics import statistic_values
+from shapframe.models.adapters.catboost.trees import replicate
+from shapframe.models.adapters.rounding import at_most_in_float32
+from shapframe.models.expressions import Composite
+from shapframe.models.model import Replica
+
+MAX_DEPTH = 16
+"""That of CatBoost's oblivious trees."""
+
+
+class Element(NamedTuple):
+    feature: int
+    kind: int
+    operand: float = 0.0
+    missing_above: bool = False
+
+
+class Split(NamedTuple):
+    elements: tuple[Element, ...]
+    keys: Ints
+    holds: Bools
+
+
+def replicate_combined(dump: Dump, inputs: Inputs) -> Replica | None:
+    """None if a tree that is not oblivious is too deep to be restated as some that are."""
+    trees = dump.get("oblivious_trees")
+    if trees is None:
+        paths = [path for root in dump["trees"] for path in _paths(root, [], 0)]
+        if any(len(splits) > MAX_DEPTH for splits, _, _ in paths):
+            return None
+        trees = [_lone_leaf(*path) for path in paths]
+    statistics = features(dump, "ctrs")
+    single = [statistic for statistic in statistics if len(statistic["elements"]) == 1]
+    n_tests = sum(len(r.get("borders") or []) for r in features(dump, "float_features"))
+    n_tests += sum(len(r.get("values") or []) for r in features(dump, "categorical_features"))
+    is_plain = np.array(
+        [True] * n_tests + [len(s["elements"]) == 1 for s in statistics for _ in s["borders"]]
+    )
+    renumbered = np.cumsum(is_plain) - 1
+    parts = [_separate(tree, is_plain, renumbered) for tree in trees]
+    plain = {
+        "features_info": dump["features_info"] | {"ctrs": single},
+        "ctr_data": {s["identifier"]: dump["ctr_data"][s["identifier"]] for s in single},
+        "oblivious_trees": [averaged for averaged, _ in parts],
+        "scale_and_bias": dump["scale_and_bias"],
+    }
+    replica = replicate(plain, inputs)
+    if not (remainders := [remainder for _, remainder in parts if remainder]):
+        return replica
+    assert isinstance(replica.encode, Encoder)
+    encoder = HashingEncoder(replica.encode, list(inputs.labels))
+    splits = dict(zip(np.flatnonzero(is_plain).tolist(), _plain_splits(plain), strict=True))
+    combined = _combined_splits(dump, len(replica.sources))
+    splits.update(zip(np.flatnonzero(~is_plain).tolist(), combined, strict=True))
+    remainder = _assemble(remainders, splits, dump["scale_and_bias"][0])
+    n_outputs = remainder.n_outputs
+    expression = Composite(
+        (replica.expression, remainder),
+        (slice(0, len(replica.sources)), slice(0, len(encoder.sources))),
+        Affine(np.vstack([np.eye(n_outputs)] * 2), np.zeros(n_outputs)),
+        n_outputs,
+    )
+    return Replica(expression, encoder, encoder.sources)
+
+
+def _paths(node: Dump, splits: list[Dump], leaf: int) -> Iterator[tuple[list[Dump], int, Dump]]:
+    """For each leaf of nested records: its splits, a bit for each of those that hold, and it."""
+    if "split" not in node:
+        yield splits, leaf, node
+        return
+    for holds, side in enumerate(("left", "right")):
+        yield from _paths(node[side], [*splits, node["split"]], leaf | holds << len(splits))
+
+
+def _lone_leaf(splits: list[Dump], leaf: int, node: Dump) -> Dump:
+    values = np.zeros((1 << len(splits), np.size(node["value"])))
+    values[leaf] = node["value"]
+    return {"splits": splits, "leaf_values": values, "leaf_weights": np.ones(len(values))}
+
+
+def _separate(tree: Dump, is_plain: Bools, renumbered: Ints) -> tuple[Dump, Dump | None]:
+    """The averaged tree, and the remainder if there is one."""
+    indices = [split["split_index"] for split in tree["splits"] or []]
+    averaged = tree | {"splits": [{"split_index": renumbered[i]} for i in indices if is_plain[i]]}
+    if len(averaged["splits"]) == len(indices):
+        return averaged, None
+    shape = (2,) * len(indices) + (-1,)  # The last split sets the highest bit.
+    axes = tuple(np.flatnonzero(~is_plain[indices[::-1]]).tolist())
+    values, weights = (np.reshape(tree[name], shape) for name in ("leaf_values", "leaf_weights"))
+    weights = weights + 1e-9
+    means = (weights * values).sum(axes, keepdims=True) / weights.sum(axes, keepdims=True)
+    averaged |= {"leaf_values": means.ravel(), "leaf_weights": weights.sum(axes).ravel()}
+    return averaged, {"splits": indices, "values": (values - means).reshape(weights.size, -1)}
+
+
+def _plain_splits(dump: Dump) -> Iterator[Split]:
+    labelled = label_features(dump)
+    table = tabulate(dump, labelled)
+    codes = {s: rank + 1 for f in labelled if f.one_hot for rank, s in enumerate(f.splits)}
+    no_keys, holds = np.empty(0, dtype=np.uint64), np.array([False, True])
+    for split, feature in enumerate(table.feature.tolist()):
+        above = Element(feature, ABOVE, table.threshold[split], not table.missing_left[split])
+        element = Element(feature, EQUAL, codes[split]) if split in codes else above
+        yield Split((element,), no_keys, holds)
+
+
+def _combined_splits(dump: Dump, first_hash: int) -> Iterator[Split]:
+    """The numeric columns are the first features, and the labels' hashes the last."""
+    numeric = {r["feature_index"]: (i, r) for i, r in enumerate(features(dump, "float_features"))}
+    records = enumerate(features(dump, "categorical_features"), first_hash)
+    hashed = {record["feature_index"]: feature for feature, record in records}
+
+    def element(record: Dump) -> Element:
+        if record["combination_element"] == "float_feature":
+            feature, column = numeric[record["float_feature_index"]]
+            threshold = at_most_in_float32(np.array([record["border"]], dtype=np.float32))[0]
+            nan_holds = column["has_nans"] and column["nan_value_treatment"] == "AsTrue"
+            return Element(feature, ABOVE, threshold, nan_holds)
+        kind = EQUAL if "value" in record else LABEL
+        return Element(hashed[record["cat_feature_index"]], kind, record.get("value", 0))
+
+    for statistic in features(dump, "ctrs"):
+        if len(statistic["elements"]) > 1:
+            elements = tuple(map(element, statistic["elements"]))
+            keys, values = statistic_values(dump, statistic)
+            for border in statistic["borders"]:
+                yield Split(elements, keys, values > float(np.float32(border)))
+
+
+def _assemble(trees: list[Dump], splits: dict[int, Split], scale: float) -> CombinedTrees:
+    def combination(index: int) -> tuple[tuple[Element, ...], int]:
+        return splits[index].elements, hash(splits[index].keys.tobytes())
+
+    used = sorted(sorted({index for tree in trees for index in tree["splits"]}), key=combination)
+    groups = [[splits[index] for index in group] for _, group in groupby(used, combination)]
+    place = {index: position for position, index in enumerate(used)}
+    elements = [element for group in groups for element in group[0].elements]
+    return CombinedTrees(
+        feature=np.array([element.feature for element in elements]),
+        kind=np.array([element.kind for element in elements]),
+        operand=np.array([element.operand for element in elements], dtype=np.float64),
+        missing_above=np.array([element.missing_above for element in elements], dtype=bool),
+        first_element=_firsts([len(group[0].elements) for group in groups]),
+        first_key=_firsts([len(group[0].keys) for group in groups]),
+        first_split=_firsts([len(group) for group in groups]),
+        keys=np.concatenate([group[0].keys for group in groups]),
+        first_bucket=_firsts([len(splits[index].holds) for index in used]),
+        holds=np.concatenate([splits[index].holds for index in used]),
+        first_level=_firsts([len(tree["splits"]) for tree in trees]),
+        first_leaf=_firsts([len(tree["values"]) for tree in trees]),
+        split=np.array([place[index] for tree in trees for index in tree["splits"]]),
+        value=np.ascontiguousarray(scale * np.vstack([tree["values"] for tree in trees]).T),
+    )
+
+
+def _firsts(sizes: Sequence[int]) -> Ints:
+    return np.cumsum([0, *sizes])
