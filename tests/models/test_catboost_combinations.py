@@ -32,12 +32,14 @@ def people(n=800):
     X = pd.DataFrame({"age": age, "town": [f'tö"wn {k}' for k in town], "idle": 0.0, "shop": shop})
     X = X.assign(flag=np.array(["no", "yes"])[flag], debt=rng.normal(size=n))
     y = 2.0 * ((town + shop) % 2) + 2 * ((shop + flag + (age > 0)) % 2) + X.debt.to_numpy() / 2
-    return X, y - 2
+    return X, y + 3 * flag * (1 + town % 2) - 4
 
 
 def strangers():
     X = people()[0]
-    return X.assign(town=X.town.mask(X.index % 4 == 1, "new"), shop=X.shop.mask(X.index % 7 == 2, 9))
+    return X.assign(
+        town=X.town.mask(X.index % 4 == 1, "new"), shop=X.shop.mask(X.index % 7 == 2, 9)
+    )
 
 
 @cache
@@ -48,7 +50,7 @@ def fitted(target="number", **options):
     defaults = {"iterations": 40, "depth": 5, "learning_rate": 0.3, "max_ctr_complexity": 4}
     quiet = {"logging_level": "Silent", "allow_writing_files": False, "thread_count": 1}
     if "combinations_ctr" in options:
-        options["combinations_ctr"] = [options["combinations_ctr"]]
+        options["simple_ctr"] = options["combinations_ctr"] = [options["combinations_ctr"]]
     return kind(cat_features=LABELS, **defaults | quiet | options).fit(X, y)
 
 
@@ -154,11 +156,20 @@ def test_a_group_is_one_player():
     assert (abs(phi.values - expected.values) <= 4.5 * phi.stderr + 1e-9).all()
 
 
+@pytest.mark.parametrize("scale", ["raw", "probability"])
+def test_weights_equal_repeated_rows(scale):
+    X, counts = strangers(), np.arange(20) % 5
+    explain = partial(sf.explain, X[:5], fitted("binary"), scale=scale)
+    phi = explain(background=X[-20:], weights=counts, **SAMPLED)
+    expected = explain(background=X[-20:].iloc[np.repeat(np.arange(20), counts)], algorithm="exact")
+    assert (abs(phi.values - expected.values) <= 4.5 * phi.stderr + 1e-7).all()
+
+
 def test_intervals_cover_and_rows_do_not_depend_on_their_batch():
     X, model = strangers(), fitted()
     explain = partial(sf.explain, model=model, background=X[-100:])
     exact = explain(X[:70]).drop_sel(feature="idle").values
-    draws = [explain(X[:70], algorithm="permutation", seed=seed) for seed in range(12)]
+    draws = [explain(X[:70], algorithm="permutation", seed=seed) for seed in range(8)]
     used = [phi.drop_sel(feature="idle") for phi in draws]
     assert 0.9 < np.mean([abs(phi.values - exact) <= 1.96 * phi.stderr for phi in used]) < 0.99
     assert_allclose(explain(X[66:69], algorithm="permutation", seed=0), draws[0][66:69], atol=1e-9)

@@ -1,51 +1,19 @@
-"""The trees, as arrays."""
+"""The trees, as a function."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from shapframe._types import Bools, Floats, Ints
+from shapframe._types import Floats
+from shapframe.algorithms.combinations.arrays import TreeArrays
 
 if TYPE_CHECKING:
     from shapframe.algorithms.combinations.predict import Predictor
 
-ABOVE, EQUAL, LABEL = range(3)
-"""An element is whether a feature is above or equal to an operand, or else a label's hash."""
-
 
 @dataclass(frozen=True, eq=False)
-class CombinedTrees:
-    """A sum of oblivious trees, whose splits are looked up by the hash of a combination.
-
-    A combination is a run of elements. Each of its keys has a bucket, and one more bucket serves
-    every other hash. An array named `first_...` delimits runs, and so has one entry more.
-    """
-
-    feature: Ints
-    kind: Ints
-    operand: Floats
-    missing_above: Bools
-    """These four are (elements,)."""
-    first_element: Ints
-    first_key: Ints
-    first_split: Ints
-    """These three are (combinations + 1,). A combination with no keys is a lone test."""
-    keys: Ints
-    first_bucket: Ints
-    """(splits + 1,)"""
-    holds: Bools
-    """For each split, whether it holds in each bucket."""
-    first_level: Ints
-    first_leaf: Ints
-    """These two are (trees + 1,)."""
-    split: Ints
-    """(levels,): where it holds, a tree's level d sets bit d of the leaf's number."""
-    value: Floats
-    """(outputs, leaves)"""
-
-    @property
-    def n_outputs(self) -> int:
-        return len(self.value)
+class CombinedTrees(TreeArrays):
+    """A sum of oblivious trees with combined splits."""
 
     @cached_property
     def predictor(self) -> "Predictor":

@@ -4,7 +4,7 @@ A step looks up only the combinations that read its player, and moves only the r
 split has changed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -133,7 +133,7 @@ def _walk(
 
 @helper
 def _start(
-    trees: Predictor, reference_masks: Ints, draw: int, everyone: int, masks: Ints, leaves: Ints
+    trees: Predictor, reference_masks: Ints, draw: int, everyone: Any, masks: Ints, leaves: Ints
 ) -> None:
     """Put every row where the draw's reference is."""
     for split in range(len(masks)):
