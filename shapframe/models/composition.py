@@ -7,6 +7,7 @@ An adapter writes down the formula, and `Formula.describes` does the rest:
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -51,13 +52,26 @@ class Formula:
         scores = [member.model.raw(_columns_of(member, frame)) for member in self.members]
         return self.head(np.column_stack(scores).astype(np.float64))
 
+    @property
+    def has_fast_member(self) -> bool:
+        return any(member.model.replica or member.model.sum for member in self.members)
+
+    def sealed(self, n_columns: int) -> "Formula":
+        """As one member, so that a sum of such formulas splits although they have links."""
+        if isinstance(self.head, Affine):
+            return self
+        model = Model(self.members[0].model.kind, self, outputs=tuple(range(self.n_outputs)))
+        return margin(self.describes(model), n_columns)
+
     def describes(self, whole: Model) -> Model:
         """`whole`, whose `raw` is this formula, with a replica or a sum where it can have one."""
+        whole = _with_checks(whole, self.members)
         affine = self.head if isinstance(self.head, Affine) else None
         replicas = [member.model.replica for member in self.members if member.model.replica]
         if len(replicas) < len(self.members):
             reason = _reason(self.members, splits=affine is not None)
-            parts = affine and Sum(self.members, affine)
+            # Black boxes alone are sampled no faster one by one.
+            parts = Sum(self.members, affine) if affine and self.has_fast_member else None
             return replace(whole, replica=None, sum=parts, unsupported_reason=reason)
         replica = self._replica(replicas)
         splits = affine is not None and isinstance(replica.expression, Composite)
@@ -144,9 +158,29 @@ def _columns_of(member: Member, frame: pd.DataFrame) -> pd.DataFrame:
     return frame if every else frame.iloc[:, list(member.positions)]
 
 
+def _with_checks(whole: Model, members: Sequence[Member]) -> Model:
+    """With the labels that any member knows, and the members' notices."""
+    levels = {position: list(labels) for position, labels in whole.levels.items()}
+    for member in members:
+        for i, labels in member.model.levels.items():
+            position = member.positions[i]
+            levels[position] = list(dict.fromkeys([*levels.get(position, ()), *labels]))
+    noticing = [member for member in members if member.model.notice]
+    notice = partial(_first_notice, whole.notice, noticing) if noticing else whole.notice
+    return replace(whole, levels=levels, notice=notice)
+
+
+def _first_notice(
+    notice: Callable[[pd.DataFrame], str] | None, members: Sequence[Member], frame: pd.DataFrame
+) -> str:
+    texts = (m.model.notice(_columns_of(m, frame)) for m in members if m.model.notice)
+    return (notice(frame) if notice else "") or next(filter(None, texts), "")
+
+
 def _reason(members: Sequence[Member], splits: bool) -> str:
     """A sum needs no word unless a member does: each takes its own best algorithm."""
-    opaque = next(member.model for member in members if member.model.replica is None)
+    without_replica = [member.model for member in members if member.model.replica is None]
+    opaque = max(without_replica, key=lambda model: bool(model.unsupported_reason))
     if opaque.unsupported_reason or splits or not any(m.model.replica for m in members):
         return opaque.unsupported_reason
     return f"a member that is neither trees nor additive ({opaque.kind}) behind a link"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.models.model import Model
+from shapframe.models.model import Model, Sum
 
 
 def input_names(
@@ -70,9 +70,18 @@ def without_absent(model: Model, inputs: Sequence[Hashable]) -> Model:
         levels={moved[i]: labels for i, labels in model.levels.items()},
         replica=replica and replace(replica, sources=tuple(moved[i] for i in replica.sources)),
         score=model.score and without_absent(model.score, inputs),
-        sum=None,
+        sum=model.sum and _moved_sum(model.sum, moved),
         path_dependent=paths and partial(_of_kept, paths, model.columns, kept),
     )
+
+
+def _moved_sum(terms: Sum, moved: dict[int, int]) -> Sum:
+    """A member that loses columns has them as optional too, and is narrowed when it is solved."""
+    members = tuple(
+        replace(member, positions=tuple(moved[i] for i in member.positions if i in moved))
+        for member in terms.members
+    )
+    return replace(terms, members=members)
 
 
 def _of_kept(

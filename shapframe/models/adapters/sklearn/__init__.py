@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapframe.core import links
-from shapframe.models.adapters.sklearn import calls, linear, linked, pipelines, trees
+from shapframe.models.adapters.sklearn import calls, ensembles, linear, linked, pipelines, trees
 from shapframe.models.adapters.sklearn.classes import is_a, predicts_as, require_fitted, unwrap
 from shapframe.models.adapters.sklearn.names import fitted_columns, naming, order_notice
 from shapframe.models.model import Describe, Model
@@ -26,7 +26,7 @@ def read(model: Any, describe: Describe) -> Model:
         return pipelines.read(model, describe)
     require_fitted(model)
     described = _black_box(model)
-    for name, read_wrapper in linked.READERS.items():
+    for name, read_wrapper in (linked.READERS | ensembles.READERS).items():
         if predicts_as(model, name):
             return read_wrapper(model, described, describe)
     for importer in (trees, linear):

@@ -31,6 +31,11 @@ def is_stock(cls: type) -> bool:
     return cls.__module__.startswith("sklearn.")
 
 
+def is_known(cls: type) -> bool:
+    """Whether it is scikit-learn's, or the Pipeline that differs only in skipping samplers."""
+    return is_stock(cls) or cls.__module__ == "imblearn.pipeline"
+
+
 def is_a(model: object, *names: str) -> bool:
     """Whether the model derives from one of these scikit-learn classes."""
     return any(cls.__name__ in names and is_stock(cls) for cls in type(model).__mro__)
@@ -40,7 +45,7 @@ def predicts_as(model: object, *names: str) -> bool:
     """Whether it derives from one of these classes, and overrides no part of their prediction."""
     if not is_a(model, *names):
         return False
-    additions = [model, *(cls for cls in type(model).__mro__ if not is_stock(cls))]
+    additions = [model, *(cls for cls in type(model).__mro__ if not is_known(cls))]
     return all(_PREDICTION.isdisjoint(vars(addition)) for addition in additions)
 
 
@@ -70,8 +75,9 @@ def unwrap(model: Any) -> Any:
 
 
 def active_steps(steps: Sequence[tuple[str, Any]]) -> list[Any]:
-    """The named steps that do something, unwrapped."""
-    return [unwrap(step) for _, step in steps if step is not None and not isinstance(step, str)]
+    """The named steps that do something at prediction, unwrapped. Samplers do not."""
+    active = (unwrap(step) for _, step in steps if step is not None and not isinstance(step, str))
+    return [s for s in active if hasattr(s, "transform") or not hasattr(s, "fit_resample")]
 
 
 def loss_link(loss: Any) -> links.Link:

@@ -40,6 +40,8 @@ def fitted_columns(estimator: Any) -> Columns:
     names = getattr(estimator, "feature_names_in_", None)
     if names is None and _is_booster(estimator):
         names = getattr(estimator, "feature_names_", getattr(estimator, "feature_name_", None))
+    if names is None and is_binning(estimator):
+        names = estimator.variable_names
     if names is not None:
         return tuple(np.asarray(names, dtype=object).tolist())
     count = getattr(estimator, "n_features_in_", None) or None
@@ -54,6 +56,11 @@ def fitted_columns(estimator: Any) -> Columns:
 def takes_series(step: object) -> bool:
     """Whether it reads one column of text, and would take a frame for a list of its names."""
     return is_a(step, "_VectorizerMixin")
+
+
+def is_binning(step: object) -> bool:
+    """Whether it is optbinning's `BinningProcess`, which picks a frame's columns by name."""
+    return type(step).__module__ == "optbinning.binning.binning_process"
 
 
 def _is_booster(model: object) -> bool:

@@ -1,14 +1,16 @@
 """The original column behind each column that a Pipeline derives, known from its structure."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.models.adapters.sklearn.classes import active_steps, is_a, is_stock
-from shapframe.models.adapters.sklearn.names import fitted_columns
+from shapframe.models.adapters.sklearn.classes import active_steps, is_a, is_known
+from shapframe.models.adapters.sklearn.names import fitted_columns, is_binning
 
 # Listed by name: `OneToOneFeatureMixin` is about names only, and `Normalizer` has it too.
 _COLUMNWISE = (
@@ -101,6 +103,8 @@ def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
     if width is not None and len(np.unique(sources)) == 1:
         return np.full(width, sources[0])
     widths = [*(count(input_columns(step)) for step in steps[1:]), width]
+    for earlier, step in pairwise(steps):
+        _require_order(step, partial(_names_out, earlier))
     for step, expected in zip(steps, widths[: len(steps)], strict=True):
         sources = _trace_step(step, sources, expected)
         if expected not in (None, len(sources)):
@@ -110,19 +114,56 @@ def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
 
 def _trace_step(step: Any, sources: Ints, width: int | None) -> Ints:
     # A subclass could change anything, and no check of predictions would reveal a wrong source.
-    traced = _by_structure(step, sources, width) if is_stock(type(step)) else None
+    traced = None
+    if is_known(type(step)):
+        traced = _by_structure(step, sources, width)
+    elif is_binning(step) and len(step.variable_names) == len(sources):
+        traced = sources[step.get_support()]
+    elif type(step).__module__.startswith("category_encoders."):
+        traced = _category_encoder(step, sources)
     if traced is not None:
         return traced
-    if len(np.unique(sources)) == 1 and (width := width or _named_width(step)):
+    if len(np.unique(sources)) == 1 and (width := width or len(_names_out(step))):
         return np.full(width, sources[0])
     raise UntraceableError(step)
 
 
-def _named_width(step: Any) -> int | None:
+def _names_out(step: Any) -> list[Hashable]:
     try:
-        return len(step.get_feature_names_out())
+        return list(step.get_feature_names_out())
     except (AttributeError, TypeError, ValueError):
+        return []
+
+
+def _require_order(step: Any, given: Callable[[], list[Hashable]]) -> None:
+    """A `BinningProcess` does not record the order of its input. We take it to be its own."""
+    if is_binning(first := first_step(step)):
+        names, variables = given(), list(first.variable_names)
+        if names != variables and set(names) == set(variables):
+            raise UntraceableError(first)
+
+
+def _category_encoder(step: Any, sources: Ints) -> Ints | None:
+    """By name: a column keeps its own, or gives way to several that start with it."""
+    names, derived = list(getattr(step, "feature_names_in_", [])), _names_out(step)
+    mixes = type(step).__module__.endswith((".hashing", ".wrapper"))
+    if mixes or getattr(step, "composite_cols", None) or len(names) != len(sources) or not derived:
         return None
+    mapping = getattr(step, "mapping", None)
+    origin = {
+        name: entry["col"]
+        for entry in (mapping if isinstance(mapping, list) else [])
+        if isinstance(entry, dict) and isinstance(entry.get("mapping"), pd.DataFrame)
+        for name in entry["mapping"].columns
+    }
+    keeps_names = not origin and set(derived) <= set(names)
+    origin |= {name: name for name in names if keeps_names or name not in step.cols}
+    for name in set(derived).difference(origin):
+        stems = [column for column in step.cols if str(name).startswith(f"{column}_")]
+        if len(stems) != 1:
+            return None
+        origin[name] = stems[0]
+    return sources[[names.index(origin[name]) for name in derived]]
 
 
 def _by_structure(step: Any, sources: Ints, width: int | None) -> Ints | None:
@@ -132,6 +173,9 @@ def _by_structure(step: Any, sources: Ints, width: int | None) -> Ints | None:
         return _column_transformer(step, sources)
     if is_a(step, "FeatureUnion"):
         members = [member for member in step.transformer_list if member[1] != "drop"]
+        names = input_columns(step)
+        for _, member in members:
+            _require_order(member, partial(list, names if isinstance(names, tuple) else ()))
         return np.concatenate([trace(active_steps([member]), sources, None) for member in members])
     if is_a(step, "SelectorMixin"):
         return sources[step.get_support()]
@@ -149,7 +193,10 @@ def _column_transformer(step: Any, sources: Ints) -> Ints:
     for name, member, _ in step.transformers_:
         span = step.output_indices_[name]
         if width := span.stop - span.start:
-            input_sources = sources[step._transformer_to_input_indices[name]]
+            inputs = step._transformer_to_input_indices[name]
+            if hasattr(step, "feature_names_in_"):
+                _require_order(member, step.feature_names_in_[inputs].tolist)
+            input_sources = sources[inputs]
             traced[span] = trace(active_steps([(name, member)]), input_sources, width)
     return traced
 
