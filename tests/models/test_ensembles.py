@@ -155,7 +155,7 @@ def test_a_wrapper_equals_brute_force_on_its_own_prediction(name):
         assert described.sum
     elif form == "links":
         assert described.replica
-        check(model, algorithm="permutation")
+        check(model, algorithm="permutation", tol=0, budget=4096)
     else:
         assert phi.algorithm == form
 

@@ -383,7 +383,7 @@ def test_a_classifier_of_two_targets_has_an_output_for_each_class_of_each():
 
 @pytest.mark.parametrize(
     ("model", "algorithm"),
-    [(lm.RidgeClassifier(), "linear"), (OneVsRestClassifier(lm.LogisticRegression()), "exact")],
+    [(lm.RidgeClassifier(), "linear"), (OneVsRestClassifier(lm.LogisticRegression()), "linear")],
     ids=label,
 )
 def test_two_independent_labels_are_not_two_classes(model, algorithm):
