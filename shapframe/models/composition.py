@@ -41,7 +41,7 @@ class Formula:
         """`weights` is (its outputs, new outputs), or one number."""
         matrix = np.asarray(weights, dtype=np.float64)
         matrix = matrix if matrix.ndim else matrix * np.eye(self.n_outputs)
-        step = Affine(matrix, np.zeros(matrix.shape[1]) + intercept)
+        step = Affine(matrix, np.zeros(matrix.shape[1]) + np.asarray(intercept, dtype=np.float64))
         return replace(self, head=heads.chain(self.head, step), n_outputs=matrix.shape[1])
 
     def select(self, outputs: Sequence[int]) -> "Formula":
