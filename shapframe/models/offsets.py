@@ -92,7 +92,8 @@ def _with_offset(
     formula = formula.then(link)
     formula = formula.affine([[-1, 1]], [1, 0]) if both_classes else formula
     whole = _widened(model, inputs, list(rows.columns))
-    return formula.describes(replace(whole, raw=formula, score=shifted))
+    described = formula.describes(replace(whole, raw=formula, score=shifted))
+    return replace(described, unsupported_reason=model.unsupported_reason)
 
 
 def _widened(model: Model, inputs: list[Hashable], names: list[Hashable]) -> Model:

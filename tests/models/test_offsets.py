@@ -136,3 +136,20 @@ def test_an_offset_adds_to_the_score_before_a_link(df):
     np.testing.assert_allclose(phi[..., 0], expected)
     score = sf.explain(rows, model, background=past, offset="o", scale="link")
     np.testing.assert_allclose(score[..., 0], (rows - past.mean())[PLAYERS] * [1, -1, 1])
+
+
+@pytest.mark.parametrize("family", ["Poisson", "Binomial", "Gaussian"])
+@pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ a * b"])
+@pytest.mark.filterwarnings("ignore:.*terms that join")
+def test_a_glms_offset_adds_to_its_linear_predictor(df, family, formula):
+    sm = pytest.importorskip("statsmodels.api")
+    data, family = df.assign(y=target(df)), getattr(sm.families, family)()
+    model = sm.GLM.from_formula(formula, data, family=family, offset=df.o).fit()
+    rows, past = df[:2], df[PLAYERS][:30]
+    for scale, which in (("raw", "mean"), ("link", "linear")):
+        phi = sf.explain(rows, model, background=past, offset="o", scale=scale)
+        expected = brute.interventional(
+            lambda x, which=which: model.predict(x, offset=x.o, which=which), rows, past
+        )
+        np.testing.assert_allclose(phi[..., 0].sel(feature=PLAYERS), expected, atol=1e-10)
+    np.testing.assert_allclose(sf.predict(df, model, offset="o"), model.fittedvalues)
