@@ -40,6 +40,8 @@ def _ensemble(problem: Problem) -> Ensemble:
         return problem.ensemble
     elif model.unsupported_reason:
         cause = f"It cannot represent this {model.kind}, which has {model.unsupported_reason}."
+    elif model.path_dependent:
+        cause = f"It cannot represent this {model.kind}, which has splits on combined categories."
     else:
         cause = f"It needs a tree model, and {model.kind} is not one."
     need = (
