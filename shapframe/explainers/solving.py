@@ -49,7 +49,7 @@ class Setup:
         outputs = Outputs(output.labels, output.has_output_axis, named)
         assembly = Assembly(frame, self.players, records, outputs, self.axis)
         assembly.attrs["model"] = output.model.kind
-        if output.model.link == links.SOFTMAX:
+        if not output.model.link.elementwise and output.model.link != links.UNKNOWN:
             assembly.attrs["n_classes"] = len(output.all_outputs)
         return assembly
 

@@ -58,8 +58,8 @@ class Validator:
             if seconds > PATIENCE and options.method != "conditional":
                 warn(
                     f"This {self.output.model.kind} is explained as a black box, which may take "
-                    f"about {seconds / 60:,.0f} minutes. algorithm='surrogate' often needs a "
-                    "third as many model rows. A larger tol=, groups= or fewer rows also help."
+                    f"about {seconds / 60:,.0f} minutes. algorithm='surrogate' may need "
+                    "half as many model rows. A larger tol=, groups= or fewer rows also help."
                 )
 
     def completed(self, frame: pd.DataFrame) -> pd.DataFrame:

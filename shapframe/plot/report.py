@@ -144,11 +144,21 @@ def _shapley(phi: xr.DataArray) -> xr.DataArray:
     if "partner" in phi.dims:
         return phi.sum("partner", skipna=False, keep_attrs=True)
     if "reference" in phi.dims:
+        given = phi.coords.variables.get("reference_weight")
+        weights = (
+            xr.Variable("reference", np.ones(phi.sizes["reference"])) if given is None else given
+        )
+
+        def mean(values: Any) -> Any:
+            return (values * weights).sum("reference", skipna=False) / weights.sum()
+
         totals = {
-            name: schema.broadcast_coord(phi, name, schema.row_dims(phi)).mean("reference")
+            name: mean(schema.broadcast_coord(phi, name, schema.row_dims(phi)))
             for name in ("base", "prediction")
         }
-        return schema.with_values(phi.mean("reference", skipna=False, keep_attrs=True), **totals)
+        return schema.with_values(
+            phi.mean("reference", keep_attrs=True), mean(phi.variable), **totals
+        )
     return phi
 
 

@@ -35,7 +35,7 @@ class LinearLeafSolver(Solver):
         ):
             raise UnsupportedError("Linear leaves are exact on scale='raw', against a background.")
         self.leaves, self.references = leaves, problem.encode(problem.background)
-        self.weights = np.full(len(problem.background), 1 / len(problem.background))
+        self.weights = problem.weights
         self.base = (self.weights @ leaves.predict(self.references))[output.positions, None]
         self.chunk = max(4096, CHUNK_VALUES // (len(self.references) * len(output.labels)))
 

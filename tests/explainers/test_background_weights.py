@@ -169,7 +169,6 @@ def test_denial_reasons_compare_with_the_weighted_group(df, repeated, models, by
     assert (weighted.stability - expected.stability).abs().mean() < 0.1
 
 
-@pytest.mark.xfail(reason="LinearLeafSolver does not read the problem's weights.")
 def test_linear_leaves_take_weights(df, repeated):
     lightgbm = pytest.importorskip("lightgbm")
     model = lightgbm.LGBMRegressor(n_estimators=3, linear_tree=True, verbose=-1, n_jobs=1)

@@ -4,6 +4,7 @@ import brute
 import numpy as np
 import pytest
 import sklearn
+from catboost import CatBoostClassifier
 from libraries import assert_explained, table, three_classes
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
@@ -126,3 +127,11 @@ def test_an_isolation_forest_on_both_scales(max_features):
 def test_the_link_scale_of_a_bare_booster_is_raw():
     model = MEMBERS["xgboost"]().fit(X, y > 0)
     assert_allclose(ROWS.xai.explain(model, scale="link"), ROWS.xai.explain(model))
+
+
+def test_a_frozen_catboost_keeps_its_names_inside_a_calibrator():
+    frozen = pytest.importorskip("sklearn.frozen").FrozenEstimator
+    booster = CatBoostClassifier(iterations=4, verbose=0, allow_writing_files=False).fit(X, y > 0)
+    model = CalibratedClassifierCV(frozen(booster)).fit(X, y > 0)
+    phi = ROWS.iloc[:, ::-1].xai.explain(model, background=BACKGROUND.iloc[:, ::-1])
+    assert_efficiency(phi, model.predict_proba(ROWS)[:, 1])

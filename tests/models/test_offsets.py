@@ -59,14 +59,11 @@ def positional_margin(df):
     return model, lambda x: model.decision_function(x[NAMES].values) + x.o
 
 
-KEEPS_INTERCEPT = pytest.mark.xfail(reason="A Pipeline does not pass on `replaced_intercept`.")
-
-
 @pytest.mark.parametrize(
     "fit",
     [
         xgboost_margin,
-        pytest.param(pipeline_margin, marks=KEEPS_INTERCEPT),
+        pipeline_margin,
         lightgbm_margin,
         catboost_margin,
         positional_margin,

@@ -256,3 +256,11 @@ def test_a_black_box_that_will_take_minutes_says_so_before_it_starts():
         warnings.simplefilter("error", sf.ShapframeWarning)
         with pytest.raises(sf.ShapframeWarning, match="minutes.*algorithm='surrogate'"):
             X.xai.explain(slow, background=X)
+
+
+def test_one_player_gets_the_whole_gap_without_error():
+    model = LogisticRegression().fit(X[["a"]], SCORE > 0)
+    phi = X[:3].xai.explain(model, background=X, **SAMPLED)
+    probabilities = model.predict_proba(X[["a"]])[:, 1]
+    assert_allclose(phi[:, 0, 0], probabilities[:3] - probabilities.mean(), atol=1e-12)
+    assert not phi.stderr.any()

@@ -102,6 +102,7 @@ class ControlledSampler:
             )
             mean += known[..., rows]
             variance += sums[2][..., rows] / span.stop / self.sample_size
+            variance *= n_players > 1  # One player gets the whole of a known total.
             mean, error = (
                 without_noise(x, magnitude[..., rows]) for x in (mean, np.sqrt(variance))
             )

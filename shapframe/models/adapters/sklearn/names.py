@@ -78,7 +78,7 @@ def boosters_in(estimator: Any, depth: int = 3) -> Iterator[Any]:
         for name, value in getattr(estimator, "__dict__", {}).items():
             for member in value[:_MOST_MEMBERS] if isinstance(value, list) else [value]:
                 predicts = any(hasattr(type(member), m) for m in ("predict", "predict_proba"))
-                if predicts and "final_" not in name:
+                if (predicts or is_a(member, "FrozenEstimator")) and "final_" not in name:
                     yield from boosters_in(member, depth - 1)
 
 

@@ -81,6 +81,7 @@ def behind(inner: Model, preprocessor: Preprocessor, sources: Ints | None, **fie
         outputs=inner.outputs,
         classes=inner.classes,
         multilabel=inner.multilabel,
+        replaced_intercept=inner.replaced_intercept,
         score=inner.score and behind(inner.score, preprocessor, sources, **fields),
         unsupported_reason=inner.unsupported_reason,
     )
