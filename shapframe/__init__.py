@@ -21,6 +21,7 @@ from shapframe.explainers.contrasts import contrast
 from shapframe.explainers.explainer import Explainer, explain
 from shapframe.explainers.interactions import interactions
 from shapframe.explainers.methods import Method
+from shapframe.inspection.folds import explain_folds
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
 from shapframe.models.custom import Formula, member
 from shapframe.plot.report import report
@@ -55,6 +56,7 @@ __all__ = [
     "effect",
     "evaluate",
     "explain",
+    "explain_folds",
     "extend_credit",
     "feature_values",
     "fit",

@@ -14,7 +14,7 @@ from shapframe.boosting import fit
 from shapframe.datasets import credit
 from shapframe.decisions import denial, reasons
 from shapframe.explainers import conditioners, contrasts, explainer, interactions
-from shapframe.inspection import scoring
+from shapframe.inspection import folds, scoring
 from shapframe.plot.report import report
 from shapframe.result import explanations, frames, storage
 from shapframe.runtime.imports import when_imported
@@ -54,6 +54,7 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     evaluate = _verb(scoring.evaluate)
     permutation_importance = _verb(scoring.permutation_importance)
     explain = _verb(explainer.explain)
+    explain_folds = _verb(folds.explain_folds)
     interactions = _verb(interactions.interactions)
     contrast = _verb(contrasts.contrast)
     rank_conditioners = _verb(conditioners.rank_conditioners)

@@ -1,6 +1,6 @@
 """Shapley values of a frame's rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -8,8 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries, column_or_series, require_name
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
+from shapframe.explainers.comparison import prepare_each
 from shapframe.explainers.methods import Methods
 from shapframe.explainers.preparation import first_background, options_by_method, prepare
 from shapframe.explainers.solving import Setup
@@ -19,6 +21,8 @@ from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
 
+_TARGET = "(target)"
+
 
 class Explainer:
     """`explain`, prepared once and then called with frames.
@@ -27,8 +31,8 @@ class Explainer:
     ----------
     model, background, weights, offset, method, algorithm, scale, output, features, groups
         See `explain`.
-    tol, budget, seed, n_jobs, progress
-        See `explain`.
+    target, tol, budget, seed, n_jobs, progress
+        See `explain`. The target is a column's name.
 
     Examples
     --------
@@ -47,6 +51,7 @@ class Explainer:
         background: pd.DataFrame | None = None,
         weights: Weights = None,
         offset: Offset = None,
+        target: Hashable = None,
         method: Methods | None = None,
         algorithm: Algorithm = "auto",
         scale: Scale = "raw",
@@ -60,12 +65,17 @@ class Explainer:
         progress: Progress = "auto",
     ) -> None:
         self._options = Options.among(locals())
-        self._model, self._method = describe(model), method
-        by_method = options_by_method(self._model, self._options, method)
-        self._labels = list(by_method)
+        require_name(target, "target of an Explainer")
+        self._several, self._method = isinstance(model, Mapping), method
+        named = model.items() if isinstance(model, Mapping) else [("", model)]
+        self._models = {str(name): describe(entry) for name, entry in named}
+        settled = [options_by_method(m, self._options, method) for m in self._models.values()]
+        by_method = settled[0] if settled else {}
+        self._labels = list(self._models if self._several else by_method)
         self._setup: Setup | None = None
         # Without a background, the columns' names are known only from the first frame.
-        if (example := first_background(by_method)) is not None:
+        example = first_background(by_method)
+        if example is not None and all(first_background(o) is not None for o in settled):
             self.setup(example)
 
     def __call__(self, frame: pd.DataFrame) -> xr.DataArray:
@@ -77,13 +87,19 @@ class Explainer:
         return self.setup(frame).explain(frame, self._options.progress)
 
     def __repr__(self) -> str:
-        return f"Explainer({self._model.kind}, method={self._labels})"
+        kinds = ", ".join(model.kind for model in self._models.values())
+        return f"Explainer({kinds}, method={self._labels})"
 
     def setup(self, frame: pd.DataFrame) -> Setup:
         """The players and solvers that serve this frame."""
         columns.require_frame(frame)
         if self._setup is None:
-            self._setup = Setup(prepare(self._model, self._options, frame, self._method))
+            arguments = self._options, frame, self._method
+            if self._several:
+                problems, players = prepare_each(self._models, *arguments)
+                self._setup = Setup(problems, players=players)
+            else:
+                self._setup = Setup(prepare(self._models[""], *arguments))
             self._options = replace(self._options, background=None, weights=None)
         return self._setup
 
@@ -95,6 +111,7 @@ def explain(
     background: pd.DataFrame | None = None,
     weights: Weights = None,
     offset: Offset = None,
+    target: NameOrSeries = None,
     method: Methods | None = None,
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
@@ -114,7 +131,8 @@ def explain(
     df
         The rows to explain. A Dask DataFrame gives a lazy result.
     model
-        A fitted model, or a function of a DataFrame.
+        A fitted model, or a function of a DataFrame. A dict of them puts the models along `method`,
+        by their names. Each gives 0 to the features that only the others read.
     background
         The reference rows, used whole. `BoostedTrees` brings its own.
     weights
@@ -124,6 +142,8 @@ def explain(
         A column that adds to the margin and is a player, such as the logarithm of exposure:
         XGBoost's `base_margin`, LightGBM's `init_score`, CatBoost's baseline or a GLM's offset.
         The background needs it too. Several margins take a list, with a column for each.
+    target
+        For scale="loss": the rows' true outcome, as a column's name or a Series.
     method
         What removing a feature means: "interventional", "conditional", "path_dependent",
         "joint_marginal" or "uniform". It takes a name, a list of names, or a dict from label to
@@ -135,7 +155,8 @@ def explain(
     scale
         "raw" explains the margin. "response", or "probability" for a classifier, explains the
         output after the link. "link" explains the score before the last monotone step, such as a
-        calibrator or a GLM's inverse link. For a bare booster that is "raw".
+        calibrator or a GLM's inverse link. For a bare booster that is "raw". "loss" explains
+        each row's log loss or squared error, so that a negative value helps.
     output
         A class or target. A list adds a last dimension, `output`. The default is a binary
         model's positive class, and every output of other models.
@@ -179,4 +200,14 @@ def explain(
     options = {name: value for name, value in locals().items() if name not in ("df", "model")}
     if not columns.is_dask_frame(df):
         columns.require_frame(df)
+    if isinstance(target, pd.Series):
+        df, options["target"] = _with_target(df, target)
     return Explainer(model, **options)(df)
+
+
+def _with_target(df: pd.DataFrame, target: "pd.Series[Any]") -> tuple[pd.DataFrame, Hashable]:
+    """The frame with the Series as a column, and that column's name."""
+    values = column_or_series(df, target, "target")
+    if target.name in df.columns and df[target.name].equals(values):
+        return df, target.name
+    return df.assign(**{_TARGET: values.array}), _TARGET

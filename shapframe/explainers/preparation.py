@@ -16,7 +16,7 @@ from shapframe.models.guard import evenly_spaced
 from shapframe.models.linking import LINK_ROWS, with_true_link
 from shapframe.models.model import Model
 from shapframe.models.offsets import offset_columns, with_inputs
-from shapframe.models.output import ModelOutput
+from shapframe.models.output import ModelOutput, Scale
 
 _NO_WEIGHTS_ON_PATHS = (
     "Path-dependent values take no background, and so no weights=: they follow the weights of "
@@ -28,7 +28,7 @@ def options_by_method(model: Model, options: Options, method: Methods | None) ->
     """Each method's options under its label, with the model's own defaults filled in."""
     if method is None:
         lacking = options.background is None and model.background is None
-        on_paths = lacking and model.on_scale(options.scale).has_paths
+        on_paths = lacking and options.scale != "loss" and model.on_scale(options.scale).has_paths
         method = "path_dependent" if on_paths else "interventional"
     methods = labelled(method)
     for entry in methods.values():
@@ -39,6 +39,8 @@ def options_by_method(model: Model, options: Options, method: Methods | None) ->
         label: _with_checked_background(model, entry.applied_to(options))
         for label, entry in methods.items()
     }
+    if options.target is not None and all(o.scale != "loss" for o in by_method.values()):
+        raise ValueError("target= is for scale='loss'.")
     if options.weights is not None and first_background(by_method) is None:
         raise ValueError(_NO_WEIGHTS_ON_PATHS)
     return by_method
@@ -64,6 +66,10 @@ def _require_rows_for_weights(options: Options, method: Method) -> None:
 
 
 def _with_checked_background(model: Model, options: Options) -> Options:
+    if options.scale == "loss" and options.target is None:
+        raise ValueError("scale='loss' is for `explain`, and needs target=, each row's outcome.")
+    if options.scale == "loss" and options.method == "path_dependent":
+        raise ValueError("A loss has no path-dependent values. Use method='interventional'.")
     if options.method == "path_dependent":
         if options.offset is None:
             return replace(options, background=None, weights=None)
@@ -104,6 +110,7 @@ def prepare(
     if features is not None:
         features += [name for name in offset_columns(options.offset) if name not in features]
     reserved = [name for o in by_method.values() for name in weight_columns(example, o.weights)]
+    reserved += [] if options.target is None else [options.target]
     model, inputs = with_inputs(model, example, options.offset, features, reserved, role)
     if features is not None and (dropped := [name for name in inputs if name not in features]):
         raise ValueError(
@@ -124,12 +131,19 @@ def prepare(
             weights = row_weights(background, options.weights)
             kept = np.flatnonzero(weights / weights.max())
             background, weights = background.iloc[kept], weights[kept]
+        scale: Scale = "response" if options.scale == "loss" else options.scale
+        labels = None
+        if options.target is not None and options.target in background:
+            labels = (
+                columns.select(background, [options.target]).iloc[:, 0].dropna().unique().tolist()
+            )
         return Problem(
             # The background's other columns need not reach the workers.
             replace(options, background=None, weights=weights),
-            ModelOutput(model, inputs, options.scale, options.output, example),
+            ModelOutput(model, inputs, scale, options.output, example),
             players,
             columns.select(background, players.columns, "background").copy(),
+            labels,
         )
 
     return {label: problem(options) for label, options in by_method.items()}

@@ -6,22 +6,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.core import links
+from shapframe.algorithms.value_function import Attribution
+from shapframe.core import columns, links
 from shapframe.core.players import Players
-from shapframe.errors import warn
+from shapframe.errors import listing, warn
 from shapframe.explainers.validation import Validator
 from shapframe.games.problem import Problem
 from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs
 from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.solvers import Solver, choose_solver, fallback_notice
+from shapframe.solvers.loss import LossSolver
+from shapframe.solvers.solver import widen
 from shapframe.solvers.tree import TreeSolver
 
 
 class Setup:
     """A solver for each method's problem, and the checks of their input.
 
-    `axis` is a further dimension of the solvers' values, and `shown` are the players that they
-    have values for, by default all.
+    `axis` is a further dimension of the solvers' values. `shown` are the players that they have
+    values for, by default all. With several models, `players` are those of all together.
     """
 
     def __init__(
@@ -30,27 +33,38 @@ class Setup:
         solver_for: Callable[[Problem], Solver] = choose_solver,
         axis: Axis | None = None,
         shown: list[Hashable] | None = None,
+        players: Players | None = None,
     ) -> None:
         first = next(iter(problems.values()))
-        self.players, self.columns, self.axis = first.players, first.columns, axis
+        self.players, self.axis = players or first.players, axis
+        read = (name for problem in problems.values() for name in problem.columns)
+        self.columns = list(dict.fromkeys([*self.players.columns, *read]))
         if shown is not None:
             self.players = Players({name: first.players.members[name] for name in shown})
         with progress_bar(None, "Preparing", first.options.progress and "auto"):
             self.solvers = {label: solver_for(problem) for label, problem in problems.items()}
-            self.validate = Validator(self.solvers.values())
-        if notice := fallback_notice(self.solvers.values()):
+            solvers = list(self.solvers.values())
+            by_model = [solvers] if players is None else [[solver] for solver in solvers]
+            self.validators = [Validator(of_model) for of_model in by_model]
+        for notice in dict.fromkeys(filter(None, map(fallback_notice, by_model))):
             warn(notice)
+        self.outputs = _shared_outputs(self.solvers)
+
+    def validate(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The columns that the solvers read, once every model's checks have passed these rows."""
+        for validator in self.validators:
+            frame = validator(frame)
+        return columns.select(frame, self.columns)
 
     def assembly(self, frame: pd.DataFrame) -> Assembly:
         """An empty result for these rows."""
-        output = next(iter(self.solvers.values())).problem.model_output
         records = [_record(label, solver) for label, solver in self.solvers.items()]
-        named = output.model.classes is not None or len(output.all_outputs) > 1
-        outputs = Outputs(output.labels, output.has_output_axis, named)
-        assembly = Assembly(frame, self.players, records, outputs, self.axis)
-        assembly.attrs["model"] = output.model.kind
-        if not output.model.link.elementwise and output.model.link != links.UNKNOWN:
-            assembly.attrs["n_classes"] = len(output.all_outputs)
+        assembly = Assembly(frame, self.players, records, self.outputs, self.axis)
+        outputs = [solver.problem.model_output for solver in self.solvers.values()]
+        assembly.attrs["model"] = ", ".join(dict.fromkeys(output.model.kind for output in outputs))
+        for output in outputs:
+            if not output.model.link.elementwise and output.model.link != links.UNKNOWN:
+                assembly.attrs["n_classes"] = len(output.all_outputs)
         return assembly
 
     def explain(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
@@ -61,6 +75,7 @@ class Setup:
         with progress_bar(len(frame) * len(solvers), "Explaining", progress) as advance:
             for position, solver in enumerate(solvers):
                 for rows, attribution in solver.in_chunks(frame, advance):
+                    attribution = self._widened(attribution, solver.problem.players)
                     assembly.put(position, rows, attribution, not isinstance(solver, TreeSolver))
         late = ~assembly.converged[[solver.problem.options.tol > 0 for solver in solvers]]
         if late.any():
@@ -71,14 +86,45 @@ class Setup:
             )
         return assembly.finish()
 
+    def _widened(self, attribution: Attribution, players: Players) -> Attribution:
+        """With 0 for the players that only other models have."""
+        if len(players) >= len(self.players):
+            return attribution
+        positions = np.array([self.players.names.index(name) for name in players.names])
+        values, stderr = attribution.values, attribution.stderr
+        return attribution._replace(
+            values=widen(values, positions, len(self.players)),
+            stderr=None if stderr is None else widen(stderr, positions, len(self.players)),
+        )
+
+
+def _shared_outputs(solvers: Mapping[str, Solver]) -> Outputs:
+    every = {label: _outputs(solver) for label, solver in solvers.items()}
+    first, *others = every.values()
+    if any(o.axis != first.axis or (o.axis and o.labels != first.labels) for o in others):
+        listed = "; ".join(f"{label!r} has {listing(o.labels)}" for label, o in every.items())
+        raise ValueError(
+            f"Results side by side need the same outputs, but {listed}. Choose one with output=."
+        )
+    return first._replace(named=all(o.named and o.labels == first.labels for o in every.values()))
+
+
+def _outputs(solver: Solver) -> Outputs:
+    if isinstance(solver, LossSolver):
+        return Outputs(["loss"], False, False)
+    output = solver.problem.model_output
+    named = output.model.classes is not None or len(output.all_outputs) > 1
+    return Outputs(output.labels, output.has_output_axis, named)
+
 
 def _record(label: str, solver: Solver) -> MethodRecord:
     problem, output = solver.problem, solver.problem.model_output
+    loss = solver.loss if isinstance(solver, LossSolver) else None
     return MethodRecord(
         label,
-        output.scale,
-        output.link.name,
-        output.unit,
+        problem.options.scale,
+        output.link.name if loss is None else links.IDENTITY.name,
+        output.unit if loss is None else loss.unit,
         solver.algorithm,
         solver.conditioner,
         len(problem.background),

@@ -35,9 +35,10 @@ class Validator:
         self.output = self.problem.model_output
 
     def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The columns that the solvers read, once the guards have passed these rows."""
+        """The frame, completed, once the guards have passed its rows."""
         columns.require_frame(frame)
-        rows = columns.select(self.completed(frame), self.problem.columns)
+        completed = self.completed(frame)
+        rows = columns.select(completed, self.problem.columns)
         self.check_order(frame)
         self._warn(rows)
         inputs = self.output.inputs
@@ -46,7 +47,7 @@ class Validator:
         for guard in self.guards.values():
             guard(rows, "explained")
         self._warn_of_a_long_run(len(rows))
-        return rows
+        return completed
 
     def _warn_of_a_long_run(self, n_rows: int) -> None:
         for solver in self.solvers:

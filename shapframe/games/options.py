@@ -39,6 +39,8 @@ class Options:
     weights: Weights = None
     """Of the background's rows. In a `Problem`, they are an array of positive numbers."""
     offset: Offset = None
+    target: Hashable = None
+    """The column of the explained rows whose loss is explained."""
     context: tuple[Hashable, ...] = ()
     """Columns of the explained rows, such as a label, that reach the solver but are no players."""
 

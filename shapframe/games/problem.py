@@ -31,11 +31,14 @@ class Problem:
     players: Players
     background: pd.DataFrame
     """The players' columns. It has no rows where the method needs none."""
+    target_labels: list[Hashable] | None = None
+    """The distinct values of the target in the background, if it has that column."""
 
     @property
     def columns(self) -> list[Hashable]:
         """What is read of each explained row: the players' columns, and then its context."""
-        return list(dict.fromkeys([*self.players.columns, *self.options.context]))
+        target = [] if self.options.target is None else [self.options.target]
+        return list(dict.fromkeys([*self.players.columns, *self.options.context, *target]))
 
     def with_options(self, **changes: Any) -> "Problem":
         return replace(self, options=replace(self.options, **changes))

@@ -13,7 +13,7 @@ from shapframe.errors import listing, require_choice
 from shapframe.models.inputs import without_absent
 from shapframe.models.model import Model
 
-Scale = Literal["raw", "response", "probability", "link"]
+Scale = Literal["raw", "response", "probability", "link", "loss"]
 Output = Hashable | Sequence[Hashable] | None
 """A class or target, several of them, or None for the default."""
 
@@ -30,6 +30,8 @@ class ModelOutput:
         example: pd.DataFrame,
     ) -> None:
         require_choice("scale", scale, get_args(Scale))
+        if scale == "loss":
+            raise ValueError("scale='loss' is for `explain`, with target=.")
         if scale == "probability" and not model.classifies:
             raise ValueError(
                 f"scale='probability' is for classifiers, and {model.kind} is not one. "

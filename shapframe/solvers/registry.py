@@ -13,6 +13,7 @@ from shapframe.solvers.compiled import CompiledSolver
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.linear import LinearSolver
 from shapframe.solvers.linear_leaves import LinearLeafSolver
+from shapframe.solvers.loss import LossSolver
 from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.sampled import KernelSolver, PermutationSolver
 from shapframe.solvers.solver import Solver, UnsupportedError
@@ -54,6 +55,8 @@ _ANY_REMEDY = "Retrained without that, it would be fast."
 
 def choose_solver(problem: Problem) -> Solver:
     """The first solver that is wanted and can serve. Else the most telling refusal is raised."""
+    if problem.options.scale == "loss":
+        return LossSolver(problem, choose_solver)
     if splits(problem):
         return SumSolver(problem, choose_solver)
     refusals = []

@@ -36,10 +36,11 @@ _OPAQUE = np.empty(0, dtype=object)
 
 def explain_lazily(frame: Any, setup: Setup, n_jobs: int | None) -> xr.DataArray:
     """A result with a chunk for each partition that has rows."""
-    frame = setup.validate.completed(frame)
-    columns.select(frame._meta, setup.columns)
-    setup.validate.check_order(frame._meta)
-    frame = with_objects_restored(frame, setup.validate.problem.background)
+    for validator in setup.validators:
+        frame = validator.completed(frame)
+        columns.select(frame._meta, validator.problem.columns)
+        validator.check_order(frame._meta)
+        frame = with_objects_restored(frame, validator.problem.background)
     partitions = frame[list(setup.columns)].to_delayed()
     infos = dask.compute(*map(dask.delayed(PartitionInfo.of, name="inspect"), partitions))
     kept = [i for i, info in enumerate(infos) if len(info.labels)] or [0]

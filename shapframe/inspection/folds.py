@@ -1,0 +1,121 @@
+"""Explanations that no model gives of its own training rows."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries, column_or_series
+from shapframe.core.players import Groups
+from shapframe.core.weights import Weights, row_weights, weight_columns
+from shapframe.explainers.explainer import explain
+from shapframe.explainers.methods import Methods
+from shapframe.games.options import Algorithm
+from shapframe.models.offsets import Offset
+from shapframe.models.output import Output, Scale
+from shapframe.runtime.progress import Progress, progress_bar
+
+
+def explain_folds(
+    df: pd.DataFrame,
+    cv: Mapping[str, Any],
+    *,
+    weights: Weights = None,
+    offset: Offset = None,
+    target: NameOrSeries = None,
+    method: Methods | None = None,
+    algorithm: Algorithm = "auto",
+    scale: Scale = "raw",
+    output: Output = None,
+    features: Sequence[Hashable] | None = None,
+    groups: Groups | None = None,
+    tol: float = 0.01,
+    budget: int | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+) -> xr.DataArray:
+    """Explain each row by the model that held it out, against that fold's training rows.
+
+    Parameters
+    ----------
+    df
+        The rows that were cross-validated, in the same order.
+    cv
+        What scikit-learn's `cross_validate` returns with `return_estimator=True` and
+        `return_indices=True`.
+    weights
+        Of the rows of `df`, for their part in a background.
+    offset, target, method, algorithm, scale, output, features, groups
+        See `explain`.
+    tol, budget, seed, n_jobs, progress
+        See `explain`.
+
+    Returns
+    -------
+    xarray.DataArray
+        As from `explain`, in the frame's order, with the coordinate `fold` along `sample`. A row
+        stands once for each fold that held it out. `base` differs from fold to fold.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import cross_validate
+    >>> df = sf.make_credit(300, seed=0)
+    >>> keep = {"return_estimator": True, "return_indices": True}
+    >>> cv = cross_validate(LogisticRegression(max_iter=999), df[sf.LEGIT], df.repaid, cv=3, **keep)
+    >>> phi = df.xai.explain_folds(cv)
+    >>> phi.shape, sorted(set(phi.fold.values.tolist()))
+    ((300, 5, 1), [0, 1, 2])
+    """
+    options = {name: value for name, value in locals().items() if name not in ("df", "cv")}
+    columns.require_frame(df)
+    folds = _folds(cv, len(df))
+    by_position = weights is not None and not weight_columns(df, weights)
+    of_rows = row_weights(df, weights, "frame") if by_position else None
+    outcomes = column_or_series(df, target, "target") if isinstance(target, pd.Series) else None
+    parts = []
+    with progress_bar(len(folds), "Explaining the folds", progress) as advance:
+        for fold, (model, train, test) in enumerate(folds):
+            of_fold = options | {"background": df.iloc[train], "progress": False}
+            if of_rows is not None:
+                of_fold["weights"] = of_rows[train]
+            if outcomes is not None:
+                of_fold["target"] = outcomes.iloc[test]
+            phi = explain(df.iloc[test], model, **of_fold)
+            parts.append(phi.assign_coords(fold=("sample", np.full(len(test), fold))))
+            advance(1)
+    return _joined(parts, np.concatenate([test for _, _, test in folds]))
+
+
+def _folds(cv: Mapping[str, Any], n_rows: int) -> list[tuple[object, Any, Any]]:
+    """Each fold's model, training positions and held-out positions."""
+    if not (isinstance(cv, Mapping) and {"estimator", "indices"} <= cv.keys()):
+        raise ValueError(
+            "cv must be the result of cross_validate(..., return_estimator=True, "
+            "return_indices=True)."
+        )
+    folds = list(zip(cv["estimator"], cv["indices"]["train"], cv["indices"]["test"], strict=True))
+    reach = 1 + max(max(np.max(train), np.max(test)) for _, train, test in folds)
+    # Random splits may miss the last rows, but a fold that parts all the rows shows their number.
+    if reach > n_rows or len(folds[0][1]) + len(folds[0][2]) == reach < n_rows:
+        raise ValueError(
+            f"The folds were made of {reach:,} rows, but the frame has {n_rows:,}. Pass the rows "
+            "that were cross-validated, in the same order."
+        )
+    return folds
+
+
+def _joined(parts: list[xr.DataArray], positions: Any) -> xr.DataArray:
+    for dim in parts[0].dims[1:]:
+        if any(not part.get_index(dim).equals(parts[0].get_index(dim)) for part in parts):
+            raise ValueError(
+                f"The folds' models differ in their {dim}s, as when a fold lacks a class. Use "
+                "stratified folds, or choose one class with output=."
+            )
+    joined = xr.concat(parts, "sample", coords="different", compat="equals", join="exact")
+    return joined.isel(sample=np.argsort(positions, kind="stable"))
