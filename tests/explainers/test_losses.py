@@ -72,10 +72,11 @@ def test_a_function_a_series_dask_and_groups_give_the_same(applicants, credit_mo
     assert_allclose(lazy.compute(), phi, atol=1e-12)
 
 
-def test_the_leaked_flag_does_harm_in_deployment(applicants):
+def test_the_leaked_flag_does_harm_to_defaulters_in_deployment(applicants):
     model = applicants.xai.fit("repaid", features=[*sf.LEGIT, "officer_flag"], n_trees=60)
     means = {
         deployed: sf.make_credit(400, seed=1, deployment=deployed)
+        .query("repaid == 0")
         .xai.explain(model, scale="loss", target="repaid")
         .xai.to_frame()
         .mean()
