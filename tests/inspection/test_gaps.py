@@ -1,0 +1,147 @@
+import brute
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+import shapframe as sf
+from shapframe.inspection.gaps import gaps
+
+
+def score(X):
+    return X.a * X.b + np.sin(X.c) + 0.5 * X.a
+
+
+def table(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    df = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc"))
+    df["g"] = rng.choice(list("xyz"), n, p=[0.2, 0.4, 0.4])
+    df["a"] += df.g == "y"
+    return df.set_axis(rng.integers(0, 9, n))
+
+
+def test_gaps_are_mean_shapley_values_against_the_baseline():
+    df = table()
+    gap = gaps(df, score, "g", "y").isel(method=0)
+    assert gap["sample"].values.tolist() == ["x", "y", "z"]
+    baseline = df.loc[df.g == "y", list("abc")]
+    for label, rows in df.groupby("g"):
+        row = gap.sel(sample=label)
+        expected = brute.interventional(score, rows[list("abc")], baseline).mean(axis=0)
+        np.testing.assert_allclose(row, expected, atol=1e-12)
+        np.testing.assert_allclose(row.base, score(baseline).mean())
+        np.testing.assert_allclose(row.prediction, score(rows).mean())
+        np.testing.assert_allclose(row.value, rows[list("abc")].mean())
+        assert row.n_rows == len(rows)
+    assert not gap.sel(sample="y").values.any()
+
+
+@pytest.mark.parametrize(
+    ("scale", "weighted"), [("raw", False), ("raw", True), ("probability", False)]
+)
+def test_errors_are_those_of_a_bootstrap_of_both_groups(scale, weighted):
+    df, rng = sf.make_credit(500, seed=0), np.random.default_rng(0)
+    model = df.xai.fit("repaid", features=sf.LEGIT, n_trees=20)
+    df["late"], df["w"] = np.arange(500) >= 120, rng.uniform(0.2, 3, 500) if weighted else 1.0
+    gap = gaps(df, model, "late", scale=scale, weights="w" if weighted else None)
+    group, baseline = df[df.late], df[~df.late]
+    pairs = sf.contrast(group, model, background=baseline, scale=scale).values[:, :, 0]
+
+    def mean(group_weights, baseline_weights):
+        total = group_weights.sum() * baseline_weights.sum()
+        return group_weights @ (pairs @ baseline_weights) / total
+
+    def resampled(rows):
+        return rows.w.to_numpy() * rng.multinomial(len(rows), np.full(len(rows), 1 / len(rows)))
+
+    draws = [mean(resampled(group), resampled(baseline)) for _ in range(500)]
+    expected = mean(group.w.to_numpy(), baseline.w.to_numpy())
+    np.testing.assert_allclose(gap.values[1, :, 0], expected, atol=1e-3)
+    np.testing.assert_allclose(gap.stderr.values[1, :, 0], np.std(draws, axis=0), rtol=0.15)
+
+
+def test_a_weight_repeats_a_row():
+    df = table()
+    counts = np.arange(len(df)) % 3
+    weighted = gaps(df.assign(w=counts), score, "g", weights="w")
+    repeated = gaps(df.iloc[np.repeat(np.arange(len(df)), counts)], score, "g")
+    np.testing.assert_allclose(weighted, repeated, atol=1e-12)
+    np.testing.assert_allclose(weighted.value, repeated.value)
+
+
+@pytest.mark.parametrize("missing", [False, True])
+@pytest.mark.parametrize("kind", ["grouper", "index", "period", "categorical"])
+def test_months_are_in_order_and_survive_saving(kind, missing, tmp_path):
+    df = table().drop(columns="g")
+    when = pd.Series(pd.to_datetime(["2024-04-09", "2024-01-31", "2024-02-01"] * 20), df.index)
+    when.iloc[:4] = pd.NaT if missing else when.iloc[:4].to_numpy()
+    names = pd.CategoricalDtype(["January", "February", "March", "April"])
+    frame, by, baseline = {
+        "grouper": (df.assign(when=when), pd.Grouper(key="when", freq="MS"), "2024-02"),
+        "index": (df.set_axis(pd.Index(when)), pd.Grouper(freq="MS"), "2024-02-01"),
+        "period": (df, when.dt.to_period("M"), "2024-02"),
+        "categorical": (df, when.dt.month_name().astype(names), "February"),
+    }[kind]
+    gap = gaps(frame, score, by, baseline)
+    means = score(df).groupby(when.dt.month.to_numpy(), dropna=False).mean()
+    np.testing.assert_allclose(gap.prediction.values[:, 0], means)
+    np.testing.assert_allclose(gap.base, means[2])
+    gap.xai.save(tmp_path / "gap.nc")
+    xr.testing.assert_equal(sf.load(tmp_path / "gap.nc"), gap)
+
+
+def test_by_is_a_feature_only_of_a_model_that_reads_it():
+    df = table().assign(g=lambda df: (df.g == "x") * 1)
+    y = score(df) + df.g
+    named, wide = LinearRegression().fit(df, y), LinearRegression().fit(df.to_numpy(), y)
+    narrow = LinearRegression().fit(df[list("abc")].to_numpy(), y)
+    shift = df.groupby("g").mean().diff().iloc[1].tolist()
+    for model, difference in ((named, [*shift, 1]), (wide, [*shift, 1]), (narrow, shift)):
+        np.testing.assert_allclose(gaps(df, model, "g").values[1, :, 0], model.coef_ * difference)
+
+
+def test_outputs_groups_and_offsets():
+    df = table()
+    model = LogisticRegression().fit(df[list("abc")], np.arange(60) % 3)
+    gap = gaps(df, model, "g", scale="probability", groups={"ab": ["a", "b"]})
+    means = pd.DataFrame(model.predict_proba(df[list("abc")])).groupby(df.g.to_numpy()).mean()
+    np.testing.assert_allclose(gap.sum("feature").values[:, 0], means - means.iloc[0], atol=1e-9)
+    gap = gaps(df.assign(exposure=df.c**2), score, "g", offset="exposure")
+    means = (df.c**2).groupby(df.g).mean()
+    np.testing.assert_allclose(gap.sel(feature="exposure")[:, 0], means - means["x"], atol=1e-12)
+
+
+def test_a_group_shows_its_commonest_label_and_mean_time():
+    df = pd.DataFrame({"g": [0, 0, 0, 1, 1], "city": list("abbcc"), "x": [1, 2, np.nan, 3, 5]})
+    df["day"] = pd.date_range("2024-01-01", periods=5, tz="Asia/Tokyo")
+    df[["k_a", "k_b"]] = [[1, 0], [0, 1], [0, 1], [1, 0], [1, 0]]
+    gap = gaps(df, lambda X: X.x.fillna(0) * (X.city == "b"), "g", groups={"k": ["k_a", "k_b"]})
+    result = sf.result.schema.Slice.of(gap)
+    shown = {name: result.feature_values(name).tolist() for name in result.features}
+    assert shown["city"] == ["b", "c"]
+    assert shown["k"] == ["b", "a"]
+    assert shown["x"] == [1.5, 4]
+    assert shown["day"][0] == df.day[1]
+
+
+def test_a_group_of_one_row_has_an_unknown_error_and_the_verbs_still_work():
+    df = table()
+    df.iloc[0, 3] = "zz"
+    gap = gaps(df, score, "g")
+    assert np.isnan(gap.stderr.values[:, :, 0]).all(axis=1).tolist() == [False] * 3 + [True]
+    gap.xai.check()
+    assert len(gap.xai.to_frame()) >= 4
+    assert len(gap.xai.reasons()) >= 1
+
+
+def test_faults_are_named():
+    df = table()
+    with pytest.raises(KeyError, match="names no single group"):
+        gaps(df, score, "g", "w")
+    with pytest.raises(KeyError, match="lacks the column 'month'"):
+        gaps(df, score, "month")
+    with pytest.raises(ValueError, match="1,001 groups"):
+        gaps(table(1001), score, "a")
+    with pytest.raises(ValueError, match="only method='interventional'"):
+        gaps(df, score, "g", method="conditional")
