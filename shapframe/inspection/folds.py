@@ -81,7 +81,7 @@ def explain_folds(
     parts = []
     with progress_bar(len(folds), "Explaining the folds", progress) as advance:
         for fold, (model, train, test) in enumerate(folds):
-            of_fold = options | {"background": df.iloc[train], "progress": False}
+            of_fold: dict[str, Any] = options | {"background": df.iloc[train], "progress": False}
             if of_rows is not None:
                 of_fold["weights"] = of_rows[train]
             if outcomes is not None:
