@@ -22,6 +22,9 @@ from shapframe.explainers.explainer import Explainer, explain
 from shapframe.explainers.interactions import interactions
 from shapframe.explainers.methods import Method
 from shapframe.inspection.folds import explain_folds
+from shapframe.inspection.gaps import gaps
+from shapframe.inspection.monotonicity import monotonicity
+from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
 from shapframe.models.custom import Formula, member
 from shapframe.plot.report import report
@@ -63,12 +66,15 @@ __all__ = [
     "fit_link",
     "from_shap",
     "from_values",
+    "gaps",
     "importance",
     "interactions",
     "load",
     "load_model",
     "make_credit",
     "member",
+    "monotonicity",
+    "partial_dependence",
     "permutation_importance",
     "plot",
     "predict",

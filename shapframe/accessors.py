@@ -15,6 +15,9 @@ from shapframe.datasets import credit
 from shapframe.decisions import denial, reasons
 from shapframe.explainers import conditioners, contrasts, explainer, interactions
 from shapframe.inspection import folds, scoring
+from shapframe.inspection.gaps import gaps
+from shapframe.inspection.monotonicity import monotonicity
+from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.plot.report import report
 from shapframe.result import explanations, frames, storage
 from shapframe.runtime.imports import when_imported
@@ -58,6 +61,9 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     interactions = _verb(interactions.interactions)
     contrast = _verb(contrasts.contrast)
     rank_conditioners = _verb(conditioners.rank_conditioners)
+    gaps = _verb(gaps)
+    partial_dependence = _verb(partial_dependence)
+    monotonicity = _verb(monotonicity)
     denial_reasons = _verb(denial.denial_reasons)
 
 
