@@ -2,14 +2,26 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from shapframe._types import Ints
+from shapframe.analysis.bins import Bins, grouping
+from shapframe.core.arguments import NameOrSeries
 from shapframe.result import edits, schema
+from shapframe.result.rows import label_index
+
+_Z_95 = 1.96
 
 
 def importance(
-    phi: xr.DataArray, *, method: Any = None, output: Any = None
+    phi: xr.DataArray,
+    *,
+    by: NameOrSeries = None,
+    by_bins: Bins = None,
+    method: Any = None,
+    output: Any = None,
 ) -> "pd.Series[float] | pd.DataFrame":
     """Each feature's mean absolute value, largest first.
 
@@ -17,6 +29,11 @@ def importance(
     ----------
     phi : xarray.DataArray
         A result, or a selection of one.
+    by : label or Series, optional
+        A feature, or a Series on the rows' index, that splits the rows into cohorts.
+    by_bins : int or list, optional
+        A count of quantile bins of `by`, or a list of edges. By default, a number with more than 12
+        distinct values gets 3 bins.
     method, output : label or list of labels, optional
         The methods and outputs to keep. The default is all.
 
@@ -25,9 +42,15 @@ def importance(
     Series or DataFrame
         One method and output give a Series. Several give a DataFrame with a column for each.
 
+        With `by`, a DataFrame with a row for each cohort and feature, and for each method and
+        output if there are several: the cohort's `count` of rows, the `importance`, its `stderr`,
+        and `low` and `high`, a 95% interval. They cover the sampling of the cohort's rows and any
+        sampler's error, and are NaN for a single row.
+
     See Also
     --------
     permutation_importance : What the model's score loses without a feature.
+    strongest_pairs : The same question of interaction values.
 
     Examples
     --------
@@ -37,8 +60,16 @@ def importance(
     >>> phi = sf.explain(df, lambda X: 0.1 * X.income - 0.5 * X.debt, background=df)
     >>> sf.importance(phi).round(2).to_dict()
     {'debt': 1.67, 'income': 1.33}
+    >>> table = sf.importance(phi, by=pd.Series(["north", "south", "south"], name="region"))
+    >>> table.importance["south"].round(2).to_dict()
+    {'debt': 1.25, 'income': 1.0}
     """
     phi = schema.select(phi, method, output)
+    if "partner" in phi.dims:
+        raise ValueError(
+            "This needs Shapley values, but the result has a 'partner' dimension. Select one, or "
+            "use .sum('partner'). To rank the pairs, use `strongest_pairs`."
+        )
     schema.require_shapley(phi)
     schema.require_one_unit(phi)
     means = abs(phi.variable).mean("sample", skipna=False)
@@ -46,8 +77,43 @@ def importance(
     table = pd.DataFrame(means.values.reshape(len(means), -1), phi.get_index("feature"))
     if len(phi):
         edits.warn_of_gaps(table.isna(), "A feature with any has no mean.")
-    table = table.iloc[(-table.mean(axis=1)).to_numpy().argsort(kind="stable")]
+    order = (-table.mean(axis=1)).to_numpy().argsort(kind="stable")
+    if by is not None:
+        return _by_cohort(phi, order, by, by_bins)
+    if by_bins is not None:
+        raise ValueError("by_bins= are the bins of by=. Pass by= too.")
+    table = table.iloc[order]
     if not column_dims:
         return table[0].rename("importance")
     axes = [phi.get_index(dim) for dim in column_dims]
     return table.set_axis(axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes), axis=1)
+
+
+def _by_cohort(phi: xr.DataArray, order: Ints, by: NameOrSeries, by_bins: Bins) -> pd.DataFrame:
+    """Every cohort lists the features in this `order`."""
+    first = phi.isel(method=0, output=0, missing_dims="ignore")
+    values = schema.Slice(first).feature_or_series(by, "by")
+    codes, labels = grouping(values, by_bins, 3)
+    phi = phi.isel(feature=order)
+    dims = ["feature", *(dim for dim in phi.dims[2:] if phi.sizes[dim] > 1)]
+    shape = len(phi), int(np.prod(phi.shape[1:]))
+    cohorts = pd.DataFrame(np.abs(phi.values).reshape(shape)).groupby(codes)
+    counts = cohorts.count().to_numpy()
+    means = cohorts.mean().where(counts == cohorts.size().to_numpy()[:, None]).to_numpy()
+    stderr = cohorts.sem().to_numpy()
+    if "stderr" in phi.coords and schema.is_sampled(phi):
+        # Rows share their draws, so a mean's error is bounded only by the mean of their errors.
+        errors = pd.DataFrame(schema.broadcast_coord(phi, "stderr").values.reshape(shape))
+        stderr = np.hypot(stderr, errors.groupby(codes).mean().to_numpy())
+    statistics = {
+        "count": counts,
+        "importance": means,
+        "stderr": stderr,
+        "low": np.maximum(means - _Z_95 * stderr, 0),
+        "high": means + _Z_95 * stderr,
+    }
+    levels: Any = [label_index(labels[code] for code in np.unique(codes))]
+    levels += [phi.get_index(dim) for dim in dims]
+    positions: Any = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+    index = pd.MultiIndex(levels, positions, names=[values.name, *dims])
+    return pd.DataFrame({name: cells.ravel() for name, cells in statistics.items()}, index)

@@ -5,6 +5,7 @@ from shapframe.plot.compare import compare
 from shapframe.plot.contrast import contrast
 from shapframe.plot.dependence import dependence
 from shapframe.plot.effect import effect
+from shapframe.plot.gaps import gaps
 from shapframe.plot.heatmap import heatmap
 from shapframe.plot.importance import importance
 from shapframe.plot.interactions import interactions
@@ -20,6 +21,7 @@ __all__ = [
     "contrast",
     "dependence",
     "effect",
+    "gaps",
     "heatmap",
     "importance",
     "interactions",

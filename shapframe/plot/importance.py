@@ -8,21 +8,25 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats
+from shapframe.analysis.bins import Bins
 from shapframe.analysis.importance import importance as importance_table
+from shapframe.core.arguments import NameOrSeries
 from shapframe.plot import drawing, selection
-from shapframe.plot.labels import number
+from shapframe.plot.labels import level_names, number
 from shapframe.result import schema
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_OUTPUTS = 12
+_MAX_SERIES = 12
 """More bars side by side could not be told apart."""
 
 
 def importance(
     phi: xr.DataArray,
     *,
+    by: NameOrSeries = None,
+    by_bins: Bins = None,
     max_features: int | None = 15,
     ax: "Axes | None" = None,
     method: Any = None,
@@ -36,6 +40,9 @@ def importance(
     ----------
     phi
         A result of `explain`.
+    by, by_bins
+        Cohorts to set side by side, with 95% intervals, as in `shapframe.importance`. They need one
+        method and one output. Of more than 12, the largest are shown.
     max_features
         The most lines of the plot, 2 or more. Past it, the last one sums the least important
         features. None shows all.
@@ -66,12 +73,14 @@ def importance(
     """
     phi = schema.select(phi, method, output)
     selection.require_values(phi)
-    table = pd.DataFrame(importance_table(phi))
+    if by is not None:
+        return _by_cohort(schema.Slice.of(phi), by, by_bins, max_features, ax)
+    table = pd.DataFrame(importance_table(phi, by_bins=by_bins))
     top = selection.TopFeatures.of(np.arange(len(table)), max_features)
     lengths, errors = top.apply(table.to_numpy().T), top.apply(_errors(phi, table).T)
     methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
     mean_note = None
-    if len(outputs) > _MAX_OUTPUTS:
+    if len(outputs) > _MAX_SERIES:
         lengths, errors = (
             part.reshape(len(methods), len(outputs), -1).mean(axis=1) for part in (lengths, errors)
         )
@@ -80,25 +89,12 @@ def importance(
     quantities = {drawing.quantity_label(result) for result in series}
     percent = all(map(drawing.is_percent, series))
 
-    labels = drawing.texts(top.names(table.index.tolist()))
-    ax = drawing.row_axes(ax, labels, max(0.3, 0.08 + 0.14 * len(series)))
-    thickness, handles = 0.76 / len(series), []
-    for i, colour in enumerate(drawing.colours(len(series))):
-        y = np.arange(len(labels)) + (i - (len(series) - 1) / 2) * thickness
-        handles.append(ax.barh(y, lengths[i], thickness, color=colour))
-        if errors[i].any():
-            drawing.error_bars(ax, lengths[i], y, xerr=errors[i])
-        _write_lengths(ax, lengths[i], errors[i], y, percent, lengths.max())
-    if len(top.rest):
-        for bars in handles:
-            bars[-1].set_alpha(0.45)
+    ax, handles = _draw_bars(ax, top, table.index.tolist(), lengths, errors, percent)
     if len(series) > 1:
         drawing.legend(ax, handles, _series_names(series, with_units=len(quantities) > 1))
 
     quantity = quantities.pop() if len(quantities) == 1 else "Contribution (units differ)"
     drawing.label_axis(ax.xaxis, f"Mean absolute {quantity.lower()}", percent)
-    ax.margins(x=0.12)
-    ax.set_xlim(left=0)
     return drawing.add_titles(
         ax,
         "Feature importance",
@@ -107,6 +103,66 @@ def importance(
         top.note,
         selection.ERROR_NOTE if errors.any() else None,
     )
+
+
+def _by_cohort(
+    result: schema.Slice,
+    by: NameOrSeries,
+    by_bins: Bins,
+    max_features: int | None,
+    ax: "Axes | None",
+) -> "Axes":
+    table = pd.DataFrame(importance_table(result.phi, by=by, by_bins=by_bins))
+    width, percent = len(result.features), drawing.is_percent(result)
+    counts, cohorts = table["count"].to_numpy()[::width], table.index.get_level_values(0)[::width]
+    shown = selection.commonest(counts, _MAX_SERIES)
+    top = selection.TopFeatures.of(np.arange(width), max_features)
+    lengths, errors = (
+        top.apply(np.nan_to_num(cells.to_numpy()).reshape(-1, width)[shown])
+        for cells in (table["importance"], table["high"] - table["importance"])
+    )
+    features = table.index.get_level_values(1)[:width].tolist()
+    ax, handles = _draw_bars(ax, top, features, lengths, errors, percent)
+    names = level_names(cohorts.tolist())
+    drawing.legend(ax, handles, [f"{names[i]} ({counts[i]:,})" for i in shown], cohorts.name)
+    drawing.label_axis(ax.xaxis, f"Mean absolute {drawing.quantity_label(result).lower()}", percent)
+    return drawing.add_titles(
+        ax,
+        "Feature importance by cohort",
+        drawing.source_note(result),
+        selection.rows_note(len(result)),
+        f"the {len(shown)} largest of {len(counts):,} cohorts"
+        if len(shown) < len(counts)
+        else None,
+        top.note,
+        selection.ERROR_NOTE,
+    )
+
+
+def _draw_bars(
+    ax: "Axes | None",
+    top: selection.TopFeatures,
+    features: list[Any],
+    lengths: Floats,
+    errors: Floats,
+    percent: bool,
+) -> tuple["Axes", list[Any]]:
+    """The Axes, and the bars of each series. `lengths` and `errors` are (series, lines)."""
+    labels = drawing.texts(top.names(features))
+    ax = drawing.row_axes(ax, labels, max(0.3, 0.08 + 0.14 * len(lengths)))
+    thickness, handles = 0.76 / len(lengths), []
+    for i, colour in enumerate(drawing.colours(len(lengths))):
+        y = np.arange(len(labels)) + (i - (len(lengths) - 1) / 2) * thickness
+        handles.append(ax.barh(y, lengths[i], thickness, color=colour))
+        if errors[i].any():
+            drawing.error_bars(ax, lengths[i], y, xerr=errors[i])
+        _write_lengths(ax, lengths[i], errors[i], y, percent, lengths.max())
+    if len(top.rest):
+        for bars in handles:
+            bars[-1].set_alpha(0.45)
+    ax.margins(x=0.12)
+    ax.set_xlim(left=0)
+    return ax, handles
 
 
 def _errors(phi: xr.DataArray, table: pd.DataFrame) -> Floats:

@@ -32,7 +32,7 @@ def waterfall(
     Parameters
     ----------
     phi
-        A result of `explain`.
+        A result of `explain`, or of `gaps`, whose rows are groups.
     sample
         The row's label. A result of one row needs neither this nor `position`.
     position
@@ -74,9 +74,14 @@ def waterfall(
     top = selection.TopFeatures.of(selection.ranking(row), max_features)
     steps, margins = top.apply(row.values[0]), selection.error_margins(row.phi)
     errors = np.zeros(len(steps)) if margins is None else top.apply(margins.values[0])
+    errors = np.nan_to_num(errors)  # Unknown for a gap of one row.
+    name, baseline = row_name(row.index[0]), row.phi.attrs.get("baseline")
+    first, last = (
+        ("Base value", "Prediction") if baseline is None else ("Baseline's mean", "Group's mean")
+    )
     base, prediction, percent = row.base[0], row.prediction[0], drawing.is_percent(row)
 
-    ax = drawing.row_axes(ax, ["Base value", *_labels(row, top), "Prediction"])
+    ax = drawing.row_axes(ax, [first, *_labels(row, top), last])
     ax.use_sticky_edges = False
     _draw_steps(ax, base, steps, errors, percent)
     for y, total in ((0, base), (len(steps) + 1, prediction)):
@@ -89,9 +94,9 @@ def waterfall(
     drawing.label_axis(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
     return drawing.add_titles(
         ax,
-        f"Row {row_name(row.index[0])}",
+        f"Row {name}" if baseline is None else f"{name} against {row_name(baseline)}",
         drawing.source_note(row),
-        None if margins is None else selection.ERROR_NOTE,
+        selection.ERROR_NOTE if errors.any() else None,
     )
 
 

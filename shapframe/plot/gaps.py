@@ -1,0 +1,88 @@
+"""The gaps of all groups, over time or side by side."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe.plot import drawing, selection
+from shapframe.plot.labels import level_names, row_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TIMES = (pd.Timestamp, pd.Period)
+
+
+def gaps(
+    phi: xr.DataArray,
+    *,
+    max_features: int | None = 7,
+    ax: "Axes | None" = None,
+    method: Any = None,
+    output: Any = None,
+) -> "Axes":
+    """Each group's gap to the baseline as a point, over stacked bars of the features' shares.
+
+    Groups are evenly spaced, in the result's order. A line joins those that are dates or periods.
+
+    Parameters
+    ----------
+    phi
+        A result of `shapframe.gaps`.
+    max_features
+        The most bars in a stack, 2 or more. Past it, the last sums the smallest. None shows all.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    method
+        The method to show, if the result has several.
+    output
+        The output to show, such as a class, if the result has several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+
+    See Also
+    --------
+    waterfall : One group in detail, with error bars.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> df = pd.DataFrame({"year": [2023, 2023, 2024, 2024], "income": [30, 50, 50, 70]})
+    >>> ax = sf.plot.gaps(sf.gaps(df, lambda X: 0.1 * X.income, by="year"))
+    >>> ax.get_title()
+    'Gap to 2023'
+    """
+    result = selection.nonempty_slice(phi, method, output)
+    if "n_rows" not in result.phi.coords:
+        raise ValueError("This needs gaps between groups. Get them with df.xai.gaps(model, by).")
+    top = selection.TopFeatures.of(selection.ranking(result), max_features)
+    labels, x = result.index.tolist(), np.arange(len(result))
+    ax = drawing.axes(ax, width=8.5)
+    colours = drawing.colours(len(top.kept)) + ["#BBBBBB"] * bool(len(top.rest))
+    above, below, handles = np.zeros(len(x)), np.zeros(len(x)), []
+    ax.use_sticky_edges = False
+    for shares, colour in zip(top.apply(result.values).T, colours, strict=True):
+        handles.append(ax.bar(x, shares, 0.7, np.where(shares < 0, below, above), color=colour))
+        above, below = above + np.maximum(shares, 0), below + np.minimum(shares, 0)
+    totals, is_time = result.prediction - result.base, [isinstance(v, _TIMES) for v in labels]
+    ax.plot(x[is_time], totals[is_time], color=drawing.INK, linewidth=1.2)
+    points = ax.plot(x, totals, "D", color=drawing.INK, markersize=6, markeredgecolor="white")
+    drawing.zero_line(ax)
+    drawing.name_columns(ax, level_names(labels))
+    if result.index.name is not None:
+        ax.set_xlabel(drawing.text(result.index.name))
+    drawing.label_axis(ax.yaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    drawing.legend(ax, [*points, *handles], ["Whole gap", *top.names(result.features)])
+    return drawing.add_titles(
+        ax,
+        f"Gap to {row_name(result.phi.attrs.get('baseline', 'the baseline'))}",
+        drawing.source_note(result),
+        selection.rows_note(int(result.phi["n_rows"].sum())),
+        top.note,
+    )
