@@ -112,7 +112,7 @@ def gaps(
     )
     ((label, problem),) = prepare(described, options, df).items()
     setup = Setup({label: problem})
-    df = setup.validate.completed(df)
+    df = setup.validators[0].completed(df)
     assembly = setup.assembly(
         cohorts.typical_rows(df, problem.players, members, shares).set_axis(labels)
     )
