@@ -40,6 +40,9 @@ def one_thread() -> Iterator[None]:
 @contextmanager
 def shared_pool(threads: int) -> Iterator[None]:
     """Start threads once for all of the calling thread's runs with this many, not once for each."""
+    if threads == 1 or _SERIAL.get():
+        yield
+        return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="shapframe")
     token = _SHARED.set((threads, pool))
     try:

@@ -151,7 +151,7 @@ def test_several_methods_are_named(two_methods, name):
         ("waterfall", {"position": 600}, "no position 600"),
         ("waterfall", {"sample": 1, "position": 1}, "not both"),
         ("interactions", {}, "needs interaction values"),
-        ("link", {"link": "probit"}, "Unknown link"),
+        ("link", {"link": "cauchit"}, "Unknown link"),
     ],
 )
 def test_bad_input_is_explained_and_opens_no_figure(phi, name, options, message):

@@ -28,6 +28,7 @@ from shapframe.algorithms.controlled.sampler import ControlledSampler
 from shapframe.algorithms.controlled.trees import TreeWalker
 from shapframe.algorithms.tree import Background
 from shapframe.core.columns import encode
+from shapframe.games import surrogate
 from shapframe.models import describe
 from shapframe.runtime.logistic import fast_expit
 from shapframe.runtime.progress import silent
@@ -210,7 +211,7 @@ def test_rows_that_the_default_budget_leaves_unconverged_are_enumerated():
 
 
 @pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
-def test_a_surrogate_is_unbiased_and_spares_model_rows(small_surrogate):
+def test_a_surrogate_is_unbiased_and_spares_model_rows(small_surrogate, monkeypatch):
     network = MLPRegressor(hidden_layer_sizes=16, max_iter=30, learning_rate_init=0.02)
     network.set_params(random_state=0)
     network.fit(X.to_numpy()[:, :5], SCORE)
@@ -227,6 +228,8 @@ def test_a_surrogate_is_unbiased_and_spares_model_rows(small_surrogate):
     assert_dummy(runs[0], "f")
     assert_efficiency(runs[0], model(rows), atol=1e-12)
     spent = {}
+    monkeypatch.setattr(surrogate, "TRAINING_ROWS", 20_000)
+    monkeypatch.setitem(surrogate._SETTINGS, "n_trees", 200)
     for algorithm in ("surrogate", "permutation"):
         calls.clear()
         rows.xai.explain(model, algorithm=algorithm, **options)

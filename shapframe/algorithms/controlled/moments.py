@@ -71,7 +71,8 @@ def estimate(
     excess = c - n_draws * control
     # An excess far beyond the control's variance comes from references that no draw has met. For
     # that part the slope is taken to be 1, give or take 1.
-    unmet = np.maximum(excess**2 - 9 * cc, 0) * (follows_control | (yy > 0))
+    moves = yy > 1e-24 * (yy + y**2).sum(axis=1, keepdims=True)  # By more than rounding.
+    unmet = np.maximum(excess**2 - 9 * cc, 0) * (follows_control | moves)
     slope = _quotient(yc + unmet, cc + unmet)
     residual = np.maximum(yy - 2 * slope * yc + slope**2 * cc, 0) * n_draws / (n_draws - 4)
     # A slope that rests on a few large draws fits them too well, and may itself be off by half.
