@@ -22,7 +22,7 @@ MAX_GROUPS = 1_000
 
 def name_of(by: By) -> Hashable:
     if isinstance(by, pd.Grouper):
-        return vars(by)["key"]  # type: ignore[no-any-return]
+        return vars(by)["key"]
     return by.name if isinstance(by, pd.Series) else by
 
 

@@ -25,6 +25,10 @@ from shapframe.models.offsets import Offset, offset_columns
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress, progress_bar
 
+_BATCH_ROWS = 200
+_MAX_BATCHES = 32
+"""Rows that share a sampler's draws share its error, so each batch of a group has its own seed."""
+
 
 def gaps(
     df: pd.DataFrame,
@@ -112,6 +116,11 @@ def gaps(
     )
     ((label, problem),) = prepare(described, options, df).items()
     setup = Setup({label: problem})
+    setups = [setup]
+    if not setup.solvers[label].exact and algorithm != "surrogate":  # Each would fit its own.
+        count = min(max(map(len, members)) // _BATCH_ROWS, _MAX_BATCHES)
+        seeds = ((seed + 1) * _MAX_BATCHES + batch for batch in range(1, count))
+        setups += [Setup({label: problem.with_options(seed=entry)}) for entry in seeds]
     df = setup.validators[0].completed(df)
     assembly = setup.assembly(
         cohorts.typical_rows(df, problem.players, members, shares).set_axis(labels)
@@ -125,8 +134,9 @@ def gaps(
                     problem.with_options(weights=None if weights is None else shares[rows]),
                     background=columns.select(df.iloc[rows], problem.players.columns),
                 )
+                batches = np.array_split(rows, np.clip(len(rows) // _BATCH_ROWS, 1, len(setups)))
                 gap = _gap(
-                    setup.explain(df.iloc[rows], False),
+                    [setups[i].explain(df.iloc[batch], False) for i, batch in enumerate(batches)],
                     normalised(shares[rows]),
                     Setup({label: swapped}).explain(df.iloc[reference], False),
                     normalised(shares[reference]),
@@ -154,7 +164,7 @@ def _without_bookkeeping(df: pd.DataFrame, model: Model, by: By, options: Option
 
 
 def _gap(
-    group: xr.DataArray, shares: Floats, baseline: xr.DataArray, baseline_shares: Floats
+    batches: list[xr.DataArray], shares: Floats, baseline: xr.DataArray, baseline_shares: Floats
 ) -> Attribution:
     """From the results of a group's rows against the baseline, and of the baseline's against it.
 
@@ -162,15 +172,18 @@ def _gap(
     side's means over the other side (Hoeffding). Exchanging the rows of a pair only changes the
     sign of its values, so the second result holds those means for the baseline's rows.
     """
-    values, errors, base, prediction = _arrays(group)
+    parts = zip(*map(_arrays, batches), strict=True)
+    values, errors, base, prediction = (np.concatenate(part, axis=-1) for part in parts)
+    starts = np.cumsum([0, *map(len, batches[:-1])])
     variance = _variance(values, shares) + _variance(_arrays(baseline)[0], baseline_shares)
-    variance += (errors @ shares) ** 2  # Rows share their draws, so these errors may not cancel.
+    # A sampler's errors may not cancel within a batch, but those of batches are independent.
+    variance += (np.add.reduceat(errors * shares, starts, axis=-1) ** 2).sum(axis=-1)
     return Attribution(
         values=(values @ shares)[..., None],
         base=(base @ shares)[..., None],
         prediction=(prediction @ shares)[..., None],
         stderr=np.sqrt(variance)[..., None],
-        converged=np.array([group.converged.values.all()]),
+        converged=np.array([all(batch.converged.values.all() for batch in batches)]),
     )
 
 

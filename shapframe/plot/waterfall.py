@@ -127,6 +127,8 @@ def _total(row: schema.Slice, total: float) -> str:
     """A base value or prediction. Log-odds come with their probability."""
     size = max(abs(row.base[0]), abs(row.prediction[0]))
     label = number(total, drawing.is_percent(row), size=size)
+    if "baseline" in row.phi.attrs:  # The probability of mean log-odds is no mean probability.
+        return label
     link = links.named(str(row.record("link")))
     is_sigmoid = link.gives_probability and link.elementwise and link.inverse is not None
     return f"{label} ({link(np.array(total)):.1%})" if is_sigmoid else label

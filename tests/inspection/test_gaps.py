@@ -145,3 +145,12 @@ def test_faults_are_named():
         gaps(table(1001), score, "a")
     with pytest.raises(ValueError, match="only method='interventional'"):
         gaps(df, score, "g", method="conditional")
+
+
+def test_a_sampler_adds_little_to_the_errors_of_large_groups():
+    df = sf.make_credit(4000, seed=0)
+    model = df.xai.fit("repaid", features=sf.LEGIT, n_trees=20)
+    df["late"] = np.arange(4000) >= 1000
+    exact, sampled = gaps(df, model, "late"), gaps(df, model, "late", algorithm="permutation")
+    assert (abs(sampled.values - exact.values) <= exact.stderr.values).all()
+    np.testing.assert_allclose(sampled.stderr, exact.stderr, rtol=0.15)
