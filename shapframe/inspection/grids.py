@@ -40,8 +40,10 @@ def given_grid(values: Values, points: Any) -> Values:
     """The caller's points. They take the column's dtype unless that would change them."""
     if np.ndim(points) != 1 or not len(points):
         raise ValueError(f"The grid of {values.name!r} must be a count, or a list of values.")
-    grid = pd.Series(list(np.asarray(points) if hasattr(points, "dims") else points))
-    grid, kind = grid.rename(values.name), columns.kind_of(values)
+    grid = pd.Series(
+        list(np.asarray(points) if hasattr(points, "dims") else points), name=values.name
+    )
+    kind = columns.kind_of(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         if len(unknown := grid[grid.notna() & ~grid.isin(values.dtype.categories)]):
             raise ValueError(f"{listing(unknown)} is not among the categories of {values.name!r}.")
@@ -84,7 +86,8 @@ def from_numbers(numbers: Floats, like: Values) -> Values:
 def with_values(rows: pd.DataFrame, replacements: Mapping[Hashable, Values]) -> pd.DataFrame:
     """The rows with other values in some columns, matched by position."""
     changed = rows.copy(deep=False)
+    names: list[Hashable] = list(rows.columns)
     for name, values in replacements.items():
         replacement: Any = values.set_axis(rows.index)
-        changed.isetitem(list(rows.columns).index(name), replacement)
+        changed.isetitem(names.index(name), replacement)
     return changed

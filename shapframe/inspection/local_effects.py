@@ -29,12 +29,14 @@ def accumulated(curves: Curves, grids: list[Values]) -> Floats:
             continue
         cell, members = tuple(step[taken] for step in steps), rows.iloc[np.flatnonzero(taken)]
         np.add.at(mass, cell, weights[taken])
+        moves = np.zeros((len(members), sums.shape[-1]))
         for corner in product((0, 1), repeat=len(grids)):
             values = {
                 g.name: g.iloc[s - back] for g, s, back in zip(grids, cell, corner, strict=True)
             }
             predicted = curves.predict(with_values(members, values).reset_index(drop=True))
-            np.add.at(sums, cell, (-1) ** sum(corner) * weights[taken, None] * predicted)
+            moves += (-1) ** sum(corner) * predicted
+        np.add.at(sums, cell, weights[taken, None] * moves)
     effects = _ratio(sums, mass)
     for axis in range(len(grids)):
         effects = effects.cumsum(axis)

@@ -84,7 +84,7 @@ def partial_dependence(
     options = Options.among(locals(), background=df)
     require_choice("kind", kind, get_args(CurveKind))
     columns.require_frame(df)
-    is_name = isinstance(feature, tuple) and feature in list(df.columns)
+    is_name = isinstance(feature, tuple) and feature in df.columns
     names = [feature] if is_name else columns.name_list(feature)
     if len(names) not in (1, 2) or columns.repeated(names):
         raise ValueError(f"feature must be one column or two different ones, not {listing(names)}.")
@@ -123,7 +123,7 @@ def partial_dependence(
             curve = curve.assign_coords(sample_weight=("sample", curves.weights))
     if curves.output.has_output_axis:
         return curve
-    return curve.isel(output=0, drop=len(curves.output.all_outputs) == 1 and output is None)
+    return curve.isel(output=0, drop=output is None and not curves.output.model.classifies)
 
 
 def _requests(grid: Any, names: list[Hashable]) -> Mapping[Hashable, Any]:
@@ -153,6 +153,8 @@ def _coordinate(grid: Values, request: Any) -> Any:
     """In NumPy's dtypes. The caller's numbers stay as given, though a column may round them."""
     if grid.dtype.kind == "f" and np.ndim(request) == 1:
         return columns.numbers(pd.Series(list(np.asarray(request))))
+    if columns.kind_of(grid) == "time":
+        return pd.DatetimeIndex(grid.rename(None))
     if isinstance(grid.dtype, np.dtype):
         return grid.to_numpy()
     return pd.Index(grid.tolist(), dtype=object if columns.kind_of(grid) == "label" else None)

@@ -7,7 +7,9 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats
+from shapframe._types import Bools, Floats
+from shapframe.algorithms.combinations import CombinedTrees
+from shapframe.algorithms.combinations.arrays import ABOVE
 from shapframe.core import columns
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values, default_grid, from_numbers
@@ -44,6 +46,8 @@ def thresholds(curves: Curves, name: Hashable) -> pd.DataFrame | None:
         marks = _first_marks(seen, list(cuts.values()), held, encode)
     except ValueError:  # An encoder that takes only the values that it was fitted on.
         return None
+    if _is_one_hot(encode(marks)[:, 1:-1]):
+        return None
     below = above = marks[:0]
     for _ in range(24 if cuts else 0):
         ranks = [
@@ -75,19 +79,30 @@ def between_thresholds(values: Values, sides: pd.DataFrame) -> Values:
     return from_numbers(points, values)
 
 
-def _encoded_thresholds(curves: Curves, varied: np.ndarray) -> dict[int, Floats] | None:
+def _is_one_hot(encoded: Floats) -> bool:
+    """Whether a feature marks one of many values: the numbers are codes, with none in between."""
+    marks_one = ((encoded == 1).sum(axis=1) == 1) & ((encoded == 0).sum(axis=1) > 1)
+    return bool((marks_one & np.isin(encoded, (0, 1)).all(axis=1)).any())
+
+
+def _encoded_thresholds(curves: Curves, varied: Bools) -> dict[int, Floats] | None:
     """The sorted thresholds of each varied feature that the trees test."""
     cuts: dict[int, Floats] = {}
     for leaf, span in leaves_of(curves.problem.replica.expression):
         features = np.arange(len(varied))[span]
         used = np.unique(used_features(leaf, len(features)))
         for feature in used[varied[features[used]]]:
-            if not isinstance(leaf, Ensemble):
+            if isinstance(leaf, Ensemble):
+                tests = (leaf.feature == feature) & (leaf.left >= 0)
+                of_labels, operands = leaf.category_set[tests] >= 0, leaf.threshold[tests]
+            elif isinstance(leaf, CombinedTrees):
+                tests = leaf.feature == feature
+                of_labels, operands = leaf.kind[tests] != ABOVE, leaf.operand[tests]
+            else:
                 return None
-            nodes = (leaf.feature == feature) & (leaf.left >= 0)
-            if (leaf.category_set[nodes] >= 0).any():
+            if of_labels.any():
                 return None
-            cuts[int(features[feature])] = np.unique(leaf.threshold[nodes])
+            cuts[int(features[feature])] = np.unique(operands)
     return cuts
 
 

@@ -8,7 +8,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import shapframe as sf
@@ -156,3 +156,15 @@ def test_what_has_no_answer_is_refused():
         monotonicity(df, lambda d: d.a, {"a": 0})
     with pytest.raises(sf.ModelMismatchError):
         partial_dependence(df, lambda d: d.a - d.a.mean(), "a")
+
+
+@pytest.mark.parametrize("unknown", ["error", "ignore"])
+def test_no_value_is_invented_between_one_hot_codes(unknown):
+    df = pd.DataFrame({"term": [12, 36, 60] * 20})
+    encoder = OneHotEncoder(handle_unknown=unknown, sparse_output=False)
+    model = make_pipeline(encoder, XGBRegressor(n_estimators=5)).fit(df, df.term**2)
+    assert monotonicity(df, model, {"term": 1}).violations.item() == 0
+
+
+def test_a_feature_without_effect_has_a_flat_accumulated_curve():
+    assert not partial_dependence(X, lambda d: d.b, "a", kind="accumulated").any()
