@@ -1,0 +1,1 @@
+"""The tables of an audit. Nothing here draws or writes."""

@@ -1,0 +1,159 @@
+"""Every table of an audit, and why any is missing."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe.core import columns
+from shapframe.core.arguments import aligned
+from shapframe.decisions.audit import statistics
+from shapframe.decisions.audit.denials import Denials, denials
+from shapframe.decisions.audit.fingerprints import row_digests
+from shapframe.decisions.audit.subject import NotApplicableError, Subject
+from shapframe.explainers.explainer import explain
+from shapframe.inspection.cohorts import By
+from shapframe.inspection.gaps import gaps
+from shapframe.inspection.monotonicity import monotonicity
+from shapframe.inspection.scoring import evaluate
+from shapframe.result.schema import Slice
+
+BACKGROUND, AUDITED = "Background", "Audited rows"
+_CLEAR_TREND = 0.5
+"""The least rank correlation of a feature with its contribution that counts as a direction."""
+
+Part = TypeVar("Part")
+
+
+class Performance(NamedTuple):
+    scores: pd.DataFrame
+    """A row for the audited rows and, if it holds the target, one for the background."""
+    calibration: dict[str, pd.DataFrame]
+    overlap: float
+    """The share of audited rows whose feature values all recur in a background row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    subject: Subject
+    performance: Performance
+    importance: pd.DataFrame
+    monotonicity: pd.DataFrame | None
+    loss: pd.DataFrame | None
+    gaps: xr.DataArray | None
+    denials: Denials | None
+    left_out: dict[str, str]
+
+
+def gather(
+    subject: Subject,
+    df: pd.DataFrame,
+    *,
+    cutoff: float | None = None,
+    higher_is_worse: bool = False,
+    by: By = None,
+    directions: Mapping[Any, int] | None = None,
+) -> Evidence:
+    left_out: dict[str, str] = {}
+
+    def attempt(name: str, compute: Callable[..., Part], *arguments: Any) -> Part | None:
+        try:
+            return compute(subject, *arguments)
+        except NotApplicableError as reason:
+            left_out[name] = str(reason)
+            return None
+
+    if subject.background_truth is None or subject.background_truth.isna().all():
+        left_out["Performance on the background"] = "The background does not hold the target."
+    if len(subject.classes) > 2:
+        left_out["The other classes"] = (
+            f"Calibration, importance, effects, gaps and reasons are those of the class "
+            f"{subject.positive_class}. Accuracy, AUC and loss cover all {len(subject.classes)}."
+        )
+    return Evidence(
+        subject,
+        _performance(subject),
+        statistics.importance_stability(Slice.of(subject.phi), subject.seed),
+        monotonicity=attempt("Monotonicity", _monotonicity, directions),
+        gaps=attempt("Gaps between groups", _gaps, df, by),
+        denials=attempt("Reasons for denial", denials, cutoff, higher_is_worse),
+        loss=attempt("Features that raise the loss", _loss),
+        left_out=left_out,
+    )
+
+
+def _performance(subject: Subject) -> Performance:
+    samples = {AUDITED: (subject.rows, subject.truth)}
+    if (past := subject.background_truth) is not None and (known := past.notna().to_numpy()).any():
+        samples = {BACKGROUND: (subject.background[known], past[known])} | samples
+    scores, calibration = {}, {}
+    for name, (rows, truth) in samples.items():
+        predicted, observed = subject.predict(rows), subject.outcomes(truth)
+        calibration[name] = statistics.calibration(predicted, observed)
+        scores[name] = {
+            "rows": len(rows),
+            **evaluate(rows, subject.model, truth, offset=subject.options.get("offset")).to_dict(),
+            **statistics.calibration_summary(predicted, observed),
+        }
+    overlap = row_digests(subject.rows).isin(row_digests(subject.background)).mean()
+    return Performance(pd.DataFrame(scores).T, calibration, float(overlap))
+
+
+def _monotonicity(subject: Subject, directions: Mapping[Any, int] | None) -> pd.DataFrame:
+    """The table of `monotonicity`, with each `direction` and whether it was `expected`."""
+    tested = dict(directions or _trends(subject))
+    if not tested:
+        raise NotApplicableError(
+            "No directions were given, and no numeric feature has a clear trend to test."
+        )
+    shared = {name: subject.options.get(name) for name in ("output", "offset")}
+    table = monotonicity(subject.rows.iloc[subject.sample], subject.model, tested, **shared)
+    return table.assign(direction=[tested[name] for name in table.index], expected=bool(directions))
+
+
+def _trends(subject: Subject) -> dict[Hashable, int]:
+    """The direction of each numeric feature whose contribution clearly follows its value."""
+    result, rows, trends = Slice.of(subject.phi), subject.rows.iloc[subject.sample], {}
+    offsets = columns.name_list(subject.options.get("offset"))
+    for name, members in subject.players.members.items():
+        values = columns.select(rows, members).iloc[:, 0]
+        if members == [name] and name not in offsets and columns.kind_of(values) == "number":
+            pairs = pd.DataFrame({"x": columns.numbers(values), "phi": result.column(name)})
+            correlation = pairs.corr("spearman").to_numpy()[0, 1]
+            if abs(correlation) >= _CLEAR_TREND:
+                trends[name] = int(np.sign(correlation))
+    return trends
+
+
+def _loss(subject: Subject) -> pd.DataFrame:
+    """Each feature's mean contribution to the loss."""
+    options = subject.options | {"scale": "loss", "algorithm": "auto", "output": None}
+    if subject.described.classes is None and subject.classes:
+        raise NotApplicableError(
+            "The model is a plain function, which does not say that it is a classifier, so its "
+            "log loss is not split among the features."
+        )
+    phi = explain(
+        subject.rows.iloc[subject.sample],
+        subject.model,
+        background=subject.background,
+        weights=subject.weights,
+        target=subject.truth.iloc[subject.sample],
+        **options,
+    )
+    return statistics.mean_contributions(Slice.of(phi))
+
+
+def _gaps(subject: Subject, df: pd.DataFrame, by: By) -> xr.DataArray:
+    if by is None:
+        raise NotApplicableError("No groups were named (by=).")
+    if isinstance(by, pd.Series):
+        by = aligned(by, df.index, "by").iloc[subject.sample]
+    options = subject.options | {"features": subject.players.columns}
+    result = gaps(df.iloc[subject.sample], subject.model, by, **options)
+    if result.sizes["sample"] < 2:
+        raise NotApplicableError("All the explained rows are in one group.")
+    return result

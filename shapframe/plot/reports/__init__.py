@@ -1,0 +1,1 @@
+"""The audit's page, and the parts that it shares with `report`."""
