@@ -82,6 +82,15 @@ def test_every_declined_applicant_gets_reasons(run):
     assert f"{len(declined)} of {len(applicants)} applicants are declined" in found["printed"]
 
 
+def test_the_loan_audit_has_every_section(run, tmp_path_factory):
+    found = run("audit_loans", str(tmp_path_factory.mktemp("audit") / "loans.html"))
+    page, test = found["path"].read_text("utf-8"), found["test"]
+    probability = found["model"].predict_proba(test[found["features"]])[:, 1]
+    assert f"{(probability < 0.6).sum()} of {len(test):,} rows are declined" in page
+    assert "Status = good" in page
+    assert "Left out" not in page
+
+
 def test_summed_columns_are_close_to_one_player_but_not_equal(run):
     found = run("one_hot")
     assert list(found["groups"]) == found["categories"]

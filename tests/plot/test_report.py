@@ -72,6 +72,27 @@ def test_it_says_how_the_values_were_made_and_that_they_add_up(page):
     assert "largest gap" in page.row("interventional", "passed")[0]
 
 
+def test_it_records_the_model_data_seed_versions_and_date(applicants, model, written, phi):
+    page = written(phi, n_effects=0, n_rows=0)
+    assert page.row("Model") == ["BoostedTrees"]
+    assert page.row("Background") == [f"200 rows, fingerprint {phi.background_fingerprint.item()}"]
+    assert page.row("Seed") == ["0"]
+    assert f"pandas {pd.__version__}" in page.row("Versions")[0]
+    assert re.match(r"\d{4}-\d\d-\d\d", page.row("Written")[0])
+    shuffled, other = (
+        written(rows, n_effects=0, n_rows=0).row("Rows explained")
+        for rows in (phi[::-1], applicants[1:301].xai.explain(model))
+    )
+    assert shuffled == page.row("Rows explained") != other
+
+
+def test_the_target_is_named_in_place_of_true(applicants, written):
+    rows = applicants[FEATURES].assign(repaid=applicants.repaid == 1)[:100]
+    phi = rows.xai.explain(rows.xai.fit("repaid", n_trees=3))
+    assert "3 features · repaid " in written(phi, target="repaid", n_effects=0, n_rows=0).text
+    assert "output True" not in written(phi, n_effects=0, n_rows=0).text
+
+
 def test_effects_are_probabilities(applicants, two_methods, page):
     delta = two_methods.xai.delta_probability().xai.to_frame(method="interventional")
     effects = delta.late_payments[applicants.late_payments[:300] == 0]
@@ -167,7 +188,7 @@ def test_values_from_elsewhere_need_no_link_or_feature_values(written):
     page = written(sf.from_values(np.array([[1.0, -2.0], [0.5, 0.25]]), base=0))
     assert page.row("imported", "imported")[2] == "unknown"
     assert page.row("imported", "not checked")
-    assert "no feature values" in page.text
+    assert not re.search("Effects|Method comparison", page.text)
     assert page.row("1", "–") == ["−2.00"]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.core import columns
+from shapframe.core import columns, links
 from shapframe.core.arguments import aligned
 from shapframe.decisions.audit import statistics
 from shapframe.decisions.audit.denials import Denials, denials
@@ -22,6 +22,7 @@ from shapframe.inspection.scoring import evaluate
 from shapframe.result.schema import Slice
 
 BACKGROUND, AUDITED = "Background", "Audited rows"
+_TARGET = "(target)"
 _CLEAR_TREND = 0.5
 """The least rank correlation of a feature with its contribution that counts as a direction."""
 
@@ -103,15 +104,17 @@ def _performance(subject: Subject) -> Performance:
 
 
 def _monotonicity(subject: Subject, directions: Mapping[Any, int] | None) -> pd.DataFrame:
-    """The table of `monotonicity`, with each `direction` and whether it was `expected`."""
+    """The table of `monotonicity`, with whether the directions were `expected` or observed."""
     tested = dict(directions or _trends(subject))
     if not tested:
         raise NotApplicableError(
             "No directions were given, and no numeric feature has a clear trend to test."
         )
-    shared = {name: subject.options.get(name) for name in ("output", "offset")}
-    table = monotonicity(subject.rows.iloc[subject.sample], subject.model, tested, **shared)
-    return table.assign(direction=[tested[name] for name in table.index], expected=bool(directions))
+    names = ("output", "offset", "features", "n_jobs", "progress")
+    shared = {name: value for name, value in subject.options.items() if name in names}
+    rows = subject.rows.iloc[subject.sample]
+    table = monotonicity(rows, subject.model, tested, scale="response", **shared)
+    return table.assign(expected=bool(directions))
 
 
 def _trends(subject: Subject) -> dict[Hashable, int]:
@@ -131,17 +134,17 @@ def _trends(subject: Subject) -> dict[Hashable, int]:
 def _loss(subject: Subject) -> pd.DataFrame:
     """Each feature's mean contribution to the loss."""
     options = subject.options | {"scale": "loss", "algorithm": "auto", "output": None}
-    if subject.described.classes is None and subject.classes:
-        raise NotApplicableError(
-            "The model is a plain function, which does not say that it is a classifier, so its "
-            "log loss is not split among the features."
-        )
+    if subject.classes and subject.described.link == links.STEP:
+        raise NotApplicableError("The model gives no probabilities, and so has no log loss.")
+    # A function's classes are read from the background's target, which is otherwise unused.
+    labels = pd.Series(subject.classes or subject.truth.array)
+    labels = labels.iloc[np.arange(len(subject.background)) % len(labels)]
     phi = explain(
-        subject.rows.iloc[subject.sample],
+        subject.rows.assign(**{_TARGET: subject.truth.array}).iloc[subject.sample],
         subject.model,
-        background=subject.background,
+        background=subject.background.assign(**{_TARGET: labels.array}),
         weights=subject.weights,
-        target=subject.truth.iloc[subject.sample],
+        target=_TARGET,
         **options,
     )
     return statistics.mean_contributions(Slice.of(phi))

@@ -1,6 +1,7 @@
 """An audit's tables as sections of text, tables and pictures."""
 
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ def sections(evidence: Evidence, n_effects: int) -> list[Section]:
         _effects(subject.phi, n_effects),
     ]
     if evidence.monotonicity is not None:
-        parts.append(_monotonicity(evidence.monotonicity))
+        parts.append(_monotonicity(evidence.monotonicity, bool(subject.classes)))
     if evidence.loss is not None:
         parts.append(_loss(evidence.loss, "log loss" if subject.classes else "squared error"))
     if evidence.gaps is not None:
@@ -127,28 +128,41 @@ def _effects(phi: xr.DataArray, count: int) -> Section:
     return Section("effects", "Effects", [], [text, exhibits] if exhibits else [])
 
 
-def _monotonicity(table: pd.DataFrame) -> Section:
+def _monotonicity(table: pd.DataFrame, percent: bool) -> Section:
     size, expected = table["worst_step"].abs().max(), table["expected"].iloc[0]
     rows = [
         [
             name,
             "rises" if row["direction"] > 0 else "falls",
             share(row["violations"]),
-            number(row["worst_step"], False, size=size) if row["violations"] else "–",
-            row_name(row["row"]) if row["violations"] else "–",
+            number(row["worst_step"], percent, size=size) if row["violations"] else "–",
+            _step(row) if row["violations"] else "–",
+            "exact" if row["exact"] else "on a grid",
         ]
         for name, row in zip(table.index, table.to_dict("records"), strict=True)
     ]
     text = (
         "In each row one feature is moved through its range while the others stay. The row is a "
-        "violation if its score ever steps the wrong way, by however little. "
+        "violation if its prediction ever steps the wrong way, by however little. "
     )
     if not expected:
         text += "No directions were given, so numeric features are tested against their own trends."
-    head = ["Feature", "Expected" if expected else "Trend", "Violations", "Worst step", "In row"]
+    head = [
+        "Feature",
+        "Expected" if expected else "Trend",
+        "Violations",
+        "Worst step",
+        "Where",
+        "Search",
+    ]
     return Section(
         "monotonicity", "Monotonicity", findings.monotonicity(table), [text, Table(head, rows)]
     )
+
+
+def _step(violation: dict[Hashable, Any]) -> str:
+    start, end = level_names([violation["from_value"], violation["to_value"]])
+    return f"row {row_name(violation['row'])}, from {start} to {end}"
 
 
 def _loss(table: pd.DataFrame, measure: str) -> Section:
