@@ -16,7 +16,7 @@ from shapframe.plot import drawing, selection
 from shapframe.plot.labels import number, row_name, value_name
 from shapframe.plot.reports.effects import effects
 from shapframe.plot.reports.page import MAX_TABLE_ROWS, Exhibit, Table, destination, picture, write
-from shapframe.plot.reports.provenance import outcome_name, provenance
+from shapframe.plot.reports.provenance import explained_rows, outcome_name, provenance
 from shapframe.result import schema
 from shapframe.result.gathering import gathers
 from shapframe.runtime.progress import progress_bar
@@ -100,7 +100,11 @@ def report(
         ]
     target = phi.attrs.get("target") if target is None else target
     outcome = outcome_name(target, outputs[0] if len(outputs) == 1 else None)
-    records = [("Model", str(phi.attrs.get("model", ""))), ("Predicts", outcome)]
+    records = [
+        ("Model", str(phi.attrs.get("model", ""))),
+        ("Predicts", outcome),
+        ("Rows explained", explained_rows(phi, outputs[0])),
+    ]
     return write(
         path,
         "report.html",

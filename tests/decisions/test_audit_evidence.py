@@ -54,7 +54,7 @@ def test_loss_contributions_add_up_to_the_gain_over_the_background(world, eviden
     past, recent, model = world
     blind = -np.log(model.predict_proba(past[NAMES])).mean(axis=0)[(recent.y == "good") * 1].mean()
     gain = log_loss(recent.y, model.predict_proba(recent[NAMES])) - blind
-    assert evidence.loss["mean"].sum() == pytest.approx(gain)
+    assert evidence.loss.overall["mean"].sum() == pytest.approx(gain)
 
 
 def test_reasons_and_moves_of_a_linear_model(world, evidence):

@@ -15,13 +15,15 @@ from shapframe.decisions.audit.denials import Denials, denials
 from shapframe.decisions.audit.fingerprints import row_digests
 from shapframe.decisions.audit.subject import NotApplicableError, Subject
 from shapframe.explainers.explainer import explain
-from shapframe.inspection.cohorts import By
+from shapframe.inspection.cohorts import By, split
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.scoring import evaluate
 from shapframe.result.schema import Slice
 
 BACKGROUND, AUDITED = "Background", "Audited rows"
+_FEW_ROWS = 20
+"""A class with fewer gets no means of its own."""
 _TARGET = "(target)"
 _CLEAR_TREND = 0.5
 """The least rank correlation of a feature with its contribution that counts as a direction."""
@@ -37,13 +39,22 @@ class Performance(NamedTuple):
     """The share of audited rows whose feature values all recur in a background row."""
 
 
+class Loss(NamedTuple):
+    """Each feature's mean contribution to the loss, with its interval."""
+
+    overall: pd.DataFrame
+    by_outcome: dict[Hashable, pd.DataFrame]
+    """Among the rows of each class. A leak that has become constant harms only one class: over all
+    rows, a constant still beats a value drawn at random from the background."""
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     subject: Subject
     performance: Performance
     importance: pd.DataFrame
     monotonicity: pd.DataFrame | None
-    loss: pd.DataFrame | None
+    loss: Loss | None
     gaps: xr.DataArray | None
     denials: Denials | None
     left_out: dict[str, str]
@@ -131,8 +142,7 @@ def _trends(subject: Subject) -> dict[Hashable, int]:
     return trends
 
 
-def _loss(subject: Subject) -> pd.DataFrame:
-    """Each feature's mean contribution to the loss."""
+def _loss(subject: Subject) -> Loss:
     options = subject.options | {"scale": "loss", "algorithm": "auto", "output": None}
     if subject.classes and subject.described.link == links.STEP:
         raise NotApplicableError("The model gives no probabilities, and so has no log loss.")
@@ -147,16 +157,25 @@ def _loss(subject: Subject) -> pd.DataFrame:
         target=_TARGET,
         **options,
     )
-    return statistics.mean_contributions(Slice.of(phi))
+    result, n_tables, by_outcome = Slice.of(phi), len(subject.classes) + 1, {}
+    for code, label in enumerate(subject.classes):
+        codes = columns.codes(subject.truth.iloc[subject.sample], subject.classes)
+        if len(rows := np.flatnonzero(codes == code)) >= _FEW_ROWS:
+            by_outcome[label] = statistics.mean_contributions(result.rows(rows), n_tables)
+    return Loss(statistics.mean_contributions(result, n_tables), by_outcome)
 
 
 def _gaps(subject: Subject, df: pd.DataFrame, by: By) -> xr.DataArray:
+    """The result of `gaps`, with each group's mean prediction after the link as `response`."""
     if by is None:
         raise NotApplicableError("No groups were named (by=).")
     if isinstance(by, pd.Series):
         by = aligned(by, df.index, "by").iloc[subject.sample]
     options = subject.options | {"features": subject.players.columns}
-    result = gaps(df.iloc[subject.sample], subject.model, by, **options)
+    df = df.iloc[subject.sample]
+    result = gaps(df, subject.model, by, **options)
     if result.sizes["sample"] < 2:
         raise NotApplicableError("All the explained rows are in one group.")
-    return result
+    predicted = subject.predict(subject.rows.iloc[subject.sample])
+    _, members = split(df, by, np.arange(len(df)))
+    return result.assign_coords(response=("sample", [predicted[rows].mean() for rows in members]))

@@ -52,14 +52,15 @@ def importance_stability(result: Slice, seed: int) -> pd.DataFrame:
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
-def mean_contributions(result: Slice) -> pd.DataFrame:
+def mean_contributions(result: Slice, n_tables: int = 1) -> pd.DataFrame:
     """Each feature's mean, largest first, with 95% intervals that hold together (Bonferroni).
 
+    They do so over `n_tables` such tables.
     All rows see the same draws, so a sampler's error is taken not to shrink with their number.
     """
     values = pd.DataFrame(result.values)
     stderr = np.hypot(values.sem(), result.stderr.mean(axis=0))
-    mean, margin = values.mean(), ndtri(1 - 0.025 / values.shape[1]) * stderr
+    mean, margin = values.mean(), ndtri(1 - 0.025 / (n_tables * values.shape[1])) * stderr
     table = pd.DataFrame({"mean": mean, "low": mean - margin, "high": mean + margin})
     table = table.set_axis(label_index(result.features))
     return table.sort_values("mean", ascending=False, kind="stable")

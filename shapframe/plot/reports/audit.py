@@ -134,6 +134,7 @@ def audit(
             "Their outcomes",
             f"fingerprint {fingerprint(subject.rows.assign(**{'': subject.truth}))}",
         ),
+        ("Rows explained", "All" if n_explained == len(df) else f"{n_explained:,}, at random"),
     ]
     sampling = (
         f"Discrimination and calibration use all {len(df):,} rows. Everything else uses a random "

@@ -24,11 +24,15 @@ def calibration(tables: dict[str, pd.DataFrame], percent: bool, *, ax: "Axes") -
     return ax
 
 
-def intervals(table: pd.DataFrame, column: str, label: str, *, ax: "Axes") -> "Axes":
+def intervals(
+    table: pd.DataFrame, column: str, label: str, *, is_harm: bool = False, ax: "Axes"
+) -> "Axes":
     """A bar for each row, with whiskers from its `low` to its `high`."""
     ax = drawing.row_axes(ax, drawing.texts(table.index.tolist()), 0.24, width=6)
     values, rows = table[column].to_numpy(), range(len(table))
-    ax.barh(rows, values, 0.7, color=[drawing.DOWN if v < 0 else drawing.UP for v in values])
+    ax.barh(
+        rows, values, 0.7, color=[drawing.DOWN if is_harm and v > 0 else drawing.UP for v in values]
+    )
     ax.hlines(rows, table["low"], table["high"], color=drawing.INK, linewidth=1)
     drawing.zero_line(ax, vertical=True)
     drawing.label_axis(ax.xaxis, label, False)

@@ -53,7 +53,8 @@ def performance(results: Performance) -> list[Finding]:
     here, classifies = scores.T[AUDITED], "auc" in scores
     name, label = ("auc", "AUC") if classifies else ("r2", "R²")
     scale = "0.5 is chance" if classifies else "0 is no better than the mean"
-    text = f"On the audited rows the model's {label} is {score(here[name])}, where {scale} and 1 is perfect."
+    text = f"On the audited rows the model's {label} is {score(here[name])}, "
+    text += f"where {scale} and 1 is perfect."
     is_poor = here[name] <= (0.5 if classifies else 0)
     if np.isnan(here[name]):
         text = f"Every audited row has the same outcome, so {label} is undefined."
@@ -105,51 +106,55 @@ def monotonicity(table: pd.DataFrame) -> list[Finding]:
     broken = table["violations"][table["violations"] > 0].sort_values(ascending=False)
     if broken.empty:
         return [
-            Finding(
-                f"The prediction was never seen to move against {direction} in {series(table.index)}."
-            )
+            Finding(f"The prediction never moved against {direction} in {series(table.index)}.")
         ]
     names = series(f"{name} ({share(rows)} of rows)" for name, rows in broken.items())
     text = f"As one feature rises, the prediction sometimes moves against {direction}: {names}."
     return [Finding(text, expected)]
 
 
-def loss(table: pd.DataFrame, measure: str) -> list[Finding]:
-    size = table["mean"].abs().max()
-    harmful = table["mean"][
-        (table["low"] > 0) & (table["mean"] > _HARM * table["mean"].abs().sum())
-    ]
-    if harmful.empty:
-        return [Finding(f"No feature clearly raises the {measure} on these rows.")]
-    names = series(
-        f"{name} ({number(mean, False, signed=True, size=size)})" for name, mean in harmful.items()
-    )
-    text = (
-        f"{names} {'raises' if len(harmful) == 1 else 'raise'} the held-out {measure}: what the "
-        "model has learned there makes its predictions worse on these rows. A leak in the training "
-        "data, overfitting or a change in the population can do that."
-    )
-    return [Finding(text, True)]
+def loss(tables: dict[str, pd.DataFrame], measure: str) -> list[Finding]:
+    """`tables` are by the rows that they cover, with all rows first."""
+    overall = next(iter(tables.values()))
+    size, findings, named = overall["mean"].abs().max(), [], overall.index[:0]
+    for rows, table in tables.items():
+        means = table["mean"].drop(named)
+        is_clear = (table["low"].drop(named) > 0) & (means > _HARM * table["mean"].abs().sum())
+        if (harmful := means[is_clear]).empty:
+            continue
+        named = named.append(harmful.index)
+        names = series(
+            f"{name} ({number(mean, False, signed=True, size=size)})"
+            for name, mean in harmful.items()
+        )
+        text = (
+            f"{names} {'raises' if len(harmful) == 1 else 'raise'} the held-out {measure} in "
+            f"{rows}: what the model has learned there makes those predictions worse. A leak in "
+            "the training data, overfitting or a change in the population can do that."
+        )
+        findings.append(Finding(text, True))
+    return findings or [Finding(f"No feature clearly raises the {measure} on these rows.")]
 
 
 def widest_gap(result: Slice) -> int:
     return int(np.abs(result.prediction - result.base).argmax())
 
 
-def gaps(result: Slice, baseline: str) -> list[Finding]:
-    position, percent = widest_gap(result), drawing.is_percent(result)
+def gaps(result: Slice, classifies: bool) -> list[Finding]:
+    position, names = widest_gap(result), level_names(result.index.tolist())
     values, errors = result.values[position], result.stderr[position]
     if not (gap := result.prediction[position] - result.base[position]):
         return [Finding("Every group has the same mean score.")]
-    leading = int((np.sign(gap) * values).argmax())
-    part = number(values[leading], percent, signed=True, size=gap)
+    leading, percent = int((np.sign(gap) * values).argmax()), drawing.is_percent(result)
+    part, whole = (number(x, percent, signed=True, size=gap) for x in (values[leading], gap))
     doubt = ", which is within sampling error" * (not abs(values[leading]) > 1.96 * errors[leading])
+    means = list(map(share if classifies else score, result.phi["response"].values))
     return [
         Finding(
-            f"By {result.index.name or 'group'}, the mean score of "
-            f"{level_names(result.index.tolist())[position]} is furthest from that of {baseline}: "
-            f"{number(gap, percent, signed=True)} ({result.record('unit')}). "
-            f"{result.features[leading]} accounts for the largest part, {part}{doubt}."
+            f"By {result.index.name or 'group'}, the mean prediction is {means[0]} for "
+            f"“{names[0]}” and {means[position]} for “{names[position]}”, the group furthest from "
+            f"it. {result.features[leading]} makes the largest part of that gap: {part} of {whole} "
+            f"in the model's score{doubt}."
         )
     ]
 
@@ -168,8 +173,9 @@ def denials(results: Denials, n_rows: int) -> list[Finding]:
     if len(moves):
         cited, other = moves["cited_gain"].mean(), moves["other_gain"].mean()
         text = (
-            f"Moving the cited features to reference values helps {'more' if cited > other else 'no more'} "
-            f"than moving others: {points(cited)} against {points(other)} percentage points towards approval."
+            "Moving the cited features to reference values helps "
+            f"{'more' if cited > other else 'no more'} than moving others: {points(cited)} against "
+            f"{points(other)} percentage points towards approval."
         )
         findings.append(Finding(text, bool(cited <= other)))
     return findings

@@ -41,7 +41,6 @@ def provenance(
     backgrounds = dict.fromkeys(pair for pair in zip(sizes, digests, strict=False) if pair[0])
     records = [
         *records,
-        ("Rows explained", _explained_rows(phi, outputs[0])),
         *(("Background", rows_record(size, digest)) for size, digest in backgrounds),
         ("Seed", "" if set(schema.labels(phi, "algorithm")) == {"imported"} else seeds),
         ("Versions", _versions(str(phi.attrs.get("version", __version__)), modules)),
@@ -66,7 +65,8 @@ def outcome_name(target: Hashable, output: Any) -> str:
     return str(target) if output is None or is_true or output == target else f"{target} = {output}"
 
 
-def _explained_rows(phi: xr.DataArray, output: Any) -> str:
+def explained_rows(phi: xr.DataArray, output: Any) -> str:
+    """Their number, and a fingerprint of the feature values that the result holds."""
     result = schema.Slice.of(phi, schema.labels(phi, "method")[0], output)
     if not phi.size or not selection.has_feature_values(result):
         return selection.rows_note(len(result))

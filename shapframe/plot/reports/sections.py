@@ -38,9 +38,13 @@ def sections(evidence: Evidence, n_effects: int) -> list[Section]:
     if evidence.monotonicity is not None:
         parts.append(_monotonicity(evidence.monotonicity, bool(subject.classes)))
     if evidence.loss is not None:
-        parts.append(_loss(evidence.loss, "log loss" if subject.classes else "squared error"))
+        tables = {"all rows": evidence.loss.overall} | {
+            f"rows with {subject.truth.name or 'the outcome'} = {label}": table
+            for label, table in evidence.loss.by_outcome.items()
+        }
+        parts.append(_loss(tables, "log loss" if subject.classes else "squared error"))
     if evidence.gaps is not None:
-        parts.append(_gaps(evidence.gaps))
+        parts.append(_gaps(evidence.gaps, bool(subject.classes)))
     if evidence.denials is not None:
         parts.append(_denials(evidence.denials, len(subject.sample)))
     return [section for section in parts if section.blocks]
@@ -75,8 +79,8 @@ def _performance(results: Performance) -> Section:
         else "R² is the share of the outcome's variance that the predictions account for."
     )
     blocks: list[Block] = [
-        f"{meaning} For calibration the rows are sorted by prediction into tenths, and the error is "
-        "the mean distance between a tenth's prediction and its outcome. Each row counts once. "
+        f"{meaning} For calibration the rows are sorted by prediction into tenths, and the error "
+        "is the mean distance between a tenth's prediction and its outcome. Each row counts once. "
         f"{share(results.overlap)} of the audited rows also occur in the background.",
         Table(["Measure", *scores.index], rows),
         [
@@ -165,37 +169,36 @@ def _step(violation: dict[Hashable, Any]) -> str:
     return f"row {row_name(violation['row'])}, from {start} to {end}"
 
 
-def _loss(table: pd.DataFrame, measure: str) -> Section:
-    size = table["mean"].abs().max()
+def _loss(tables: dict[str, pd.DataFrame], measure: str) -> Section:
+    size = next(iter(tables.values()))["mean"].abs().max()
 
     def signed(value: float) -> str:
         return number(value, False, signed=True, size=size)
 
-    rows = [
-        [name, signed(mean), f"{signed(low)} to {signed(high)}"]
-        for name, mean, low, high in table.itertuples(name=None)
-    ]
-    label = f"Mean contribution to the {measure} (negative helps)"
-    blocks: list[Block] = [
+    text = (
         f"Each row's {measure} is split among the features. A negative mean helps the predictions, "
-        "and a positive one harms them. The 95% intervals hold for all features together. This is "
-        "a held-out loss only if the model was not trained on these rows.",
-        [
-            Exhibit(
-                "Contributions to the loss",
-                picture(charts.intervals, table[:MAX_TABLE_ROWS], "mean", label),
-            ),
-            Exhibit(
-                "From harmful to helpful", table=short_table(["Feature", "Mean", "Interval"], rows)
-            ),
-        ],
-    ]
-    return Section(
-        "loss", "Features that raise the held-out loss", findings.loss(table, measure), blocks
+        "beside a value drawn from the background, and a positive one harms them. The 95% "
+        "intervals hold all together. The loss is held out only if the model was not trained on "
+        "these rows."
     )
+    if len(tables) > 1:
+        text += " A feature can help over all rows and still harm those of one outcome."
+    exhibits, label = [], f"Mean contribution to the {measure} (negative helps)"
+    for covered, table in tables.items():
+        rows = [
+            [name, signed(mean), f"{signed(low)} to {signed(high)}"]
+            for name, mean, low, high in table.itertuples(name=None)
+        ]
+        chart = picture(charts.intervals, table[:MAX_TABLE_ROWS], "mean", label, is_harm=True)
+        exhibits += [
+            Exhibit(f"In {covered}", chart),
+            Exhibit("Most harmful first", table=short_table(["Feature", "Mean", "Interval"], rows)),
+        ]
+    title = "Features that raise the held-out loss"
+    return Section("loss", title, findings.loss(tables, measure), [text, exhibits])
 
 
-def _gaps(phi: xr.DataArray) -> Section:
+def _gaps(phi: xr.DataArray, classifies: bool) -> Section:
     result = schema.Slice.of(phi)
     names, percent = level_names(result.index.tolist()), drawing.is_percent(result)
     differences, widest = result.prediction - result.base, findings.widest_gap(result)
@@ -207,10 +210,13 @@ def _gaps(phi: xr.DataArray) -> Section:
         part += "" if np.isnan(margin) else f" ± {number(margin, percent, size=size)}"
         cells = [number(gap, percent, signed=True, size=size), result.features[leading], part]
         mean = number(result.prediction[i], percent, size=np.abs(result.prediction).max())
-        rows.append([names[i], f"{int(phi['n_rows'][i]):,}", mean, *(cells if gap else "–––")])
+        response = (share if classifies else score)(float(phi["response"][i]))
+        count = f"{int(phi['n_rows'][i]):,}"
+        rows.append([names[i], count, response, mean, *(cells if gap else "–––")])
     head = [
         result.index.name or "Group",
         "Rows",
+        "Mean prediction",
         "Mean score",
         "Gap",
         "Largest part",
@@ -218,13 +224,16 @@ def _gaps(phi: xr.DataArray) -> Section:
     ]
     chart = picture(plot.waterfall, result.rows([widest]).phi)
     blocks: list[Block] = [
-        f"Each group's mean score ({result.record('unit')}) is compared with that of {names[0]}, and "
-        "the gap is split among the features. That tells what in the model makes the gap, and not "
-        "whether it is justified.",
+        f"Each group's mean score ({result.record('unit')}) is compared with that of "
+        f"“{names[0]}”, and the gap is split among the features. That tells what in the model "
+        "makes the gap, and not whether it is justified.",
         Table(head, rows),
-        [Exhibit(f"The widest gap: from {names[0]} to {names[widest]}", chart)],
+        [
+            Exhibit("The gaps by feature", picture(plot.gaps, phi)),
+            Exhibit(f"The widest gap: from “{names[0]}” to “{names[widest]}”", chart),
+        ],
     ]
-    return Section("gaps", "Gaps between groups", findings.gaps(result, names[0]), blocks)
+    return Section("gaps", "Gaps between groups", findings.gaps(result, classifies), blocks)
 
 
 def _denials(results: denials.Denials, n_rows: int) -> Section:
@@ -232,11 +241,11 @@ def _denials(results: denials.Denials, n_rows: int) -> Section:
     citations = [[name, *map(share, row)] for name, *row in results.citations.itertuples(name=None)]
     blocks: list[Block] = [
         f"{results.n_declined:,} of {n_rows:,} rows are declined, with a probability "
-        f"{'above' if results.higher_is_worse else 'below'} {results.cutoff:g}. A row's reasons are "
-        f"the features, at most {denials.TOP}, that count most against it beside the comparison "
-        f"group: the {results.n_reference:,} background rows that are approved{group}. Stability is "
-        "the share of resamples of that group in which a cited reason stays cited. Over all reasons "
-        f"it is {share(results.stability)}.",
+        f"{'above' if results.higher_is_worse else 'below'} {results.cutoff:g}. A row's reasons "
+        f"are the features, at most {denials.TOP}, that count most against it beside the "
+        f"comparison group: the {results.n_reference:,} background rows that are approved{group}. "
+        "Stability is the share of resamples of that group in which a cited reason stays cited. "
+        f"Over all reasons it is {share(results.stability)}.",
         short_table(["Reason", "Cited", "Cited first", "Stability"], citations),
     ]
     if len(moves := results.moves):
