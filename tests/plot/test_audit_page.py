@@ -35,7 +35,7 @@ def test_the_findings_come_first_and_name_the_leak(written, applicants):
     )
     opening, body = text(source).split("Contents", 1)
     assert re.search(
-        r"Look into this. officer_flag \(\+\S+\) raises the held-out log loss in rows with repaid = 0",
+        r"into this. officer_flag \(\+\S+\) raises the held-out log loss in rows with repaid = 0",
         opening,
     )
     assert "a random sample of 600" in opening

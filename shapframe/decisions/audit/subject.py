@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from shapframe.core.weights import row_weights
 from shapframe.errors import listing, require_count
 from shapframe.explainers.explainer import Explainer
 from shapframe.explainers.methods import labelled
-from shapframe.inspection.scoring import evaluate, predict
+from shapframe.inspection.scoring import evaluate
 from shapframe.models import describe
 from shapframe.models.model import Model
+from shapframe.models.offsets import with_inputs
+from shapframe.models.output import ModelOutput
 
 
 class NotApplicableError(Exception):
@@ -103,10 +106,14 @@ class Subject:
     def seed(self) -> int:
         return int(self.options.get("seed", 0))
 
+    @cached_property
+    def _response(self) -> ModelOutput:
+        inputs = with_inputs(self.described, self.rows, self.options.get("offset"))
+        return ModelOutput(*inputs, "response", self.options.get("output"), self.rows)
+
     def predict(self, frame: pd.DataFrame) -> Floats:
         """The examined output, after the link."""
-        output, offset = self.options.get("output"), self.options.get("offset")
-        return predict(frame, self.model, output=output, offset=offset).to_numpy()
+        return self._response.predict(frame)[:, 0]
 
     def outcomes(self, truth: "pd.Series[Any]") -> Floats:
         """What `predict` estimates: the target, or whether it is the examined class."""
