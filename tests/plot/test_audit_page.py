@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import shapframe as sf
 from shapframe.plot.reports.audit import audit
@@ -63,6 +64,16 @@ def test_one_of_several_classes_is_examined(written, applicants):
     assert f"the mean outcome {(recent.grade == 'A').mean():.1%}" in page
     assert "are those of the class A" in page
     assert "commonest reason" in page
+
+
+def test_a_function_may_return_the_probability_of_each_class(written, applicants):
+    rows = applicants[FEATURES].assign(grade=pd.qcut(applicants.p_true, 3, list("ABC")))
+    past, recent = rows[:50], rows[100:160]
+    model = LogisticRegression(max_iter=500).fit(past[FEATURES], past.grade)
+    page = text(written(recent, lambda X: model.predict_proba(X), target="grade", background=past))
+    auc = roc_auc_score(recent.grade == "C", model.predict_proba(recent[FEATURES])[:, 2])
+    assert f"AUC is {auc:.3f}" in page
+    assert "The probability of grade = C" in page
 
 
 def test_a_black_box_with_odd_names_gets_every_section_as_text(written):

@@ -1,6 +1,6 @@
 """How often each reason is cited, how stable it is, and whether it moves the score."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def denials(subject: Subject, cutoff: float | None, higher_is_worse: bool) -> De
     near = approved & (past <= BAND)
     members = near if near.sum() >= _FEW_ROWS else approved
     reference = subject.background[members]
-    options = subject.options | {"groups": subject.options.get("groups") or {}}
+    options: dict[str, Any] = subject.options | {"groups": subject.options.get("groups") or {}}
     if subject.described.link == links.SOFTMAX:  # One margin does not decide.
         options |= {"scale": "response", "algorithm": "auto"}
     lines = denial_reasons(
@@ -89,7 +89,7 @@ def denials(subject: Subject, cutoff: float | None, higher_is_worse: bool) -> De
     pool = _stacked(declined, reference)
     owners = subject.players.positions(pool.columns)
     shares, before = weights[members] / weights[members].sum(), room(declined)
-    draws = []
+    draws: list[Any] = []
     for _ in range(N_DRAWS):
         donors = len(declined) + rng.choice(len(reference), len(declined), p=shares)
         shuffled = np.where(is_cited, np.inf, rng.random(ranks.shape)).argsort().argsort()

@@ -18,7 +18,6 @@ from shapframe.explainers.explainer import explain
 from shapframe.inspection.cohorts import By, split
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
-from shapframe.inspection.scoring import evaluate
 from shapframe.result.schema import Slice
 
 BACKGROUND, AUDITED = "Background", "Audited rows"
@@ -81,9 +80,14 @@ def gather(
     if subject.background_truth is None or subject.background_truth.isna().all():
         left_out["Performance on the background"] = "The background does not hold the target."
     if len(subject.classes) > 2:
+        whole = (
+            "The loss covers"
+            if subject.described.classes is None
+            else "Accuracy, AUC and loss cover"
+        )
         left_out["The other classes"] = (
-            f"Calibration, importance, effects, gaps and reasons are those of the class "
-            f"{subject.positive_class}. Accuracy, AUC and loss cover all {len(subject.classes)}."
+            f"{whole} all {len(subject.classes)} classes. The other measurements are those of the "
+            f"class {subject.positive_class}."
         )
     return Evidence(
         subject,
@@ -101,15 +105,14 @@ def _performance(subject: Subject) -> Performance:
     samples = {AUDITED: (subject.rows, subject.truth)}
     if (past := subject.background_truth) is not None and (known := past.notna().to_numpy()).any():
         samples = {BACKGROUND: (subject.background[known], past[known])} | samples
-    scores, calibration = {}, {}
+    scores: dict[str, dict[Any, float]] = {}
+    calibration = {}
     for name, (rows, truth) in samples.items():
         predicted, observed = subject.predict(rows), subject.outcomes(truth)
         calibration[name] = statistics.calibration(predicted, observed)
-        scores[name] = {
-            "rows": len(rows),
-            **evaluate(rows, subject.model, truth, offset=subject.options.get("offset")).to_dict(),
-            **statistics.calibration_summary(predicted, observed),
-        }
+        metrics = subject.evaluate(rows, truth)
+        scores[name] = {"rows": len(rows)} | statistics.calibration_summary(predicted, observed)
+        scores[name].update(metrics.items())
     overlap = row_digests(subject.rows).isin(row_digests(subject.background)).mean()
     return Performance(pd.DataFrame(scores).T, calibration, float(overlap))
 
@@ -143,7 +146,11 @@ def _trends(subject: Subject) -> dict[Hashable, int]:
 
 
 def _loss(subject: Subject) -> Loss:
-    options = subject.options | {"scale": "loss", "algorithm": "auto", "output": None}
+    options: dict[str, Any] = subject.options | {
+        "scale": "loss",
+        "algorithm": "auto",
+        "output": None if subject.classes else subject.options.get("output"),
+    }
     if subject.classes and subject.described.link == links.STEP:
         raise NotApplicableError("The model gives no probabilities, and so has no log loss.")
     # A function's classes are read from the background's target, which is otherwise unused.
@@ -171,7 +178,7 @@ def _gaps(subject: Subject, df: pd.DataFrame, by: By) -> xr.DataArray:
         raise NotApplicableError("No groups were named (by=).")
     if isinstance(by, pd.Series):
         by = aligned(by, df.index, "by").iloc[subject.sample]
-    options = subject.options | {"features": subject.players.columns}
+    options: dict[str, Any] = subject.options | {"features": subject.players.columns}
     df = df.iloc[subject.sample]
     result = gaps(df, subject.model, by, **options)
     if result.sizes["sample"] < 2:

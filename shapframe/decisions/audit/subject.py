@@ -67,7 +67,7 @@ class Subject:
         if method is not None and len(methods := labelled(method)) > 1:
             raise ValueError(f"An audit needs one method, not {listing(methods)}. Choose one.")
         # A Series that only shares its name with a column leaves that column an input.
-        is_column = truth.name in df.columns and df[truth.name].equals(truth)
+        is_column = truth.name not in df.columns or df[truth.name].equals(truth)
         is_known = is_column and truth.name in background.columns
         inputs = background.drop(columns=[truth.name]) if is_known else background
         if described.classes is not None and shared.get("output") is None:
@@ -76,8 +76,23 @@ class Subject:
         explainer = Explainer(model, background=inputs, weights=weights, method=method, **shared)
         players = explainer.setup(df).players
         rows = columns.select(df, players.columns)
-        classifies = "auc" in evaluate(rows, model, truth, offset=shared.get("offset"))
-        classes = described.classes or columns.sorted_labels(truth.unique().tolist())
+        offset = shared.get("offset")
+        every = ModelOutput(*with_inputs(described, rows, offset), "response", None, rows)
+        classes = list(described.classes or columns.sorted_labels(truth.unique().tolist()))
+        if described.classes is None and every.has_output_axis:
+            classes = _classes_of_columns(every, rows, classes)
+            if shared.get("output") is None:
+                if not classes:
+                    raise ValueError(
+                        f"{described.kind} predicts {listing(every.labels)}. Choose the target's "
+                        "with output=."
+                    )
+                shared["output"] = every.labels[-1]
+                explainer = Explainer(
+                    model, background=inputs, weights=weights, method=method, **shared
+                )
+        elif "auc" not in evaluate(rows, model, truth, offset=offset):
+            classes = []
         order = np.random.default_rng(shared.get("seed", 0)).permutation(len(df))
         sample = np.sort(order[:max_rows])
         return cls(
@@ -90,7 +105,7 @@ class Subject:
             background[truth.name] if is_known else None,
             None if weights is None else row_weights(background, weights),
             sample,
-            list(classes) if classifies else [],
+            classes,
             shared,
             explainer(rows.iloc[sample]),
         )
@@ -98,9 +113,10 @@ class Subject:
     @property
     def positive_class(self) -> Hashable:
         """The class whose probability is examined, or None for a regressor."""
-        if self.described.classes is None:
+        if not self.classes or self.options.get("output") is None:
             return self.classes[-1] if self.classes else None
-        return self.classes[self.classes.index(self.options["output"])]
+        outputs = self.described.classes or self._response.all_outputs
+        return self.classes[outputs.index(self.options["output"]) - len(outputs)]
 
     @property
     def seed(self) -> int:
@@ -113,7 +129,14 @@ class Subject:
 
     def predict(self, frame: pd.DataFrame) -> Floats:
         """The examined output, after the link."""
-        return self._response.predict(frame)[:, 0]
+        return self._response.predict(frame).ravel()
+
+    def evaluate(self, rows: pd.DataFrame, truth: "pd.Series[Any]") -> "pd.Series[float]":
+        """As `evaluate`. A function of several outputs is scored by the examined one."""
+        if self.described.classes is not None or len(self._response.all_outputs) == 1:
+            return evaluate(rows, self.model, truth, offset=self.options.get("offset"))
+        pairs = pd.DataFrame({"predicted": self.predict(rows), "observed": self.outcomes(truth)})
+        return evaluate(pairs, lambda frame: frame["predicted"], "observed")
 
     def outcomes(self, truth: "pd.Series[Any]") -> Floats:
         """What `predict` estimates: the target, or whether it is the examined class."""
@@ -121,3 +144,15 @@ class Subject:
             return columns.numbers(truth)
         is_positive = columns.codes(truth, self.classes) == self.classes.index(self.positive_class)
         return np.asarray(is_positive, dtype=np.float64)
+
+
+def _classes_of_columns(
+    output: ModelOutput, rows: pd.DataFrame, labels: list[Hashable]
+) -> list[Hashable]:
+    """The class of each of a function's outputs, if they are the probabilities of these labels."""
+    predicted = output.predict(rows)
+    if (predicted < 0).any() or not np.allclose(predicted.sum(axis=1), 1, atol=1e-4):
+        return []
+    if set(labels) <= set(output.labels):
+        return output.labels
+    return labels if len(labels) == len(output.labels) else []
