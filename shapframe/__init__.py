@@ -10,6 +10,7 @@ from shapframe.analysis.delta import delta_probability
 from shapframe.analysis.effect import effect
 from shapframe.analysis.fitted_link import fit_link
 from shapframe.analysis.importance import importance
+from shapframe.analysis.pairs import strongest_pairs
 from shapframe.analysis.style import style
 from shapframe.boosting import BoostedTrees, fit, load_model
 from shapframe.datasets.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
@@ -28,6 +29,7 @@ from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
 from shapframe.models.custom import Formula, member
 from shapframe.plot.report import report
+from shapframe.plot.reports.audit import audit
 from shapframe.result.explanations import from_shap, to_shap
 from shapframe.result.frames import check, feature_values, to_frame
 from shapframe.result.importing import from_values
@@ -47,6 +49,7 @@ __all__ = [
     "ModelMismatchError",
     "ShapframeWarning",
     "__version__",
+    "audit",
     "check",
     "collapse",
     "compare",
@@ -82,6 +85,7 @@ __all__ = [
     "reasons",
     "report",
     "save",
+    "strongest_pairs",
     "style",
     "to_frame",
     "to_shap",

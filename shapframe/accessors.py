@@ -10,6 +10,7 @@ import xarray as xr
 from shapframe import plot
 from shapframe.analysis import collapse, compare, delta, effect, importance, style
 from shapframe.analysis.contrasts import contrast_clusters, contrast_summary
+from shapframe.analysis.pairs import strongest_pairs
 from shapframe.boosting import fit
 from shapframe.datasets import credit
 from shapframe.decisions import denial, reasons
@@ -19,6 +20,7 @@ from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.plot.report import report
+from shapframe.plot.reports.audit import audit
 from shapframe.result import explanations, frames, storage
 from shapframe.runtime.imports import when_imported
 
@@ -64,6 +66,7 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     gaps = _verb(gaps)
     partial_dependence = _verb(partial_dependence)
     monotonicity = _verb(monotonicity)
+    audit = _verb(audit)
     denial_reasons = _verb(denial.denial_reasons)
 
 
@@ -86,6 +89,8 @@ class PlotAccessor(_Accessor[xr.DataArray]):
     link = _verb(plot.link)
     compare = _verb(plot.compare)
     contrast = _verb(plot.contrast)
+    partial_dependence = _verb(plot.partial_dependence)
+    gaps = _verb(plot.gaps)
 
 
 @xr.register_dataarray_accessor("xai")
@@ -103,6 +108,7 @@ class ResultAccessor(_Accessor[xr.DataArray]):
     contrast_summary = _verb(contrast_summary)
     contrast_clusters = _verb(contrast_clusters)
     reasons = _verb(reasons.reasons)
+    strongest_pairs = _verb(strongest_pairs)
     save = _verb(storage.save)
     to_shap = _verb(explanations.to_shap)
     style = _verb(style.style)

@@ -31,7 +31,7 @@ class Explainer:
     ----------
     model, background, weights, offset, method, algorithm, scale, output, features, groups
         See `explain`.
-    target, tol, budget, seed, n_jobs, progress
+    target, higher_is_worse, tol, budget, seed, n_jobs, progress
         See `explain`. The target is a column's name.
 
     Examples
@@ -56,6 +56,7 @@ class Explainer:
         algorithm: Algorithm = "auto",
         scale: Scale = "raw",
         output: Output = None,
+        higher_is_worse: bool = False,
         features: Sequence[Hashable] | None = None,
         groups: Groups | None = None,
         tol: float = 0.01,
@@ -116,6 +117,7 @@ def explain(
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
+    higher_is_worse: bool = False,
     features: Sequence[Hashable] | None = None,
     groups: Groups | None = None,
     tol: float = 0.01,
@@ -160,6 +162,9 @@ def explain(
     output
         A class or target. A list adds a last dimension, `output`. The default is a binary
         model's positive class, and every output of other models.
+    higher_is_worse
+        Whether the explained output is the bad outcome, such as default. The result records it, and
+        reasons, comparisons, colours and reports follow it.
     features
         The players, by default the model's columns or, for a function, the background's. It may
         add columns that the model does not read.

@@ -130,4 +130,5 @@ def _record(label: str, solver: Solver) -> MethodRecord:
         len(problem.background),
         problem.fingerprint,
         problem.options.seed,
+        bool(problem.options.higher_is_worse or loss),
     )

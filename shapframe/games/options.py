@@ -39,6 +39,7 @@ class Options:
     weights: Weights = None
     """Of the background's rows. In a `Problem`, they are an array of positive numbers."""
     offset: Offset = None
+    higher_is_worse: bool = False
     target: Hashable = None
     """The column of the explained rows whose loss is explained."""
     context: tuple[Hashable, ...] = ()

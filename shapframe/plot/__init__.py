@@ -10,6 +10,8 @@ from shapframe.plot.heatmap import heatmap
 from shapframe.plot.importance import importance
 from shapframe.plot.interactions import interactions
 from shapframe.plot.link import link
+from shapframe.plot.monotonicity import monotonicity
+from shapframe.plot.partial_dependence import partial_dependence
 from shapframe.plot.waterfall import waterfall
 
 bar = importance
@@ -26,5 +28,7 @@ __all__ = [
     "importance",
     "interactions",
     "link",
+    "monotonicity",
+    "partial_dependence",
     "waterfall",
 ]

@@ -29,6 +29,7 @@ class MethodRecord(NamedTuple):
     background_size: int = 0
     background_fingerprint: str = ""
     seed: int = 0
+    higher_is_worse: bool = False
 
 
 class Outputs(NamedTuple):

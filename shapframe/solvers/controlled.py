@@ -28,16 +28,14 @@ class ControlledSolver(SamplingSolver):
         super().__init__(game, max(2 * (len(game.active) - 1), 1), FEWEST_DRAWS)
         self.weights = game.weights
 
-    def start(
-        self, of_references: Floats, n_scores: int, n_bands: int = 1, known: Floats | float = 0
-    ) -> None:
-        """Plan the draws, given the references' outputs, of which the control has `known`."""
+    def start(self, of_references: Floats, n_scores: int, n_bands: int = 1) -> None:
+        """Plan the draws, given the references' outputs."""
         from shapframe.algorithms.controlled.draws import Strata
         from shapframe.algorithms.controlled.sampler import ControlledSampler
 
         game, options = self.game, self.problem.options
         rarity = sum((rare / rare.mean() for rare in rare_values(game)), 0 * self.weights)
-        self.strata = strata = Strata(of_references - known, self.weights, rarity, n_bands)
+        self.strata = strata = Strata(of_references, self.weights, rarity, n_bands)
         sample_size = len(game.references) if game.is_sample else np.inf
         self.sampler = ControlledSampler(
             strata, self.n_draws, options.tol, options.seed, game.threads, sample_size

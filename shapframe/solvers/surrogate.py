@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from shapframe.games.interventional import InterventionalGame
@@ -37,8 +36,7 @@ class SurrogateSolver(ControlledSolver):
             self.walker(trees, surrogate.players, references) for trees in surrogate.trees
         ]
         self.of_references = game.outputs(game.references)
-        imitated = np.concatenate([walker.of_references for walker in self.walkers]).T
-        self.start(self.of_references, game.n_outputs, known=imitated)
+        self.start(self.of_references, game.n_outputs)
 
     def walks(self, frame: pd.DataFrame) -> "Walks":
         from shapframe.algorithms.controlled.linked import Scores

@@ -14,7 +14,7 @@ from shapframe.algorithms.value_function import ValueFunction
 class OpaqueWalks(Walks):
     """There is a score for each output, and one band. A call takes about `batch` hybrids."""
 
-    follows_control = False
+    follows_control, costly = False, True
 
     def __init__(
         self,

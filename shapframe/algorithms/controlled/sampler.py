@@ -41,6 +41,8 @@ class Walks(ABC):
     """(outputs, players, rows): the exact mean of the scores' steps times those slopes."""
     known: Floats | None = None
     """(outputs, players, rows): the exact values of a part of the outputs that is not walked."""
+    costly = False
+    """Whether a draw calls the model itself."""
     follows_control: bool
     """Whether the outputs are a function of the scores."""
     batch: int
@@ -67,11 +69,12 @@ class ControlledSampler:
     sample_size: float = np.inf
     """If the references are a sample, whose error counts too, their number."""
 
-    def _rounds(self) -> Iterator[slice]:
-        """Draws between checks. They do not depend on `tol`."""
+    def _rounds(self, costly: bool) -> Iterator[slice]:
+        """Draws between checks. They do not depend on `tol`. Costly ones overshoot less."""
         start, last = 0, self.n_draws // 2 * 2
         while start < last:
             length = min(_ROUNDS.get(start, start // 128 * BLOCK), _LONGEST_ROUND)
+            length = length // 2 if costly and start else length
             yield slice(start, min(start + length, last))
             start += length
 
@@ -86,7 +89,7 @@ class ControlledSampler:
             np.zeros((2, *control.shape)),
         )
         rows, progress = np.arange(n_rows), 0.0
-        for span in self._rounds():
+        for span in self._rounds(walks.costly):
             rng = np.random.default_rng([self.seed, span.start])
             draws = self.strata.draw(rng, span.stop - span.start, n_players)
             blocks = [rows[block] for block in spans(len(rows), BLOCK)]
