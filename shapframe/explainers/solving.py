@@ -1,6 +1,7 @@
 """Solve prepared problems on a frame's rows, and assemble the result."""
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import xarray as xr
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core import columns, links
 from shapframe.core.players import Players
+from shapframe.core.records import RecordReader, Records
 from shapframe.errors import listing, warn
 from shapframe.explainers.validation import Validator
 from shapframe.games.problem import Problem
@@ -49,6 +51,20 @@ class Setup:
         for notice in dict.fromkeys(filter(None, map(fallback_notice, by_model))):
             warn(notice)
         self.outputs = _shared_outputs(self.solvers)
+
+    def frame_of(self, given: Records) -> pd.DataFrame:
+        """A frame as it is, or records as a frame of `columns` in the background's dtypes."""
+        return given if isinstance(given, pd.DataFrame) else self.reader(given)
+
+    @cached_property
+    def reader(self) -> RecordReader:
+        problems = [solver.problem for solver in self.solvers.values()]
+        backgrounds = (problem.background for problem in problems if len(problem.background))
+        outputs = [validator.output for validator in self.validators]
+        optional = {output.inputs[i] for output in outputs for i in output.model.optional}
+        for output in outputs:
+            optional -= {n for i, n in enumerate(output.inputs) if i not in output.model.optional}
+        return RecordReader(self.columns, next(backgrounds, None), optional)
 
     def validate(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The columns that the solvers read, once every model's checks have passed these rows."""

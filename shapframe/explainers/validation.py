@@ -70,7 +70,8 @@ class Validator:
         return frame.assign(**absent) if absent else frame
 
     def _warn(self, frame: pd.DataFrame) -> None:
-        notice = self.problem.model_output.model.notice
+        model = self.problem.model_output.model
+        notice = None if model.is_replica else model.notice
         if notice and len(frame) and (text := notice(self.problem.model_output.select(frame))):
             warn(text)
 

@@ -45,7 +45,7 @@ class Guard(ABC):
 
     def __call__(self, frame: pd.DataFrame, role: str) -> None:
         """Check a spread-out sample of the "background" or the "explained" rows."""
-        if len(frame):
+        if len(frame) and not self.model_output.model.is_replica:
             self.check(evenly_spaced(frame), role)
 
     @abstractmethod

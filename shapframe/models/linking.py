@@ -25,7 +25,7 @@ def misses(link: Link, margins: Floats, responses: Floats) -> Bools:
 def with_true_link(output: ModelOutput, rows: pd.DataFrame) -> Model:
     """The model with the link that these rows show: its declared one, another, or none."""
     model = output.model
-    if model.response is None or not len(rows):
+    if model.response is None or model.is_replica or not len(rows):
         return model
     margins = output.direct(rows, linked=False)
     try:

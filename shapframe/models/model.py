@@ -102,6 +102,9 @@ class Model:
     """For each margin, the part that an offset takes the place of, if any."""
     direct_with_offset: Callable[[pd.DataFrame, Floats], ArrayLike] | None = None
     """As `direct_raw`, where the library itself takes offsets, (rows, outputs)."""
+    is_replica: bool = False
+    """Whether its own prediction is its replica, as a loaded model's is, so that there is nothing
+    to check it against."""
 
     def on_scale(self, scale: str) -> "Model":
         """The model whose `raw` or `response` is that scale."""
