@@ -1,0 +1,175 @@
+"""A branch-and-bound search for each applicant's smallest approved plan.
+
+A plan has a choice for each feature: a position among its actions, or -1 to leave it. Plans grow
+by one feature at a time, whose actions are all tried in one sweep of the trees.
+"""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import combinations, pairwise
+from math import comb, prod
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Bools, Floats, Ints
+from shapframe.decisions.recourse.actions import Actions
+from shapframe.inspection.curves import Curves
+from shapframe.inspection.grids import Values, with_values
+from shapframe.runtime.progress import silent
+from shapframe.runtime.threads import spans
+
+_BANDS = (-1.0, 0.1, 0.4, np.inf)
+"""Partial plans are extended in these bands of size, so that small plans bound the large."""
+_ROUNDING = 1e-5
+"""Our copy may miss the cutoff by this much where the model itself meets it."""
+_SWEEP_VALUES = 1 << 20
+_MODEL_ROWS = 1 << 16
+_PARTIAL_PLANS = 4096
+"""For each applicant and each number of changes above two."""
+
+
+class Plans(NamedTuple):
+    row: Ints
+    choices: Ints
+    """(plans, features)"""
+    size: Floats
+    distance: Floats
+
+    def take(self, which: Ints | Bools | slice) -> "Plans":
+        return Plans(self.row[which], self.choices[which], self.size[which], self.distance[which])
+
+
+class Search:
+    """The best plan so far of each row. `room` is how far a probability is past the cutoff."""
+
+    def __init__(
+        self,
+        curves: Curves,
+        rows: pd.DataFrame,
+        actions: list[Actions],
+        room: Callable[[Floats], Floats],
+    ) -> None:
+        self.curves, self.rows, self.actions, self.room = curves, rows, actions, room
+        measures = [action.sizes(rows[action.name]) for action in actions]
+        self.sizes, self.distances = [m[0] for m in measures], [m[1] for m in measures]
+        self.pools = [_joined(rows[action.name], action.values) for action in actions]
+        self.choices = np.full((len(rows), len(actions)), -1)
+        self.size = np.full(len(rows), np.finfo(float).max)
+        self.distance, self.probability = np.zeros(len(rows)), np.full(len(rows), np.nan)
+
+    def run(self, max_changes: int) -> None:
+        n_rows, n_features = self.choices.shape
+        start = Plans(np.arange(n_rows), self.choices.copy(), np.zeros(n_rows), np.zeros(n_rows))
+        alone = [np.vstack(list(self._extend(start, feature))) for feature in range(n_features)]
+        for n_changes in range(2, min(max_changes, n_features) + 1):
+            tried = [np.isfinite(sizes) for sizes in self.sizes]
+            if n_changes > 2:
+                tried = self._shortlists(alone, n_changes)
+            for low, high in pairwise(np.multiply(_BANDS, self.actions[0].quantiles.total)):
+                for features in combinations(range(n_features), n_changes):
+                    *earlier, last = sorted(features, key=lambda f: len(self.actions[f].values))
+                    plans = start
+                    for feature in earlier:
+                        sizes = plans.size[:, None] + self.sizes[feature][plans.row]
+                        useful = tried[feature][plans.row] & (sizes <= self.size[plans.row, None])
+                        plans = self._grown(plans, feature, useful)
+                    plans = plans.take((plans.size > low) & (plans.size <= high))
+                    for _ in self._extend(plans, last):
+                        pass
+
+    def _extend(self, plans: Plans, feature: int) -> Iterator[Floats]:
+        """Try each plan with each action of a feature. Yields the room, or -inf where pruned."""
+        n_actions = len(self.actions[feature].values)
+        for span in spans(len(plans.row), max(1, _SWEEP_VALUES // n_actions)):
+            part = plans.take(span)
+            sizes = part.size[:, None] + self.sizes[feature][part.row]
+            useful = sizes <= self.size[part.row, None]
+            room = np.full(useful.shape, -np.inf)
+            if (live := useful.any(axis=1)).any():
+                room[useful] = self.room(self._predict(part.take(live), feature, useful[live]))
+                hopeful = room >= -_ROUNDING
+                least = np.full(len(self.rows), np.inf)
+                np.minimum.at(least, part.row, np.where(hopeful, sizes, np.inf).min(axis=1))
+                smallest = hopeful & (sizes == least[part.row, None])
+                self._confirm(self._grown(part, feature, smallest))
+                rest = hopeful & ~smallest & (sizes <= self.size[part.row, None])
+                self._confirm(self._grown(part, feature, rest))
+            yield room
+
+    def _predict(self, plans: Plans, feature: int, useful: Bools) -> Floats:
+        """The probability of each useful extension."""
+        if not self.curves.compiled:
+            return self._ask_model(self._grown(plans, feature, useful))
+        action, needed = self.actions[feature], useful.any(axis=0)
+        altered = copy(self.curves)
+        altered.rows = self._frame(plans)
+        altered.matrix = altered.problem.encode(altered.rows)
+        points = self.pools[feature].iloc[len(self.rows) + np.flatnonzero(needed)]
+        parts = altered.individual({action.name: points}, silent)
+        return np.vstack([curves[..., 0] for _, curves in parts])[useful[:, needed]]
+
+    def _ask_model(self, plans: Plans) -> Floats:
+        frames = (self._frame(plans.take(span)) for span in spans(len(plans.row), _MODEL_ROWS))
+        return np.concatenate([self.curves.output.predict(frame)[:, 0] for frame in frames])
+
+    def _confirm(self, plans: Plans) -> None:
+        """Keep each row's best plan among those that the model itself approves."""
+        if not len(plans.row):
+            return
+        probability = self._ask_model(plans)
+        approved = np.flatnonzero(self.room(probability) >= 0)
+        order = approved[np.lexsort((plans.distance[approved], plans.size[approved]))]
+        rows, firsts = np.unique(plans.row[order], return_index=True)
+        best, probability = plans.take(order[firsts]), probability[order[firsts]]
+        as_few = (best.choices >= 0).sum(axis=1) == (self.choices[rows] >= 0).sum(axis=1)
+        wins_tie = (best.size == self.size[rows]) & as_few & (best.distance < self.distance[rows])
+        better = (best.size < self.size[rows]) | wins_tie
+        best, rows = best.take(better), rows[better]
+        self.choices[rows], self.size[rows] = best.choices, best.size
+        self.distance[rows], self.probability[rows] = best.distance, probability[better]
+
+    def _grown(self, plans: Plans, feature: int, which: Bools) -> Plans:
+        """A longer plan for each marked entry of (plans, actions)."""
+        plan, action = np.nonzero(which)
+        row, choices, size, distance = plans.take(plan)
+        choices[:, feature] = action
+        size = size + self.sizes[feature][row, action]
+        return Plans(row, choices, size, distance + self.distances[feature][row, action])
+
+    def _frame(self, plans: Plans) -> pd.DataFrame:
+        """The applicants, as they would be."""
+        changed = {
+            action.name: pool.iloc[np.where(choice < 0, plans.row, len(self.rows) + choice)]
+            for action, pool, choice in zip(self.actions, self.pools, plans.choices.T, strict=True)
+            if (choice >= 0).any()
+        }
+        return with_values(self.rows.iloc[plans.row].reset_index(drop=True), changed)
+
+    def _shortlists(self, alone: list[Floats], n_changes: int) -> list[Bools]:
+        """The actions to combine: all, if few, or some that alone do better than any smaller."""
+        share = _PARTIAL_PLANS / comb(len(self.actions), n_changes)
+        counts = sorted(len(action.values) for action in self.actions)
+        tried = [np.isfinite(sizes) for sizes in self.sizes]
+        if prod(counts[-n_changes:-1]) <= share:
+            return tried
+        most = max(1, int(share ** (1 / (n_changes - 1))))
+        for marks, sizes, rooms in zip(tried, self.sizes, alone, strict=True):
+            for row in np.flatnonzero(marks.sum(axis=1) > most):
+                order = np.argsort(sizes[row], kind="stable")
+                record = np.maximum.accumulate(np.maximum(rooms[row, order], -2))
+                front = order[np.diff(record, prepend=-2) > 0]
+                spread = np.linspace(len(front) - 1, 0, min(most, len(front))).round()
+                marks[row] = False
+                marks[row, front[spread.astype(int)]] = True
+        return tried
+
+
+def _joined(current: Values, proposed: Values) -> Values:
+    """Both in one dtype. Categories keep their codes, which some libraries read."""
+    if isinstance(current.dtype, pd.CategoricalDtype):
+        known = current.dtype.categories
+        current = current.cat.add_categories([v for v in proposed.unique() if v not in known])
+        proposed = proposed.astype(object).astype(current.dtype)
+    return pd.concat([current, proposed], ignore_index=True)
