@@ -15,6 +15,7 @@ from shapframe.analysis.style import style
 from shapframe.boosting import BoostedTrees, fit, load_model
 from shapframe.datasets.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
 from shapframe.decisions.denial import denial_reasons
+from shapframe.decisions.points import points
 from shapframe.decisions.reasons import reasons
 from shapframe.errors import EfficiencyError, FileFormatError, ModelMismatchError, ShapframeWarning
 from shapframe.explainers.conditioners import rank_conditioners
@@ -34,6 +35,7 @@ from shapframe.result.explanations import from_shap, to_shap
 from shapframe.result.frames import check, feature_values, to_frame
 from shapframe.result.importing import from_values
 from shapframe.result.storage import load, save
+from shapframe.warming import warm_up
 
 _moved.keep_importable()
 
@@ -80,6 +82,7 @@ __all__ = [
     "partial_dependence",
     "permutation_importance",
     "plot",
+    "points",
     "predict",
     "rank_conditioners",
     "reasons",
@@ -90,4 +93,5 @@ __all__ = [
     "to_frame",
     "to_shap",
     "true_logit",
+    "warm_up",
 ]

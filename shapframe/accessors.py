@@ -14,6 +14,7 @@ from shapframe.analysis.pairs import strongest_pairs
 from shapframe.boosting import fit
 from shapframe.datasets import credit
 from shapframe.decisions import denial, reasons
+from shapframe.decisions.points import points
 from shapframe.explainers import conditioners, contrasts, explainer, interactions
 from shapframe.inspection import folds, scoring
 from shapframe.inspection.gaps import gaps
@@ -107,6 +108,7 @@ class ResultAccessor(_Accessor[xr.DataArray]):
     compare = _verb(compare.compare)
     contrast_summary = _verb(contrast_summary)
     contrast_clusters = _verb(contrast_clusters)
+    points = _verb(points)
     reasons = _verb(reasons.reasons)
     strongest_pairs = _verb(strongest_pairs)
     save = _verb(storage.save)

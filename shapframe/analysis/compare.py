@@ -26,7 +26,8 @@ def compare(
     phi : xarray.DataArray
         A result with at least two methods.
     adverse : bool, default True
-        Whether a row's top reason is its most negative feature, or else the largest in size.
+        Whether a row's top reason is its most adverse feature, or else the largest in size.
+        Negative values are adverse, or positive ones where the result has `higher_is_worse`.
     method : list of labels, optional
         The methods to compare. The default is all.
     output : label, optional
@@ -35,7 +36,8 @@ def compare(
     Returns
     -------
     DataFrame
-        A row for each pair of methods, with these columns:
+        A row for each pair of methods. Values are compared with their adverse sides aligned, so
+        that a model of default can stand beside one of repayment. The columns are:
 
         - `rank_correlation`: Spearman's between the features' values within a row, averaged over
           rows.
@@ -73,6 +75,8 @@ def compare(
             "The result holds NaN, as after `where` or joining results whose rows or features "
             "differ. Compare what they share, before masking values."
         )
+    signs = {label: -1 if result.higher_is_worse else 1 for label, result in selections.items()}
+    values = {label: signs[label] * matrix for label, matrix in values.items()}
     ranks = {label: _standard_ranks(matrix) for label, matrix in values.items()}
     tops = {label: _top_reasons(matrix, adverse) for label, matrix in values.items()}
 

@@ -121,6 +121,9 @@ def _effects(phi: xr.DataArray, link: LinkOption) -> xr.DataArray:
             changes = (abs(linked(without + step) - linked(without - step)) / 2 for step in steps)
             error = reduce(add, changes)
         error.attrs = {}
+    if link is None and not f.rising and schema.labels(phi, "unit") == ["points"]:
+        # Points that fall as the probability rises are those of a bad outcome.
+        phi = phi.assign_coords(higher_is_worse=("method", [True]))
     return schema.with_values(
         phi,
         values=delta,

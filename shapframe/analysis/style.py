@@ -19,7 +19,9 @@ _RED, _GREEN = "213, 94, 0", "0, 158, 115"
 def style(
     phi: xr.DataArray, *, max_rows: int = 200, method: Any = None, output: Any = None
 ) -> "Styler":
-    """The values as a coloured table: signed, red below zero and green above.
+    """The values as a coloured table: signed, red where adverse and green where favourable.
+
+    Negative values are adverse, or positive ones where the result has `higher_is_worse`.
 
     Parameters
     ----------
@@ -60,7 +62,8 @@ def style(
     if percent:
         edits.warn_if_rescaled(selection.phi)
     pattern = f"{{:+.{max(1, zeros - 1)}%}}" if percent else f"{{:+,.{max(0, 2 + zeros)}f}}"
-    css = np.vectorize(_colour, otypes=[object])(values, strength)
+    benefits = -values if selection.higher_is_worse else values
+    css = np.vectorize(_colour, otypes=[object])(benefits, strength)
 
     # A Styler colours only unique labels, so positions stand in for labels that repeat.
     shown = table if table.index.is_unique else table.reset_index(drop=True)

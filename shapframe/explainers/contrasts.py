@@ -28,6 +28,7 @@ def contrast(
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
+    higher_is_worse: bool = False,
     features: Sequence[Hashable] | None = None,
     groups: Groups | None = None,
     tol: float = 0.01,
@@ -42,7 +43,7 @@ def contrast(
     ----------
     df, model, background, weights, offset
         See `explain`.
-    algorithm, scale, output, features, groups, seed, n_jobs, progress
+    algorithm, scale, output, higher_is_worse, features, groups, seed, n_jobs, progress
         See `explain`.
     tol, budget
         As in `explain`, for each pair of rows.

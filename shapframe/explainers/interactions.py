@@ -35,6 +35,7 @@ def interactions(
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
+    higher_is_worse: bool = False,
     features: Sequence[Hashable] | None = None,
     groups: Groups | None = None,
     only: Hashable | Sequence[Hashable] | None = None,
@@ -50,7 +51,7 @@ def interactions(
         See `explain`.
     only
         Keep just these features along `feature`, each with all of its partners.
-    budget, n_jobs, progress
+    higher_is_worse, budget, n_jobs, progress
         See `explain`.
 
     Returns

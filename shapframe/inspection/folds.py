@@ -30,6 +30,7 @@ def explain_folds(
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
+    higher_is_worse: bool = False,
     features: Sequence[Hashable] | None = None,
     groups: Groups | None = None,
     tol: float = 0.01,
@@ -49,7 +50,7 @@ def explain_folds(
         `return_indices=True`.
     weights
         Of the rows of `df`, for their part in a background.
-    offset, target, method, algorithm, scale, output, features, groups
+    offset, target, method, algorithm, scale, output, higher_is_worse, features, groups
         See `explain`.
     tol, budget, seed, n_jobs, progress
         See `explain`.

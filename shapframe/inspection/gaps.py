@@ -42,6 +42,7 @@ def gaps(
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
+    higher_is_worse: bool = False,
     features: Sequence[Hashable] | None = None,
     groups: Groups | None = None,
     tol: float = 0.01,
@@ -71,7 +72,9 @@ def gaps(
         take them as sampling weights, so that each row is one observation.
     method
         Only "interventional", the one method whose values split a difference of two means.
-    offset, algorithm, scale, output, features, groups, tol, budget, seed, n_jobs, progress
+    offset, algorithm, scale, output, higher_is_worse, features, groups
+        See `explain`.
+    tol, budget, seed, n_jobs, progress
         See `explain`.
 
     Returns

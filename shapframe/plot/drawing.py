@@ -111,6 +111,16 @@ def colours(count: int) -> list[Any]:
     return list(colormaps[LOW_TO_HIGH](np.linspace(0, 0.95, count)))
 
 
+def diverging(result: Slice) -> str:
+    """The colour map of signed values, whose red end is the adverse one."""
+    return "RdBu_r" if result.higher_is_worse else "RdBu"
+
+
+def sign_colours(result: Slice, values: Floats) -> list[str]:
+    """Blue for each favourable value, and vermilion for each adverse one."""
+    return [UP if value > 0 else DOWN for value in (-values if result.higher_is_worse else values)]
+
+
 def quantity_label(result: Slice) -> str:
     """What the values measure, for an axis."""
     unit = result.record("unit")

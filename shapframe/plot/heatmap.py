@@ -74,7 +74,12 @@ def heatmap(
 
     ax = drawing.row_axes(ax, drawing.texts(top.names(result.features)))
     image = ax.imshow(
-        values, "RdBu", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
+        values,
+        drawing.diverging(result),
+        vmin=-limit,
+        vmax=limit,
+        aspect="auto",
+        interpolation="nearest",
     )
     ax.hlines(np.arange(1, len(values)) - 0.5, -0.5, len(shown) - 0.5, color="white", linewidth=1.5)
     ax.grid(False)

@@ -83,7 +83,7 @@ def waterfall(
 
     ax = drawing.row_axes(ax, [first, *_labels(row, top), last])
     ax.use_sticky_edges = False
-    _draw_steps(ax, base, steps, errors, percent)
+    _draw_steps(ax, row, steps, errors)
     for y, total in ((0, base), (len(steps) + 1, prediction)):
         ax.plot(total, y, "D", color=drawing.INK, markersize=6)
         drawing.annotate_point(ax, " " + _total(row, total), total, y, fontweight="bold")
@@ -110,12 +110,11 @@ def _labels(row: schema.Slice, top: selection.TopFeatures) -> list[str]:
     return labels
 
 
-def _draw_steps(ax: "Axes", base: float, steps: Floats, errors: Floats, percent: bool) -> None:
-    levels = base + np.cumsum([0, *steps])
+def _draw_steps(ax: "Axes", row: schema.Slice, steps: Floats, errors: Floats) -> None:
+    levels, percent = row.base[0] + np.cumsum([0, *steps]), drawing.is_percent(row)
     starts, ends, y = levels[:-1], levels[1:], np.arange(1, len(levels), dtype=float)
     ax.vlines(levels, np.append(0, y), np.append(y, len(levels)), color=drawing.GREY, linewidth=0.8)
-    colours = [drawing.UP if step > 0 else drawing.DOWN for step in steps]
-    ax.barh(y, steps, 0.66, left=starts, color=colours, zorder=2.5)
+    ax.barh(y, steps, 0.66, left=starts, color=drawing.sign_colours(row, steps), zorder=2.5)
     if errors.any():
         drawing.error_bars(ax, ends, y, xerr=errors)
     for step, right, height in zip(steps, np.fmax(starts, ends + errors), y, strict=True):

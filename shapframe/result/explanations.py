@@ -28,6 +28,7 @@ def from_shap(
     link: LinkName | str | None = None,
     scale: Scale = "raw",
     outputs: Sequence[Hashable] | None = None,
+    higher_is_worse: bool = False,
     method: str = "shap",
 ) -> xr.DataArray:
     """A result from a `shap.Explanation`.
@@ -50,6 +51,8 @@ def from_shap(
         "response" and "probability" say that the values are on that scale already.
     outputs : list of labels, optional
         A label for each output. The default is the Explanation's `output_names`.
+    higher_is_worse : bool, default False
+        Whether the explained output is the bad outcome, as in `explain`.
     method : str, default "shap"
         The label along `method`.
 
@@ -97,6 +100,7 @@ def from_shap(
         link=link,
         scale=scale,
         outputs=outputs,
+        higher_is_worse=higher_is_worse,
         method=method,
     )
 

@@ -31,6 +31,7 @@ def from_values(
     link: LinkName | str | None = None,
     scale: Scale = "raw",
     outputs: Sequence[Hashable] | None = None,
+    higher_is_worse: bool = False,
     method: str = "imported",
 ) -> xr.DataArray:
     """A result from Shapley values that were computed elsewhere.
@@ -53,6 +54,8 @@ def from_values(
         "response" and "probability" say that the values are on that scale already.
     outputs : list of labels, optional
         A label for each output. The default is the columns of `probabilities`, or their positions.
+    higher_is_worse : bool, default False
+        Whether the explained output is the bad outcome, as in `explain`.
     method : str, default "imported"
         The label along `method`.
 
@@ -106,10 +109,11 @@ def from_values(
     link = link or links.UNKNOWN.name
     unit = links.named(link).unit(classifies=scale == "probability" or probabilities is not None)
     labels = _output_labels(outputs, probabilities, sums.shape[1])
+    record = MethodRecord(str(method), scale, link, unit, "imported")
     assembly = Assembly(
         frame,
         Players.of(frame.columns.tolist()),
-        [MethodRecord(str(method), scale, link, unit, "imported")],
+        [record._replace(higher_is_worse=bool(higher_is_worse))],
         Outputs(labels, has_output_axis, outputs is not None),
     )
     if link == "softmax":

@@ -189,6 +189,13 @@ class Slice:
     def features(self) -> list[Hashable]:
         return self.phi.get_index("feature").tolist()
 
+    @property
+    def higher_is_worse(self) -> bool:
+        """Whether positive values are adverse. A result that does not say counts as False."""
+        if "higher_is_worse" not in self.phi.coords or not len(self):
+            return any(labels(self.phi, "higher_is_worse"))
+        return bool(_constant_along(self.phi, "higher_is_worse", ()).values)
+
     def record(self, name: str) -> Any:
         """A scalar coordinate, such as "method", "scale", "unit" or "output"; None if absent.
 
@@ -262,6 +269,14 @@ def with_values(phi: xr.DataArray, values: Variable | None = None, **changes: An
             changes[name] = xr.Variable("method", np.array([change] * phi.sizes["method"]))
     data = phi.data.copy() if values is None else values.transpose(*phi.dims).data
     return phi.copy(deep=False, data=data).assign_coords(changes)
+
+
+def with_polarity(phi: xr.DataArray) -> xr.DataArray:
+    """A result with `higher_is_worse`, which older ones lack, so that all of them concatenate."""
+    if "higher_is_worse" in phi.coords or "method" not in phi.coords:
+        return phi
+    methods = phi.coords.variables["method"]
+    return phi.assign_coords(higher_is_worse=(methods.dims, np.zeros(methods.shape, dtype=bool)))
 
 
 def join_methods(parts: list[xr.DataArray]) -> xr.DataArray:

@@ -56,6 +56,7 @@ def denials(subject: Subject, cutoff: float | None, higher_is_worse: bool) -> De
     members = near if near.sum() >= _FEW_ROWS else approved
     reference = subject.background[members]
     options: dict[str, Any] = subject.options | {"groups": subject.options.get("groups") or {}}
+    options["higher_is_worse"] = higher_is_worse
     if subject.described.link == links.SOFTMAX:  # One margin does not decide.
         options |= {"scale": "response", "algorithm": "auto"}
     lines = denial_reasons(
@@ -64,7 +65,6 @@ def denials(subject: Subject, cutoff: float | None, higher_is_worse: bool) -> De
         cutoff,
         reference=reference,
         weights=None if subject.weights is None else weights[members],
-        higher_is_worse=higher_is_worse,
         top=TOP,
         **options,
     ).dropna(subset="contribution")

@@ -73,7 +73,7 @@ def audit(
     background
         The reference rows, such as the training data, used whole.
     cutoff, higher_is_worse
-        As in `denial_reasons`. A cutoff adds the section on reasons.
+        As in `denial_reasons`. A cutoff adds the section on reasons. Colours follow the polarity.
     by
         As in `gaps`. It adds the section on gaps.
     directions
@@ -154,7 +154,7 @@ def audit(
 
 _EXPLAIN_OPTIONS = (
     *("weights", "offset", "method", "algorithm", "scale", "output", "features", "groups"),
-    *("tol", "budget", "seed", "n_jobs", "progress"),
+    *("higher_is_worse", "tol", "budget", "seed", "n_jobs", "progress"),
 )
 
 

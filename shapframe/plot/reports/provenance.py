@@ -39,9 +39,11 @@ def provenance(
     seeds = ", ".join(map(str, dict.fromkeys(schema.labels(phi, "seed"))))
     sizes, digests = (schema.labels(phi, f"background_{name}") for name in ("size", "fingerprint"))
     backgrounds = dict.fromkeys(pair for pair in zip(sizes, digests, strict=False) if pair[0])
+    adverse = [name for name in methods if schema.Slice.of(phi, name, outputs[0]).higher_is_worse]
     records = [
         *records,
         *(("Background", rows_record(size, digest)) for size, digest in backgrounds),
+        ("Higher is worse", ", ".join(map(str, adverse)) if adverse != methods else "Yes"),
         ("Seed", "" if set(schema.labels(phi, "algorithm")) == {"imported"} else seeds),
         ("Versions", _versions(str(phi.attrs.get("version", __version__)), modules)),
         ("Written", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"),

@@ -9,6 +9,7 @@ from shapframe.core.files import atomic
 from shapframe.core.files.formats import RESULT, Location
 from shapframe.errors import import_extra
 from shapframe.result.features import with_stored_as
+from shapframe.result.schema import with_polarity
 from shapframe.result.storage import layout, netcdf, stores
 from shapframe.runtime.progress import Progress, progress_bar
 
@@ -107,7 +108,7 @@ def load(path: Location, *, lazy: bool = False, progress: Progress = "auto") -> 
         RESULT.reading(file),
         backend.opened(file) as dataset,
     ):
-        return with_stored_as(layout.from_dataset(dataset, lazy))
+        return with_polarity(with_stored_as(layout.from_dataset(dataset, lazy)))
 
 
 def _backend(path: Location) -> ModuleType:

@@ -1,0 +1,99 @@
+"""Compile every kernel ahead of its first use."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe._types import Floats
+from shapframe.algorithms.combinations import CombinedTrees
+from shapframe.algorithms.combinations.arrays import ABOVE
+from shapframe.boosting import fit
+from shapframe.core import links
+from shapframe.explainers.explainer import explain
+from shapframe.explainers.interactions import interactions
+from shapframe.explainers.methods import Method
+from shapframe.explainers.preparation import prepare
+from shapframe.explainers.solving import Setup
+from shapframe.games.options import Options
+from shapframe.inspection.partial_dependence import partial_dependence
+from shapframe.models.expressions import Expression, Linear
+from shapframe.models.model import Model, Replica
+
+_QUIET: dict[str, Any] = {"n_jobs": 1, "progress": False}
+_SAMPLED: dict[str, Any] = {"algorithm": "permutation", "tol": 1.0, **_QUIET}
+
+
+def warm_up() -> None:
+    """Compile every kernel and cache it on disk, so that no later call waits for the compiler.
+
+    Run it when building a deployment image. It needs no model library. Once the cache is filled,
+    it only loads the kernels into the process.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> sf.warm_up()
+    """
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame(rng.normal(size=(400, 20))).add_prefix("x")
+    df["label"] = rng.choice(["a", "b", "c"], len(df))
+    noise = rng.normal(size=len(df))
+    outcome = df["x0"] + (df["label"] == "a") + noise > 0
+    shallow = fit(df.assign(y=outcome), "y", n_trees=3)
+    # The engine makes tables of shallow trees, and walks deep ones.
+    deep = fit(df.assign(y=noise), "y", n_trees=2, depth=16, min_leaf=1)
+    rows, background = df[:2], df[:100]
+
+    for model in (shallow, deep):
+        explain(rows, model, background=background, **_QUIET)
+        explain(rows, model, method="path_dependent", **_QUIET)
+        interactions(rows, model, background=background, **_QUIET)
+        interactions(rows, model, method="path_dependent", **_QUIET)
+    explain(rows, shallow, background=background, scale="probability", **_SAMPLED)
+    explain(
+        rows, shallow, background=df, method=Method("conditional", conditioner="tree"), **_SAMPLED
+    )
+    for kind in ("average", "individual"):
+        partial_dependence(background, shallow, "x0", kind=kind, **_QUIET)
+    for expression in (Linear(np.ones((2, 1)), np.zeros(1)), _combined_stump()):
+        options = Options(background=background, scale="probability", **_SAMPLED)
+        Setup(prepare(_classifier(expression), options, rows)).explain(rows, False)
+
+
+def _classifier(expression: Expression) -> Model:
+    """A logistic model of two columns, of a kind that only a library could fit."""
+
+    def encode(frame: pd.DataFrame) -> Floats:
+        return np.ascontiguousarray(frame.to_numpy().T)
+
+    return Model(
+        "warm-up",
+        raw=lambda frame: expression.predict(encode(frame)),
+        response=lambda frame: links.LOGISTIC(expression.predict(encode(frame))),
+        link=links.LOGISTIC,
+        columns=("x0", "x1"),
+        outputs=(1,),
+        classes=(0, 1),
+        replica=Replica(expression, encode, (0, 1)),
+    )
+
+
+def _combined_stump() -> CombinedTrees:
+    """One split, on whether the first feature is positive, in the form of CatBoost's trees."""
+    return CombinedTrees(
+        feature=np.array([0]),
+        kind=np.array([ABOVE]),
+        operand=np.array([0.0]),
+        missing_above=np.array([False]),
+        first_element=np.array([0, 1]),
+        first_key=np.array([0, 0]),
+        first_split=np.array([0, 1]),
+        keys=np.empty(0, dtype=np.uint64),
+        first_bucket=np.array([0, 2]),
+        holds=np.array([False, True]),
+        first_level=np.array([0, 1]),
+        first_leaf=np.array([0, 2]),
+        split=np.array([0]),
+        value=np.array([[-1.0, 1.0]]),
+    )
