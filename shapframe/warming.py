@@ -50,6 +50,7 @@ def warm_up() -> None:
         explain(rows, model, method="path_dependent", **_QUIET)
         interactions(rows, model, background=background, **_QUIET)
         interactions(rows, model, method="path_dependent", **_QUIET)
+    explain(rows, shallow, background=background, method="joint_marginal", **_QUIET)
     explain(rows, shallow, background=background, scale="probability", **_SAMPLED)
     explain(
         rows, shallow, background=df, method=Method("conditional", conditioner="tree"), **_SAMPLED

@@ -273,7 +273,7 @@ def with_values(phi: xr.DataArray, values: Variable | None = None, **changes: An
 
 def with_polarity(phi: xr.DataArray) -> xr.DataArray:
     """A result with `higher_is_worse`, which older ones lack, so that all of them concatenate."""
-    if "higher_is_worse" in phi.coords or "method" not in phi.coords:
+    if "higher_is_worse" in phi.coords or not {"method", "unit"} <= set(phi.coords):
         return phi
     methods = phi.coords.variables["method"]
     return phi.assign_coords(higher_is_worse=(methods.dims, np.zeros(methods.shape, dtype=bool)))
