@@ -101,5 +101,8 @@ def run(
 
 def run_all(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
     """Run tasks that write their own output."""
+    if len(tasks) == 1 and n_jobs != 0:
+        work(tasks[0])
+        return
     for _ in run(work, tasks, n_jobs):
         pass

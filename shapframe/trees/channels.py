@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shapframe._types import Bytes, Floats, Ints, Records
+from shapframe._types import Bytes, Floats, Ints
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned, padded
 from shapframe.runtime.simd import count_bits, load
@@ -51,12 +51,12 @@ class Channels:
         self._tabulate_categories(ensemble, np.flatnonzero(splits & by_category))
 
     def __len__(self) -> int:
-        return len(self._features) + len(self._lookups)
+        return len(self._features) + len(self._category_features)
 
     @property
     def features(self) -> Ints:
         """The feature that each channel reads."""
-        return np.array([*self._features, *(feature for feature, _ in self._lookups)], np.int64)
+        return np.concatenate([self._features, self._category_features])
 
     def _set_tests(self, nodes: Ints, side: int, **fields: Any) -> None:
         for name, values in fields.items():
@@ -92,8 +92,8 @@ class Channels:
         distinct_tests, test_index = np.unique(
             [key[nodes] for key in keys], axis=1, return_inverse=True
         )
-        self._lookups: list[tuple[int, Bytes]] = []
-        """A feature, and its byte for each code, for any higher code, and for NaN."""
+        features: list[int] = []
+        lookups: list[Bytes] = []
         channel, mask = np.zeros((2, distinct_tests.shape[1]), dtype=np.int64)
         for feature in np.unique(distinct_tests[0]):
             members = np.flatnonzero(distinct_tests[0] == feature)
@@ -104,22 +104,32 @@ class Channels:
                 for bit, codes in enumerate(sets):
                     right[codes, bit] = False
                 right[-1] = distinct_tests[2, group] == 0
-                channel[group], mask[group] = len(self), 1 << np.arange(len(group))
-                self._lookups.append((feature, np.packbits(right, axis=1, bitorder="little")[:, 0]))
+                channel[group] = len(self._features) + len(features)
+                mask[group] = 1 << np.arange(len(group))
+                features.append(feature)
+                lookups.append(np.packbits(right, axis=1, bitorder="little")[:, 0])
+        self._category_features = np.array(features, np.int64)
+        self._lookups = np.concatenate([np.empty(0, np.uint8), *lookups])
+        """Channel after channel: its byte for each code, for any higher code, and for NaN."""
+        self._bounds = np.cumsum([0, *map(len, lookups)])
         channel, mask = channel[test_index.ravel()], mask[test_index.ravel()]
         self._set_tests(nodes, 0, channel=channel, mask=mask)
         self._set_tests(nodes, 1, channel=channel, mask=mask, offset=mask)  # Flips the bit.
 
     def encode(self, matrix: Floats, n_jobs: int | None = 1) -> Bytes:
         """The (channels, padded rows) bytes of a (features, rows) matrix."""
-        matrix = np.require(matrix, np.float64, ["C", "W"])
+        matrix = np.ascontiguousarray(matrix, np.float64)
+        matrix = matrix if matrix.flags.writeable else matrix.copy()  # One compiled signature.
         n_rows = matrix.shape[1]
         rows: Bytes = aligned((max(len(self), 1), padded(n_rows)), np.uint8)
 
         def fill(span: slice) -> None:
             _rank(matrix, self._features, self._thresholds, span.start, span.stop, rows)
-            for channel, (feature, lookup) in enumerate(self._lookups, len(self._features)):
-                _look_up(matrix[feature, span], np.ascontiguousarray(lookup), rows[channel, span])
+            if len(features := self._category_features):
+                channels = rows[len(self._features) :]
+                _look_up(
+                    matrix, features, self._lookups, self._bounds, span.start, span.stop, channels
+                )
 
         run_all(fill, spans(n_rows, 16_384), n_jobs)
         return rows
@@ -142,8 +152,13 @@ def _rank(
 
 
 @kernel
-def _look_up(codes: Floats, lookup: Records, out: Bytes) -> None:
-    beyond = len(lookup) - 2
-    for row in range(len(codes)):
-        code = codes[row]
-        out[row] = lookup[int(code) if 0 <= code < beyond else beyond + np.isnan(code)]
+def _look_up(
+    matrix: Floats, features: Ints, lookups: Bytes, bounds: Ints, start: int, stop: int, rows: Bytes
+) -> None:
+    for channel in range(len(features)):
+        codes, out = matrix[features[channel], start:stop], rows[channel, start:stop]
+        lookup = lookups[bounds[channel] : bounds[channel + 1]]
+        beyond = len(lookup) - 2
+        for row in range(len(codes)):
+            code = codes[row]
+            out[row] = lookup[int(code) if 0 <= code < beyond else beyond + np.isnan(code)]

@@ -26,16 +26,24 @@ class Predictor:
         self.channels = Channels(ensemble)
         self.edges, self.starts = preorder(ensemble, self.channels.tests)
         self._values = np.ascontiguousarray(ensemble.value[self.edges["node"]].T)
+        shared = len(self._values) > 1
+        self._trees = [
+            (self.starts, self._values[k])
+            if shared
+            else (self.starts[ensemble.output == k], self._values[0])
+            for k in range(ensemble.n_outputs)
+        ]
 
     def trees_of(self, output: int) -> tuple[Ints, Floats]:
         """The first records of the trees that feed an output, and each record's value for it."""
-        if len(self._values) > 1:
-            return self.starts, self._values[output]
-        return self.starts[self.ensemble.output == output], self._values[0]
+        return self._trees[output]
 
     def margin(self, rows: Bytes, n_rows: int, output: int, n_jobs: int | None) -> Floats:
         """One output's margin, (rows,), from channel bytes."""
         starts, values = self.trees_of(output)
+        if n_rows == 1:
+            leaves = _sum_of_row(self.edges, starts, values, rows)
+            return np.array([leaves + self.ensemble.intercept[output]])
         sums = np.zeros(n_rows)
 
         def add(span: slice) -> None:
@@ -88,6 +96,22 @@ def _add_leaves(
             else:
                 _walk(edges, root, values, rows, start, block_sums)
             tree += max(count, 1)
+
+
+@kernel
+def _sum_of_row(edges: Records, starts: Ints, values: Floats, rows: Bytes) -> float:
+    """The first row's leaves, added in order. Four trees are walked at once, as in `_walk`."""
+    leaves, last = 0.0, len(starts) - 1
+    for tree in range(0, len(starts), 4):
+        a, b = starts[tree], starts[min(tree + 1, last)]
+        c, d = starts[min(tree + 2, last)], starts[min(tree + 3, last)]
+        while not (is_leaf(edges, a) & is_leaf(edges, b) & is_leaf(edges, c) & is_leaf(edges, d)):
+            a, b = _step(edges, a, rows, 0), _step(edges, b, rows, 0)
+            c, d = _step(edges, c, rows, 0), _step(edges, d, rows, 0)
+        for i, leaf in enumerate((a, b, c, d)):
+            if tree + i <= last:
+                leaves += values[leaf]
+    return leaves
 
 
 @helper

@@ -1,5 +1,6 @@
 """Plan the work on an ensemble, cut it into short tasks and run them on threads."""
 
+import math
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from shapframe._types import Bools, Bytes, Floats, Ints, Records
-from shapframe.algorithms.tree import lookup, pair_sweep, sweep, tables, traversal
+from shapframe.algorithms.tree import lookup, one_row, pair_sweep, sweep, tables, traversal
 from shapframe.algorithms.tree.games import Background, Independent
 from shapframe.algorithms.tree.layout import BUNDLE, lay_out
 from shapframe.algorithms.tree.paths import Paths, trace
@@ -106,8 +107,19 @@ class TreeEngine:
 
         `advance` receives shares of the work, which add up to 1.
         """
+        if matrix.shape[1] == 1:
+            return self._solve_row(matrix, advance)
         with shared_pool(self.threads):
             return self._solve(matrix, advance)
+
+    def _solve_row(self, matrix: Floats, advance: ProgressCallback) -> tuple[Floats, Floats]:
+        rows = self.predictor.channels.encode(matrix)
+        out = np.zeros((len(self.outputs), self.n_targets + 1))
+        for program, output_values in zip(self._planned(1), out, strict=True):
+            program.run_row(rows, output_values)
+            advance(1 / len(self.outputs))
+        margins = [self.predictor.margin(rows, 1, k, 1) for k in self.outputs]
+        return out[:, :-1, None], np.array(margins)
 
     def _solve(self, matrix: Floats, advance: ProgressCallback) -> tuple[Floats, Floats]:
         n_rows = matrix.shape[1]
@@ -129,7 +141,7 @@ class TreeEngine:
         """Programs for about this many rows. The last ones are kept, with their tables."""
         # A moderate ensemble's tables are soon built and then kept, so even one row gets them.
         min_rows = 1024 if len(self.predictor.edges) <= 1 << 16 else 64
-        size = 4 ** round(np.log2(max(n_rows, min_rows)) / 2)
+        size = 4 ** round(math.log2(max(n_rows, min_rows)) / 2)
         planned_size, programs = self._programs
         if planned_size != size:
             workload = Workload(size, self.n_references, len(self.pairs) > 0, self.max_bits)
@@ -184,6 +196,26 @@ class _Program:
             for span in spans(len(blocks), 4 * threads):
                 run_all(work, blocks[span], threads)
                 yield cycles / self.cycles * (span.stop - span.start) / len(blocks)
+
+    def run_row(self, rows: Bytes, out: Floats) -> None:
+        """Add this output's values for a lone row to `out`, (targets + 1,)."""
+        for batch, entries in self._built():
+            one_row.add_entries(
+                batch, self.layout.conditions, self.layout.lanes, entries, rows, out
+            )
+        if not len(self.starts):
+            return
+        width, row = int(self.widths.max()), slice(0, 1)
+        if not self.n_references and not len(self.pairs):
+            rule = one_row.quadrature(width)
+            one_row.sweep(*self.paths, self.starts, self.direct, self.depth, rule, rows, out)
+            return
+        vectors = aligned((len(out), padded(1)))
+        if not self.n_references:
+            self._sweep(self.starts, width, rows, vectors, row)
+        for part in spans(self.n_references, traversal.REFERENCES):
+            self._traverse(self.starts, width, part, rows, vectors, row)
+        out += vectors[:, 0]
 
     def _built(self) -> Iterator[tuple[Records, Floats]]:
         """Each batch with its entries. Batches that are not kept share one buffer."""

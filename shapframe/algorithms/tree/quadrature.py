@@ -14,6 +14,7 @@ def gauss_legendre(n: int) -> tuple[Floats, Floats]:
     return (points + 1) / 2, weights / 2
 
 
+@cache
 def beta_table(n: int) -> Floats:
     """∫ t^a (1 − t)^b at [a + 2, b + 2] for a and b up to n, and 0 for negative powers."""
     a, b = np.ogrid[: n + 1, : n + 1]
