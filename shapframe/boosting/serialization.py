@@ -1,35 +1,19 @@
 """`BoostedTrees` as strict JSON."""
 
-import json
-from typing import Any, NoReturn, get_args
+from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 
+from shapframe.boosting import ensembles
 from shapframe.boosting.parameters import Parameters
 from shapframe.boosting.targets import Objective
 from shapframe.core import columns
 from shapframe.core.columns import Column, Kind
-from shapframe.core.files import arrays, atomic, labels
+from shapframe.core.files import arrays, atomic, documents, frames, labels
 from shapframe.core.files.arrays import Json
 from shapframe.core.files.formats import MODEL, Location
 from shapframe.errors import listing
-from shapframe.trees import Ensemble
 from shapframe.trees.validation import validate
-
-_ARRAYS = {
-    "intercept": np.float64,
-    "roots": np.int32,
-    "output": np.int32,
-    "left": np.int32,
-    "right": np.int32,
-    "feature": np.int32,
-    "threshold": np.float64,
-    "missing_left": np.bool_,
-    "value": np.float64,
-    "cover": np.float64,
-    "category_set": np.int32,
-}
 
 
 def save(model: Parameters, path: Location) -> None:
@@ -39,35 +23,30 @@ def save(model: Parameters, path: Location) -> None:
         "target": labels.to_json(model.target),
         "classes": None if classes is None else _write_classes(classes),
         "columns": [_write_column(column) for column in model.columns],
-        "ensemble": _write_ensemble(model.ensemble),
-        "background": None if model.background is None else _write_frame(model.background),
+        "ensemble": ensembles.to_json(model.ensemble),
+        "background": None if model.background is None else frames.to_json(model.background),
     }
-    with atomic.new_file(atomic.resolved(path)) as draft:
-        draft.write_text(json.dumps(document, allow_nan=False, separators=(",", ":")), "utf-8")
+    documents.write(document, path)
 
 
 def load(path: Location) -> Parameters:
     file = atomic.resolved(path)
     with MODEL.reading(file):
-        document = json.loads(file.read_text("utf-8"), parse_constant=_refuse_constant)
+        document = documents.read(file)
         MODEL.require(document, file)
         classes, background = document["classes"], document["background"]
         model = Parameters(
             columns=tuple(_read_column(column) for column in document["columns"]),
-            ensemble=_read_ensemble(document["ensemble"]),
+            ensemble=ensembles.from_json(document["ensemble"]),
             objective=document["objective"],
             classes_=None if classes is None else _read_classes(classes),
             target=labels.from_json(document["target"]),
-            background=None if background is None else _read_frame(background),
+            background=None if background is None else frames.from_json(background),
         )
         _check_columns(model)
         _check_outputs(model)
         validate(model.ensemble, [len(column.levels) for column in model.columns])
     return model
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
 
 
 def _write_classes(classes: Any) -> Json:
@@ -86,44 +65,6 @@ def _write_column(column: Column) -> Json:
 def _read_column(document: Json) -> Column:
     levels = tuple(map(labels.from_json, document["levels"]))
     return Column(labels.from_json(document["name"]), document["kind"], levels)
-
-
-def _write_ensemble(ensemble: Ensemble) -> Json:
-    fields = {name: arrays.to_list(getattr(ensemble, name).ravel()) for name in _ARRAYS}
-    return fields | {"category_sets": [list(codes) for codes in ensemble.category_sets]}
-
-
-def _read_ensemble(document: Json) -> Ensemble:
-    fields = {name: arrays.from_list(document[name], dtype) for name, dtype in _ARRAYS.items()}
-    fields["value"] = fields["value"].reshape(-1, 1)
-    sets = (arrays.from_list(codes, np.int32).tolist() for codes in document["category_sets"])
-    return Ensemble(**fields, category_sets=tuple(map(tuple, sets)))
-
-
-def _write_axis(index: "pd.Index[Any]") -> Json:
-    return arrays.to_json(index) | {"names": [labels.to_json(name) for name in index.names]}
-
-
-def _read_axis(document: Json) -> "pd.Index[Any]":
-    return arrays.index_from_json(document).set_names(
-        list(map(labels.from_json, document["names"]))
-    )
-
-
-def _write_frame(frame: pd.DataFrame) -> Json:
-    data = [arrays.to_json(values) for _, values in frame.items()]
-    return {"index": _write_axis(frame.index), "columns": _write_axis(frame.columns), "data": data}
-
-
-def _read_frame(document: Json) -> pd.DataFrame:
-    index, data = (
-        _read_axis(document["index"]),
-        list(map(arrays.column_from_json, document["data"])),
-    )
-    if any(len(values) != len(index) for values in data):
-        raise ValueError("the background's columns and index differ in length")
-    frame = pd.concat(data, axis=1, ignore_index=True)
-    return frame.set_axis(index).set_axis(_read_axis(document["columns"]), axis=1)
 
 
 def _check_columns(model: Parameters) -> None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import pandas as pd
 import xarray as xr
 
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series, require_name
+from shapframe.core.files.formats import Location
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.explainers.comparison import prepare_each
@@ -17,11 +18,13 @@ from shapframe.explainers.preparation import first_background, options_by_method
 from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
+from shapframe.models.guard import evenly_spaced
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
 
 _TARGET = "(target)"
+Record = Mapping[Any, Any]
 
 
 class Explainer:
@@ -43,6 +46,9 @@ class Explainer:
     >>> explainer(df[:1]).shape
     (1, 5, 1)
     """
+
+    _example: pd.DataFrame | None = None
+    """The first rows that it was given, where no background shows what the columns hold."""
 
     def __init__(
         self,
@@ -79,13 +85,56 @@ class Explainer:
         if example is not None and all(first_background(o) is not None for o in settled):
             self.setup(example)
 
-    def __call__(self, frame: pd.DataFrame) -> xr.DataArray:
-        """The Shapley values of the frame's rows: (sample, feature, method)."""
+    def __call__(self, frame: pd.DataFrame | Record | Sequence[Record]) -> xr.DataArray:
+        """The Shapley values of a frame, a dict or a list of dicts: (sample, feature, method)."""
+        if isinstance(frame, Mapping | list | tuple):
+            records = [frame] if isinstance(frame, Mapping) else frame
+            frame = (self._setup or self.setup(pd.DataFrame(records))).frame_of(records)
+        frame = cast(pd.DataFrame, frame)
         if columns.is_dask_frame(frame):
             from shapframe.explainers.partitions import explain_lazily
 
             return explain_lazily(frame, self.setup(cast(Any, frame)._meta), self._options.n_jobs)
         return self.setup(frame).explain(frame, self._options.progress)
+
+    @classmethod
+    def from_setup(cls, setup: Setup) -> Self:
+        """The explainer of problems that are already prepared, such as those of a file."""
+        explainer = cls.__new__(cls)
+        problems = {label: solver.problem for label, solver in setup.solvers.items()}
+        models = {label: problem.model_output.model for label, problem in problems.items()}
+        first = next(iter(problems))
+        explainer._models = models if len(setup.validators) > 1 else {"": models[first]}
+        explainer._options, explainer._labels = problems[first].options, list(problems)
+        explainer._setup = setup
+        return explainer
+
+    def save(self, path: Location) -> None:
+        """Write a file that `load_explainer` reads without the model's library.
+
+        It holds the background's rows. A model that it cannot hold is refused with a ValueError.
+
+        Parameters
+        ----------
+        path
+            Of the JSON file. One that exists is replaced once the new one is complete.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> import shapframe as sf
+        >>> model = sf.make_credit(500, seed=0).xai.fit("repaid", features=sf.LEGIT, n_trees=5)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sf.Explainer(model).save(pathlib.Path(folder, "explainer.json"))
+        """
+        from shapframe.explainers import saving
+
+        if self._setup is None:
+            raise ValueError(
+                "Without a background, an Explainer learns its columns from the first frame. "
+                "Call it with some rows, and then save it."
+            )
+        saving.write(path, self._setup, "Explainer", {}, self._example)
 
     def __repr__(self) -> str:
         kinds = ", ".join(model.kind for model in self._models.values())
@@ -101,6 +150,8 @@ class Explainer:
                 self._setup = Setup(problems, players=players)
             else:
                 self._setup = Setup(prepare(self._models[""], *arguments))
+            if not all(len(solver.problem.background) for solver in self._setup.solvers.values()):
+                self._example = evenly_spaced(frame).copy()
             self._options = replace(self._options, background=None, weights=None)
         return self._setup
 

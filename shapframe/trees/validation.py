@@ -1,6 +1,7 @@
 """Check an ensemble from outside. Kernels test no bounds, and would follow a cycle for ever."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,15 @@ def validate(ensemble: Ensemble, n_levels: Sequence[int]) -> None:
     _check_reach(ensemble)
     _check_splits(ensemble, n_levels)
     _check_numbers(ensemble)
+
+
+def reached_part(ensemble: Ensemble) -> Ensemble:
+    """Without the nodes that a library's pruning has cut off, which `validate` refuses."""
+    kept = _reached(ensemble)
+    moved = np.append(np.cumsum(kept) - 1, LEAF).astype(np.int32)
+    nodes = {name: getattr(ensemble, name)[kept] for name in (*_PER_NODE, "left", "value")}
+    nodes |= {name: moved[nodes[name]] for name in ("left", "right")}
+    return replace(ensemble, roots=moved[ensemble.roots], **nodes)
 
 
 def _refuse(wrong: Bools, fault: str, item: str = "node") -> None:
@@ -62,13 +72,17 @@ def _check_children(ensemble: Ensemble) -> None:
     _refuse(np.bincount(entered) > 1, "is reached twice, so it is shared or in a cycle")
 
 
-def _check_reach(ensemble: Ensemble) -> None:
+def _reached(ensemble: Ensemble) -> Bools:
     reached, level = np.zeros(len(ensemble.left), dtype=bool), ensemble.roots
     while len(level):
         reached[level] = True
         splits = level[ensemble.left[level] != LEAF]
         level = np.concatenate([ensemble.left[splits], ensemble.right[splits]])
-    _refuse(~reached, "is cut off from its root, or in a cycle")
+    return reached
+
+
+def _check_reach(ensemble: Ensemble) -> None:
+    _refuse(~_reached(ensemble), "is cut off from its root, or in a cycle")
 
 
 def _check_splits(ensemble: Ensemble, n_levels: Sequence[int]) -> None:

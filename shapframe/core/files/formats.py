@@ -70,3 +70,4 @@ def require_checksum(header: Mapping[str, Any], key: str, parts: Iterable[bytes]
 
 RESULT = Format("shapframe result", 1, "sf.load")
 MODEL = Format("shapframe model", 1, "sf.load_model")
+EXPLAINER = Format("shapframe explainer", 1, "sf.load_explainer")
