@@ -33,11 +33,11 @@ def write(
         raise ValueError("A setup with a further axis, as for interactions, cannot be saved.")
     problems = {label: solver.problem for label, solver in setup.solvers.items()}
     shared: Json = {"models": [], "backgrounds": []}
-    saved: dict[int, int] = {}
+    saved: dict[tuple[int, bool], int] = {}
     entries = []
     for label, problem in problems.items():
         output = problem.model_output
-        if (key := id(output.model.raw)) not in saved:
+        if (key := (id(output.model.raw), output.scale == "link")) not in saved:
             saved[key] = len(shared["models"])
             shared["models"].append(_write_model(output, list(problems.values()), example))
         if output.linked and output.model.link == links.UNKNOWN:
@@ -92,6 +92,8 @@ def _write_model(
         model = models.to_json(output.model, rows, private)
     except NotPortableError as part:
         raise _refusal(output.model, part) from None
+    if output.scale == "link" and output.model.link != links.IDENTITY:
+        model["has_response"] = True  # The score stands for the model around it, too.
     return {"inputs": write_labels(output.inputs)} | model
 
 

@@ -166,7 +166,7 @@ def _of_missing(column: Column) -> list[float]:
 
 @dataclass(frozen=True, eq=False)
 class PortableEncoder:
-    """A `Replica.encode`. Each column gives its features in the order that they have in `sources`."""
+    """A `Replica.encode`. Each column gives its features in their order in `sources`."""
 
     columns: Mapping[int, Column]
     """By position. Those that the model drops unread are left out."""
