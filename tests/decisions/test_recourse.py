@@ -167,6 +167,13 @@ def test_ordered_labels_times_and_flags_can_change():
     assert table.proposed.tolist() == ["b", pd.Timestamp("2020-01-03"), True]
 
 
+def test_single_precision_proposals_stay_short():
+    rows = X.astype({"debt": "float32"})
+    model = xgboost.XGBClassifier(n_estimators=5, enable_categorical=True, n_jobs=1).fit(rows, Y)
+    proposed = recourse(rows[:30], model, 0.5, ["debt"], background=rows).proposed.dropna()
+    assert {len(str(value)) for value in proposed} == {3}
+
+
 def test_an_offset_counts_towards_approval(model):
     rows = X.assign(shift=-1.0)
     table = recourse(rows[:30], model, 0.5, CHANGE, background=rows, offset="shift")

@@ -17,6 +17,7 @@ from shapframe.decisions.recourse.search import Search
 from shapframe.errors import listing, require_count
 from shapframe.games.options import Options
 from shapframe.inspection.curves import Curves
+from shapframe.inspection.grids import Values
 from shapframe.models import describe
 from shapframe.models.offsets import Offset
 from shapframe.models.output import ModelOutput
@@ -198,9 +199,14 @@ def _probability(model_output: ModelOutput, rows: pd.DataFrame) -> Floats:
     return probability
 
 
+def _cells(values: Values) -> list[Any]:
+    """Python's own scalars, except where widening would show 0.44 as 0.4399999976."""
+    return list(values.to_numpy()) if values.dtype == np.float32 else values.tolist()
+
+
 def _lines(search: Search, positions: Ints) -> Iterator[tuple[Any, ...]]:
-    current = [search.rows[action.name].tolist() for action in search.actions]
-    proposed = [action.values.tolist() for action in search.actions]
+    current = [_cells(search.rows[action.name]) for action in search.actions]
+    proposed = [_cells(action.values) for action in search.actions]
     for row, (position, choices) in enumerate(zip(positions, search.choices, strict=True)):
         if not (choices >= 0).any():
             yield None, np.nan, np.nan, np.nan, np.nan, position

@@ -20,7 +20,8 @@ class Proposals:
         self.is_whole = not self.is_time and not (self.seen % 1).any()
         low, high = max(low, self.seen[0]), min(high, self.seen[-1])
         ends = np.array([np.ceil(low), np.floor(high)] if self.is_whole else [low, high])
-        self.low, self.high = self._held(ends) if low <= high else (np.inf, -np.inf)
+        ends = self._held(ends) if low <= high else np.array([np.inf, -np.inf])
+        self.low, self.high = float(ends[0]), float(ends[1])
         spread = np.ptp(np.quantile(self.seen, [0.25, 0.75])) or 1.0
         coarsest = 0 if self.is_whole else 2 - int(np.floor(np.log10(spread)))
         self.decimals = range(coarsest, coarsest + 5)

@@ -87,7 +87,7 @@ class Search:
             sizes = part.size[:, None] + self.sizes[feature][part.row]
             useful = sizes <= self.size[part.row, None]
             room = np.full(useful.shape, -np.inf)
-            if (live := useful.any(axis=1)).any():
+            if len(live := np.flatnonzero(useful.any(axis=1))):
                 room[useful] = self.room(self._predict(part.take(live), feature, useful[live]))
                 hopeful = room >= -_ROUNDING
                 least = np.full(len(self.rows), np.inf)
