@@ -17,6 +17,7 @@ from shapframe.datasets.credit import FORM, LEGIT, extend_credit, make_credit, t
 from shapframe.decisions.denial import denial_reasons
 from shapframe.decisions.points import points
 from shapframe.decisions.reasons import reasons
+from shapframe.decisions.recourse import recourse
 from shapframe.errors import EfficiencyError, FileFormatError, ModelMismatchError, ShapframeWarning
 from shapframe.explainers.conditioners import rank_conditioners
 from shapframe.explainers.contrasts import contrast
@@ -86,6 +87,7 @@ __all__ = [
     "predict",
     "rank_conditioners",
     "reasons",
+    "recourse",
     "report",
     "save",
     "strongest_pairs",

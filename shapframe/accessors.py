@@ -15,6 +15,7 @@ from shapframe.boosting import fit
 from shapframe.datasets import credit
 from shapframe.decisions import denial, reasons
 from shapframe.decisions.points import points
+from shapframe.decisions.recourse import recourse
 from shapframe.explainers import conditioners, contrasts, explainer, interactions
 from shapframe.inspection import folds, scoring
 from shapframe.inspection.gaps import gaps
@@ -69,6 +70,7 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     monotonicity = _verb(monotonicity)
     audit = _verb(audit)
     denial_reasons = _verb(denial.denial_reasons)
+    recourse = _verb(recourse)
 
 
 when_imported(
