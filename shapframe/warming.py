@@ -1,5 +1,6 @@
 """Compile every kernel ahead of its first use."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,15 @@ def warm_up() -> None:
     shallow = fit(df.assign(y=outcome), "y", n_trees=3)
     # The engine makes tables of shallow trees, and walks deep ones.
     deep = fit(df.assign(y=noise), "y", n_trees=2, depth=16, min_leaf=1)
-    rows, background = df[:2], df[:100]
+    background = df[:100]
 
-    for model in (shallow, deep):
+    # A lone row has kernels of its own.
+    for model, rows in product((shallow, deep), (df[:1], df[:2])):
         explain(rows, model, background=background, **_QUIET)
         explain(rows, model, method="path_dependent", **_QUIET)
         interactions(rows, model, background=background, **_QUIET)
         interactions(rows, model, method="path_dependent", **_QUIET)
+    rows = df[:2]
     explain(rows, shallow, background=background, method="joint_marginal", **_QUIET)
     explain(rows, shallow, background=background, scale="probability", **_SAMPLED)
     explain(
