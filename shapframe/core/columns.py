@@ -41,11 +41,13 @@ class Column:
 
     def encode(self, values: "pd.Series[Any]") -> Floats:
         """The column as floats. A label that is not among the levels counts as missing."""
-        actual_kind = kind_of(values)
         if self.kind == "label":
-            _require_like_labels(values, self.levels)
-            return codes(values, self.levels)
-        if (actual_kind == "time") != (self.kind == "time") and values.notna().any():
+            positions, labels = distinct(values)
+            known = {level: code for code, level in enumerate(self.levels)}
+            if unseen := [label for label in labels if label not in known]:
+                _require_like_labels(values.name, unseen, self.levels)
+            return np.array([*(known.get(label, np.nan) for label in labels), np.nan])[positions]
+        if (kind_of(values) == "time") != (self.kind == "time") and values.notna().any():
             raise ValueError(
                 f"The model knows column {self.name!r} as a {self.kind}, but it holds "
                 f"{values.dropna().iloc[0]!r}. Convert it with "
@@ -56,15 +58,17 @@ class Column:
 
 def kind_of(values: "pd.Series[Any]") -> Kind:
     """Whether a column holds numbers (booleans and durations too), times or labels."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
         return "label"
-    if values.dtype == object:
+    if dtype.kind in "biufm":
+        return "number"
+    if dtype == np.dtype(object):
         inferred = infer_dtype(values, skipna=True)
         return "number" if inferred in _NUMBERS else "time" if inferred in _TIMES else "label"
-    if values.dtype.kind == "M":
+    if dtype.kind == "M":
         return "time"
-    numeric = values.dtype.kind in "biufm" or pd.api.types.is_numeric_dtype(values.dtype)
-    return "number" if numeric else "label"
+    return "number" if pd.api.types.is_numeric_dtype(dtype) else "label"
 
 
 def sorted_labels(labels: Iterable[Any]) -> list[Any]:
@@ -79,7 +83,7 @@ def sorted_labels(labels: Iterable[Any]) -> list[Any]:
 def numbers(values: "pd.Series[Any]") -> Floats:
     """A column of numbers or times as floats. Text is refused. The array may be a view."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
-        return values.to_numpy(dtype=np.float64)
+        return np.asarray(values.values, dtype=np.float64)
     if kind_of(values) == "label":
         values = values.astype(object)
     kind = kind_of(values)
@@ -124,6 +128,12 @@ def _seconds(times: pd.DatetimeIndex | pd.TimedeltaIndex) -> Floats:
 
 def distinct(values: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
     """Each row's position among the column's distinct values (-1 if missing), and those values."""
+    if len(values) == 1:  # Far quicker than hashing.
+        label = values.array[0]
+        if isinstance(label, str):
+            return np.zeros(1, np.int64), [label]
+        if values.hasnans:
+            return np.full(1, -1), []
     try:
         positions, uniques = pd.factorize(values)
     except TypeError:  # Cells such as lists or embeddings: each counts as a value of its own.
@@ -138,17 +148,17 @@ def codes(values: "pd.Series[Any]", levels: Sequence[Any], unseen: float = np.na
     return np.array([*(known.get(label, unseen) for label in labels), np.nan])[positions]
 
 
-def _require_like_labels(values: "pd.Series[Any]", levels: Sequence[Any]) -> None:
+def _require_like_labels(name: Hashable, labels: list[Any], levels: Sequence[Any]) -> None:
     """Refuse 7 where the model knows "7", and the reverse: every label would count as unseen."""
     is_text = {isinstance(level, str) for level in levels}
     if len(is_text) != 1:
         return
     by_text = {str(level): level for level in levels}
-    for label in values.dropna().unique().tolist():
+    for label in labels:
         text = f"{label:.0f}" if isinstance(label, float) and label.is_integer() else str(label)
         if isinstance(label, str) not in is_text and text in by_text:
             raise ValueError(
-                f"Column {values.name!r} holds {label!r} where the model knows {by_text[text]!r}. "
+                f"Column {name!r} holds {label!r} where the model knows {by_text[text]!r}. "
                 "Give the column the type that it had in training."
             )
 

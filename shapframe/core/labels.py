@@ -35,11 +35,14 @@ def warn_of_untidy_labels(
 
     `known` has the labels that a model knows, by column. Identifiers and free text are left alone.
     """
+    names = frame.columns.tolist()
     for position, dtype in enumerate(frame.dtypes.tolist()):
         if dtype.kind not in "OU":
             continue
-        values = frame.iloc[:, position]
-        counts, levels = _count(values), (known or {}).get(values.name, ())
+        levels = (known or {}).get(names[position], ())
+        if len(frame) == 1 and not _may_be_respelled(frame.iat[0, position], levels):
+            continue
+        counts = _count(frame.iloc[:, position])
         unknown = _unknown(counts, levels)
         if fault := (
             _numerals(counts)
@@ -47,7 +50,12 @@ def warn_of_untidy_labels(
             or _two_spellings(counts)
             or _many_unknown(counts, unknown, levels)
         ):
-            warn(f"Column {values.name!r} {fault}")
+            warn(f"Column {names[position]!r} {fault}")
+
+
+def _may_be_respelled(label: object, levels: Sequence[Hashable]) -> bool:
+    """The only fault that a lone label can show."""
+    return isinstance(label, str) and len(levels) > 0 and label not in set(levels)
 
 
 def _count(values: "pd.Series[Any]") -> Counts:

@@ -1,22 +1,24 @@
 """Solve prepared problems on a frame's rows, and assemble the result."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core import columns, links
 from shapframe.core.players import Players
 from shapframe.core.records import RecordReader, Records
 from shapframe.errors import listing, warn
-from shapframe.explainers.validation import Validator
+from shapframe.explainers.validation import Encoded, Validator
 from shapframe.games.problem import Problem
-from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs
-from shapframe.runtime.progress import Progress, progress_bar
+from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs, label_axes
+from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
 from shapframe.solvers import Solver, choose_solver, fallback_notice
+from shapframe.solvers.linear import LinearSolver
 from shapframe.solvers.loss import LossSolver
 from shapframe.solvers.solver import widen
 from shapframe.solvers.tree import TreeSolver
@@ -66,16 +68,21 @@ class Setup:
             optional -= {n for i, n in enumerate(output.inputs) if i not in output.model.optional}
         return RecordReader(self.columns, next(backgrounds, None), optional)
 
-    def validate(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def validate(self, frame: pd.DataFrame, encoded: Encoded | None = None) -> pd.DataFrame:
         """The columns that the solvers read, once every model's checks have passed these rows."""
         for validator in self.validators:
-            frame = validator(frame)
+            frame = validator(frame, encoded)
         return columns.select(frame, self.columns)
+
+    @cached_property
+    def _labels(self) -> tuple[list[MethodRecord], xr.Coordinates]:
+        records = [_record(label, solver) for label, solver in self.solvers.items()]
+        return records, label_axes(self.players, records, self.outputs)
 
     def assembly(self, frame: pd.DataFrame) -> Assembly:
         """An empty result for these rows."""
-        records = [_record(label, solver) for label, solver in self.solvers.items()]
-        assembly = Assembly(frame, self.players, records, self.outputs, self.axis)
+        records, labels = self._labels
+        assembly = Assembly(frame, self.players, records, self.outputs, self.axis, labels)
         outputs = [solver.problem.model_output for solver in self.solvers.values()]
         assembly.attrs["model"] = ", ".join(dict.fromkeys(output.model.kind for output in outputs))
         for output in outputs:
@@ -84,13 +91,14 @@ class Setup:
         return assembly
 
     def explain(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
-        frame, solvers = self.validate(frame), list(self.solvers.values())
+        encoded: Encoded = {}
+        frame, solvers = self.validate(frame, encoded), list(self.solvers.values())
         assembly = self.assembly(frame)
         for notice in dict.fromkeys(filter(None, (solver.notice(frame) for solver in solvers))):
             warn(notice)
         with progress_bar(len(frame) * len(solvers), "Explaining", progress) as advance:
             for position, solver in enumerate(solvers):
-                for rows, attribution in solver.in_chunks(frame, advance):
+                for rows, attribution in _solved(solver, frame, encoded.get(solver), advance):
                     attribution = self._widened(attribution, solver.problem.players)
                     assembly.put(position, rows, attribution, not isinstance(solver, TreeSolver))
         late = ~assembly.converged[[solver.problem.options.tol > 0 for solver in solvers]]
@@ -112,6 +120,15 @@ class Setup:
             values=widen(values, positions, len(self.players)),
             stderr=None if stderr is None else widen(stderr, positions, len(self.players)),
         )
+
+
+def _solved(
+    solver: Solver, frame: pd.DataFrame, matrix: Floats | None, advance: ProgressCallback
+) -> Iterable[tuple[slice, Attribution]]:
+    """Each chunk's values, from the guard's matrix if there is one and it is all that is needed."""
+    if matrix is not None and isinstance(solver, TreeSolver | LinearSolver):
+        return [(slice(None), solver.of_matrix(matrix, part_of(advance, len(frame))))]
+    return solver.in_chunks(frame, advance)
 
 
 def _shared_outputs(solvers: Mapping[str, Solver]) -> Outputs:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.core.labels import warn_of_untidy_labels
 from shapframe.errors import listing, warn
@@ -15,6 +16,9 @@ from shapframe.models.guard import Guard, ReplicaGuard, evenly_spaced
 from shapframe.models.inputs import is_positional
 from shapframe.models.offsets import offset_columns
 from shapframe.solvers import Solver
+
+Encoded = dict[Solver, Floats]
+"""A frame as each solver's replica reads it."""
 
 PATIENCE = 120
 """Seconds of calling a black box that are worth a warning."""
@@ -34,8 +38,11 @@ class Validator:
             self.guards[solver.uses_replica, problem.model_output.linked] = guard
         self.output = self.problem.model_output
 
-    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The frame, completed, once the guards have passed its rows."""
+    def __call__(self, frame: pd.DataFrame, encoded: Encoded | None = None) -> pd.DataFrame:
+        """The frame, completed, once the guards have passed its rows.
+
+        `encoded` receives the matrices that the guards have made of all of them.
+        """
         columns.require_frame(frame)
         completed = self.completed(frame)
         rows = columns.select(completed, self.problem.columns)
@@ -45,7 +52,12 @@ class Validator:
         known = {inputs[i]: labels for i, labels in self.output.model.levels.items()}
         warn_of_untidy_labels(self.output.select(rows), known)
         for guard in self.guards.values():
-            guard(rows, "explained")
+            matrix = guard(rows, "explained")
+            if encoded is not None and matrix is not None:
+                replica = guard.model_output.model.replica
+                for solver in self.solvers:
+                    if solver.problem.model_output.model.replica is replica:
+                        encoded[solver] = matrix
         self._warn_of_a_long_run(len(rows))
         return completed
 

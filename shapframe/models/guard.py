@@ -43,19 +43,26 @@ class Guard(ABC):
     def __init__(self, model_output: ModelOutput) -> None:
         self.model_output = model_output
 
-    def __call__(self, frame: pd.DataFrame, role: str) -> None:
-        """Check a spread-out sample of the "background" or the "explained" rows."""
-        if len(frame) and not self.model_output.model.is_replica:
-            self.check(evenly_spaced(frame), role)
+    def __call__(self, frame: pd.DataFrame, role: str) -> Floats | None:
+        """Check a spread-out sample of the "background" or the "explained" rows.
+
+        Returns the replica's matrix of the whole frame, if the check has made it.
+        """
+        if not len(frame) or self.model_output.model.is_replica:
+            return None
+        matrix = self.check(evenly_spaced(frame), role)
+        return matrix if len(frame) <= CHECKED_ROWS else None
 
     @abstractmethod
-    def check(self, rows: pd.DataFrame, role: str) -> None: ...
+    def check(self, rows: pd.DataFrame, role: str) -> Floats | None: ...
 
     def check_link(self, rows: pd.DataFrame, role: str, margins: Floats | None = None) -> None:
         """The result names the link, and so it is checked on every scale."""
         output, link = self.model_output, self.model_output.model.link
         if output.model.response is None or link == links.UNKNOWN:
             return
+        if not output.linked and len(rows) == 1 and output.model.link_is_confirmed:
+            return  # A second call of the model would be much of a lone row's cost.
         if not output.linked and len(rows) > linking.LINK_ROWS:
             positions = _even_positions(len(rows), linking.LINK_ROWS)
             rows, margins = rows.iloc[positions], None if margins is None else margins[positions]
@@ -122,7 +129,7 @@ class ReplicaGuard(Guard):
         super().__init__(model_output)
         self.replica, self.has_background = replica, has_background
 
-    def check(self, rows: pd.DataFrame, role: str) -> None:
+    def check(self, rows: pd.DataFrame, role: str) -> Floats:
         matrix = self._encode(rows, in_parts=role == "background" or not self.has_background)
         direct = self.model_output.direct(rows, linked=False)
         expression = self.replica.expression
@@ -132,14 +139,18 @@ class ReplicaGuard(Guard):
             cause = self.impurity(rows, False, slack.max())
             self.refuse(rows, role, wrong, direct, copied, "shapframe's copy", cause)
         if role == "background" and not self.model_output.linked:
-            return  # The link was taken from these rows.
+            return matrix  # The link was taken from these rows.
         # The link may be checked on fewer rows, and a matrix product rounds by its batch's size.
         reusable = isinstance(expression, Ensemble) or self.model_output.linked
         self.check_link(rows, role, direct if reusable else None)
+        return matrix
 
     def _encode(self, rows: pd.DataFrame, in_parts: bool) -> Floats:
         """A Pipeline's steps are the user's code, so they too may mind the order or the batch."""
-        inputs, order = self.model_output.select(rows), rotation(len(rows))
-        parts = np.split(order, [1]) if in_parts and len(rows) > 1 else [order]
+        inputs = self.model_output.select(rows)
+        if len(rows) == 1:
+            return self.replica.encode(inputs.reset_index(drop=True))
+        order = rotation(len(rows))
+        parts = np.split(order, [1]) if in_parts else [order]
         encoded = [self.replica.encode(inputs.iloc[part].reset_index(drop=True)) for part in parts]
         return np.roll(np.hstack(encoded), 1, axis=1)

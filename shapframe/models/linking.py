@@ -36,5 +36,6 @@ def with_true_link(output: ModelOutput, rows: pd.DataFrame) -> Model:
     telling = (np.abs(responses[..., None] - [0, 0.5, 1]).min(axis=-1) > 1e-3).any()
     for link in (model.link, *(_CANDIDATES if telling else ())):
         if link != links.UNKNOWN and not misses(link, margins, responses).any():
-            return replace(model, link=link)
+            confirmed = bool(telling) and link == model.link
+            return replace(model, link=link, link_is_confirmed=confirmed)
     return replace(model, link=links.UNKNOWN)

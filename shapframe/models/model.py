@@ -102,6 +102,8 @@ class Model:
     """For each margin, the part that an offset takes the place of, if any."""
     direct_with_offset: Callable[[pd.DataFrame, Floats], ArrayLike] | None = None
     """As `direct_raw`, where the library itself takes offsets, (rows, outputs)."""
+    link_is_confirmed: bool = False
+    """Whether the declared link has held on rows that tell links apart."""
     is_replica: bool = False
     """Whether its own prediction is its replica, as a loaded model's is, so that there is nothing
     to check it against."""

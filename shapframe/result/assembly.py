@@ -69,6 +69,19 @@ _REMEDIES = {
 }
 
 
+def label_axes(players: Players, methods: list[MethodRecord], outputs: Outputs) -> xr.Coordinates:
+    """`feature`, `method` and `output`, which are slow to make and the same for any rows."""
+    axes: dict[Hashable, Any] = {
+        "feature": label_index(players.names),
+        "method": label_index(method.explainer for method in methods),
+    }
+    if outputs.axis:
+        axes["output"] = label_index(outputs.labels)
+    elif outputs.named:
+        axes["output"] = xr.Variable("output", label_index(outputs.labels))[0]
+    return xr.Coordinates(axes)
+
+
 class Assembly:
     """A result being filled. Rows are the fastest axis in memory, as the kernels write them."""
 
@@ -79,7 +92,9 @@ class Assembly:
         methods: list[MethodRecord],
         outputs: Outputs,
         axis: Axis | None = None,
+        labels: xr.Coordinates | None = None,
     ) -> None:
+        self.labels = label_axes(players, methods, outputs) if labels is None else labels
         self.frame, self.players, self.methods, self.outputs = frame, players, methods, outputs
         leading = (len(outputs.labels), len(methods))
         self.axes = [axis] if axis else []
@@ -118,10 +133,6 @@ class Assembly:
         dims = ("sample", "feature", *(axis.name for axis in self.axes), "method")
         by_row = ("sample", "method")
         stderr = np.broadcast_to(0.0, self.values.shape) if self.stderr is None else self.stderr
-        axes: dict[Hashable, Any] = {
-            "feature": label_index(self.players.names),
-            "method": label_index(method.explainer for method in self.methods),
-        }
         coordinates: dict[Hashable, Variable] = {
             "base": self._variable(
                 ("sample", *(axis.name for axis in self.base_axes), "method"), self.base
@@ -134,12 +145,10 @@ class Assembly:
             MethodRecord._fields, zip(*self.methods, strict=True), strict=True
         ):
             coordinates[name] = xr.Variable("method", np.array(per_method))
-        if self.outputs.axis:
-            axes["output"] = label_index(self.outputs.labels)
-        elif self.outputs.named:
-            coordinates["output"] = xr.Variable("output", label_index(self.outputs.labels))[0]
+        if self.outputs.named and not self.outputs.axis:
+            coordinates["output"] = self.labels.variables["output"].copy()
         coordinates |= feature_coordinates(self.frame, self.players)
-        indexed = [axis_coordinates(self.frame.index), xr.Coordinates(axes)]
+        indexed = [axis_coordinates(self.frame.index), self.labels]
         indexed += [axis.coordinates for axis in self.axes]
         return construct(self._variable(dims, self.values), indexed, coordinates, self.attrs)
 
@@ -152,6 +161,7 @@ def construct(
 ) -> xr.DataArray:
     """A result from consistent parts, which are not copied."""
     variables = {name: variable for axis in indexed for name, variable in axis.variables.items()}
+    variables = {name: variables[name] for name in variables if name not in unindexed}
     indexes = {name: index for axis in indexed for name, index in axis.xindexes.items()}
     values.attrs = attrs
     return uncopied_array(values, variables | unindexed, indexes, "phi")

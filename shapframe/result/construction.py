@@ -15,13 +15,11 @@ def unconverted_variable(
     """A Variable whose objects stay as they are.
 
     xarray passes an object array through pandas, which would turn dates into datetime64 and None
-    into NaN. An empty array gives it nothing to infer, and is filled afterwards.
+    into NaN. Its `fastpath` does not.
     """
     if not isinstance(data, np.ndarray) or data.dtype != object:
         return xr.Variable(dims, data, attrs)
-    variable = xr.Variable(dims, np.empty_like(data), attrs)
-    variable.values[...] = data
-    return variable
+    return xr.Variable(dims, data.copy(), attrs, fastpath=True)
 
 
 def uncopied_array(

@@ -43,8 +43,12 @@ class LinearSolver(Solver):
         return matrix
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
-        matrix, players = self._encode(frame), self.problem.feature_players
-        values = np.zeros((len(self.linear.intercept), len(self.problem.players), len(frame)))
+        return self.of_matrix(self._encode(frame), advance)
+
+    def of_matrix(self, matrix: Floats, advance: ProgressCallback) -> Attribution:
+        """The same, for finite rows that are already encoded."""
+        players = self.problem.feature_players
+        values = np.zeros((len(self.linear.intercept), len(self.problem.players), matrix.shape[1]))
         for player in np.unique(players):
             features = players == player
             values[:, player] += self.linear.coefficients[features].T @ (

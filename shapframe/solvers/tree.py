@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
 from shapframe.games.marginals import MARGINAL, encoded_samples
 from shapframe.games.problem import CHUNK_VALUES, Problem
@@ -74,5 +75,9 @@ class TreeSolver(Solver):
         self.chunk = max(4096, CHUNK_VALUES // width)
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
-        values, margins = self.engine(self.problem.encode(frame), advance)
+        return self.of_matrix(self.problem.encode(frame), advance)
+
+    def of_matrix(self, matrix: Floats, advance: ProgressCallback) -> Attribution:
+        """The same, for rows that are already encoded."""
+        values, margins = self.engine(matrix, advance)
         return self.problem.mirror(Attribution(values, self.engine.base[:, None], margins))

@@ -45,6 +45,8 @@ def is_plain(frame: pd.DataFrame) -> bool:
 
 def numbers(values: "pd.Series[Any]") -> Floats:
     """A numeric column. The libraries take no times, so we cannot know the unit they were given."""
+    if values.dtype.kind in "biuf":
+        return columns.numbers(values)
     if values.dtype.kind == "m" and values.count():
         raise ValueError(
             f"The model knows column {values.name!r} as a number, but it holds durations. "

@@ -72,7 +72,10 @@ class Inputs:
 
     def notice(self, frame: pd.DataFrame) -> str:
         """Point out numbers in a column whose labels are all text: they are probably its codes."""
+        dtypes = frame.dtypes.tolist() if self.positions else []
         for position, levels in zip(self.positions or (), self.labels, strict=False):
+            if isinstance(dtypes[position], pd.CategoricalDtype | pd.StringDtype):
+                continue
             values = frame.iloc[:, position]
             numeric = columns.kind_of(values) == "number" and values.count()
             if numeric and levels and all(isinstance(level, str) for level in levels):

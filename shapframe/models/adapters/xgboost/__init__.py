@@ -97,8 +97,9 @@ class _Direct:
         probabilities = self.model.predict_proba(self._data(frame))
         return boosters.output_probabilities(probabilities, self.n_outputs)
 
-    def _data(self, frame: pd.DataFrame) -> Any:
-        self.inputs.require_native(frame)
+    def _data(self, frame: Any) -> Any:
+        if isinstance(frame, pd.DataFrame):  # A Pipeline may hand on a matrix.
+            self.inputs.require_native(frame)
         if isinstance(self.model, xgboost.Booster):
             threads = 1 if len(frame) <= boosters.FEW_ROWS else None
             return xgboost.DMatrix(frame, enable_categorical=True, nthread=threads)

@@ -26,17 +26,19 @@ class _Labels:
 
     def categorical(self, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
         """The column in the training dtype."""
-        column = columns.Column(values.name, "label", tuple(self.levels.tolist()))
-        codes = column.encode(values)
+        positions: Any = np.nan_to_num(self.codes(values), nan=-1).astype(np.int32)
+        return pd.Categorical.from_codes(positions, self.levels)
+
+    def codes(self, values: "pd.Series[Any]") -> Floats:
+        codes = columns.Column(values.name, "label", tuple(self.levels.tolist())).encode(values)
         absent = np.isnan(codes)
-        if (unseen := absent & values.notna().to_numpy()).any():
+        if absent.any() and (unseen := absent & values.notna().to_numpy()).any():
             raise ValueError(
                 f"Column {values.name!r} holds {listing(values[unseen].unique().tolist()[:5])}, "
                 "which this model did not see in training, and XGBoost refuses new labels. "
                 "Drop those rows, or make the labels missing."
             )
-        positions: Any = np.where(absent, -1, codes).astype(np.int32)
-        return pd.Categorical.from_codes(positions, self.levels)
+        return codes
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class _GarbledLabels:
 
     offsets: list[int]
     text: bytes
+
+    def codes(self, values: "pd.Series[Any]") -> Floats:
+        return np.where(values.isna(), np.nan, self.categorical(values).codes)
 
     def categorical(self, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
         if isinstance(values.dtype, pd.CategoricalDtype):
@@ -127,10 +132,10 @@ class Inputs:
             matrix = columns.number_matrix(frame)
         else:
             matrix = np.empty(frame.shape[::-1])
-            for position, values in enumerate(self._converted(frame)):
-                labelled = position in self.labels
+            for position, (_, values) in enumerate(frame.items()):
+                labels = self.labels.get(position)
                 matrix[position] = (
-                    np.where(values.isna(), np.nan, values.codes) if labelled else values
+                    labels.codes(values) if labels else self._convert(position, values)
                 )
         with np.errstate(over="ignore"):
             for position in self.coded:
