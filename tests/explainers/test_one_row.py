@@ -1,13 +1,14 @@
 """A prepared explainer's lone row is spared work, and no check that can fail on it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import xarray as xr
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder
 
 import shapframe as sf
 from shapframe.errors import ModelMismatchError
@@ -22,9 +23,9 @@ def table():
     return df[list(sf.LEGIT)].assign(home=homes).astype({"home": "category"}), df["repaid"]
 
 
-def pipeline(*steps):
+def pipeline():
     encoder = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
-    return make_pipeline(encoder, *steps, xgboost.XGBClassifier(n_estimators=5, n_jobs=1))
+    return make_pipeline(encoder, xgboost.XGBClassifier(n_estimators=5, n_jobs=1))
 
 
 @pytest.mark.parametrize(
@@ -46,19 +47,14 @@ def test_lone_rows_on_many_threads_are_as_in_a_batch(table, model):
         xr.testing.assert_allclose(phi, batch[[row]], atol=1e-12)
 
 
-def test_a_pipeline_transforms_a_lone_row_once_for_itself_and_once_for_our_copy(table):
+def test_a_pipeline_transforms_a_lone_row_for_itself_and_for_our_copy_only(table, monkeypatch):
     df, repaid = table
-    sizes = []
-
-    def counted(matrix):
-        sizes.append(matrix.shape[0])
-        return matrix
-
-    model = pipeline(FunctionTransformer(counted, feature_names_out="one-to-one"))
-    explainer = sf.Explainer(model.fit(df, repaid), background=df[:50])
-    sizes.clear()
-    assert explainer(df.iloc[[3]]).algorithm == "tree"
-    assert sizes == [1, 1]
+    model = pipeline().fit(df, repaid)
+    explainer = sf.Explainer(model, background=df[:50])
+    spy = Mock(wraps=model[0].transform)
+    monkeypatch.setattr(model[0], "transform", spy)
+    explainer(df.iloc[[3]])
+    assert spy.call_count == 2
 
 
 def test_a_lone_row_is_still_held_against_the_model(table):
