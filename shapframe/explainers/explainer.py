@@ -1,6 +1,7 @@
 """Shapley values of a frame's rows."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -11,6 +12,7 @@ from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series, require_name
 from shapframe.core.files.formats import Location
 from shapframe.core.players import Groups
+from shapframe.core.records import Records
 from shapframe.core.weights import Weights
 from shapframe.explainers.comparison import prepare_each
 from shapframe.explainers.methods import Methods
@@ -19,12 +21,12 @@ from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
 from shapframe.models.guard import evenly_spaced
+from shapframe.models.model import Model
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
 
 _TARGET = "(target)"
-Record = Mapping[Any, Any]
 
 
 class Explainer:
@@ -85,7 +87,7 @@ class Explainer:
         if example is not None and all(first_background(o) is not None for o in settled):
             self.setup(example)
 
-    def __call__(self, frame: pd.DataFrame | Record | Sequence[Record]) -> xr.DataArray:
+    def __call__(self, frame: Records) -> xr.DataArray:
         """The Shapley values of a frame, a dict or a list of dicts: (sample, feature, method)."""
         if isinstance(frame, Mapping | list | tuple):
             records = [frame] if isinstance(frame, Mapping) else frame
@@ -129,12 +131,8 @@ class Explainer:
         """
         from shapframe.explainers import saving
 
-        if self._setup is None:
-            raise ValueError(
-                "Without a background, an Explainer learns its columns from the first frame. "
-                "Call it with some rows, and then save it."
-            )
-        saving.write(path, self._setup, "Explainer", {}, self._example)
+        setup = self._setup or copy(self).setup(_empty_frame(self._models.values()))
+        saving.write(path, setup, "Explainer", {}, self._example)
 
     def __repr__(self) -> str:
         kinds = ", ".join(model.kind for model in self._models.values())
@@ -267,3 +265,18 @@ def _with_target(df: pd.DataFrame, target: "pd.Series[Any]") -> tuple[pd.DataFra
     if target.name in df.columns and df[target.name].equals(values):
         return df, target.name
     return df.assign(**{_TARGET: values.array}), _TARGET
+
+
+def _empty_frame(models: Iterable[Model]) -> pd.DataFrame:
+    """The columns that the models name, with the labels that they know."""
+    data = {}
+    for model in models:
+        if not isinstance(model.columns, tuple):
+            raise ValueError(
+                f"This {model.kind} does not name its columns, so it cannot be saved without rows "
+                "that show them. Pass background=, or explain some rows first."
+            )
+        for position, name in enumerate(model.columns):
+            levels = model.levels.get(position)
+            data[name] = pd.Series(dtype=pd.CategoricalDtype(list(levels)) if levels else float)
+    return pd.DataFrame(data)

@@ -69,6 +69,11 @@ MODELS = {
     "own": lambda: (GAPS.assign(y=y).xai.fit("y", n_trees=8), GAPS),
     "scaled linear": lambda: pipeline(logistic(), pre.StandardScaler()),
     "log1p linear": lambda: pipeline(logistic(), pre.FunctionTransformer(np.log1p)),
+    "power linear": lambda: pipeline(logistic(), pre.PowerTransformer()),
+    "histogram": lambda: (
+        ensemble.HistGradientBoostingClassifier(max_iter=5).fit(CATEGORIES, y),
+        CATEGORIES,
+    ),
     "clipped linear": lambda: pipeline(logistic(), pre.MinMaxScaler(clip=True)),
     "binned linear": lambda: pipeline(logistic(), pre.Binarizer(threshold=30.5)),
     "quantile trees": lambda: pipeline(boosted(), pre.QuantileTransformer(n_quantiles=50)),
@@ -162,6 +167,26 @@ def test_without_a_background_the_file_has_no_row(path):
     assert repr(float(data.income[1])) not in path.read_text()
 
 
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "target encoded"])
+def test_a_model_that_records_its_columns_is_saved_before_any_row(name, path):
+    model, data = MODELS[name]()
+    loaded = reloaded(sf.Explainer(model), path)
+    np.testing.assert_allclose(loaded(data), sf.Explainer(model)(data), atol=1e-12)
+
+
+def test_several_models_survive_side_by_side(path):
+    models = {name: MODELS[name]()[0] for name in ("own", "scaled linear")}
+    explainer = sf.Explainer(models, background=narrow(GAPS))
+    np.testing.assert_allclose(reloaded(explainer, path)(GAPS), explainer(GAPS), atol=1e-9)
+
+
+def test_a_formula_keeps_the_labels_that_the_background_lacks(path):
+    formulas = pytest.importorskip("statsmodels.formula.api")
+    model = formulas.ols("y ~ np.log(income) + age + state", X.assign(y=y)).fit()
+    loaded = reloaded(sf.Explainer(model, background=narrow(X)), path)
+    np.testing.assert_allclose(loaded(X).prediction.squeeze(), model.predict(X), atol=1e-9)
+
+
 def test_a_code_for_missing_that_the_background_lacks_is_kept(path):
     steps = SimpleImputer(missing_values=-12345), pre.StandardScaler(), logistic()
     model = make_pipeline(*steps).fit(X[NUMBERS], y)
@@ -182,9 +207,10 @@ def test_catboost_refuses_a_label_that_it_may_know_but_the_file_does_not(path):
     [
         (lambda: pipeline(KNeighborsClassifier()), "neither trees nor additive"),
         (lambda: pipeline(logistic(), pre.SplineTransformer()), "'income'.*SplineTransformer"),
-        (lambda: pipeline(logistic(), pre.PowerTransformer()), "'income'.*PowerTransformer"),
+        (lambda: pipeline(boosted(), pre.Normalizer()), "mix columns"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:This .* slower algorithm")
 def test_what_no_file_can_hold_is_refused_by_name(fit, named, path):
     model, data = fit()
     with pytest.raises(ValueError, match=f"cannot be saved.*{named}"):

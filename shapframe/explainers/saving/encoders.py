@@ -74,6 +74,7 @@ def _write_function(function: Curve | Steps) -> Json:
         return {"edges": _write(function.edges), "heights": _write(function.heights)}
     return {
         "transform": function.transform,
+        "power": function.power,
         "line": _write([function.slope, function.shift]),
         "clip": _write([function.low, function.high]),
         "exceptions": [_write(pair) for pair in function.exceptions.items()],
@@ -90,4 +91,5 @@ def _read_function(document: Json) -> Curve | Steps:
         raise ValueError(f"there is no transform {document['transform']!r}")
     (slope, shift), (low, high) = _read(document["line"], 2), _read(document["clip"], 2)
     pairs = [_read(pair, 2) for pair in document["exceptions"]]
-    return Curve(document["transform"], slope, shift, low, high, {p[0]: p[1] for p in pairs})
+    exceptions, power = {pair[0]: pair[1] for pair in pairs}, float(document["power"])
+    return Curve(document["transform"], slope, shift, low, high, exceptions, power)

@@ -100,13 +100,19 @@ def _write_model(
 def _plain_row(output: ModelOutput, empty: pd.DataFrame) -> pd.DataFrame:
     """A row of ones and known labels, in the dtypes of a frame that has no rows."""
     data = {}
-    for i, (name, values) in enumerate(output.select(empty).items()):
+    for i, (_, values) in enumerate(output.select(empty).items()):
         is_category = isinstance(values.dtype, pd.CategoricalDtype)
         known = list(values.cat.categories if is_category else output.model.levels.get(i, ()))
-        if not known and values.dtype.kind not in "biuf" and i not in output.model.optional:
-            raise _refusal(output.model, f"no background to show the labels of column {name!r}")
         data[i] = pd.Series(known[:1], dtype=values.dtype) if known else pd.Series([1.0])
-    return pd.DataFrame(data).set_axis(output.select(empty).columns, axis=1)
+    row = pd.DataFrame(data).set_axis(output.select(empty).columns, axis=1)
+    try:
+        output.model.raw(row.copy())
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"This {output.model.kind} does not record what its columns hold, so it cannot be "
+            "saved without rows that show it. Pass background=, or explain some rows first."
+        ) from error
+    return row
 
 
 def _write_problem(problem: Problem) -> Json:

@@ -1,5 +1,6 @@
 """What a fitted encoder holds. A label or number that it treats specially is stored somewhere."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from shapframe._types import Floats
 
 _LIBRARIES = {"sklearn", "imblearn", "category_encoders", "optbinning", "interpret"}
 _LIBRARIES |= {"pandas", "patsy", "formulaic", "statsmodels", "shapframe"}
+_NUMERAL = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 _OPEN_ENDED = ("Vectorizer", "Hash", "Similarity")
 """Parts of the names of steps that read a label's text, which no table can stand for."""
 
@@ -25,8 +27,8 @@ class Contents:
     """The names of its transformers."""
     opaque_steps: list[str]
     """Those whose behaviour their stored values do not settle, such as the user's own code."""
-    hashes_labels: bool
-    """Whether it knows labels that it does not store, as CatBoost does."""
+    hides_labels: bool
+    """Whether it may know labels that it does not store, as CatBoost or a formula's code may."""
 
     @classmethod
     def of(cls, encoder: object) -> "Contents":
@@ -34,16 +36,26 @@ class Contents:
         scalars = [
             part for part in parts if isinstance(part, int | float | np.integer | np.floating)
         ]
+        texts = sorted({str(part) for part in parts if isinstance(part, str)})
+        written = [float(number) for text in texts for number in _NUMERAL.findall(text)]
+        scalars += [*written, *(-number for number in written)]  # As in a formula.
         vectors = [p for p in parts if isinstance(p, np.ndarray) and p.dtype.kind in "iuf"]
-        numbers = np.concatenate([scalars, *(v for v in vectors if v.ndim == 1)], dtype=np.float64)
+        numbers = np.concatenate([np.array(scalars, float), *(v for v in vectors if v.ndim == 1)])
         steps = [part for part in parts if hasattr(type(part), "fit_transform") or _is_step(part)]
         return cls(
-            sorted({str(part) for part in parts if isinstance(part, str)}),
+            texts,
             np.unique(numbers[np.isfinite(numbers)]),
             sorted({type(step).__name__ for step in steps}),
             sorted({type(step).__name__ for step in steps if _is_opaque(step)}),
-            any(".adapters.catboost." in type(part).__module__ for part in parts),
+            any(map(_hides_labels, parts)),
         )
+
+
+def _hides_labels(part: object) -> bool:
+    module = type(part).__module__
+    if ".adapters.catboost." in module:
+        return bool(getattr(part, "labels", ()))
+    return module.startswith(("patsy.", "formulaic."))
 
 
 def _is_step(part: object) -> bool:
@@ -53,7 +65,9 @@ def _is_step(part: object) -> bool:
 def _is_opaque(step: Any) -> bool:
     kind = type(step)
     if kind.__name__ == "FunctionTransformer":
-        return not (step.func is None or isinstance(step.func, np.ufunc))
+        # Histogram boosting passes its numeric columns through `check_array`.
+        checks = getattr(getattr(step.func, "func", None), "__name__", "") == "check_array"
+        return not (step.func is None or isinstance(step.func, np.ufunc) or checks)
     foreign = kind.__module__.partition(".")[0] not in _LIBRARIES
     return foreign or any(word in kind.__name__ for word in _OPEN_ENDED)
 

@@ -11,18 +11,28 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from shapframe._types import Floats
 from shapframe.core import columns
 
-TRANSFORMS: dict[str, Callable[[Any], Any]] = {
-    "identity": lambda values: values,
-    "log1p": np.log1p,
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "square": np.square,
-    "abs": np.abs,
+
+def _yeo_johnson(values: Floats, power: float) -> Floats:
+    return np.sign(values) * special.boxcox1p(abs(values), np.where(values < 0, 2 - power, power))
+
+
+TRANSFORMS: dict[str, Callable[[Floats, float], Floats]] = {
+    "identity": lambda values, _: values,
+    "square": lambda values, _: np.square(values),
+    "abs": lambda values, _: np.abs(values),
+    "sqrt": lambda values, _: np.sqrt(values),
+    "log1p": lambda values, _: np.log1p(values),
+    "log": lambda values, _: np.log(values),
+    "box-cox": special.boxcox,
+    "yeo-johnson": _yeo_johnson,
 }
+POWERED = ("box-cox", "yeo-johnson")
+"""The transforms that read their second argument."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +45,11 @@ class Curve:
     low: float
     high: float
     exceptions: Mapping[float, float]
+    power: float = 1.0
 
     def __call__(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            line = self.slope * TRANSFORMS[self.transform](values) + self.shift
+            line = self.slope * TRANSFORMS[self.transform](values, self.power) + self.shift
         features = np.clip(line, self.low, self.high)
         for value, feature in self.exceptions.items():
             features[values == value] = feature

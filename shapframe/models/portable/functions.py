@@ -1,13 +1,13 @@
 """A feature of a numeric column as a curve or as steps, from its values at many points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.algorithms.combinations import CombinedTrees
 from shapframe.models.expressions import Expression, leaves_of
-from shapframe.models.portable.encoder import TRANSFORMS, Curve, Steps
+from shapframe.models.portable.encoder import POWERED, TRANSFORMS, Curve, Steps
 from shapframe.trees import Ensemble
 
 _MOST_EXCEPTIONS = 4
@@ -35,7 +35,9 @@ def thresholds_of(expression: Expression, n_features: int) -> list[Floats | None
     return [None if k in valued else np.unique(np.concatenate(c)) for k, c in enumerate(compared)]
 
 
-def fit_curve(points: Floats, values: Floats, typical: Bools, tolerance: float) -> Curve | None:
+def fit_curve(
+    points: Floats, values: Floats, typical: Bools, tolerance: float, powers: Iterable[float]
+) -> Curve | None:
     """A curve through all the points, if there is one. The `typical` ones give its slope."""
     if np.array_equal(points, values):
         return Curve("identity", 1.0, 0.0, -np.inf, np.inf, {})
@@ -46,20 +48,21 @@ def fit_curve(points: Floats, values: Floats, typical: Bools, tolerance: float) 
         float(end) if np.count_nonzero(values == end) > 2 else unbounded
         for end, unbounded in ((low, -np.inf), (high, np.inf))
     ]
-    for name, transform in TRANSFORMS.items():
-        inner = transform(points)
+    plain = [(name, 1.0) for name in TRANSFORMS if name not in POWERED]
+    for name, power in plain + [(name, float(power)) for power in powers for name in POWERED]:
+        inner = TRANSFORMS[name](points, power)
         usable = np.flatnonzero(typical & np.isfinite(inner) & (values > low) & (values < high))
         for trim in (8, 3, 5) if len(usable) > 8 else ():  # An end may be an exception.
             first, last = usable[len(usable) // trim], usable[-len(usable) // trim]
             slope = (values[last] - values[first]) / (inner[last] - inner[first])
             shift = values[first] - slope * inner[first]
             numbers = float(slope), float(shift), bounds[0], bounds[1]
-            fitted = Curve(name, *numbers, {})(points)
+            fitted = Curve(name, *numbers, {}, power)(points)
             slack = tolerance * (abs(shift) + abs(values[first]) + abs(values[last]))
             wrong = ~np.isclose(fitted, values, rtol=tolerance, atol=slack, equal_nan=True)
             if np.count_nonzero(wrong) <= _MOST_EXCEPTIONS:
                 exceptions = zip(points[wrong].tolist(), values[wrong].tolist(), strict=True)
-                return Curve(name, *numbers, dict(exceptions))
+                return Curve(name, *numbers, dict(exceptions), power)
     return None
 
 

@@ -89,7 +89,8 @@ class _Probe:
         for span in spans(len(values), max(1, _BLOCK_VALUES // width)):
             part = values[span]
             frame = self.rows.iloc[np.zeros(len(part), np.int64)].reset_index(drop=True)
-            frame.isetitem(self.position, pd.Series(part, dtype=part.dtype))
+            column: Any = pd.Series(part, dtype=part.dtype)
+            frame.isetitem(self.position, column)
             blocks.append(self.replica.encode(frame)[self.features])
         return np.hstack(blocks)
 
@@ -116,8 +117,9 @@ class _Probe:
         typical = (points >= low - reach) & (points <= high + reach)
         rounded = self._as_floats(points).dtype == "f4"
         tolerance = 1e-6 if rounded else 1e-11
+        powers = stored[(abs(stored) < 20) & ("PowerTransformer" in self.contents.steps)]
         curves = [
-            functions.fit_curve(points, row, typical, tolerance if cuts is None else 0)
+            functions.fit_curve(points, row, typical, tolerance if cuts is None else 0, powers)
             for row, cuts in zip(values, thresholds, strict=True)
         ]
         rest = [k for k, curve in enumerate(curves) if curve is None]
@@ -176,19 +178,20 @@ class _Probe:
 
     def _labels(self, levels: Sequence[Hashable]) -> LabelColumn:
         column = self.column
-        declared = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else []
+        declared = getattr(column.dtype, "categories", ())
         labels = [*levels, *declared, *column.dropna().unique().tolist()]
         labels = list(dict.fromkeys(x.item() if isinstance(x, np.number) else x for x in labels))
         table = self._table(columns.sorted_labels(labels))
         is_text = all(isinstance(label, str) for label in labels)
-        stored = self.contents.texts if is_text else self.contents.numbers.tolist()
+        stored: list[Any] = self.contents.texts if is_text else self.contents.numbers.tolist()
         stored = [x if is_text or x % 1 else int(x) for x in stored if is_text or abs(x) < 2**53]
         stored = [label for label in stored if label not in table]
         unseen = None
         is_plain = is_text or all(isinstance(label, int | float) for label in labels)
-        if is_plain and not self.contents.hashes_labels:
+        if is_plain:
             new = self._attempt(self._as_labels(list(_NEW_TEXTS if is_text else _NEW_NUMBERS)))
-            if new is not None and all(_same(row, new[:, 0]) for row in new.T):
+            alike = new is not None and all(_same(row, new[:, 0]) for row in new.T)
+            if alike and not self.contents.hides_labels:
                 unseen = _first(new)
                 others = self._table(stored).items()
                 table |= {label: row for label, row in others if not _same(row, unseen)}
