@@ -8,7 +8,7 @@ import xarray as xr
 
 from shapframe._types import Floats
 from shapframe.core import columns
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, outliers, selection, wording
 from shapframe.plot.labels import value_name
 from shapframe.result.gathering import gathers
 
@@ -72,31 +72,34 @@ def beeswarm(
     result = selection.nonempty_slice(phi, method, output)
     top = selection.TopFeatures.of(selection.ranking(result), max_features)
     shown = result.rows(selection.subsample(len(result), max_points))
-    values, margins = top.apply(shown.values), selection.error_margins(shown.phi)
-    errors = None if margins is None else top.apply(margins.values)
+    places, margins = outliers.clip(top.apply(shown.values)), selection.error_margins(shown.phi)
+    values, heights = places.values, np.empty(places.values.shape)
+    errors = None if margins is None else places.errors(top.apply(margins.values))
     has_values = selection.has_feature_values(shown)
     features = [shown.feature_values(shown.features[i]) for i in top.kept] if has_values else []
 
     ax = drawing.row_axes(ax, drawing.texts(top.names(result.features)), 0.38)
     edges = np.linspace(np.nanmin(values), np.nanmax(values), _N_BINS)
     for row, x in enumerate(values.T):
-        y = row + _offsets(np.searchsorted(edges, x))
+        y = heights[:, row] = row + _offsets(np.searchsorted(edges, x))
         if row < len(features):
             _draw_feature(ax, x, y, row, features[row])
         else:
             _dots(ax, x, y, len(x), color=drawing.GREY if row == len(top.kept) else drawing.UP)
         if errors is not None:
             drawing.error_bars(ax, x, y, xerr=errors[:, row], faint=True)
+    outlier_note = outliers.mark(ax, values, heights, places.side)
     _draw_key(ax, features)
     drawing.zero_line(ax, vertical=True)
     ax.grid(axis="y", color=drawing.PALE, linewidth=0.6)
-    drawing.label_axis(ax.xaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    drawing.label_axis(ax.xaxis, wording.quantity_label(result), drawing.is_percent(result))
     return drawing.add_titles(
         ax,
-        "Contributions by feature",
-        drawing.source_note(result),
+        wording.title(result, "Contributions by feature", ", by feature"),
+        wording.source_note(result),
         selection.rows_note(len(result), len(shown)),
         top.note,
+        outlier_note,
         "× is a missing value" if any(column.isna().any() for column in features) else None,
         None if errors is None else selection.ERROR_NOTE,
     )

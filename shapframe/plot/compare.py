@@ -7,7 +7,7 @@ import xarray as xr
 
 from shapframe.analysis.compare import compare as compare_table
 from shapframe.errors import listing
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, outliers, selection, wording
 from shapframe.result import schema
 from shapframe.result.gathering import gathers
 
@@ -75,34 +75,43 @@ def compare(
     )
     x, y = first.rows(rows), second.rows(rows)
     errors = {"xerr": selection.error_margins(x.phi), "yerr": selection.error_margins(y.phi)}
+    across, up = outliers.clip(x.values), outliers.clip(y.values)
     error_widths = {
-        name: margins.values.ravel() for name, margins in errors.items() if margins is not None
+        name: places.errors(margins.values).ravel()
+        for (name, margins), places in zip(errors.items(), (across, up), strict=True)
+        if margins is not None
     }
 
     ax, handles = drawing.axes(ax, height=5.4), []
     style: dict[str, Any] = {"s": drawing.dot_size(x.values.size), "linewidths": 0, "alpha": 0.7}
     for feature, colour in zip(top.kept, drawing.colours(len(top.kept)), strict=True):
         handles.append(
-            ax.scatter(x.values[:, feature], y.values[:, feature], color=colour, zorder=2, **style)
+            ax.scatter(
+                across.values[:, feature], up.values[:, feature], color=colour, zorder=2, **style
+            )
         )
     if len(rest := top.rest):
         handles.append(
-            ax.scatter(x.values[:, rest], y.values[:, rest], color=drawing.GREY, **style)
+            ax.scatter(across.values[:, rest], up.values[:, rest], color=drawing.GREY, **style)
         )
     if error_widths:
-        drawing.error_bars(ax, x.values.ravel(), y.values.ravel(), faint=True, **error_widths)
+        drawing.error_bars(ax, across.values.ravel(), up.values.ravel(), faint=True, **error_widths)
+    outlier_note = outliers.mark(ax, across.values, up.values, across.side, up.side)
     ax.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.8, zorder=0.8)
     drawing.legend(ax, handles, top.names(first.features))
     for axis, result in ((ax.xaxis, first), (ax.yaxis, second)):
         label = (
-            f"{drawing.quantity_label(result)}: {drawing.text(result.record('method'), lines=1)}"
+            f"{wording.quantity_label(result)}: {drawing.text(result.record('method'), lines=1)}"
         )
         drawing.label_axis(axis, label, drawing.is_percent(result))
     share_differing = compare_table(phi, method=methods, output=output)["top_reason_differs"].item()
+    pair = f"{methods[0]} and {methods[1]}"
     return drawing.add_titles(
         ax,
-        "Where two methods disagree",
+        wording.title(first, f"Where {pair} disagree", f": where {pair} disagree"),
+        wording.output_note(first),
         f"the top reason differs in {share_differing:.0%} of rows",
         selection.rows_note(len(first), len(rows)),
+        outlier_note,
         selection.ERROR_NOTE if error_widths else None,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from shapframe.analysis.contrasts import contrast_summary
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import row_name
 from shapframe.result import schema
 
@@ -63,7 +63,7 @@ def contrast(
     """
     phi = schema.contrasts(phi, method, output)
     selection.require_values(phi)
-    result = schema.Slice(phi.isel(reference=0))
+    result = schema.Slice(phi.isel(reference=0).drop_vars("reference", errors="ignore"))
     row = selection.position_of(result.index, sample, position)
     table = contrast_summary(phi.isel(sample=[row])).droplevel("sample")
     top = selection.TopFeatures.of(
@@ -81,10 +81,11 @@ def contrast(
     drawing.error_bars(ax, table["mean"], y, xerr=(table["high"] - table["mean"]).to_numpy())
     drawing.legend(ax, [*handles, mean], ["90% of references", "50%", "mean, 95% interval"])
     drawing.zero_line(ax, vertical=True)
-    drawing.label_axis(ax.xaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    drawing.label_axis(ax.xaxis, wording.quantity_label(result), drawing.is_percent(result))
     return drawing.add_titles(
         ax,
         f"Row {row_name(result.index[row])} against each reference",
+        wording.source_note(result),
         f"{phi.sizes['reference']:,} references",
         f"{len(top.rest):,} features with less spread are left out" if len(top.rest) else None,
     )

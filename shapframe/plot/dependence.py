@@ -13,7 +13,7 @@ from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, outliers, selection, wording
 from shapframe.plot.labels import level_names
 from shapframe.result.text import SECONDS, duration_unit
 
@@ -35,7 +35,7 @@ def dependence(
     feature: NameOrSeries,
     *,
     color: NameOrSeries = None,
-    max_levels: int = 25,
+    max_levels: int = 60,
     max_points: int = 5_000,
     ax: "Axes | None" = None,
     method: Any = None,
@@ -43,7 +43,8 @@ def dependence(
 ) -> "Axes":
     """A point for each row: the feature's contribution against its value.
 
-    Labels go by name, and missing values have a column of their own.
+    Labels go by name, and missing values have a column of their own. A few outliers that would
+    squeeze the other points are drawn at the edge, in triangles.
 
     Parameters
     ----------
@@ -92,15 +93,17 @@ def dependence(
     strata = levels.codes if levels else np.isfinite(columns.numbers(values)).astype(int)
     rows = selection.subsample(len(result), max_points, strata)
     shown = result.rows(rows)
-    y, margins = shown.column(feature), selection.error_margins(shown.phi)
+    heights, margins = outliers.clip(shown.column(feature)), selection.error_margins(shown.phi)
+    y = heights.values
 
     ax = drawing.axes(ax)
     if levels:
         drawing.name_columns(ax, levels.names)
-        x = levels.codes[rows] + 0.28 * _jitter(levels.codes[rows])
+        x, x_side = levels.codes[rows] + 0.28 * _jitter(levels.codes[rows]), np.zeros(len(rows))
     else:
         values = _in_units(values)
-        x = _place_numbers(ax, values.iloc[rows])
+        places = outliers.clip(_coordinates(values.iloc[rows]))
+        x, x_side = _place_numbers(ax, values.iloc[rows], places.values), places.side
     if colour_values is None:
         _dots(ax, x, y, len(x), color=drawing.UP)
     elif colour_levels := _levels(colour_values, _MAX_COLOURS, _MAX_COLOURS):
@@ -110,18 +113,22 @@ def dependence(
     else:
         _colour_by_number(ax, x, y, _in_units(colour_values).iloc[rows])
     if margins is not None:
-        drawing.error_bars(ax, x, y, yerr=margins.values[:, shown.position(feature)], faint=True)
+        errors = heights.errors(margins.values[:, shown.position(feature)])
+        drawing.error_bars(ax, x, y, yerr=errors, faint=True)
+    outlier_note = outliers.mark(ax, x, y, x_side, heights.side)
     drawing.zero_line(ax)
     ax.set_xlabel(drawing.text(values.name, 70))
-    drawing.label_axis(ax.yaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    column = selection.one_feature(result, feature)
+    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
     has_crosses = (
         colour_values is not None and not colour_levels and colour_values.iloc[rows].isna().any()
     )
     return drawing.add_titles(
         ax,
-        f"Dependence on {feature}",
-        drawing.source_note(result),
+        wording.title(column, f"Dependence on {feature}", f", by {feature}"),
+        wording.source_note(column),
         selection.rows_note(len(result), len(rows)),
+        outlier_note,
         f"× is a missing {colour_values.name}"
         if colour_values is not None and has_crosses
         else None,
@@ -175,9 +182,9 @@ def _coordinates(values: "pd.Series[Any]") -> Floats:
     return _dates().date2num(pd.DatetimeIndex(values).tz_localize(None).to_numpy())
 
 
-def _place_numbers(ax: "Axes", values: "pd.Series[Any]") -> Floats:
+def _place_numbers(ax: "Axes", values: "pd.Series[Any]", coordinates: Floats) -> Floats:
     """Each row's x. Values that have none go in a shaded column on the right."""
-    x = _coordinates(values).copy()
+    x = coordinates.copy()
     if columns.kind_of(values) == "time":
         _show_dates(ax.xaxis)
     not_finite = ~np.isfinite(x)

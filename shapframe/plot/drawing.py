@@ -8,6 +8,7 @@ import numpy as np
 from shapframe._types import Floats
 from shapframe.core import bidi
 from shapframe.plot.labels import wrap_label
+from shapframe.plot.wording import quantity_label as quantity_label
 from shapframe.result.schema import Slice
 
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ INK, GREY, PALE = "#333333", "#999999", "#E8E8E8"
 LOW_TO_HIGH = "viridis"
 
 _WIDTH = 7.5
+_MAX_INCHES = 16
+_NAME_INCHES = 0.16
+"""The room that a name takes across its line of text."""
+_SMALLEST_FONT = 4.5
 _RESIZABLE_GID = "shapframe"
 """The id of Axes whose figure we made, and so may resize."""
 
@@ -65,20 +70,43 @@ def row_axes(
 
 
 def name_columns(ax: "Axes", names: Sequence[Any]) -> None:
-    """Name x = 0, 1, …: level where there is room, else slanted, and only every few of many."""
-    figure = ax.figure.figure
+    """Name x = 0, 1, …: level where there is room, else slanted, or upright if they are many."""
+    figure, is_resizable = ax.figure.figure, ax.get_gid() == _RESIZABLE_GID
+    if is_resizable:
+        needed = min(2.2 + _NAME_INCHES * len(names), _MAX_INCHES)
+        figure.set_figwidth(max(figure.get_figwidth(), needed))
     inches = ax.get_position().width * figure.get_figwidth()
-    step = int(np.ceil(len(names) / (4.5 * inches)))
-    ticks, characters_per_name = range(len(names) - 1, -1, -step)[::-1], 12.5 * inches / len(names)
-    tick_names = [names[i] for i in ticks]
+    ticks, size = _legible(len(names), inches)
+    tick_names, characters_per_name = [names[i] for i in ticks], 12.5 * inches / len(names)
     if max(len(str(name)) for name in tick_names) <= characters_per_name:
         ax.set_xticks(ticks, texts(tick_names, 80))
     else:
         labels = texts(tick_names, 28, lines=2 if characters_per_name > 5.5 else 1)
-        ax.set_xticks(ticks, labels, rotation=40, ha="right", rotation_mode="anchor")
-        if ax.get_gid() == _RESIZABLE_GID:
-            figure.set_figheight(figure.get_figheight() + 0.04 * _longest_line(labels))
+        style: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        if is_crowded := len(names) > 4.5 * inches:
+            style = {"rotation": 90, "fontsize": size}
+        ax.set_xticks(ticks, labels, **style)
+        if is_resizable:
+            extra = (0.06 if is_crowded else 0.04) * _longest_line(labels)
+            figure.set_figheight(figure.get_figheight() + extra)
     ax.set_xlim(-0.5, len(names) - 0.5)
+
+
+def name_rows(ax: "Axes", names: Sequence[Any]) -> None:
+    """Name y = 0, 1, … of a map."""
+    figure = ax.figure.figure
+    if ax.get_gid() == _RESIZABLE_GID:
+        needed = min(2.2 + _NAME_INCHES * len(names), _MAX_INCHES)
+        figure.set_figheight(max(figure.get_figheight(), needed))
+    ticks, size = _legible(len(names), ax.get_position().height * figure.get_figheight())
+    ax.set_yticks(ticks, texts([names[i] for i in ticks], 24, lines=1), fontsize=size)
+
+
+def _legible(count: int, inches: float) -> tuple[range, float]:
+    """The places to name, and the font size. Names are skipped only where none could be read."""
+    size = 60 * inches / count
+    step = int(np.ceil(_SMALLEST_FONT / size))
+    return range(count - 1, -1, -step)[::-1], min(size * step, 9)
 
 
 def _longest_line(labels: Sequence[str]) -> int:
@@ -119,14 +147,6 @@ def diverging(result: Slice) -> str:
 def sign_colours(result: Slice, values: Floats) -> list[str]:
     """Blue for each favourable value, and vermilion for each adverse one."""
     return [UP if value > 0 else DOWN for value in (-values if result.higher_is_worse else values)]
-
-
-def quantity_label(result: Slice) -> str:
-    """What the values measure, for an axis."""
-    unit = result.record("unit")
-    if unit not in ("probability", "prediction"):
-        return f"Contribution ({unit})" if unit else "Contribution"
-    return f"Change in {unit}" if result.record("scale") == "delta" else f"Contribution to {unit}"
 
 
 def is_percent(result: Slice) -> bool:
@@ -191,13 +211,6 @@ def colour_bar(
     bar.ax.tick_params(labelsize=9, color=GREY)
     label_axis(bar.ax.yaxis, label, percent)
     return bar
-
-
-def source_note(result: Slice) -> str:
-    """Which method and output a plot shows."""
-    output = result.record("output")
-    method = bidi.isolate_if_needed(str(result.record("method")))
-    return method + ("" if output is None else f", output {output}")
 
 
 def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":

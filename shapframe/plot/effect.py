@@ -13,7 +13,7 @@ from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import level_names
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def effect(
     bins: Bins = None,
     by: NameOrSeries = None,
     by_bins: Bins = None,
-    max_levels: int = 25,
+    max_levels: int = 60,
     ax: "Axes | None" = None,
     method: Any = None,
     output: Any = None,
@@ -110,12 +110,13 @@ def effect(
     drawing.zero_line(ax)
     drawing.name_columns(ax, level_names(levels))
     ax.set_xlabel(drawing.text(feature, 70))
-    drawing.label_axis(ax.yaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    column = selection.one_feature(result, feature)
+    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
     n_shown = sum(int(line["count"].sum()) for line in lines.values())
     return drawing.add_titles(
         ax,
-        f"Effect of {feature}",
-        drawing.source_note(result),
+        wording.title(column, f"Effect of {feature}", f", by {feature}"),
+        wording.source_note(column),
         selection.rows_note(len(result)),
         "mean ± 1 standard deviation",
         f"only the commonest levels, with {n_shown:,} rows" if n_shown < len(result) else None,

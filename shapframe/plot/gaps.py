@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import level_names, row_name
 
 if TYPE_CHECKING:
@@ -77,12 +77,12 @@ def gaps(
     drawing.name_columns(ax, level_names(labels))
     if result.index.name is not None:
         ax.set_xlabel(drawing.text(result.index.name))
-    drawing.label_axis(ax.yaxis, drawing.quantity_label(result), drawing.is_percent(result))
+    drawing.label_axis(ax.yaxis, wording.quantity_label(result), drawing.is_percent(result))
     drawing.legend(ax, [*points, *handles], ["Whole gap", *top.names(result.features)])
     return drawing.add_titles(
         ax,
         f"Gap to {row_name(result.phi.attrs.get('baseline', 'the baseline'))}",
-        drawing.source_note(result),
+        wording.source_note(result),
         selection.rows_note(int(result.phi["n_rows"].sum())),
         top.note,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from shapframe.errors import require_count
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import number, row_name
 from shapframe.result import schema
 from shapframe.result.gathering import gathers
@@ -84,13 +84,13 @@ def heatmap(
     ax.hlines(np.arange(1, len(values)) - 0.5, -0.5, len(shown) - 0.5, color="white", linewidth=1.5)
     ax.grid(False)
     extend = "both" if sizes.max() > limit else "neither"
-    drawing.colour_bar(ax, image, drawing.quantity_label(result), percent, extend=extend)
+    drawing.colour_bar(ax, image, wording.quantity_label(result), percent, extend=extend)
     _name_rows(ax, shown)
     error = None if margins is None else number(float(margins.max()), percent)
     return drawing.add_titles(
         ax,
-        "Contributions by row",
-        drawing.source_note(result),
+        wording.title(result, "Contributions by row", ", by row"),
+        wording.source_note(result),
         selection.rows_note(len(result), len(shown)),
         top.note,
         error and f"95% sampling error up to ±{error}",
@@ -99,9 +99,10 @@ def heatmap(
 
 def _name_rows(ax: "Axes", shown: schema.Slice) -> None:
     """A few rows go by their labels, and many by their predictions."""
+    total = wording.total_noun(shown)
     if len(shown) <= _MAX_NAMED:
         drawing.name_columns(ax, [row_name(label) for label in shown.index])
-        ax.set_xlabel("Rows, from the lowest prediction to the highest")
+        ax.set_xlabel(f"Rows, from the lowest {total} to the highest")
         return
     ticks = np.linspace(0, len(shown) - 1, 5).round().astype(int)
     predictions, percent, unit = (
@@ -110,4 +111,4 @@ def _name_rows(ax: "Axes", shown: schema.Slice) -> None:
         shown.record("unit"),
     )
     ax.set_xticks(ticks, [number(m, percent, size=np.abs(predictions).max()) for m in predictions])
-    ax.set_xlabel("Rows in order of prediction" + f" ({unit})" * (unit not in (None, "prediction")))
+    ax.set_xlabel(f"Rows in order of {total}" + f" ({unit})" * (unit not in (None, "prediction")))

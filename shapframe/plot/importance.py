@@ -11,7 +11,7 @@ from shapframe._types import Floats
 from shapframe.analysis.bins import Bins
 from shapframe.analysis.importance import importance as importance_table
 from shapframe.core.arguments import NameOrSeries
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import level_names, number
 from shapframe.result import schema
 
@@ -78,7 +78,8 @@ def importance(
     table = pd.DataFrame(importance_table(phi, by_bins=by_bins))
     top = selection.TopFeatures.of(np.arange(len(table)), max_features)
     lengths, errors = top.apply(table.to_numpy().T), top.apply(_errors(phi, table).T)
-    methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
+    methods = schema.labels(phi, "method")
+    outputs = schema.labels(phi, "output") if "output" in phi.dims else [None]
     mean_note = None
     if len(outputs) > _MAX_SERIES:
         lengths, errors = (
@@ -86,19 +87,20 @@ def importance(
         )
         mean_note, outputs = f"mean of {len(outputs):,} outputs", outputs[:1]
     series = [schema.Slice.of(phi, *pair) for pair in product(methods, outputs)]
-    quantities = {drawing.quantity_label(result) for result in series}
+    quantities = {wording.quantity_label(result) for result in series}
     percent = all(map(drawing.is_percent, series))
 
     ax, handles = _draw_bars(ax, top, table.index.tolist(), lengths, errors, percent)
     if len(series) > 1:
         drawing.legend(ax, handles, _series_names(series, with_units=len(quantities) > 1))
 
+    shared_output = wording.output_note(series[0]) if len(outputs) == 1 else None
     quantity = quantities.pop() if len(quantities) == 1 else "Contribution (units differ)"
     drawing.label_axis(ax.xaxis, f"Mean absolute {quantity.lower()}", percent)
     return drawing.add_titles(
         ax,
-        "Feature importance",
-        mean_note or (drawing.source_note(series[0]) if len(series) == 1 else None),
+        wording.title(series[0], "Feature importance", ": importance"),
+        mean_note or (wording.source_note(series[0]) if len(series) == 1 else shared_output),
         selection.rows_note(len(series[0])),
         top.note,
         selection.ERROR_NOTE if errors.any() else None,
@@ -125,11 +127,11 @@ def _by_cohort(
     ax, handles = _draw_bars(ax, top, features, lengths, errors, percent)
     names = level_names(cohorts.tolist())
     drawing.legend(ax, handles, [f"{names[i]} ({counts[i]:,})" for i in shown], cohorts.name)
-    drawing.label_axis(ax.xaxis, f"Mean absolute {drawing.quantity_label(result).lower()}", percent)
+    drawing.label_axis(ax.xaxis, f"Mean absolute {wording.quantity_label(result).lower()}", percent)
     return drawing.add_titles(
         ax,
-        "Feature importance by cohort",
-        drawing.source_note(result),
+        wording.title(result, "Feature importance by cohort", ": importance by cohort"),
+        wording.source_note(result),
         selection.rows_note(len(result)),
         f"the {len(shown)} largest of {len(counts):,} cohorts"
         if len(shown) < len(counts)
@@ -183,7 +185,10 @@ def _write_lengths(
 
 def _series_names(series: list[schema.Slice], with_units: bool) -> list[str]:
     varied = [
-        dim for dim in ("method", "output") if len({result.record(dim) for result in series}) > 1
+        dim
+        for dim in ("method", "output")
+        if len({result.record(dim) for result in series}) > 1
+        and not (dim == "output" and series[0].phi[dim].dims)
     ]
     names = []
     for result in series:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from shapframe._types import Floats
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import number
 from shapframe.result import schema
 
@@ -96,7 +96,7 @@ def interactions(
     return drawing.add_titles(
         ax,
         "Interactions",
-        drawing.source_note(result),
+        wording.source_note(result),
         selection.rows_note(len(result)),
         "grey cells are main effects" if is_main_effect[cells].any() else None,
         "the others show their strongest pair"

@@ -9,7 +9,7 @@ from scipy.special import logit
 from shapframe._types import Floats
 from shapframe.analysis.delta import LinkOption, delta_probability, link_of
 from shapframe.core.links import LOGISTIC
-from shapframe.plot import drawing, selection
+from shapframe.plot import drawing, selection, wording
 from shapframe.result import schema
 from shapframe.result.gathering import gathers
 
@@ -97,7 +97,13 @@ def link(
     drawing.label_axis(ax.yaxis, "Probability" if percent else "Prediction", percent)
     title = f"From score to {'probability' if percent else 'prediction'}"
     return drawing.add_titles(
-        ax, title, drawing.source_note(result), selection.rows_note(len(result), len(rows))
+        ax,
+        title,
+        wording.source_note(result),
+        selection.rows_note(len(result), len(rows)),
+        "the base is the mean score, so its probability is not the mean probability"
+        if percent and not drawing.is_percent(result) and not wording.selected(result, "reference")
+        else None,
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.errors import listing, require_choice, require_count
-from shapframe.plot import drawing
+from shapframe.plot import drawing, outliers
 from shapframe.plot.labels import level_names
 
 if TYPE_CHECKING:
@@ -87,6 +87,10 @@ def partial_dependence(
             ax.plot(x, lines, color=drawing.GREY, linewidth=0.6, alpha=0.45)
             notes.append(f"{len(shown):,} in grey, and the mean of all")
         _draw_means(ax, mean.transpose(names[0], ...), x, bars="sample" not in curve.dims)
+        if x.dtype.kind in "iuf":
+            notes.append(
+                _cut_at_outliers(ax, x.astype(float), curve, mean.transpose(names[0], ...))
+            )
         if kind == "accumulated":
             drawing.zero_line(ax)
         drawing.label_axis(ax.yaxis, label, unit == "probability")
@@ -130,6 +134,24 @@ def _draw_means(ax: "Axes", mean: xr.DataArray, x: Any, bars: bool) -> None:
         drawing.legend(ax, handles, mean["output"].data.tolist(), "output")
 
 
+def _cut_at_outliers(ax: "Axes", x: Any, curve: xr.DataArray, mean: xr.DataArray) -> str | None:
+    """End the axis before grid points that lie far out. The line keeps its slope towards them."""
+    places = outliers.clip(x)
+    if not places.side.any():
+        return None
+    margin = 0.03 * np.ptp(places.values)
+    ax.set_xlim(places.values.min() - margin, places.values.max() + margin)
+    heights = mean.to_numpy().reshape(len(x), -1)
+    near = curve.transpose(mean.dims[0], ...).to_numpy()[places.side == 0]
+    if padding := 0.06 * np.ptp(near):
+        heights = np.clip(heights, near.min() - padding, near.max() + padding)
+        ax.set_ylim(near.min() - 2 * padding, near.max() + 2 * padding)
+    across, sides = (
+        np.broadcast_to(a[:, None], heights.shape) for a in (places.values, places.side)
+    )
+    return outliers.mark(ax, across, heights, sides)
+
+
 def _draw_map(ax: "Axes", surface: xr.DataArray, centred: bool) -> Any:
     across, up = (surface.get_index(dim) for dim in surface.dims)
     x, y, values = _positions(across), _positions(up), surface.to_numpy()
@@ -138,5 +160,5 @@ def _draw_map(ax: "Axes", surface: xr.DataArray, centred: bool) -> Any:
     if centred:
         style = {"cmap": "RdBu", "vmin": -largest, "vmax": largest}
     if _are_labels(up):
-        ax.set_yticks(y, drawing.texts(level_names(up.tolist()), 24, lines=1))
+        drawing.name_rows(ax, level_names(up.tolist()))
     return ax.pcolormesh(np.sort(x), np.sort(y), values.T, shading="nearest", **style)

@@ -26,6 +26,10 @@ def nonempty_slice(phi: xr.DataArray, method: Any, output: Any) -> schema.Slice:
     return result
 
 
+def one_feature(result: schema.Slice, feature: Any) -> schema.Slice:
+    return schema.Slice(result.phi.isel(feature=[result.position(feature)]))
+
+
 def require_values(phi: xr.DataArray) -> None:
     """Something to draw, in the unit that the axis will name."""
     require_nonempty(phi)

@@ -7,7 +7,8 @@ import xarray as xr
 
 from shapframe._types import Floats
 from shapframe.core import links
-from shapframe.plot import drawing, selection
+from shapframe.errors import EfficiencyError
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import number, row_name, value_name
 from shapframe.result import schema
 
@@ -70,15 +71,23 @@ def waterfall(
     row = schema.Slice(
         result.phi[[selection.position_of(result.index, sample, position)]].compute()
     )
+    if wording.selected(row, "partner"):
+        raise EfficiencyError(
+            "A slice of interactions does not add up to the prediction. Use .sum('partner') in "
+            "place of the selection."
+        )
     schema.require_additive(row.phi)
     top = selection.TopFeatures.of(selection.ranking(row), max_features)
     steps, margins = top.apply(row.values[0]), selection.error_margins(row.phi)
     errors = np.zeros(len(steps)) if margins is None else top.apply(margins.values[0])
     errors = np.nan_to_num(errors)  # Unknown for a gap of one row.
     name, baseline = row_name(row.index[0]), row.phi.attrs.get("baseline")
-    first, last = (
-        ("Base value", "Prediction") if baseline is None else ("Baseline's mean", "Group's mean")
-    )
+    first = "Reference" if wording.selected(row, "reference") else "Base value"
+    last = wording.total_noun(row).capitalize()
+    title = wording.title(row, f"Row {name}", f": row {name}")
+    if baseline is not None:
+        first, last = "Baseline's mean", "Group's mean"
+        title = f"{name} against {row_name(baseline)}"
     base, prediction, percent = row.base[0], row.prediction[0], drawing.is_percent(row)
 
     ax = drawing.row_axes(ax, [first, *_labels(row, top), last])
@@ -94,8 +103,9 @@ def waterfall(
     drawing.label_axis(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
     return drawing.add_titles(
         ax,
-        f"Row {name}" if baseline is None else f"{name} against {row_name(baseline)}",
-        drawing.source_note(row),
+        title,
+        wording.source_note(row),
+        _base_note(row) if first == "Base value" else None,
         selection.ERROR_NOTE if errors.any() else None,
     )
 
@@ -128,6 +138,25 @@ def _total(row: schema.Slice, total: float) -> str:
     label = number(total, drawing.is_percent(row), size=size)
     if "baseline" in row.phi.attrs:  # The probability of mean log-odds is no mean probability.
         return label
+    link = _sigmoid(row)
+    return label if link is None else f"{label} ({link(np.array(total)):.1%})"
+
+
+def _sigmoid(row: schema.Slice) -> links.Link | None:
     link = links.named(str(row.record("link")))
     is_sigmoid = link.gives_probability and link.elementwise and link.inverse is not None
-    return f"{label} ({link(np.array(total)):.1%})" if is_sigmoid else label
+    return link if is_sigmoid else None
+
+
+def _base_note(row: schema.Slice) -> str | None:
+    """What the base is the mean of, since a link does not carry one mean to the other."""
+    if (link := _sigmoid(row)) is not None:
+        mean = "log-odds" if row.record("unit") == "log-odds" else "score"
+        probability = link(np.array(row.base[0]))
+        return (
+            f"the base's {probability:.1%} is the probability of the mean {mean}, "
+            "not the mean probability"
+        )
+    if drawing.is_percent(row):
+        return "the base is the mean probability, not the probability of the mean log-odds"
+    return None
