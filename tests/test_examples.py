@@ -44,9 +44,13 @@ def test_quickstart_ranks_the_causes_first(run):
 
 def test_csv_example_explains_real_data(run, real_credit):
     real_credit.to_csv("loans.csv", index=False)
-    assert re.search(r"Income +0\.\d+", run("explain_csv", "loans.csv", "Status")["printed"])
-    with pytest.raises(SystemExit, match="lacks the column 'status'"):
-        run("explain_csv", "loans.csv", "status")
+    printed = run("explain_csv", "loans.csv", "Status")["printed"]
+    assert re.search(r"Income +0\.\d+", printed)
+    real_credit.to_csv("loans.csv", index=False, sep=";", decimal=",", encoding="utf-16")
+    flags = ["--decimal", ",", "--encoding", "utf-16"]
+    assert run("explain_csv", "loans.csv", "status", *flags)["printed"] == printed
+    with pytest.raises(SystemExit, match="no column 'state'"):
+        run("explain_csv", "loans.csv", "state", "--sep", ";", *flags)
 
 
 def test_titanic_effects_are_a_plain_groupby_of_delta(run):

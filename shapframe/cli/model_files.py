@@ -1,0 +1,47 @@
+"""A model from its library's native file. Nothing is unpickled, since that can run code."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from shapframe.boosting import load_model
+from shapframe.errors import FileFormatError
+
+_SIGNATURES = {
+    "shapframe": rb'\{\s*"format":\s*"shapframe',
+    "xgboost": rb'\{(\s*"|L.{8})learner',
+    "lightgbm": rb"tree\r?\n",
+    "catboost": rb'CBM1|\{\s*"(ctr_data|features_info)"',
+}
+"""How each library's files begin. Suffixes do not tell: three of them write ".json"."""
+
+
+def read_model(path: Path) -> object:
+    content = path.read_bytes()
+    for library, signature in _SIGNATURES.items():
+        if re.match(signature, content, re.DOTALL):
+            return load_model(path) if library == "shapframe" else _load(library, path, content)
+    raise FileFormatError(
+        f"{path} is not a model file of shapframe, XGBoost, LightGBM or CatBoost. A pickle is "
+        "never read, since it can run code. Save the model with its own save or save_model."
+    )
+
+
+def _load(library: str, path: Path, content: bytes) -> object:
+    try:
+        module: Any = import_module(library)
+    except ImportError as error:
+        raise ImportError(f"{path} needs {library}. Run: pip install {library}") from error
+    damaged = FileFormatError(f"{path} is truncated, damaged or from a newer {library}.")
+    if library == "lightgbm" and b"end of parameters" not in content:
+        raise damaged  # Its parser may crash on half a file.
+    try:
+        if library == "xgboost":
+            return module.Booster(model_file=bytearray(content))
+        if library == "lightgbm":
+            return module.Booster(model_str=path.read_text("utf-8"))
+        file_format = "cbm" if content.startswith(b"CBM1") else "json"
+        return module.CatBoost().load_model(str(path), format=file_format)
+    except Exception as error:
+        raise damaged from error

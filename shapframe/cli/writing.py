@@ -1,0 +1,80 @@
+"""Results and tables to files, in which text never becomes a formula."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from shapframe.core.files import atomic
+from shapframe.errors import import_extra
+from shapframe.plot.report import report
+from shapframe.result.frames import to_frame
+from shapframe.result.storage import save
+
+TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
+RESULTS = (".nc", ".zarr", ".html", *TABLES)
+_PACKAGES = {".nc": "h5netcdf", ".zarr": "zarr", ".parquet": "pyarrow", ".xlsx": "openpyxl"}
+
+
+def require_destination(options: Namespace, suffixes: Collection[str]) -> None:
+    """Refuse, before any work is done, an `--out` that cannot be written or that is an input."""
+    if (path := options.out) is None:
+        return
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"--out must end in one of {', '.join(suffixes)}, and {path} does not.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
+    sources = filter(None, (options.table, options.background, options.model))
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        raise ValueError(f"--out would overwrite the input {path}. Choose another name.")
+    if package := _PACKAGES.get(path.suffix.lower()):
+        import_extra(package, "cli")
+
+
+def write_result(phi: xr.DataArray, path: Path) -> None:
+    if path.suffix.lower() in TABLES:
+        parts = [phi.isel(output=[k]) for k in range(phi.sizes.get("output", 0))] or [phi]
+        write_table(pd.concat(map(_wide, parts)), path)
+    elif path.suffix.lower() == ".html":
+        report(phi, path)
+    else:
+        save(phi, path)
+
+
+def _wide(phi: xr.DataArray) -> pd.DataFrame:
+    """A line for each row of one output: its name, the base, the values and the prediction."""
+    values = to_frame(phi)
+    before: dict[str, Any] = {"sample": values.index.to_flat_index()}
+    if "output" in phi.dims:
+        before["output"] = phi.output.item()
+    before["base"] = phi.base.broadcast_like(phi.prediction).values.ravel()
+    after = {"prediction": phi.prediction.values.ravel()}
+    parts = [pd.DataFrame(before), values.reset_index(drop=True), pd.DataFrame(after)]
+    return pd.concat(parts, axis=1)
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    suffix = path.suffix.lower()
+    with atomic.new_file(atomic.resolved(path)) as draft:
+        if suffix == ".parquet":  # A column has one type there, and the features' values are mixed.
+            mixed = [name for name, dtype in table.dtypes.items() if dtype == "object"]
+            table.astype(dict.fromkeys(mixed, "string")).to_parquet(draft, index=False)
+        elif suffix == ".xlsx":
+            with pd.ExcelWriter(draft, engine="openpyxl") as workbook:
+                table.to_excel(workbook, index=False)
+                for row in workbook.book.active:
+                    for cell in row:
+                        if isinstance(cell.value, str):
+                            cell.data_type = "s"
+        else:
+            inert = table.astype(object).map(_inert).rename(columns=_inert)
+            inert.to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
+
+
+def _inert(cell: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from evaluating text (OWASP, "CSV Injection")."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
