@@ -12,6 +12,7 @@ from shapframe.analysis import collapse, compare, delta, effect, importance, sty
 from shapframe.analysis.contrasts import contrast_clusters, contrast_summary
 from shapframe.analysis.pairs import strongest_pairs
 from shapframe.boosting import fit
+from shapframe.core.boundary import takes_any_frame
 from shapframe.datasets import credit
 from shapframe.decisions import denial, reasons
 from shapframe.decisions.points import points
@@ -41,11 +42,13 @@ def _verb(
 ) -> Callable[Concatenate[_Accessor[Subject], Options], Answer]:
     """A method with the function's signature and docstring, whose first argument is the subject."""
 
+    converting = takes_any_frame(function)
+
     @wraps(function)
     def method(
         self: _Accessor[Subject], /, *args: Options.args, **kwargs: Options.kwargs
     ) -> Answer:
-        return function(self._subject, *args, **kwargs)
+        return converting(self._subject, *args, **kwargs)
 
     return method
 
@@ -76,6 +79,7 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
 when_imported(
     "dask.dataframe", lambda dd: dd.extensions.register_dataframe_accessor("xai")(FrameAccessor)
 )
+when_imported("polars", lambda pl: pl.api.register_dataframe_namespace("xai")(FrameAccessor))
 
 
 class PlotAccessor(_Accessor[xr.DataArray]):

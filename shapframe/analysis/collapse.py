@@ -10,6 +10,7 @@ import xarray as xr
 
 from shapframe._types import Variable
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups, Players
 from shapframe.result import features, schema
 
@@ -72,6 +73,7 @@ def collapse(
     return schema.with_values(features.regrouped(phi, players), summed(phi.variable), **errors)
 
 
+@takes_any_frame
 def dummy_groups(df: pd.DataFrame, *, sep: str = "_") -> dict[str, list[Hashable]]:
     """The groups of `pd.get_dummies` columns in a frame, for `groups=` or `collapse`.
 

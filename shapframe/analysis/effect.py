@@ -9,10 +9,12 @@ import xarray as xr
 
 from shapframe.analysis.bins import Bins, grouping
 from shapframe.core.arguments import NameOrSeries
+from shapframe.core.boundary import takes_any_frame
 from shapframe.result import edits, lazy, schema
 from shapframe.result.rows import label_index
 
 
+@takes_any_frame
 def effect(
     phi: xr.DataArray,
     feature: NameOrSeries,

@@ -9,12 +9,14 @@ import xarray as xr
 from shapframe._types import Ints
 from shapframe.analysis.bins import Bins, grouping
 from shapframe.core.arguments import NameOrSeries
+from shapframe.core.boundary import takes_any_frame
 from shapframe.result import edits, schema
 from shapframe.result.rows import label_index
 
 _Z_95 = 1.96
 
 
+@takes_any_frame
 def importance(
     phi: xr.DataArray,
     *,

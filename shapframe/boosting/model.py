@@ -10,8 +10,10 @@ from shapframe._types import Floats
 from shapframe.boosting import serialization
 from shapframe.boosting.parameters import Parameters
 from shapframe.core import links
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.columns import encode
 from shapframe.core.files.formats import Location
+from shapframe.core.files.urls import StorageOptions
 from shapframe.trees import LEAF
 
 _LINKS = {"binary": links.LOGISTIC, "multiclass": links.SOFTMAX, "regression": links.IDENTITY}
@@ -59,6 +61,7 @@ class BoostedTrees(Parameters):
         """The name of the function from the margin to the response."""
         return _LINKS[self.objective].name
 
+    @takes_any_frame
     def logit(self, df: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
         """The margin, which is the sum of the trees before the link.
 
@@ -87,6 +90,7 @@ class BoostedTrees(Parameters):
         """
         return self._labelled(self._margins(df), df, "logit")
 
+    @takes_any_frame
     def proba(self, df: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
         """A classifier's probabilities.
 
@@ -117,6 +121,7 @@ class BoostedTrees(Parameters):
             raise ValueError("A regression model has no probabilities. Use predict.")
         return self._labelled(_LINKS[self.objective](self._margins(df)), df, "proba")
 
+    @takes_any_frame
     def predict(self, df: pd.DataFrame, threshold: float = 0.5) -> "pd.Series[Any]":
         """The predicted label, or a regression's value.
 
@@ -179,13 +184,15 @@ class BoostedTrees(Parameters):
         splits = pd.Series(np.bincount(split_on, minlength=len(names)), index=names, name="splits")
         return splits[splits > 0].sort_values(ascending=False, kind="stable")
 
-    def save(self, path: Location) -> None:
+    def save(self, path: Location, *, storage_options: StorageOptions = None) -> None:
         """Write the model as JSON, for `load_model`. The file holds the rows of `background`.
 
         Parameters
         ----------
         path
-            The file to write.
+            The file or URL to write.
+        storage_options
+            For a URL: the options of its fsspec file system, such as keys.
 
         See Also
         --------
@@ -203,7 +210,7 @@ class BoostedTrees(Parameters):
         >>> len(loaded.background)
         500
         """
-        serialization.save(self, path)
+        serialization.save(self, path, storage_options)
 
     def __repr__(self) -> str:
         classes = "" if self.classes_ is None else f", classes={self.classes_.tolist()}"
@@ -225,13 +232,15 @@ class BoostedTrees(Parameters):
         return pd.Series(values[:, 0], index=df.index, name=name)
 
 
-def load_model(path: Location) -> BoostedTrees:
+def load_model(path: Location, *, storage_options: StorageOptions = None) -> BoostedTrees:
     """Read a model that `BoostedTrees.save` wrote.
 
     Parameters
     ----------
     path
-        The file to read.
+        The file or URL to read.
+    storage_options
+        For a URL: the options of its fsspec file system, such as keys.
 
     Returns
     -------
@@ -255,4 +264,4 @@ def load_model(path: Location) -> BoostedTrees:
     >>> loaded.proba(df).equals(model.proba(df))
     True
     """
-    return BoostedTrees(**vars(serialization.load(path)))
+    return BoostedTrees(**vars(serialization.load(path, storage_options)))

@@ -12,11 +12,12 @@ from shapframe.core.columns import Column, Kind
 from shapframe.core.files import arrays, atomic, documents, frames, labels
 from shapframe.core.files.arrays import Json
 from shapframe.core.files.formats import MODEL, Location
+from shapframe.core.files.urls import StorageOptions
 from shapframe.errors import listing
 from shapframe.trees.validation import validate
 
 
-def save(model: Parameters, path: Location) -> None:
+def save(model: Parameters, path: Location, storage_options: StorageOptions = None) -> None:
     classes = model.classes_
     document = MODEL.header() | {
         "objective": model.objective,
@@ -26,11 +27,11 @@ def save(model: Parameters, path: Location) -> None:
         "ensemble": ensembles.to_json(model.ensemble),
         "background": None if model.background is None else frames.to_json(model.background),
     }
-    documents.write(document, path)
+    documents.write(document, path, storage_options)
 
 
-def load(path: Location) -> Parameters:
-    file = atomic.resolved(path)
+def load(path: Location, storage_options: StorageOptions = None) -> Parameters:
+    file = atomic.resolved(path, storage_options)
     with MODEL.reading(file):
         document = documents.read(file)
         MODEL.require(document, file)

@@ -15,12 +15,14 @@ from shapframe.boosting.model import BoostedTrees
 from shapframe.boosting.options import Settings, feature_names, monotone_signs
 from shapframe.boosting.targets import Objective, is_name, read_target, read_weights
 from shapframe.core.arguments import NameOrSeries, column_or_series
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.columns import Column, encode, require_frame, select
 from shapframe.core.labels import warn_of_untidy_labels
 from shapframe.runtime.progress import progress_bar
 from shapframe.trees import Ensemble
 
 
+@takes_any_frame
 def fit(
     df: pd.DataFrame,
     target: NameOrSeries,

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from shapframe.core import columns
+from shapframe.core.boundary import POSITION
 from shapframe.errors import listing
 
 NameOrSeries: TypeAlias = "Hashable | pd.Series[Any]"
@@ -31,6 +32,13 @@ def require_name(given: object, role: str) -> None:
 
 def aligned(values: "pd.Series[Any]", index: "pd.Index[Any]", role: str) -> "pd.Series[Any]":
     """The value for each row label. The Series may have further rows, and another order."""
+    if values.index.name == POSITION:
+        if len(values) != len(index):
+            raise ValueError(
+                f"The {role} has {len(values):,} values for {len(index):,} rows. A polars or Arrow "
+                "column is matched by position."
+            )
+        return values.set_axis(index)
     if values.index.equals(index):
         return values.set_axis(index)
     remedy = "If it is in the order of the rows, relabel it with .set_axis(df.index)."

@@ -8,6 +8,7 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.links import LOGISTIC
 from shapframe.errors import require_count
 
@@ -80,6 +81,7 @@ def make_credit(
     return extend_credit(applicants, seed=seed) if extended else applicants
 
 
+@takes_any_frame
 def extend_credit(df: pd.DataFrame, *, seed: int | None = None) -> pd.DataFrame:
     """A copy of the frame with four more columns, none of which causes repayment.
 
@@ -126,6 +128,7 @@ def extend_credit(df: pd.DataFrame, *, seed: int | None = None) -> pd.DataFrame:
     )
 
 
+@takes_any_frame
 def true_logit(df: pd.DataFrame) -> "pd.Series[float]":
     """The log-odds of repayment, from the `LEGIT` columns. It can be explained like any model.
 

@@ -12,6 +12,7 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.analysis.collapse import dummy_groups
 from shapframe.core import columns, links
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, row_weights, weight_columns
 from shapframe.decisions.reasons import flagged, reasons, require_top
@@ -34,6 +35,7 @@ _FEW_ROWS = 20
 """Fewer rows near the cutoff say little about the group, or about stability."""
 
 
+@takes_any_frame
 def denial_reasons(
     df: pd.DataFrame,
     model: object,

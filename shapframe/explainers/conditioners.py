@@ -8,6 +8,7 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.errors import listing, require_choice
@@ -26,6 +27,7 @@ from shapframe.runtime.threads import spans
 _COALITIONS, _DRAWS = 128, 32
 
 
+@takes_any_frame
 def rank_conditioners(
     df: pd.DataFrame,
     model: object,

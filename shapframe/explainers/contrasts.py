@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import pandas as pd
 import xarray as xr
 
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.explainers.preparation import prepare
@@ -18,6 +19,7 @@ from shapframe.runtime.progress import Progress
 from shapframe.solvers.contrast import ContrastSolver
 
 
+@takes_any_frame
 def contrast(
     df: pd.DataFrame,
     model: object,

@@ -10,7 +10,9 @@ import xarray as xr
 
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series, require_name
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.formats import Location
+from shapframe.core.files.urls import StorageOptions
 from shapframe.core.players import Groups
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
@@ -52,6 +54,7 @@ class Explainer:
     _example: pd.DataFrame | None = None
     """The first rows that it was given, where no background shows what the columns hold."""
 
+    @takes_any_frame
     def __init__(
         self,
         model: object,
@@ -87,6 +90,7 @@ class Explainer:
         if example is not None and all(first_background(o) is not None for o in settled):
             self.setup(example)
 
+    @takes_any_frame
     def __call__(self, frame: Records) -> xr.DataArray:
         """The Shapley values of a frame, a dict or a list of dicts: (sample, feature, method)."""
         if isinstance(frame, Mapping | list | tuple):
@@ -111,7 +115,7 @@ class Explainer:
         explainer._setup = setup
         return explainer
 
-    def save(self, path: Location) -> None:
+    def save(self, path: Location, *, storage_options: StorageOptions = None) -> None:
         """Write a file that `load_explainer` reads without the model's library.
 
         It holds the background's rows. A model that it cannot hold is refused with a ValueError.
@@ -119,7 +123,9 @@ class Explainer:
         Parameters
         ----------
         path
-            Of the JSON file. One that exists is replaced once the new one is complete.
+            Of the JSON file, or its URL. One that exists is replaced once the new one is complete.
+        storage_options
+            For a URL: the options of its fsspec file system, such as keys.
 
         Examples
         --------
@@ -132,7 +138,7 @@ class Explainer:
         from shapframe.explainers import saving
 
         setup = self._setup or copy(self).setup(_empty_frame(self._models.values()))
-        saving.write(path, setup, "Explainer", {}, self._example)
+        saving.write(path, setup, "Explainer", {}, self._example, storage_options)
 
     def __repr__(self) -> str:
         kinds = ", ".join(model.kind for model in self._models.values())
@@ -154,6 +160,7 @@ class Explainer:
         return self._setup
 
 
+@takes_any_frame
 def explain(
     df: pd.DataFrame,
     model: object,
@@ -180,7 +187,7 @@ def explain(
     Parameters
     ----------
     df
-        The rows to explain. A Dask DataFrame gives a lazy result.
+        The rows to explain, in pandas, polars or Arrow. A Dask DataFrame gives a lazy result.
     model
         A fitted model, or a function of a DataFrame. A dict of them puts the models along `method`,
         by their names. Each gives 0 to the features that only the others read.

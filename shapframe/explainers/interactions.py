@@ -9,6 +9,7 @@ import xarray as xr
 
 from shapframe.algorithms import enumeration
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.errors import require_choice
@@ -24,6 +25,7 @@ from shapframe.runtime.progress import Progress
 from shapframe.solvers.pairs import pair_solver
 
 
+@takes_any_frame
 def interactions(
     df: pd.DataFrame,
     model: object,

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from shapframe.core.boundary import to_pandas
 from shapframe.core.columns import repeated
 from shapframe.core.weights import Weights
 from shapframe.errors import listing
@@ -53,6 +54,8 @@ class Method:
     conditioner: Conditioner | None = None
 
     def __post_init__(self) -> None:
+        for name in ("background", "weights"):
+            object.__setattr__(self, name, to_pandas(getattr(self, name)))
         self.applied_to(Options())
         if self.conditioner is not None and self.name != "conditional":
             raise ValueError(f"A conditioner is for 'conditional', not for {self.name!r}.")

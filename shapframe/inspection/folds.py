@@ -9,6 +9,7 @@ import xarray as xr
 
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, row_weights, weight_columns
 from shapframe.explainers.explainer import explain
@@ -19,6 +20,7 @@ from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress, progress_bar
 
 
+@takes_any_frame
 def explain_folds(
     df: pd.DataFrame,
     cv: Mapping[str, Any],

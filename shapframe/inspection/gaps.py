@@ -11,6 +11,7 @@ import xarray as xr
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
 from shapframe.explainers.preparation import prepare
@@ -30,6 +31,7 @@ _MAX_BATCHES = 32
 """Rows that share a sampler's draws share its error, so each batch of a group has its own seed."""
 
 
+@takes_any_frame
 def gaps(
     df: pd.DataFrame,
     model: object,

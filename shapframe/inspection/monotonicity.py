@@ -8,6 +8,7 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights
 from shapframe.games.options import Options
 from shapframe.inspection.curves import Curves
@@ -23,6 +24,7 @@ from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 _POINTS = 100
 
 
+@takes_any_frame
 def monotonicity(
     df: pd.DataFrame,
     model: object,

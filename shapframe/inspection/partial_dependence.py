@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights
 from shapframe.errors import listing, require_choice
 from shapframe.games.options import Options
@@ -24,6 +25,7 @@ from shapframe.runtime.progress import Progress, progress_bar
 CurveKind = Literal["average", "individual", "accumulated"]
 
 
+@takes_any_frame
 def partial_dependence(
     df: pd.DataFrame,
     model: object,

@@ -9,6 +9,7 @@ import pandas as pd
 from shapframe._types import Bools, Floats
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
+from shapframe.core.boundary import takes_any_frame
 from shapframe.errors import listing, require_choice, require_count
 from shapframe.inspection.checks import warn_of_doubtful_predictions
 from shapframe.models import describe
@@ -22,6 +23,7 @@ Score = Literal["accuracy", "auc", "log_loss", "rmse", "r2"]
 _LOWER_IS_BETTER = ("log_loss", "rmse")
 
 
+@takes_any_frame
 def predict(
     df: pd.DataFrame,
     model: object,
@@ -139,6 +141,7 @@ def _auc(scores: Floats, positive: Bools) -> float:
     )
 
 
+@takes_any_frame
 def evaluate(
     df: pd.DataFrame, model: object, target: NameOrSeries, *, offset: Offset = None
 ) -> "pd.Series[float]":
@@ -177,6 +180,7 @@ def evaluate(
     return pd.Series(scorer(df), name=scorer.name)
 
 
+@takes_any_frame
 def permutation_importance(
     df: pd.DataFrame,
     model: object,

@@ -6,6 +6,7 @@ from shapframe.boosting import BoostedTrees
 from shapframe.models import custom
 from shapframe.models.adapters import boosted, versions
 from shapframe.models.model import Model
+from shapframe.models.polars_calls import FrameFunction
 
 _LIBRARIES = ("xgboost", "lightgbm", "catboost")
 """Each has an adapter of its name, which is loaded only when such a model is met."""
@@ -49,7 +50,7 @@ def _by_class(model: object) -> Model:
     if any(hasattr(model, name) for name in _PREDICTIONS):
         return import_module("shapframe.models.adapters.sklearn").read(model, describe)
     if callable(model):
-        return Model(getattr(model, "__name__", type(model).__name__), raw=model)
+        return Model(getattr(model, "__name__", type(model).__name__), raw=FrameFunction(model))
     raise TypeError(
         f"Cannot explain a {type(model).__name__}. It has no predict. Pass a fitted model, or a "
         "function that takes a DataFrame and returns a number for each row."

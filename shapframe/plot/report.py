@@ -11,6 +11,7 @@ import xarray as xr
 
 from shapframe import plot
 from shapframe.analysis.compare import compare
+from shapframe.core.files.urls import StorageOptions, Url, remote
 from shapframe.errors import EfficiencyError, require_count
 from shapframe.plot import drawing, selection
 from shapframe.plot.labels import number, row_name, value_name
@@ -36,7 +37,8 @@ def report(
     n_rows: int = 3,
     method: Any = None,
     output: Any = None,
-) -> Path:
+    storage_options: StorageOptions = None,
+) -> Path | Url:
     """Write a result as one HTML file that needs no network.
 
     It records the data's sizes and fingerprints, the seed, versions and date, how the values were
@@ -49,7 +51,7 @@ def report(
     phi
         A result of `explain`, `interactions` or `contrast`.
     path
-        The file to write, in a folder that exists.
+        The file to write, in a folder that exists, or an fsspec URL.
     title
         The page's heading.
     target
@@ -64,11 +66,13 @@ def report(
         A method or a list of methods. By default, all.
     output
         An output or a list of outputs. By default, all.
+    storage_options
+        For a URL: the options of its fsspec file system, such as keys.
 
     Returns
     -------
     pathlib.Path
-        The path of the file.
+        The path of the file. For a URL, an object whose `str` is that URL.
 
     Examples
     --------
@@ -84,7 +88,7 @@ def report(
     """
     require_count("n_effects", n_effects, 0)
     require_count("n_rows", n_rows, 0)
-    path = destination(path)
+    file: Any = remote(path, storage_options) or destination(path)
     all_outputs, selected = schema.select(phi, method), schema.select(phi, method, output)
     phi, all_outputs = _shapley(selected), _shapley(all_outputs)
     methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
@@ -106,7 +110,7 @@ def report(
         ("Rows explained", explained_rows(phi, outputs[0])),
     ]
     return write(
-        path,
+        file,
         "report.html",
         title=title,
         n_rows=phi.sizes["sample"],

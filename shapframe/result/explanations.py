@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.links import LinkName
 from shapframe.models.output import Scale
 from shapframe.result import edits, schema
@@ -19,6 +20,7 @@ from shapframe.result.importing import from_values
 from shapframe.result.text import value_text
 
 
+@takes_any_frame
 def from_shap(
     explanation: Any,
     features: pd.DataFrame | None = None,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core import columns, links
+from shapframe.core.boundary import POSITION, takes_any_frame
 from shapframe.core.links import LinkName
 from shapframe.core.players import Players
 from shapframe.errors import listing, require_choice, warn
@@ -22,6 +23,7 @@ from shapframe.result.rows import label_index
 Features = pd.DataFrame | Sequence[Hashable] | ArrayLike | None
 
 
+@takes_any_frame
 def from_values(
     values: pd.DataFrame | ArrayLike,
     features: Features = None,
@@ -153,7 +155,7 @@ def _shared_index(**arguments: object) -> "pd.Index[Any] | None":
     indexes = {
         role: argument.index
         for role, argument in arguments.items()
-        if isinstance(argument, pd.DataFrame | pd.Series)
+        if isinstance(argument, pd.DataFrame | pd.Series) and argument.index.name != POSITION
     }
     if not indexes:
         return None

@@ -2,4 +2,5 @@
 
 `labels` turns single values into JSON and text, and `arrays` does so for columns and indexes with
 their dtypes. `formats` checks what is read, and `atomic` puts what is written in place.
+`urls` does so on an object store.
 """

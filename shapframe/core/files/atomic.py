@@ -7,20 +7,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from shapframe.core.files import urls
 from shapframe.core.files.formats import Location
+from shapframe.core.files.urls import StorageOptions, Url
 from shapframe.runtime.interrupts import postponed_interrupt
 
 
-def resolved(path: Location) -> Path:
-    """An absolute path, which workers can use too. A link is followed, so a save keeps it."""
-    return Path(path).expanduser().resolve()
+def resolved(path: Location | Url, storage_options: StorageOptions = None) -> Path | Url:
+    """A URL or absolute path, which workers can use too. A link is followed, so a save keeps it."""
+    target = urls.remote(path, storage_options) or path
+    if not isinstance(target, Url):
+        return Path(target).expanduser().resolve()
+    return resolved(target.located()[1]) if target.text.startswith("file://") else target
 
 
 @contextmanager
-def new_file(target: Path) -> Iterator[Path]:
+def new_file(target: Path | Url) -> Iterator[Path]:
     """Give a path to write a file to. It replaces `target` if the block ends without error."""
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a directory. Name a file to save to.")
+    if isinstance(target, Url):
+        with urls.uploaded(target) as draft:
+            yield draft
+        return
     with _draft(target) as draft:
         yield draft
         with draft.open("r+b") as file:

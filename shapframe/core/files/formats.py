@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shapframe._version import __version__
+from shapframe.core.files.urls import Url
 from shapframe.errors import FileFormatError
 
 Location = str | PathLike[str]
@@ -22,7 +23,7 @@ class Format(NamedTuple):
     def header(self) -> dict[str, Any]:
         return {"format": self.name, "format_version": self.version, "written_by": __version__}
 
-    def require(self, header: Any, path: Path) -> None:
+    def require(self, header: Any, path: Path | Url) -> None:
         """Refuse a file of another kind, or of a later version."""
         if not isinstance(header, Mapping) or str(header.get("format")) != self.name:
             raise FileFormatError(
@@ -39,7 +40,7 @@ class Format(NamedTuple):
             raise ValueError(f"there is no format version {version}")
 
     @contextmanager
-    def reading(self, path: Path) -> Iterator[None]:
+    def reading(self, path: Path | Url) -> Iterator[None]:
         """Turn whatever a parser raises on bad content into one error that names the file."""
         if not path.exists():
             raise FileNotFoundError(f"There is no {path}.")

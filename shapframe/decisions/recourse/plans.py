@@ -11,6 +11,7 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.core import columns
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, row_weights, weight_columns
 from shapframe.decisions.recourse.actions import Actions, Rule, actions_of
 from shapframe.decisions.recourse.search import Search
@@ -32,6 +33,7 @@ _COLUMNS = {"feature": object, "value": object, "proposed": object}
 _NUMBERS = {"probability": float, "size": float, "row": np.int64}
 
 
+@takes_any_frame
 def recourse(
     df: pd.DataFrame,
     model: object,

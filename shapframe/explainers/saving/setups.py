@@ -11,6 +11,7 @@ from shapframe.core import columns, links
 from shapframe.core.files import arrays, atomic, documents, frames, labels
 from shapframe.core.files.arrays import Json
 from shapframe.core.files.formats import EXPLAINER, Location, checksum
+from shapframe.core.files.urls import StorageOptions
 from shapframe.core.players import Players
 from shapframe.explainers.saving import models
 from shapframe.explainers.saving.models import read_labels, write_labels
@@ -26,7 +27,12 @@ _OPTIONS += ["conditioner", "offset", "higher_is_worse", "target", "context"]
 
 
 def write(
-    path: Location, setup: Setup, kind: str, extra: Json, example: pd.DataFrame | None = None
+    path: Location,
+    setup: Setup,
+    kind: str,
+    extra: Json,
+    example: pd.DataFrame | None = None,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Save a setup with any JSON. `example` shows the columns' dtypes, where no background does."""
     if setup.axis is not None:
@@ -52,12 +58,12 @@ def write(
     content["players"] = _write_players(setup.players) if several else None
     _read_setup(content)  # No file is written that would not load.
     header = EXPLAINER.header() | {"checksum": _checksum(content)}
-    documents.write(header | {"content": content}, path)
+    documents.write(header | {"content": content}, path, storage_options)
 
 
-def read(path: Location) -> tuple[Setup, str, Json]:
+def read(path: Location, storage_options: StorageOptions = None) -> tuple[Setup, str, Json]:
     """The setup, its kind and its extra JSON, once the file has passed every check."""
-    file = atomic.resolved(path)
+    file = atomic.resolved(path, storage_options)
     with EXPLAINER.reading(file):
         document = documents.read(file)
         EXPLAINER.require(document, file)

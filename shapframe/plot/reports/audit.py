@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 
 from shapframe.core.arguments import NameOrSeries
+from shapframe.core.boundary import takes_any_frame
+from shapframe.core.files.urls import StorageOptions, Url, remote
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.decisions.audit.evidence import gather
@@ -25,6 +27,7 @@ from shapframe.plot.reports.sections import sections
 from shapframe.runtime.progress import Progress
 
 
+@takes_any_frame
 def audit(
     df: pd.DataFrame,
     model: object,
@@ -52,7 +55,8 @@ def audit(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: Progress = "auto",
-) -> Path:
+    storage_options: StorageOptions = None,
+) -> Path | Url:
     """Write one offline HTML file about a model, which opens with its findings in plain words.
 
     It goes on to provenance, discrimination and calibration, importance and its stability, effects,
@@ -66,7 +70,7 @@ def audit(
     model
         A fitted model, or a function of a DataFrame, that predicts one target.
     path
-        The file to write, in a folder that exists.
+        The file to write, in a folder that exists, or an fsspec URL.
     target
         The true values: a column's name, or a Series on the frame's index. If the background has
         that column too, the model is also scored there.
@@ -92,11 +96,13 @@ def audit(
         The class to examine. By default, the last.
     weights, offset, algorithm, scale, features, groups, tol, budget, seed, n_jobs, progress
         See `explain`. The default scale, "link", is exact for a calibrated model too.
+    storage_options
+        For a URL: the options of its fsspec file system, such as keys.
 
     Returns
     -------
     pathlib.Path
-        The path of the file.
+        The path of the file. For a URL, an object whose `str` is that URL.
 
     See Also
     --------
@@ -117,7 +123,7 @@ def audit(
     """
     options = {name: value for name, value in locals().items() if name in _EXPLAIN_OPTIONS}
     require_count("n_effects", n_effects, 0)
-    path = destination(path)
+    file: Any = remote(path, storage_options) or destination(path)
     subject = Subject.of(df, model, target, background, max_rows, options)
     evidence = gather(
         subject, df, cutoff=cutoff, higher_is_worse=higher_is_worse, by=by, directions=directions
@@ -141,7 +147,7 @@ def audit(
         f"sample of {n_explained:,} of them."
     )
     return write(
-        path,
+        file,
         "reports/audit.html",
         title=title,
         subtitle=" · ".join(filter(None, [kind, outcome, f"{len(df):,} rows"])),

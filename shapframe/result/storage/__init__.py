@@ -7,6 +7,7 @@ import xarray as xr
 
 from shapframe.core.files import atomic
 from shapframe.core.files.formats import RESULT, Location
+from shapframe.core.files.urls import StorageOptions
 from shapframe.errors import import_extra
 from shapframe.result.features import with_stored_as
 from shapframe.result.schema import with_polarity
@@ -16,7 +17,13 @@ from shapframe.runtime.progress import Progress, progress_bar
 _BACKENDS = {".nc": netcdf, ".nc4": netcdf, ".netcdf": netcdf, ".zarr": stores}
 
 
-def save(phi: xr.DataArray, path: Location, *, progress: Progress = "auto") -> None:
+def save(
+    phi: xr.DataArray,
+    path: Location,
+    *,
+    storage_options: StorageOptions = None,
+    progress: Progress = "auto",
+) -> None:
     """Save a result as netCDF or Zarr.
 
     What was at `path` is replaced only once the new result is complete. A lazy result goes to
@@ -27,7 +34,9 @@ def save(phi: xr.DataArray, path: Location, *, progress: Progress = "auto") -> N
     phi : xarray.DataArray
         A result, or a selection of one.
     path : str or path-like
-        Its suffix names the format: ".nc" for netCDF, ".zarr" for Zarr.
+        A path or an fsspec URL. Its suffix names the format: ".nc" for netCDF, ".zarr" for Zarr.
+    storage_options : dict, optional
+        For a URL: the options of its fsspec file system, such as keys.
     progress : "auto" or bool, default "auto"
         "auto" shows the time spent once the save has taken two seconds.
 
@@ -56,18 +65,26 @@ def save(phi: xr.DataArray, path: Location, *, progress: Progress = "auto") -> N
             "model.save(path)."
         )
     with progress_bar(None, "Saving", progress):
-        _backend(path).write(phi, atomic.resolved(path))
+        _backend(path).write(phi, atomic.resolved(path, storage_options))
 
 
-def load(path: Location, *, lazy: bool = False, progress: Progress = "auto") -> xr.DataArray:
+def load(
+    path: Location,
+    *,
+    lazy: bool = False,
+    storage_options: StorageOptions = None,
+    progress: Progress = "auto",
+) -> xr.DataArray:
     """Read what `save` wrote.
 
     Parameters
     ----------
     path : str or path-like
-        A netCDF file (".nc") or a Zarr store (".zarr").
+        A netCDF file (".nc") or a Zarr store (".zarr"), by its path or fsspec URL.
     lazy : bool, default False
         Leave a Zarr store's values on disk, as Dask arrays.
+    storage_options : dict, optional
+        For a URL: the options of its fsspec file system, such as keys.
     progress : "auto" or bool, default "auto"
         "auto" shows the time spent once loading has taken two seconds.
 
@@ -98,7 +115,7 @@ def load(path: Location, *, lazy: bool = False, progress: Progress = "auto") -> 
        income  debt
     0     0.5  -1.0
     """
-    backend, file = _backend(path), atomic.resolved(path)
+    backend, file = _backend(path), atomic.resolved(path, storage_options)
     if lazy:
         if backend is not stores:
             raise ValueError("lazy=True reads only Zarr. Save the result with the suffix '.zarr'.")

@@ -7,15 +7,16 @@ from pathlib import Path
 import xarray as xr
 
 from shapframe._types import Variable
-from shapframe.core.files import atomic
+from shapframe.core.files import atomic, urls
 from shapframe.core.files.formats import RESULT, checksum, require_checksum
+from shapframe.core.files.urls import Url
 from shapframe.result.storage import layout
 from shapframe.runtime.interrupts import postponed_interrupt
 
 NEEDS = ("h5netcdf", "h5py")
 
 
-def write(phi: xr.DataArray, path: Path) -> None:
+def write(phi: xr.DataArray, path: Path | Url) -> None:
     with atomic.new_file(path) as draft:
         dataset = layout.to_dataset(phi.compute())
         dataset.attrs["text_checksum"] = checksum(_unchecked_bytes(dataset))
@@ -29,10 +30,13 @@ def write(phi: xr.DataArray, path: Path) -> None:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[xr.Dataset]:
-    with xr.open_dataset(
-        path, engine="h5netcdf", decode_cf=False, cache=False, phony_dims="access"
-    ) as dataset:
+def opened(path: Path | Url) -> Iterator[xr.Dataset]:
+    with (
+        urls.downloaded(path) as file,
+        xr.open_dataset(
+            file, engine="h5netcdf", decode_cf=False, cache=False, phony_dims="access"
+        ) as dataset,
+    ):
         RESULT.require(dataset.attrs, path)
         require_checksum(dataset.attrs, "text_checksum", _unchecked_bytes(dataset))
         yield dataset

@@ -9,8 +9,9 @@ from typing import Any
 
 import xarray as xr
 
-from shapframe.core.files import atomic
+from shapframe.core.files import atomic, urls
 from shapframe.core.files.formats import RESULT
+from shapframe.core.files.urls import Url
 from shapframe.result.storage import layout
 
 NEEDS = ("zarr",)
@@ -19,10 +20,8 @@ _METADATA = "zarr.json"
 _CHUNK_VALUES = 1 << 20
 
 
-def write(phi: xr.DataArray, path: Path) -> None:
+def write(phi: xr.DataArray, path: Path | Url) -> None:
     from zarr.codecs import ZstdCodec
-
-    from shapframe.result.storage.draft_store import DraftStore
 
     _require_replaceable(path)
     dataset, chunks = layout.to_dataset(phi), _chunk_sizes(phi)
@@ -32,14 +31,32 @@ def write(phi: xr.DataArray, path: Path) -> None:
         encoding[name] = {"chunks": chunk_shape, "compressors": [ZstdCodec(level=1, checksum=True)]}
         if variable.chunks is not None:  # So that no two tasks write to one chunk.
             variable.data = variable.data.rechunk(chunk_shape, method="tasks")
-    with atomic.new_directory(path) as draft:
-        draft.mkdir()
-        store: Any = DraftStore(draft)
+    with _new_store(path) as store:
         # Zarr fills in an absent chunk silently. With all of them written, a loss shows.
         dataset.to_zarr(
             store, encoding=encoding, zarr_format=3, consolidated=False, write_empty_chunks=True
         )
         _require_replaceable(path)
+
+
+@contextmanager
+def _new_store(path: Path | Url) -> Iterator[Any]:
+    """A store to write to. It takes the place of `path` if the block ends without error."""
+    from shapframe.result.storage.draft_store import DraftStore
+
+    if isinstance(path, Url):
+        with urls.new_prefix(path, _METADATA) as prefix:
+            yield _store_at(prefix, read_only=False)
+    else:
+        with atomic.new_directory(path) as draft:
+            draft.mkdir()
+            yield DraftStore(draft)
+
+
+def _store_at(url: Url, read_only: bool) -> Any:
+    from zarr.storage import FsspecStore
+
+    return FsspecStore.from_url(url.text, dict(url.options), read_only=read_only)
 
 
 def _chunk_sizes(phi: xr.DataArray) -> dict[Hashable, int]:
@@ -52,7 +69,7 @@ def _chunk_sizes(phi: xr.DataArray) -> dict[Hashable, int]:
     return {"sample": math.ceil(largest / pieces)}
 
 
-def _require_replaceable(path: Path) -> None:
+def _require_replaceable(path: Path | Url) -> None:
     """Refuse to delete anything that a save did not write."""
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
@@ -73,17 +90,18 @@ def _require_replaceable(path: Path) -> None:
         )
 
 
-def _attributes(path: Path) -> Any:
+def _attributes(path: Path | Url) -> Any:
     return json.loads((path / _METADATA).read_text("utf-8"))["attributes"]
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[xr.Dataset]:
+def opened(path: Path | Url) -> Iterator[xr.Dataset]:
     import zarr
 
-    group = zarr.open_group(path, mode="r", use_consolidated=False)
+    store = _store_at(path, read_only=True) if isinstance(path, Url) else path
+    group = zarr.open_group(store, mode="r", use_consolidated=False)
     RESULT.require(dict(group.attrs), path)
     for name, array in group.arrays():
         if array.size and (lost := array.nchunks - array.nchunks_initialized):
             raise ValueError(f"{name!r} lacks {lost} of its {array.nchunks} chunks")
-    yield xr.open_dataset(path, engine="zarr", decode_cf=False, cache=False, consolidated=False)
+    yield xr.open_dataset(store, engine="zarr", decode_cf=False, cache=False, consolidated=False)

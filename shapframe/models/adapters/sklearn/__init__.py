@@ -38,7 +38,7 @@ def read(model: Any, describe: Describe) -> Model:
 def _black_box(model: Any) -> Model:
     """What can be said of an estimator from its methods and its labels alone."""
     names = fitted_columns(model)
-    adapter = calls.InputAdapter(names)
+    adapter = calls.InputAdapter(names).suiting(model)
 
     def call(method: str, arrange: Callable[[Any], Any] | None = None) -> calls.Call:
         return calls.Call(model, method, adapter, arrange)

@@ -1,7 +1,8 @@
 """Calling an estimator: frames in a form that it accepts, and outputs as columns of numbers."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import columns
+from shapframe.core.boundary import Schema, given_schema
+from shapframe.models import polars_calls
 from shapframe.models.adapters.sklearn.names import Columns, look_invented, normalize_name
 
 _MASKED = {"i": "Int64", "u": "UInt64", "b": "boolean"}
@@ -35,6 +38,17 @@ def _without_pd_na(values: "pd.Series[Any]") -> "pd.Series[Any]":
     return pd.Series(columns.numbers(values), dtype=np.float32 if single else np.float64)
 
 
+def _learned_none(step: Any) -> bool:
+    """Whether a missing label is None to it, as polars gives it, and not NaN, as pandas does."""
+    for members in ("steps", "transformers_", "transformer_list"):
+        if hasattr(step, members):
+            return any(_learned_none(member[1]) for member in getattr(step, members))
+    if getattr(step, "_preprocessor", None) is not None:  # HistGradientBoosting's own encoder.
+        return _learned_none(step._preprocessor)
+    labels = (label for known in getattr(step, "categories_", ()) for label in np.ravel(known))
+    return getattr(step, "missing_values", np.nan) is None or any(k is None for k in labels)
+
+
 def _is_numpy(frame: pd.DataFrame) -> bool:
     return columns.only_numpy_numbers(set(frame.dtypes.tolist()))
 
@@ -49,13 +63,37 @@ class InputAdapter:
     """Transformers to pass it through."""
     series: bool = False
     """Whether it takes its one column as a Series."""
+    schema: Schema | None = field(default_factory=given_schema, compare=False)
+    """The dtypes of the caller's polars frames."""
+    prefers_polars: bool = False
+    """Whether it would read pandas without an error, but not as it reads the caller's frames."""
+
+    def suiting(self, *estimators: Any) -> "InputAdapter":
+        """One that gives a caller's polars rows as polars, if the estimators were fitted so."""
+        prefers_polars = bool(self.schema) and any(map(_learned_none, estimators))
+        return replace(self, prefers_polars=prefers_polars)
 
     def __call__(self, frame: pd.DataFrame, then: Callable[[Any], Any] | None = None) -> Any:
         """The transformed input, or a function of it.
 
         The frame goes as it is first. If the estimator refuses that, it gets plain dtypes and a
-        plain index. One that was fitted on an array gets the plain form first.
+        plain index. One that was fitted on an array gets the plain form first. The last resort is
+        polars.
         """
+        on_polars = partial(self._on_polars, then=then)
+        if self.prefers_polars:
+            with suppress(Exception):  # A step that needs pandas refuses with an error of its own.
+                return on_polars(polars_calls.to_polars(frame, self.schema))
+        try:
+            return self._on_pandas(frame, then)
+        except Exception as error:
+            refusal = error
+        return polars_calls.retried(on_polars, frame, self.schema, refusal)
+
+    def _on_polars(self, frame: Any, then: Callable[[Any], Any] | None) -> Any:
+        return self._apply(frame.to_series() if self.series else frame, then)
+
+    def _on_pandas(self, frame: pd.DataFrame, then: Callable[[Any], Any] | None) -> Any:
         by_position = self._is_positional(frame)
         as_given, plain = self._as_given, partial(self._plain, by_position=by_position)
         has_names = any(isinstance(name, str) for name in frame.columns)

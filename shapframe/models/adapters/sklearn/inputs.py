@@ -1,6 +1,6 @@
 """The matrix that a scikit-learn tree or linear model sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import columns
+from shapframe.core.boundary import Schema, given_schema
 from shapframe.errors import listing
 from shapframe.models.adapters.sklearn.calls import InputAdapter
 from shapframe.models.adapters.sklearn.names import fitted_columns
@@ -25,6 +26,7 @@ class Encoder:
     takes_nan: bool = False
     largest: float = float(np.finfo(np.float64).max)
     """The largest magnitude that the model accepts."""
+    schema: Schema | None = field(default_factory=given_schema, compare=False)
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         if getattr(self.model, "_preprocessor", None) is None:
@@ -46,5 +48,6 @@ class Encoder:
         if not len(frame):
             return np.empty(frame.shape[::-1])
         preprocess = partial(self.model._preprocess_X, reset=False)
-        matrix = InputAdapter(fitted_columns(self.model))(frame, preprocess)
+        adapter = InputAdapter(fitted_columns(self.model), schema=self.schema).suiting(self.model)
+        matrix = adapter(frame, preprocess)
         return np.array(matrix.T, np.float64, order="C")

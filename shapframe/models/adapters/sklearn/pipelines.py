@@ -27,6 +27,7 @@ def read(pipeline: Any, describe: Describe) -> Model:
     names = provenance.input_columns(steps[0])
     first = provenance.first_step(steps[0])
     adapter = InputAdapter(names, tuple(steps), series=takes_series(first))
+    adapter = adapter.suiting(*steps, final)
     has_xgboost = any(map(_is_xgboost, boosters_in(final)))
     preprocessor = Preprocessor(adapter, inner.columns, absent_is_missing=has_xgboost)
     sources, reason = None, ""

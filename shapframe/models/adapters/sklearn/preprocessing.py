@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from shapframe._types import Floats, Ints
+from shapframe.core.boundary import to_pandas
 from shapframe.models.adapters.sklearn.calls import InputAdapter
 from shapframe.models.model import Linear, Member, Model, Replica
 from shapframe.runtime.threads import spans
@@ -46,6 +47,7 @@ class Preprocessor:
         return self.adapter(frame, partial(self._apply, function, axis))
 
     def _apply(self, function: Callable[..., Any], axis: int, data: Any) -> Any:
+        data = to_pandas(data)
         if isinstance(data, pd.DataFrame):
             return function(data)
         if not hasattr(data, "tocsr"):
