@@ -45,7 +45,7 @@ class FrameFunction:
 
     def __call__(self, frame: pd.DataFrame) -> Any:
         try:
-            return to_pandas(self.function(frame.copy()))
+            return to_pandas(self.function(frame.copy(deep=False)))
         except Exception as error:
             refusal = error
         return to_pandas(retried(self.function, frame, self.schema, refusal))
