@@ -20,7 +20,7 @@ def parser() -> ArgumentParser:
     root.add_argument("--version", action="version", version=f"shapframe {__version__}")
     subparsers = root.add_subparsers(title="commands", required=True)
 
-    def command(run: Any, *parents: ArgumentParser) -> Any:
+    def command(run: Any, *parents: _Parser) -> Any:
         name, summary = run.__name__.replace("_", "-"), run.__doc__
         subparser = subparsers.add_parser(name, help=summary, description=summary, parents=parents)
         subparser.set_defaults(run=run)
@@ -46,8 +46,8 @@ def parser() -> ArgumentParser:
     return root
 
 
-def _shared() -> ArgumentParser:
-    shared = ArgumentParser(add_help=False)
+def _shared() -> _Parser:
+    shared = _Parser(add_help=False)
     shared.add_argument("table", type=Path, help="a CSV, TSV, Parquet or Excel file")
     names: dict[str, Any] = {"metavar": "COLUMN", "nargs": "+", "action": "extend", "default": []}
 

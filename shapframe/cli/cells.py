@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from shapframe.core.columns import repeated
 from shapframe.errors import listing
 
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
+_TOTAL = r"(?:grand )?totals?:?|sum:?"
 _BOOLEANS = {"true": True, "false": False}
 _NUMBER = r"[-+−($€£¥'\s]*[.,]?\d[\d.,'’\s\xa0\u202f]*(?:[eE][-+]?\d+)?[-%$€£)\s\xa0]*"
 _DATE = (
@@ -17,9 +19,20 @@ _DATE = (
 )
 
 
+def tidy(text: str) -> str:
+    """Text without the differences that a reader cannot see."""
+    return normalize("NFC", text.strip())
+
+
+def folded(name: object) -> str:
+    """The form in which names are compared. LightGBM stores a space as an underscore."""
+    return tidy(str(name)).casefold().replace(" ", "_")
+
+
 def as_table(cells: pd.DataFrame, decimal: str, labels: Collection[str]) -> pd.DataFrame:
-    """Name and type the columns. `labels` holds the casefolded names of those that stay text."""
-    cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
+    """Name and type the columns. `labels` holds the folded names of those that stay as written."""
+    written = cells.fillna("").astype(str)
+    cells = written.map(tidy)
     filled = cells != ""
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     # A spreadsheet pads a title to the table's width.
@@ -31,13 +44,20 @@ def as_table(cells: pd.DataFrame, decimal: str, labels: Collection[str]) -> pd.D
         raise ValueError(f"column {names.index('', 1) + 1} has values but no name in the header.")
     if repeats := repeated(names):
         raise ValueError(f"the header repeats {listing(repeats)}.")
-    text = cells.iloc[1:].set_axis(names, axis=1).reset_index(drop=True)
+    body = cells.iloc[1:]
+    is_total = body.iloc[:, 0].str.fullmatch(_TOTAL, case=False)
+    if is_total.iloc[-1] and is_total.sum() == 1:
+        raise ValueError(f"its last row, {body.iloc[-1, 0]!r}, sums up the others. Remove it.")
     table = pd.DataFrame(
         {
-            name: values if str(name).casefold() in labels else _typed(values, decimal)
-            for name, values in text.mask(text.isin(_MISSING)).items()
+            name: written[position].reindex(text.index).where(text.notna())
+            if folded(name) in labels
+            else _typed(text, decimal)
+            for name, (position, text) in zip(
+                names, body.mask(body.isin(_MISSING)).items(), strict=True
+            )
         }
-    )
+    ).reset_index(drop=True)
     # pandas and R write the rows' names as a first column without a name.
     return table.set_index("").rename_axis(None) if "" in names else table
 

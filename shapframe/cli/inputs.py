@@ -1,7 +1,7 @@
 """From the flags that the commands share to rows, a model and the verbs' keywords."""
 
 from argparse import Namespace
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe.boosting import fit
-from shapframe.cli.cells import misreading
+from shapframe.cli.cells import folded, misreading, tidy
 from shapframe.cli.model_files import read_model
 from shapframe.cli.reading import find, read_table
 from shapframe.core.columns import kind_of
@@ -37,8 +37,13 @@ class Inputs:
             raise ValueError("Name a column to predict with --target, or a file with --model.")
         model = read_model(options.model) if options.model else None
         described = None if model is None else describe(model)
-        rows = _table(options.table, options, described)
-        background = options.background and _table(options.background, options, described)
+        known = _known_labels(model, described)
+        rows = _table(options.table, options, known)
+        background = options.background and _table(options.background, options, known)
+        if described is not None and isinstance(described.columns, tuple):
+            rows = _named_like(rows, described.columns)
+        if background is not None:
+            background = _named_like(background, list(rows.columns))
         fits_background = model is None and background is not None
         columns = (background if fits_background else rows).columns
         target = options.target and find(options.target, columns)
@@ -49,7 +54,7 @@ class Inputs:
             features = input_names(described, rows[features])
         for table in (rows, background):
             if table is not None:
-                _require_well_read(table, [*features, target], _labels(options, described))
+                _require_well_read(table, [*features, target], [*options.labels, *known])
 
         origin = f"from {options.model}"
         if described is None:
@@ -78,28 +83,42 @@ class Inputs:
         return cls(rows, model, target, keywords, "\n".join(summary))
 
 
-def _labels(options: Namespace, model: Model | None) -> list[str]:
-    """The columns that stay text: those that the user names, and those that the model knows so."""
-    if model is None or not isinstance(model.columns, tuple):
-        return options.labels
-    return options.labels + [
-        str(model.columns[position])
-        for position, levels in model.levels.items()
+def _known_labels(model: Any, described: Model | None) -> dict[str, Sequence[Any]]:
+    """The columns that a model reads as text, by folded name, with the labels that it records."""
+    if described is None or not isinstance(described.columns, tuple):
+        return {}
+    hashed = model.get_cat_feature_indices() if described.kind == "CatBoost" else ()
+    return {
+        folded(described.columns[position]): levels
+        for position, levels in {**dict.fromkeys(hashed, ()), **described.levels}.items()
         if all(isinstance(level, str) for level in levels)
-    ]
+    }
 
 
-def _table(path: Path, options: Namespace, model: Model | None) -> pd.DataFrame:
+def _table(path: Path, options: Namespace, known: dict[str, Sequence[Any]]) -> pd.DataFrame:
+    """A table whose labels are spelled as the model knows them, stray spaces and all."""
     dialect = {name: getattr(options, name) for name in ("sep", "decimal", "encoding", "sheet")}
-    labels = _labels(options, model) + [options.id] * bool(options.id)
-    table = read_table(path, labels=labels, **dialect)
-    for name in options.labels:
+    named = [*options.labels, *filter(None, [options.id])]
+    table = read_table(path, labels=[*named, *known], **dialect)
+    for name in named:
         find(name, table.columns)
+    for name in table.columns:
+        if levels := known.get(folded(name)):
+            spelling = {tidy(level): level for level in levels}
+            strays = set(table[name].dropna()) - set(levels)
+            respelled = {label: spelling.get(tidy(str(label)), label) for label in strays}
+            table[name] = table[name].astype(object).replace(respelled).astype("category")
     return table.set_index(find(options.id, table.columns)) if options.id else table
 
 
+def _named_like(table: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
+    """The table, with these names for the columns that differ from them only in case."""
+    absent = {str(name).casefold(): name for name in names if name not in table}
+    return table.rename(columns=lambda n: n if n in names else absent.get(n.casefold(), n))
+
+
 def _require_well_read(table: pd.DataFrame, used: list[Any], labels: list[str]) -> None:
-    exempt = {name.casefold() for name in labels}
+    exempt = set(map(folded, labels))
     for name, values in table.items():
-        if name in used and str(name).casefold() not in exempt and (fault := misreading(values)):
+        if name in used and folded(name) not in exempt and (fault := misreading(values)):
             raise ValueError(f"{fault} To read the column as labels, name it with --labels.")

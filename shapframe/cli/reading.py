@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from shapframe.cli.cells import as_table
+from shapframe.cli.cells import as_table, folded
 from shapframe.errors import NotFoundError, import_extra, listing
 
 _NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -29,15 +29,17 @@ def read_table(
     """Read a file by its suffix. The columns in `labels` stay text."""
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}.")
-    suffix, text_columns = path.suffix.lower(), {name.casefold() for name in labels}
+    suffix, text_columns = path.suffix.lower(), set(map(folded, labels))
     try:
         if suffix in (".parquet", ".pq"):
             import_extra("pyarrow", "cli")
             table = pd.read_parquet(path).rename(columns=str)
-            return table.astype({n: "category" for n in table if str(n).casefold() in text_columns})
+            return table.astype({n: "category" for n in table if folded(n) in text_columns})
         if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
             import_extra("openpyxl", "cli")
             cells = pd.read_excel(path, sheet or 0, header=None, dtype=str, keep_default_na=False)
+            if cells.shape[1] < 2:
+                raise ValueError("the worksheet holds no table. Name another with --sheet.")
             return as_table(cells, ".", text_columns)
         return as_table(_csv_cells(path, sep, encoding), decimal, text_columns)
     except UnicodeError as error:
@@ -82,7 +84,7 @@ def find(name: str, choices: Iterable[Hashable], kind: str = "column") -> Hashab
     """The column or class that a name means, whatever its case. An exact match goes first."""
     choices = list(choices)
     matches = [choice for choice in choices if str(choice) == name] or [
-        choice for choice in choices if str(choice).strip().casefold() == name.strip().casefold()
+        choice for choice in choices if folded(choice) == folded(name)
     ]
     if len(matches) > 1:
         raise ValueError(f"The {kind} {name!r} could be any of {listing(matches)}.")

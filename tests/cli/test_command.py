@@ -91,6 +91,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(loans, name):
         (b"x,x,y\n1,2,0\n", "repeats 'x'"),
         (b"x,z,y\n1,2,0\n1,2,1\n1,2\n1,2,0\n", "line 4"),
         (b"x,z,y\n1,2,0\n1,2,1\n1,2,0\n1,2,3,0\n", "line 5"),
+        (b"x,y\na,1\nb,2\nTotal,3\n", "last row"),
         (b"", "needs a header"),
     ],
 )
@@ -150,10 +151,12 @@ def saved_margins(name, df):
     "name", ["ours.json", "xgboost.json", "xgboost.ubj", "lightgbm.txt", "catboost.cbm"]
 )
 def test_a_native_file_is_explained_to_its_own_margins(loans, run, refusal, name):
+    loans["home"] = loans["home"].replace({"rent": " rent", "own": "007"})
+    loans.rename(columns={"Income": "INCOME"}).to_csv("loans.csv", index=False)
     margins = saved_margins(name, loans)
     run(f"explain loans.csv --model {name} --target repaid --out phi.csv")
     table = pd.read_csv("phi.csv")
-    assert_allclose(table["base"] + table[FEATURES].sum(axis=1), margins, atol=1e-5)
+    assert_allclose(table.iloc[:, 1:-1].sum(axis=1), margins, atol=1e-5)
     printed = run(f"reasons loans.csv --model {name} --background loans.csv --cutoff 0.5")
     assert f"{(margins < 0).sum()} rows below 0.5" in printed
     Path(name).write_bytes(Path(name).read_bytes()[:900])
