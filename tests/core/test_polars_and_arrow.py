@@ -89,7 +89,7 @@ def test_the_values_are_those_of_pandas(loans, table, model):
         lambda df, model: sf.explain(df[:9], model, scale="loss", target=df[:9]["good"]),
         lambda df, model: sf.importance(sf.explain(df, model), by=df["Records"]),
         lambda df, model: sf.partial_dependence(df[:30], model, "Income"),
-        lambda df, model: sf.contrast(df[:3], model, reference=df[3:6]),
+        lambda df, model: sf.contrast(df[:3], model, background=df[3:6]),
     ],
 )
 def test_a_verb_gives_what_it_gives_for_pandas(loans, table, model, verb):
