@@ -14,7 +14,8 @@ from shapframe.analysis.pairs import strongest_pairs
 from shapframe.analysis.style import style
 from shapframe.boosting import BoostedTrees, fit, load_model
 from shapframe.datasets.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
-from shapframe.decisions.denial import denial_reasons
+from shapframe.decisions.denial import DenialReasons, denial_reasons
+from shapframe.decisions.loading import load_explainer
 from shapframe.decisions.points import points
 from shapframe.decisions.reasons import reasons
 from shapframe.decisions.recourse import recourse
@@ -44,6 +45,7 @@ __all__ = [
     "FORM",
     "LEGIT",
     "BoostedTrees",
+    "DenialReasons",
     "EfficiencyError",
     "Explainer",
     "FileFormatError",
@@ -76,6 +78,7 @@ __all__ = [
     "importance",
     "interactions",
     "load",
+    "load_explainer",
     "load_model",
     "make_credit",
     "member",

@@ -2,6 +2,10 @@
 
 Interventional values are a mean over background rows. So the background is dealt into parts, each
 part is explained once, and a resample's values are a weighted mean of the parts' values.
+
+Most of what a reference adds to that mean is the negative of its own Shapley values, the same for
+every applicant. Where those are cheap they are resampled row by row, and
+few parts serve the rest.
 """
 
 from collections.abc import Sequence
@@ -10,52 +14,98 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
-from shapframe.decisions.reasons import worst
-from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
+from shapframe.decisions.ranking import ROUNDING, Lines, Ranking
+from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar, silent
 from shapframe.runtime.threads import spans
 from shapframe.solvers import Solver, against
 from shapframe.solvers.sampled import SamplingSolver
 
-PARTS = 50
-"""A background of at most this many rows gets the plain bootstrap."""
+PARTS, FEW_PARTS = 50, 6
+"""A background of at most `PARTS` rows gets the plain bootstrap."""
 
 _HELD_VALUES = 1 << 24
-_RANKED_VALUES = 1 << 20
+_RANKED_VALUES = 1 << 19
 
 
-def stability(
-    solver: Solver,
-    frame: pd.DataFrame,
-    values: Floats,
-    *,
-    sign: float,
-    top: int | None,
-    resamples: int,
-    progress: Progress,
-) -> Floats:
-    """(rows, players): the share of resamples in which each player is among a row's reasons.
+class Bootstrap:
+    """Resamples of a solver's background, prepared once."""
 
-    `values` are the frame's against the whole background, and `sign` makes the adverse positive.
-    """
-    problem = solver.problem
-    rng, size = np.random.default_rng(problem.options.seed), len(problem.background)
-    parts = np.array_split(rng.permutation(size), min(size, PARTS))
-    shifts = _weight_shifts(
-        np.array([problem.weights[part].sum() for part in parts]), resamples, rng
-    )
-    shares = np.empty(values.shape)
-    with progress_bar(len(frame) * len(parts), "Resampling", progress) as advance:
-        for rows in spans(len(frame), max(1, _HELD_VALUES // (len(parts) * values.shape[1]))):
-            solvers = (_part_solver(solver, parts, i) for i in range(len(parts)))
-            by_part = np.stack([_solve(part, frame.iloc[rows], advance) for part in solvers])
-            shares[rows] = _shares(sign * values[rows], sign * by_part, shifts, top)
-    return shares
+    def __init__(self, solver: Solver, ranking: Ranking, resamples: int) -> None:
+        problem, self.ranking = solver.problem, ranking
+        rng, size = np.random.default_rng(problem.options.seed), len(problem.background)
+        by_row = size > PARTS and solver.algorithm in ("tree", "linear")
+        parts = np.array_split(rng.permutation(size), FEW_PARTS if by_row else min(size, PARTS))
+        self.solvers = [_part_solver(solver, parts, i) for i in range(len(parts))]
+        masses = np.array([problem.weights[part].sum() for part in parts])
+        self.shifts = np.empty((len(parts), resamples))
+        """Each part's weight in each resample, less its weight in the whole."""
+        self.shared = np.zeros((len(ranking.reasons), resamples))
+        """What resampling the rows within the parts does to every applicant's harm."""
+        if not by_row:
+            self.shifts[:] = _weight_shifts(masses, resamples, rng)
+            return
+        of_references = -self._harm(solver, problem.background, silent)
+        for span in spans(resamples, max(1, _HELD_VALUES // size)):
+            shifts = _weight_shifts(problem.weights, span.stop - span.start, rng)
+            for i, part in enumerate(parts):
+                mean = problem.weights[part] @ of_references[part] / masses[i]
+                self.shifts[i, span] = shifts[part].sum(axis=0)
+                self.shared[:, span] += (of_references[part] - mean).T @ shifts[part]
+
+    def _harm(self, solver: Solver, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
+        """(rows, reasons)"""
+        values = np.vstack([part.values[0].T for _, part in solver.in_chunks(frame, advance)])
+        return self.ranking.sign * self.ranking.summed(values)
+
+    def __call__(
+        self, frame: pd.DataFrame, values: Floats, lines: Lines, progress: Progress
+    ) -> Floats:
+        """Each line's share of the resamples, given the frame's values, (rows, features)."""
+        harm, shares = (
+            self.ranking.sign * self.ranking.summed(values),
+            np.full(len(lines.row), np.nan),
+        )
+        with progress_bar(len(frame) * len(self.solvers), "Resampling", progress) as advance:
+            for rows in spans(
+                len(frame), max(1, _HELD_VALUES // len(self.solvers) // harm.shape[1])
+            ):
+                by_part = [self._harm(solver, frame.iloc[rows], advance) for solver in self.solvers]
+                of_rows = (rows.start <= lines.row) & (lines.row < rows.stop)
+                cited = np.flatnonzero(of_rows & (lines.reason >= 0))
+                row, reason = lines.row[cited] - rows.start, lines.reason[cited]
+                shares[cited] = self._shares(harm[rows], np.stack(by_part, axis=-1), row, reason)
+        return shares
+
+    def _shares(self, harm: Floats, by_part: Floats, row: Ints, reason: Ints) -> Floats:
+        """`by_part` is (rows, reasons, parts). Only lines in doubt are counted."""
+        ranking, shares = self.ranking, np.ones(len(row))
+        drift = by_part - harm[..., None]
+        for rows in spans(len(harm), max(1, _RANKED_VALUES // self.shared.size)):
+            resampled = drift[rows] @ self.shifts + self.shared
+            resampled += harm[rows, :, None]
+            resampled[:, ~ranking.citable] = -np.inf
+            lines = np.arange(*np.searchsorted(row, [rows.start, rows.stop]))
+            at, lowest, highest = row[lines] - rows.start, resampled.min(-1), resampled.max(-1)
+            floor = ROUNDING * np.abs(harm[row[lines]]).max(axis=1)
+            least = lowest[at, reason[lines]]
+            top = ranking.top or harm.shape[1]
+            doubtful = (least <= floor) | ((highest[at] >= least[:, None]).sum(axis=1) > top)
+            lines, at, floor = lines[doubtful], at[doubtful], floor[doubtful, None]
+            cited, rivals = resampled[at, reason[lines]], resampled[at]
+            earlier = (np.arange(harm.shape[1]) < reason[lines, None])[..., None]
+            ahead = (rivals > cited[:, None]) | ((rivals == cited[:, None]) & earlier)
+            shares[lines] = ((ahead.sum(axis=1, dtype=np.int32) < top) & (cited > floor)).mean(
+                axis=1
+            )
+        return shares
 
 
-def _weight_shifts(sizes: Floats, resamples: int, rng: np.random.Generator) -> Floats:
-    """(resamples, parts): each part's weight in a resample, less its weight in the whole."""
-    drawn = sizes * rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), resamples)
-    return drawn / drawn.sum(axis=1, keepdims=True) - sizes / sizes.sum()
+def _weight_shifts(masses: Floats, resamples: int, rng: np.random.Generator) -> Floats:
+    """(items, resamples): each item's weight in a resample, less its weight in the whole."""
+    n = len(masses)
+    picks = rng.integers(n, size=(resamples, n)) * resamples + np.arange(resamples)[:, None]
+    drawn = masses[:, None] * np.bincount(picks.ravel(), minlength=picks.size).reshape(n, resamples)
+    return drawn / drawn.sum(axis=0) - (masses / masses.sum())[:, None]
 
 
 def _part_solver(solver: Solver, parts: Sequence[Ints], i: int) -> Solver:
@@ -64,7 +114,9 @@ def _part_solver(solver: Solver, parts: Sequence[Ints], i: int) -> Solver:
     weights = solver.problem.given_weights[parts[i]]
     if not isinstance(solver, SamplingSolver):
         return against(solver, background, weights=weights)
-    n_draws = max(solver.n_draws // len(parts), solver.fewest_draws)
+    n_draws = max(
+        int(solver.model_rows) // max(solver.draw_size, 1) // len(parts), solver.fewest_draws
+    )
     return against(
         solver,
         background,
@@ -74,20 +126,3 @@ def _part_solver(solver: Solver, parts: Sequence[Ints], i: int) -> Solver:
         budget=n_draws * solver.draw_size + 1,
         seed=options.seed + 1 + i,
     )
-
-
-def _solve(solver: Solver, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
-    """(rows, players)"""
-    return np.vstack([part.values[0].T for _, part in solver.in_chunks(frame, advance)])
-
-
-def _shares(harm: Floats, by_part: Floats, shifts: Floats, top: int | None) -> Floats:
-    """`harm` is (rows, players), and `by_part` (parts, rows, players)."""
-    shares = np.empty(harm.shape)
-    for rows in spans(len(harm), max(1, _RANKED_VALUES // (len(shifts) * harm.shape[1]))):
-        resampled = harm[rows] + np.tensordot(shifts, by_part[:, rows], 1)
-        order, adverse = worst(resampled, top)
-        among = np.zeros(resampled.shape, dtype=bool)
-        np.put_along_axis(among, order, adverse, axis=-1)
-        shares[rows] = among.mean(axis=0)
-    return shares

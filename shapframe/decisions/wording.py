@@ -46,6 +46,17 @@ class Wording:
             {name: missing_phrases.get(name, MISSING) for name in features},
         )
 
+    def sentence(self, feature: Hashable, value: Any) -> str:
+        """For one number, boolean or label, as for a column of them."""
+        phrase = self.present[feature]
+        if value is None or value != value:
+            return _format_phrase(self.missing[feature], feature, np.nan)
+        if callable(phrase):
+            return phrase(float(value) if isinstance(value, bool) else value)
+        if "{value:" not in phrase and isinstance(value, float):
+            value = float(_as_printed(np.array(value)))
+        return _format_phrase(phrase, feature, value)
+
     def __call__(self, feature: Hashable, values: "pd.Series[Any]") -> NDArray[np.object_]:
         """A sentence for each value. Values that read alike are worded once."""
         phrase = self.present[feature]

@@ -1,5 +1,6 @@
 """Solve prepared problems on a frame's rows, and assemble the result."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 
@@ -88,6 +89,13 @@ class Setup:
         for output in outputs:
             if not output.model.link.elementwise and output.model.link != links.UNKNOWN:
                 assembly.attrs["n_classes"] = len(output.all_outputs)
+        targets = {output.model.target for output in outputs}
+        if len(targets) == 1 and (target := targets.pop()) is not None:
+            assembly.attrs["target"] = str(target)
+        # Only conditional values can credit a player that the model never reads.
+        conditional = [solver.problem for solver in self.solvers.values() if solver.conditioner]
+        if conditional and (unread := set.intersection(*({*p.unread} for p in conditional))):
+            assembly.attrs["unread"] = json.dumps(sorted(map(str, unread)))
         return assembly
 
     def explain(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:

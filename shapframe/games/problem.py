@@ -117,6 +117,12 @@ class Problem:
         return self.players.positions(self.model_output.inputs)[list(self.replica.sources)]
 
     @cached_property
+    def unread(self) -> list[Hashable]:
+        """The players that the model never reads."""
+        active = set(self.active.tolist())
+        return [name for i, name in enumerate(self.players.names) if i not in active]
+
+    @cached_property
     def active(self) -> Ints:
         """The players that can change the prediction, and at least one."""
         if (replica := self.model_output.model.replica) is None:

@@ -92,6 +92,8 @@ class Model:
     """Where `raw` and `response` convert the frame or bypass the user's object: the same outputs
     by that object's public methods, on the frame as it is. They may raise where the library
     refuses a frame that we can read."""
+    target: Hashable = None
+    """The name of what it predicts, if it records that."""
     multilabel: bool = False
     """Whether its outputs are labels that may hold together, each with a probability."""
     levels: Mapping[int, Sequence[Hashable]] = field(default_factory=dict)

@@ -200,7 +200,12 @@ def test_any_result_round_trips(suffix, tmp_path_factory, phi):
 
 def test_provenance_is_kept(phi, credit_model, path):
     back = assert_round_trip(phi, path)
-    assert back.attrs == {"version": sf.__version__, "model": "BoostedTrees", "n_features": 9}
+    assert back.attrs == {
+        "version": sf.__version__,
+        "model": "BoostedTrees",
+        "n_features": 9,
+        "target": "repaid",
+    }
     assert back["background_size"].values.tolist() == [len(credit_model.background), 0]
     assert len(back["background_fingerprint"].values[0]) == 16
 

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
 from math import comb
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,15 @@ from shapframe._types import Floats, Ints
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, row_weights, weight_columns
+from shapframe.decisions.policy import Policy, require_cutoff
 from shapframe.decisions.recourse.actions import Actions, Rule, actions_of
 from shapframe.decisions.recourse.search import Search
-from shapframe.errors import listing, require_count
+from shapframe.errors import require_count
 from shapframe.games.options import Options
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values
 from shapframe.models import describe
 from shapframe.models.offsets import Offset
-from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.runtime.threads import spans
 
@@ -123,11 +122,10 @@ def recourse(
     if max_changes > 1:
         _require_few_pairs(actions, curves.compiled)
 
-    def room(probability: Floats) -> Floats:
-        return cutoff - probability if higher_is_worse else probability - cutoff
-
+    policy = Policy(curves.output, cutoff, higher_is_worse)
+    room = policy.room
     rows = curves.output.select(df)
-    declined = np.flatnonzero(room(_probability(curves.output, rows)) < 0)
+    declined = np.flatnonzero(room(policy.probability(rows)) < 0)
     lines: list[tuple[Any, ...]] = []
     with progress_bar(len(declined), "Searching", progress) as advance:
         for span in spans(len(declined), _APPLICANTS):
@@ -150,8 +148,7 @@ def _rules(change: Any) -> Mapping[Hashable, Any]:
 
 
 def _require_options(cutoff: Any, max_changes: int, n_features: int) -> None:
-    if not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
-        raise ValueError(f"cutoff must be a probability between 0 and 1, not {cutoff!r}.")
+    require_cutoff(cutoff)
     require_count("max_changes", max_changes, 1)
     if sum(comb(n_features, k) for k in range(2, min(max_changes, n_features) + 1)) > _MOST_SETS:
         raise ValueError(
@@ -184,21 +181,6 @@ def _population(
         raise ValueError("The background is empty. Pass at least one row.")
     masses = np.ones(len(past)) if weights is None else row_weights(past, weights)
     return past.iloc[np.flatnonzero(masses)], masses[masses > 0]
-
-
-def _probability(model_output: ModelOutput, rows: pd.DataFrame) -> Floats:
-    if model_output.has_output_axis:
-        raise ValueError(
-            f"The cutoff applies to one output, not to {listing(model_output.labels)}. "
-            "Choose one with output=."
-        )
-    probability = model_output.predict(rows)[:, 0]
-    if not ((probability >= 0) & (probability <= 1)).all():
-        raise ValueError(
-            f"The cutoff applies to a probability, but {model_output.model.kind} predicts "
-            f"values from {probability.min():.4g} to {probability.max():.4g}."
-        )
-    return probability
 
 
 def _cells(values: Values) -> list[Any]:

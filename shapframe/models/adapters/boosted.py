@@ -18,6 +18,7 @@ def read(model: BoostedTrees) -> Model:
         columns=tuple(model.features),
         outputs=classes[-model.ensemble.n_outputs :] if classes else (model.target,),
         classes=classes,
+        target=model.target,
         replica=Replica(model.ensemble, encode, tuple(range(len(model.columns)))),
         background=model.background,
         levels={i: column.levels for i, column in enumerate(model.columns) if column.levels},

@@ -1,0 +1,43 @@
+"""Read a saved `Explainer` or `DenialReasons`."""
+
+from shapframe.core.files.formats import Location
+from shapframe.decisions import saving
+from shapframe.decisions.denial import DenialReasons
+from shapframe.explainers.explainer import Explainer
+from shapframe.explainers.saving import read
+
+
+def load_explainer(path: Location) -> Explainer | DenialReasons:
+    """Read what `Explainer.save` or `DenialReasons.save` wrote. No model library is needed.
+
+    Parameters
+    ----------
+    path
+        The file. It holds no pickle, and is checked on the probe rows stored in it.
+
+    Returns
+    -------
+    Explainer or DenialReasons
+        Whichever was saved. It takes a frame, a dict or a list of dicts.
+
+    Raises
+    ------
+    FileFormatError
+        If the file is truncated, foreign, of a newer format or unsound.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import shapframe as sf
+    >>> df = sf.make_credit(2000, seed=0)
+    >>> model = df.xai.fit("repaid", features=["income", "late_payments"], n_trees=40)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sf.Explainer(model).save(pathlib.Path(folder, "credit.json"))
+    ...     explainer = sf.load_explainer(pathlib.Path(folder, "credit.json"))
+    >>> explainer({"income": 55, "late_payments": None}).shape
+    (1, 2, 1)
+    """
+    setup, kind, extra = read(path)
+    if kind == saving.KIND:
+        return DenialReasons.from_notices(saving.notices_of(setup, extra, path))
+    return Explainer.from_setup(setup)
