@@ -43,8 +43,8 @@ def main():
             for i, record in enumerate(records)
         ]
         ours, theirs = map(statistics.median, zip(*times, strict=True))
-        print(
-            f"{type(model).__name__}: {ours:.2f} ms, shap {theirs:.2f} ms, {ours / theirs:.2f} times"
+        name = type(model).__name__
+        print(f"{name}: {ours:.2f} ms, shap {theirs:.2f} ms, {ours / theirs:.2f} times")times"
         )
 
 

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from shapframe.core import columns, links
+from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.formats import Location
+from shapframe.core.files.urls import StorageOptions
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, row_weights, weight_columns
 from shapframe.decisions import policy, saving
@@ -53,6 +55,7 @@ class DenialReasons:
     ['late_payments: 4']
     """
 
+    @takes_any_frame
     def __init__(
         self,
         model: object,
@@ -97,6 +100,7 @@ class DenialReasons:
         prepared._notices, prepared._source = notices, None
         return prepared
 
+    @takes_any_frame
     def __call__(self, applicants: pd.DataFrame | Records) -> pd.DataFrame:
         """The table of `denial_reasons`, for a frame, a dict or a list of dicts."""
         if self._notices is None:
@@ -105,17 +109,19 @@ class DenialReasons:
             self._notices = self._source.notices(pd.DataFrame(records))
         return self._notices(applicants)
 
-    def save(self, path: Location) -> None:
+    def save(self, path: Location, *, storage_options: StorageOptions = None) -> None:
         """Write a file for `load_explainer`. It holds the comparison group's rows.
 
         Parameters
         ----------
         path
-            The file, which is replaced only once the new one is complete.
+            The file or its URL. One that exists is replaced once the new one is complete.
+        storage_options
+            For a URL: the options of its fsspec file system, such as keys.
         """
         if self._notices is None:
             raise ValueError("Path-dependent reasons know no columns yet. Call them once first.")
-        saving.write(path, self._notices)
+        saving.write(path, self._notices, storage_options)
 
 
 class _Source:
@@ -174,6 +180,7 @@ class _Source:
         )
 
 
+@takes_any_frame
 def denial_reasons(
     df: pd.DataFrame,
     model: object,

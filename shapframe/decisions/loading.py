@@ -1,19 +1,24 @@
 """Read a saved `Explainer` or `DenialReasons`."""
 
 from shapframe.core.files.formats import Location
+from shapframe.core.files.urls import StorageOptions
 from shapframe.decisions import saving
 from shapframe.decisions.denial import DenialReasons
 from shapframe.explainers.explainer import Explainer
 from shapframe.explainers.saving import read
 
 
-def load_explainer(path: Location) -> Explainer | DenialReasons:
+def load_explainer(
+    path: Location, *, storage_options: StorageOptions = None
+) -> Explainer | DenialReasons:
     """Read what `Explainer.save` or `DenialReasons.save` wrote. No model library is needed.
 
     Parameters
     ----------
     path
-        The file. It holds no pickle, and is checked on the probe rows stored in it.
+        The file or its URL. It holds no pickle, and is checked on the probe rows stored in it.
+    storage_options
+        For a URL: the options of its fsspec file system, such as keys.
 
     Returns
     -------
@@ -37,7 +42,7 @@ def load_explainer(path: Location) -> Explainer | DenialReasons:
     >>> explainer({"income": 55, "late_payments": None}).shape
     (1, 2, 1)
     """
-    setup, kind, extra = read(path)
+    setup, kind, extra = read(path, storage_options)
     if kind == saving.KIND:
         return DenialReasons.from_notices(saving.notices_of(setup, extra, path))
     return Explainer.from_setup(setup)

@@ -7,6 +7,7 @@ from typing import Any
 from shapframe.core import columns
 from shapframe.core.files import labels
 from shapframe.core.files.formats import Location
+from shapframe.core.files.urls import StorageOptions
 from shapframe.decisions.notices import Notices, Settings
 from shapframe.decisions.policy import Policy, require_cutoff
 from shapframe.errors import FileFormatError, listing, require_count
@@ -19,7 +20,7 @@ _POLICY = "(policy)"
 """The label of a second problem, which keeps the whole model where only its score is explained."""
 
 
-def write(path: Location, notices: Notices) -> None:
+def write(path: Location, notices: Notices, storage_options: StorageOptions) -> None:
     settings, setup = notices.settings, notices.setup
     missing = settings.missing if isinstance(settings.missing, Mapping) else {}
     phrases = [*(settings.wording or {}).items(), *missing.items()]
@@ -33,7 +34,7 @@ def write(path: Location, notices: Notices) -> None:
         options = replace(problem.options, scale="response", algorithm="auto", budget=None)
         whole = replace(problem, options=options, model_output=notices.policy.model_output)
         setup = Setup({notices.method: problem, _POLICY: whole})
-    saving.write(path, setup, KIND, _to_json(settings))
+    saving.write(path, setup, KIND, _to_json(settings), storage_options=storage_options)
 
 
 def notices_of(setup: Setup, extra: dict[str, Any], path: Location) -> Notices:
