@@ -1,5 +1,7 @@
 """Set up a virtual environment in .venv, and run the quick start, the tests or the linters.
 
+`docs` builds the documentation site in build/docs, and fails on any warning.
+
 `oldest` runs the model tests on the oldest supported libraries, in .venv-oldest. It needs Python
 3.11, for which those were built.
 """
@@ -16,6 +18,7 @@ TASKS = {
     "quickstart": (".", ["python examples/quickstart.py"]),
     "test": (".[test]", ["python -m pytest -q -n auto --maxprocesses 4"]),
     "lint": (".[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
+    "docs": (".[docs]", ["python -m sphinx -W --keep-going docs build/docs"]),
     "oldest": (".[oldest]", ["python -m pytest -q tests/models"]),
 }
 

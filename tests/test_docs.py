@@ -1,10 +1,12 @@
-"""Every Python block of the README and the docs runs."""
+"""Every Python block of the README and the docs runs, and the site leaves out no public name."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest
+
+import shapframe as sf
+from shapframe.accessors import FrameAccessor, PlotAccessor, ResultAccessor
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,6 +34,24 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_api_reference_is_up_to_date():
-    current = runpy.run_path(str(ROOT / "docs" / "build.py"))["api"]()
-    assert (ROOT / "docs" / "api.md").read_text("utf-8") == current, "Run python docs/build.py"
+def public(accessor):
+    return [name for name in vars(accessor) if not name.startswith("_")]
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = "\n".join(page.read_text("utf-8") for page in (ROOT / "docs" / "api").glob("*.md"))
+    listed = set(re.findall(r"^   ([\w.]+)$", reference, re.MULTILINE))
+    names = {
+        *(name for name in sf.__all__ if name != "plot"),
+        *(f"plot.{name}" for name in [*sf.plot.__all__, *public(PlotAccessor)]),
+        *(f"DataFrame.xai.{name}" for name in public(FrameAccessor)),
+        *(f"DataArray.xai.{name}" for name in public(ResultAccessor)),
+    }
+    assert names - listed == set()
+
+
+def test_the_gallery_draws_every_plot():
+    drawn = re.findall(r"\.plot\.(\w+)\(", "\n".join(blocks(ROOT / "docs" / "gallery.md")))
+    assert {getattr(sf.plot, name) for name in drawn} == {
+        getattr(sf.plot, name) for name in sf.plot.__all__
+    }
