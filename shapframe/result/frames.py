@@ -122,7 +122,7 @@ def check(
     Returns
     -------
     Series
-        The largest |base + Σφ − prediction| of each method.
+        The largest `|base + Σφ − prediction|` of each method.
 
     Raises
     ------
