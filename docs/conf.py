@@ -22,10 +22,11 @@ templates_path = ["_templates", sphinx_autosummary_accessors.templates_path]
 exclude_patterns = ["_templates"]
 
 default_role = "literal"  # A docstring's `backticks` are code, as in Markdown.
+smartquotes_action = "De"  # Quotes stay straight, since options like "loss" get copied.
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_rtype = False
+napoleon_use_param = napoleon_use_rtype = False
 napoleon_use_ivar = True
 
 plot_include_source = True
@@ -40,8 +41,10 @@ def draw_gallery(app, page, source):
     """Give the gallery's Python blocks to the plot directive, so the page stays plain Markdown."""
 
     def directive(block):
-        code = textwrap.indent(block[1], "   ")
-        return f"```{{eval-rst}}\n.. plot::\n   :context: close-figs\n\n{code}```"
+        # Each eval-rst block counts its figures from 1, so each needs a file name of its own.
+        options = f":context: close-figs\n:filename-prefix: gallery-{block.start()}"
+        body = textwrap.indent(f"{options}\n\n{block[1]}", "   ")
+        return f"```{{eval-rst}}\n.. plot::\n{body}```"
 
     if page == "gallery":
         source[0] = re.sub(r"```python\n(.*?)```", directive, source[0], flags=re.DOTALL)
