@@ -41,7 +41,7 @@ def draw_gallery(app, page, source):
     """Give the gallery's Python blocks to the plot directive, so the page stays plain Markdown."""
 
     def directive(block):
-        # Each eval-rst block counts its figures from 1, so each needs a file name of its own.
+        # Each eval-rst block counts its figures from 1, so name the files (Matplotlib 3.11).
         options = f":context: close-figs\n:filename-prefix: gallery-{block.start()}"
         body = textwrap.indent(f"{options}\n\n{block[1]}", "   ")
         return f"```{{eval-rst}}\n.. plot::\n{body}```"

@@ -40,7 +40,7 @@ def public(accessor):
 
 def test_every_public_name_is_in_the_reference():
     reference = "\n".join(page.read_text("utf-8") for page in (ROOT / "docs" / "api").glob("*.md"))
-    listed = set(re.findall(r"^   ([\w.]+)$", reference, re.MULTILINE))
+    listed = set(re.findall(r"^(?:   |\| `)([\w.]+)", reference, re.MULTILINE))
     names = {
         *(name for name in sf.__all__ if name != "plot"),
         *(f"plot.{name}" for name in [*sf.plot.__all__, *public(PlotAccessor)]),
