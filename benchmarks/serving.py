@@ -44,8 +44,7 @@ def main():
         ]
         ours, theirs = map(statistics.median, zip(*times, strict=True))
         name = type(model).__name__
-        print(f"{name}: {ours:.2f} ms, shap {theirs:.2f} ms, {ours / theirs:.2f} times")times"
-        )
+        print(f"{name}: {ours:.2f} ms, shap {theirs:.2f} ms, {ours / theirs:.2f} times")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shapframe._types import Ints
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.formats import Location
@@ -138,9 +139,8 @@ class _Source:
         name = (
             "training" if self.on_paths else reference if isinstance(reference, str) else "custom"
         )
-        self.settings = Settings(
-            **{k: arguments[k] for k in Settings._fields} | {"reference": name}
-        )
+        given = Settings(**{field: arguments[field] for field in Settings._fields})
+        self.settings = given._replace(reference=name)
         options = self.options
         if self.on_paths and (options.weights is not None or options.offset is not None):
             raise ValueError(
@@ -162,7 +162,7 @@ class _Source:
         scored = with_inputs(self.model, example, options.offset, options.features, reserved)
         output = ModelOutput(*scored, "response", options.output, example)
         approval = Policy(output, settings.cutoff, settings.higher_is_worse)
-        members = np.arange(len(population))
+        members: Ints = np.arange(len(population))
         if settings.reference == "near_cutoff" and (
             applicants is None or (approval.room(approval.probability(applicants)) < 0).any()
         ):

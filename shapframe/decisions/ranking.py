@@ -95,7 +95,7 @@ class Ranking:
         harm = self.sign * contributions
         floor = ROUNDING * np.fmax.reduce(np.abs(harm), axis=-1, keepdims=True)
         order, adverse = self._worst(harm, floor)
-        omitted = (adverse & ~self.citable[order]).any(axis=1)
+        omitted = np.asarray((adverse & ~self.citable[order]).any(axis=1))
         if omitted.any():
             order, adverse = self._worst(np.where(self.citable, harm, -np.inf), floor)
         row, place = np.nonzero(adverse | (np.arange(order.shape[1]) == 0))

@@ -85,14 +85,10 @@ def _from_json(saved: dict[str, Any]) -> Settings:
     require_cutoff(saved["cutoff"])
     require_count("resamples", saved["resamples"], 0)
     codes = {labels.from_json(c): list(map(labels.from_json, names)) for c, names in saved["codes"]}
-    return Settings(
-        **saved
-        | {name: list(map(labels.from_json, saved[name])) for name in ("exclude", "protected")}
-        | {
-            "codes": codes,
-            "wording": texts(saved["wording"]),
-            "missing": saved["missing"]
-            if isinstance(saved["missing"], str)
-            else texts(saved["missing"]),
-        }
+    return Settings(**saved)._replace(
+        exclude=list(map(labels.from_json, saved["exclude"])),
+        protected=list(map(labels.from_json, saved["protected"])),
+        codes=codes,
+        wording=texts(saved["wording"]),
+        missing=saved["missing"] if isinstance(saved["missing"], str) else texts(saved["missing"]),
     )

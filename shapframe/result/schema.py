@@ -85,6 +85,11 @@ def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.Data
         if dim in phi.dims:
             keeps_dim = dim == "method" or isinstance(wanted, list)
             phi = phi.isel({dim: positions if keeps_dim else positions[0]})
+        elif set(present) - set(chosen):
+            raise ValueError(
+                f"Each row holds its own {dim}, so {listing(chosen)} cannot be chosen for all. "
+                f"Choose rows instead: phi.isel(sample=phi.{dim} == ...)."
+            )
     return phi
 
 

@@ -142,3 +142,11 @@ def test_a_loss_a_score_and_two_models_go_by_their_names(applicants, model):
     small = applicants.xai.fit("repaid", features=sf.LEGIT, n_trees=3, keep_background=40)
     both = rows.xai.explain({"old": small, "new": model})
     assert both.xai.plot.compare().get_title() == "Where old and new disagree"
+
+
+def test_one_output_cannot_be_chosen_where_each_row_holds_its_own(homes):
+    rows = homes[["area", "age"]][:60]
+    phi = sf.explain(rows, lambda X: np.c_[X.age, 50 - X.age], background=rows)
+    chosen = phi.isel(output=phi.prediction.argmax("output").squeeze("method", drop=True))
+    with pytest.raises(ValueError, match="Each row holds its own output"):
+        chosen.xai.plot.beeswarm(output=phi.output.values[0].item())
