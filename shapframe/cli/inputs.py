@@ -44,8 +44,7 @@ class Inputs:
             rows = _named_like(rows, described.columns)
         if background is not None:
             background = _named_like(background, list(rows.columns))
-        fits_background = model is None and background is not None
-        columns = (background if fits_background else rows).columns
+        columns = (background if model is None and background is not None else rows).columns
         target = options.target and find(options.target, columns)
         excluded = {target, *(find(name, columns) for name in options.ignore)}
         features = [name for name in columns if name not in excluded]
