@@ -96,6 +96,15 @@ def test_a_verb_gives_what_it_gives_for_pandas(loans, table, model, verb):
     assert_array_equal(verb(table, model), verb(loans, model))
 
 
+def test_prepared_denial_reasons_are_those_of_pandas(loans, table, model):
+    cutoff = float(model.proba(loans).median())
+    given, expected = (
+        sf.DenialReasons(model, background=df, cutoff=cutoff)(df[:40]) for df in (table, loans)
+    )
+    assert len(expected)
+    assert given["reason"].tolist() == expected["reason"].tolist()
+
+
 def test_imported_values_keep_their_names_and_a_plain_index():
     values, base = {"a": [1.0, 2.0], "b": [3.0, 4.0]}, [0.5, 0.25]
     phi = sf.from_values(pl.DataFrame(values), pa.table(values), base=pl.Series(base))

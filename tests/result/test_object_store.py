@@ -54,16 +54,14 @@ def test_a_result_replaces_another_and_comes_back_identical(phi, bucket, options
 
 
 def test_a_model_and_an_explainer_come_back(applicants, credit_model, bucket, options):
-    from shapframe.explainers import saving
-
     rows = applicants[:5]
     credit_model.save(f"{bucket}/model.json", storage_options=options)
     loaded = sf.load_model(f"{bucket}/model.json", storage_options=options)
     assert loaded.proba(rows).equals(credit_model.proba(rows))
     explainer = sf.Explainer(credit_model)
     explainer.save(f"{bucket}/explainer.json", storage_options=options)
-    setup, _, _ = saving.read(f"{bucket}/explainer.json", options)
-    assert_allclose(sf.Explainer.from_setup(setup)(rows), explainer(rows))
+    loaded = sf.load_explainer(f"{bucket}/explainer.json", storage_options=options)
+    assert_allclose(loaded(rows), explainer(rows))
 
 
 def test_a_report_is_uploaded(phi, bucket, options, files):
