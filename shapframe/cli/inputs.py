@@ -47,7 +47,7 @@ class Inputs:
         columns = (background if model is None and background is not None else rows).columns
         target = options.target and find(options.target, columns)
         excluded = {target, *(find(name, columns) for name in options.ignore)}
-        features = [name for name in columns if name not in excluded]
+        features: list[Hashable] = [name for name in columns if name not in excluded]
         positional = described is not None and is_positional(described, features)
         if described is not None:
             features = input_names(described, rows[features])
