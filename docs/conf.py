@@ -25,6 +25,7 @@ default_role = "literal"  # A docstring's `backticks` are code, as in Markdown.
 smartquotes_action = "De"  # Quotes stay straight, since options like "loss" get copied.
 myst_heading_anchors = 3
 autodoc_typehints = "none"
+autodoc_default_options = {"exclude-members": "from_setup, from_notices, setup"}
 napoleon_google_docstring = False
 napoleon_use_param = napoleon_use_rtype = False
 napoleon_use_ivar = True

@@ -14,6 +14,16 @@ import shapframe as sf
 DATA = Path(__file__).parent / "data"
 RELEASED = json.loads((DATA / "surface-782d72e.json").read_text("utf-8"))
 TODAY = surface.surface()
+# The one default that differs: at 25, a plot of the 50 states named only half of them.
+RAISED_DEFAULTS = {("dependence", "max_levels"): "60"}
+
+
+def expected_parameters(name):
+    verb = name.rpartition(".")[2]
+    return [
+        [parameter, kind, RAISED_DEFAULTS.get((verb, parameter), default)]
+        for parameter, kind, default in RELEASED[name].get("parameters", [])
+    ]
 
 
 @pytest.mark.parametrize("name", RELEASED)
@@ -21,7 +31,7 @@ def test_a_released_name_takes_the_same_calls(name):
     released, today = RELEASED[name], TODAY[name]
     assert today.get("items") == released.get("items")
     assert set(released.get("bases", ())) <= set(today.get("bases", ()))
-    before, now = released.get("parameters", []), today.get("parameters", [])
+    before, now = expected_parameters(name), today.get("parameters", [])
     positional = [one for one in before if one[1] != "KEYWORD_ONLY"]
     assert now[: len(positional)] == positional
     assert [one for one in before if one not in now] == []

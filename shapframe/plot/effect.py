@@ -29,7 +29,7 @@ def effect(
     bins: Bins = None,
     by: NameOrSeries = None,
     by_bins: Bins = None,
-    max_levels: int = 60,
+    max_levels: int = 25,
     ax: "Axes | None" = None,
     method: Any = None,
     output: Any = None,

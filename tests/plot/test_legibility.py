@@ -48,8 +48,10 @@ def test_fifty_categories_are_all_named_without_overlap(homes, phi, name, is_giv
     ax = plt.subplots()[1] if is_given else None
     if name == "partial_dependence":
         ax = sf.plot.partial_dependence(sf.partial_dependence(homes, price, "town", TOWNS), ax=ax)
+    elif name == "effect":
+        ax = sf.plot.effect(phi, "town", max_levels=50, ax=ax)
     else:
-        ax = getattr(sf.plot, name)(phi, "town", ax=ax)
+        ax = sf.plot.dependence(phi, "town", ax=ax)
     ax.figure.draw_without_rendering()
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert names(ax.get_xticklabels()) == TOWNS
