@@ -67,6 +67,8 @@ def _csv_cells(path: Path, sep: str | None, encoding: str) -> pd.DataFrame:
         with suppress(duckdb.InvalidInputException):
             cells = read(StringIO(text)).df()
             n_skipped = _n_lines(text) - _n_lines(cells.to_csv(header=False, index=False))
+            if sep is None and n_skipped and ";" in cells.head(1).to_csv():
+                raise ValueError("both commas and semicolons split its lines. Choose with --sep.")
             if cells.empty or (cells.shape[1] > 1 and n_skipped <= min(_TITLE_LINES, len(cells))):
                 return cells
         read(StringIO(text), store_rejects=True).df()

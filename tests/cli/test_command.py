@@ -85,6 +85,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(loans, name):
     ("content", "cause"),
     [
         (b"x;y\n1,5;0\n2,5;1\n", "--decimal"),
+        (b"x;y\n1,5;0,5\n2,5;1,5\n3,5;1,5\n", "--sep"),
         (b"x,y\n$5,0\n$6,1\n", "'$5'"),
         (b"x,y\n01/02/2024,0\n03/02/2024,1\n", "YYYY-MM-DD"),
         (b"x,y\n\xe9,0\na,1\n", "--encoding"),

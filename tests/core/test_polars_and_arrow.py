@@ -206,6 +206,19 @@ def test_trees_fitted_on_polars_are_explained_as_they_predict_on_polars(loans, l
     assert_allclose((phi.base + phi.sum("feature")).squeeze(), trees.predict(table)[:60], atol=1e-5)
 
 
+@pytest.mark.parametrize("n_rows", [1, 500])
+def test_an_explainer_does_not_take_a_learned_null_for_a_new_label(loans, n_rows):
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    table = in_polars(loans).select("Income", pl.col("Home").cast(pl.Categorical))
+    table = table.with_columns(pl.when(pl.col("Income") > 100).then("Home"))
+    trees = HistGradientBoostingRegressor(max_iter=5).fit(table, loans.good.to_numpy())
+    with pytest.raises(ValueError, match="polars background"):
+        sf.Explainer(trees)(table[:n_rows])
+    phi = sf.Explainer(trees, background=table[:30])(table[:n_rows])
+    assert_allclose(phi.prediction.values[:, 0], trees.predict(table[:n_rows]))
+
+
 def test_polars_loads_only_when_asked_and_then_has_the_accessor():
     script = (
         "import sys, shapframe; assert not {'polars', 'narwhals', 'fsspec'} & set(sys.modules);"

@@ -65,13 +65,12 @@ class InputAdapter:
     """Whether it takes its one column as a Series."""
     schema: Schema | None = field(default_factory=given_schema, compare=False)
     """The dtypes of the caller's polars frames."""
-    prefers_polars: bool = False
-    """Whether it would read pandas without an error, but not as it reads the caller's frames."""
+    learned_null: bool = False
+    """Whether it was fitted on polars' null, and so would take pandas' NaN for a new label."""
 
     def suiting(self, *estimators: Any) -> "InputAdapter":
         """One that gives a caller's polars rows as polars, if the estimators were fitted so."""
-        prefers_polars = bool(self.schema) and any(map(_learned_none, estimators))
-        return replace(self, prefers_polars=prefers_polars)
+        return replace(self, learned_null=any(map(_learned_none, estimators)))
 
     def __call__(self, frame: pd.DataFrame, then: Callable[[Any], Any] | None = None) -> Any:
         """The transformed input, or a function of it.
@@ -81,7 +80,12 @@ class InputAdapter:
         polars.
         """
         on_polars = partial(self._on_polars, then=then)
-        if self.prefers_polars:
+        if self.learned_null and given_schema() and not self.schema:
+            raise ValueError(
+                "The model was fitted on polars' null, but this explainer was prepared without "
+                "polars data. Give it a polars background=, or call explain()."
+            )
+        if self.learned_null and self.schema:
             with suppress(Exception):  # A step that needs pandas refuses with an error of its own.
                 return on_polars(polars_calls.to_polars(frame, self.schema))
         try:
