@@ -51,5 +51,13 @@ def draw_gallery(app, page, source):
         source[0] = re.sub(r"```python\n(.*?)```", directive, source[0], flags=re.DOTALL)
 
 
+def omit_receiver(app, what, name, function, options, lines):
+    """An accessor's method shares its function's docstring, but is not passed `df` or `phi`."""
+    if ".xai." in name:
+        entry = r"^(df|phi)\n(    .*\n)+"
+        lines[:] = re.sub(entry, "", "\n".join(lines), count=1, flags=re.MULTILINE).split("\n")
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", omit_receiver, priority=400)  # Before Napoleon.
     app.connect("source-read", draw_gallery)
