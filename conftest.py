@@ -1,6 +1,7 @@
 """Settings and fixtures for the tests, and for the examples in docstrings."""
 
 import os
+import signal
 
 import matplotlib.pyplot as plt
 import pytest
@@ -59,3 +60,11 @@ def small_surrogate():
         patch.setattr(surrogate, "TRAINING_ROWS", 5000)
         patch.setitem(surrogate._SETTINGS, "n_trees", 30)
         yield
+
+
+@pytest.fixture
+def ctrl_c():
+    """SIGINT as in a terminal, for children too. A shell's background job starts by ignoring it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

@@ -67,7 +67,7 @@ def page(two_methods, tmp_path_factory):
 
 
 def test_it_says_how_the_values_were_made_and_that_they_add_up(page):
-    assert "300 rows · 3 features · output 1" in page.text
+    assert "300 rows · 3 features · repaid = 1" in page.text
     assert page.row("path_dependent", "tree")[:3] == ["raw", "log-odds", "logistic"]
     assert "largest gap" in page.row("interventional", "passed")[0]
 
@@ -178,9 +178,9 @@ def test_each_class_has_its_sections(written, applicants):
     rows = applicants[FEATURES].assign(grade=pd.qcut(applicants.p_true, 3, list("CBA")))
     phi = rows[:50].xai.explain(rows.xai.fit("grade", n_trees=5, keep_background=50))
     page = written(phi, n_rows=0, n_effects=0, output=["A", "C"])
-    assert re.findall(r"Importance for output (\w)", page.text) == ["A", "C"]
+    assert re.findall(r"Importance for grade = (\w)", page.text) == ["A", "C"]
     single = written(phi, output="B", n_rows=0)
-    assert "3 features · output B" in single.text
+    assert "3 features · grade = B" in single.text
     assert single.rows[-1][2].endswith("%")
 
 

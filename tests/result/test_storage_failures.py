@@ -13,7 +13,7 @@ from shapframe.result.storage.draft_store import DraftStore
 PHI = sf.from_values(np.arange(8.0).reshape(4, 2), ["income", "debt_ratio"], base=1.0)
 
 
-def test_ctrl_c_in_a_finalizer_still_stops_a_netcdf_save(tmp_path, monkeypatch):
+def test_ctrl_c_in_a_finalizer_still_stops_a_netcdf_save(tmp_path, monkeypatch, ctrl_c):
     PHI.xai.save(path := tmp_path / "phi.nc")
     write, handler = xr.Dataset.to_netcdf, signal.getsignal(signal.SIGINT)
 

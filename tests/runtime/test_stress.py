@@ -65,7 +65,7 @@ rows.xai.explain(model, algorithm="permutation", tol=0, budget=1e9, progress=Tru
 
 
 @posix
-def test_ctrl_c_ends_work_that_would_take_days():
+def test_ctrl_c_ends_work_that_would_take_days(ctrl_c):
     with subprocess.Popen([sys.executable, "-c", ENDLESS], stderr=subprocess.PIPE) as process:
         said = b""
         while b"Explaining" not in said and process.poll() is None:
