@@ -12,6 +12,8 @@ from shapframe.analysis.fitted_link import fit_link
 from shapframe.analysis.importance import importance
 from shapframe.analysis.pairs import strongest_pairs
 from shapframe.analysis.style import style
+from shapframe.auditing.page import audit
+from shapframe.binding.methods import Method
 from shapframe.boosting import BoostedTrees, fit, load_model
 from shapframe.datasets.credit import FORM, LEGIT, extend_credit, make_credit, true_logit
 from shapframe.decisions.denial import DenialReasons, denial_reasons
@@ -24,19 +26,17 @@ from shapframe.explainers.conditioners import rank_conditioners
 from shapframe.explainers.contrasts import contrast
 from shapframe.explainers.explainer import Explainer, explain
 from shapframe.explainers.interactions import interactions
-from shapframe.explainers.methods import Method
 from shapframe.inspection.folds import explain_folds
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
 from shapframe.models.custom import Formula, member
-from shapframe.plot.report import report
-from shapframe.plot.reports.audit import audit
+from shapframe.reports.report import report
 from shapframe.result.explanations import from_shap, to_shap
 from shapframe.result.frames import check, feature_values, to_frame
 from shapframe.result.importing import from_values
-from shapframe.result.storage import load, save
+from shapframe.storage.results import load, save
 from shapframe.warming import warm_up
 
 _moved.keep_importable()

@@ -1,4 +1,4 @@
-"""The first release's module paths, which pickles and users' imports may name."""
+"""Module paths of earlier releases, which pickles and users' imports may name."""
 
 import sys
 
@@ -6,7 +6,7 @@ _MODULES = {
     "columns": "core.columns",
     "credit": "datasets.credit",
     "explainer": "explainers.explainer",
-    "methods": "explainers.methods",
+    "methods": "binding.methods",
     "interaction": "explainers.interactions",
     "contrasts": "explainers.contrasts",
     "conditioners": "explainers.conditioners",
@@ -16,13 +16,20 @@ _MODULES = {
     "analysis.spread": "analysis.contrasts",
     "boosting.storage": "boosting.model",
     "result.foreign": "result.importing",
+    "result.storage": "storage.results",
+    "explainers.methods": "binding.methods",
+    "plots.report": "reports.report",
+    "plot.report": "reports.report",
+    "plot.reports": "reports",
+    "plot.reports.audit": "auditing.page",
 }
 
 
 def keep_importable() -> None:
     """Let each old path stand for the module that holds its public names today."""
-    plots = [name.removeprefix("shapframe.") for name in sys.modules if "shapframe.plot" in name]
-    for old, new in (_MODULES | {name.replace("plot", "plots", 1): name for name in plots}).items():
+    plots = sorted(n.removeprefix("shapframe.") for n in sys.modules if "shapframe.plot" in n)
+    moves = {name.replace("plot", "plots", 1): name for name in plots} | _MODULES
+    for old, new in moves.items():
         module = sys.modules[f"shapframe.{old}"] = sys.modules[f"shapframe.{new}"]
-        if "." not in old:
-            setattr(sys.modules["shapframe"], old, module)
+        parent, _, name = f"shapframe.{old}".rpartition(".")
+        vars(sys.modules[parent]).setdefault(name, module)

@@ -11,6 +11,7 @@ from shapframe import plot
 from shapframe.analysis import collapse, compare, delta, effect, importance, style
 from shapframe.analysis.contrasts import contrast_clusters, contrast_summary
 from shapframe.analysis.pairs import strongest_pairs
+from shapframe.auditing.page import audit
 from shapframe.boosting import fit
 from shapframe.core.boundary import takes_any_frame
 from shapframe.datasets import credit
@@ -22,10 +23,10 @@ from shapframe.inspection import folds, scoring
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
-from shapframe.plot.report import report
-from shapframe.plot.reports.audit import audit
-from shapframe.result import explanations, frames, storage
+from shapframe.reports.report import report
+from shapframe.result import explanations, frames
 from shapframe.runtime.imports import when_imported
+from shapframe.storage import results as storage
 
 Subject = TypeVar("Subject")
 Options = ParamSpec("Options")

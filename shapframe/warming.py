@@ -9,13 +9,13 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.algorithms.combinations import CombinedTrees
 from shapframe.algorithms.combinations.arrays import ABOVE
+from shapframe.binding.methods import Method
+from shapframe.binding.preparation import prepare
+from shapframe.binding.solving import Setup
 from shapframe.boosting import fit
 from shapframe.core import links
 from shapframe.explainers.explainer import explain
 from shapframe.explainers.interactions import interactions
-from shapframe.explainers.methods import Method
-from shapframe.explainers.preparation import prepare
-from shapframe.explainers.solving import Setup
 from shapframe.games.options import Options
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.models.expressions import Expression, Linear

@@ -37,6 +37,8 @@ def members():
         "BoostedTrees": sf.BoostedTrees,
         "Explainer": sf.Explainer,
         "Method": sf.Method,
+        "DenialReasons": sf.DenialReasons,
+        "Formula": sf.Formula,
     }
     namespaces |= {prefix: (owner, public(owner)) for prefix, owner in owners.items()}
     return {

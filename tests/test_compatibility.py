@@ -12,26 +12,30 @@ from numpy.testing import assert_allclose, assert_array_equal
 import shapframe as sf
 
 DATA = Path(__file__).parent / "data"
-RELEASED = json.loads((DATA / "surface-782d72e.json").read_text("utf-8"))
+RELEASED = {
+    (path.stem.removeprefix("surface-"), name): entry
+    for path in sorted(DATA.glob("surface-*.json"))
+    for name, entry in json.loads(path.read_text("utf-8")).items()
+}
 TODAY = surface.surface()
 # The one default that differs: at 25, a plot of the 50 states named only half of them.
 RAISED_DEFAULTS = {("dependence", "max_levels"): "60"}
 
 
-def expected_parameters(name):
+def expected_parameters(released, name):
     verb = name.rpartition(".")[2]
     return [
         [parameter, kind, RAISED_DEFAULTS.get((verb, parameter), default)]
-        for parameter, kind, default in RELEASED[name].get("parameters", [])
+        for parameter, kind, default in released.get("parameters", [])
     ]
 
 
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_released_name_takes_the_same_calls(name):
-    released, today = RELEASED[name], TODAY[name]
+@pytest.mark.parametrize(("release", "name"), RELEASED)
+def test_a_released_name_takes_the_same_calls(release, name):
+    released, today = RELEASED[release, name], TODAY[name]
     assert today.get("items") == released.get("items")
     assert set(released.get("bases", ())) <= set(today.get("bases", ()))
-    before, now = expected_parameters(name), today.get("parameters", [])
+    before, now = expected_parameters(released, name), today.get("parameters", [])
     positional = [one for one in before if one[1] != "KEYWORD_ONLY"]
     assert now[: len(positional)] == positional
     assert [one for one in before if one not in now] == []
@@ -40,7 +44,7 @@ def test_a_released_name_takes_the_same_calls(name):
 
 def test_a_released_object_can_be_imported_from_the_module_that_defined_it():
     members = surface.members()
-    for name, released in RELEASED.items():
+    for (_, name), released in RELEASED.items():
         if "defined" in released:
             module, attribute = released["defined"]
             assert getattr(import_module(module), attribute) is members[name]

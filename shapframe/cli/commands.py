@@ -6,13 +6,13 @@ import pandas as pd
 
 from shapframe import warming
 from shapframe.analysis.importance import importance
+from shapframe.auditing import page as audit_page
 from shapframe.cli import writing
 from shapframe.cli.inputs import Inputs
 from shapframe.cli.reading import find
 from shapframe.decisions.denial import denial_reasons
 from shapframe.explainers import explainer
 from shapframe.inspection.scoring import evaluate
-from shapframe.plot.reports import audit as audit_page
 
 _ROWS_SHOWN = 20
 

@@ -10,9 +10,9 @@ import xarray as xr
 
 from shapframe.core.files import atomic
 from shapframe.errors import import_extra
-from shapframe.plot.report import report
+from shapframe.reports.report import report
 from shapframe.result.frames import to_frame
-from shapframe.result.storage import save
+from shapframe.storage.results import save
 
 TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
 RESULTS = (".nc", ".zarr", ".html", *TABLES)

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
+from shapframe.binding.methods import Methods
+from shapframe.binding.preparation import prepare
+from shapframe.binding.solving import Setup
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.formats import Location
@@ -20,9 +23,6 @@ from shapframe.decisions.policy import Policy, Reference
 from shapframe.decisions.ranking import Names
 from shapframe.decisions.wording import MISSING, Phrase
 from shapframe.errors import require_count
-from shapframe.explainers.methods import Methods
-from shapframe.explainers.preparation import prepare
-from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
 from shapframe.models.offsets import Offset, with_inputs

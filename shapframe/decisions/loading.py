@@ -5,7 +5,7 @@ from shapframe.core.files.urls import StorageOptions
 from shapframe.decisions import saving
 from shapframe.decisions.denial import DenialReasons
 from shapframe.explainers.explainer import Explainer
-from shapframe.explainers.saving import read
+from shapframe.storage.explainers import read
 
 
 def load_explainer(

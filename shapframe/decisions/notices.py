@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
+from shapframe.binding.solving import Setup
 from shapframe.core import columns
 from shapframe.core.players import Groups
 from shapframe.decisions.policy import Policy
@@ -15,7 +16,6 @@ from shapframe.decisions.reasons import as_table, ranked
 from shapframe.decisions.records import MOST_RECORDS, RecordReasons
 from shapframe.decisions.stability import Bootstrap
 from shapframe.decisions.wording import Phrase
-from shapframe.explainers.solving import Setup
 from shapframe.result import schema
 
 Records = Mapping[Any, Any] | Sequence[Mapping[Any, Any]]

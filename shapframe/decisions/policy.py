@@ -9,9 +9,9 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.analysis.collapse import dummy_groups
+from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.core import columns
 from shapframe.errors import listing, require_choice, warn
-from shapframe.explainers.methods import Method, Methods, labelled
 from shapframe.models.output import ModelOutput
 
 Reference = Literal["near_cutoff", "all"] | pd.DataFrame

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from shapframe.binding.solving import Setup
 from shapframe.core import columns
 from shapframe.core.files import labels
 from shapframe.core.files.formats import Location
@@ -11,9 +12,8 @@ from shapframe.core.files.urls import StorageOptions
 from shapframe.decisions.notices import Notices, Settings
 from shapframe.decisions.policy import Policy, require_cutoff
 from shapframe.errors import FileFormatError, listing, require_count
-from shapframe.explainers import saving
-from shapframe.explainers.solving import Setup
 from shapframe.models.output import ModelOutput
+from shapframe.storage import explainers as saving
 
 KIND = "DenialReasons"
 _POLICY = "(policy)"

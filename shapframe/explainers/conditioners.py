@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats
+from shapframe.binding.preparation import prepare
+from shapframe.binding.solving import Setup
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.errors import listing, require_choice
-from shapframe.explainers.preparation import prepare
-from shapframe.explainers.solving import Setup
 from shapframe.games.conditional.choice import UnsuitedError, conditional_game
 from shapframe.games.game import Game
 from shapframe.games.options import Conditioner, Options

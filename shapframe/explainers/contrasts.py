@@ -5,11 +5,11 @@ from collections.abc import Hashable, Sequence
 import pandas as pd
 import xarray as xr
 
+from shapframe.binding.preparation import prepare
+from shapframe.binding.solving import Setup
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
-from shapframe.explainers.preparation import prepare
-from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
 from shapframe.models.offsets import Offset

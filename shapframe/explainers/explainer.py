@@ -8,6 +8,10 @@ from typing import Any, Self, cast
 import pandas as pd
 import xarray as xr
 
+from shapframe.binding.comparison import prepare_each
+from shapframe.binding.methods import Methods
+from shapframe.binding.preparation import first_background, options_by_method, prepare
+from shapframe.binding.solving import Setup
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series, require_name
 from shapframe.core.boundary import takes_any_frame
@@ -16,10 +20,6 @@ from shapframe.core.files.urls import StorageOptions
 from shapframe.core.players import Groups
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
-from shapframe.explainers.comparison import prepare_each
-from shapframe.explainers.methods import Methods
-from shapframe.explainers.preparation import first_background, options_by_method, prepare
-from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
 from shapframe.models.guard import evenly_spaced
@@ -98,7 +98,7 @@ class Explainer:
             frame = (self._setup or self.setup(pd.DataFrame(records))).frame_of(records)
         frame = cast(pd.DataFrame, frame)
         if columns.is_dask_frame(frame):
-            from shapframe.explainers.partitions import explain_lazily
+            from shapframe.binding.partitions import explain_lazily
 
             return explain_lazily(frame, self.setup(cast(Any, frame)._meta), self._options.n_jobs)
         return self.setup(frame).explain(frame, self._options.progress)
@@ -135,7 +135,7 @@ class Explainer:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     sf.Explainer(model).save(pathlib.Path(folder, "explainer.json"))
         """
-        from shapframe.explainers import saving
+        from shapframe.storage import explainers as saving
 
         setup = self._setup or copy(self).setup(_empty_frame(self._models.values()))
         saving.write(path, setup, "Explainer", {}, self._example, storage_options)

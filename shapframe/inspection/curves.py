@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats
+from shapframe.binding.preparation import prepare
 from shapframe.core import columns
 from shapframe.core.weights import normalised, row_weights
 from shapframe.errors import warn
-from shapframe.explainers.preparation import prepare
 from shapframe.games.guard import HybridGuard
 from shapframe.games.options import Options
 from shapframe.inspection.checks import warn_of_doubtful_predictions

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from shapframe.binding.methods import Methods
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, row_weights, weight_columns
 from shapframe.explainers.explainer import explain
-from shapframe.explainers.methods import Methods
 from shapframe.games.options import Algorithm
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale

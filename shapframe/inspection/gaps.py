@@ -10,12 +10,12 @@ import xarray as xr
 
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
+from shapframe.binding.preparation import prepare
+from shapframe.binding.solving import Setup
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
-from shapframe.explainers.preparation import prepare
-from shapframe.explainers.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.inspection import cohorts
 from shapframe.inspection.cohorts import By

@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shapframe as sf
-from shapframe.explainers.solving import Setup
+from shapframe.binding.solving import Setup
 from shapframe.runtime import threads
 
 FEW = ["income", "debt_ratio", "late_payments"]

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 
 import shapframe as sf
 from shapframe.algorithms.value_function import Attribution
-from shapframe.explainers.partitions import explain_lazily
-from shapframe.explainers.preparation import prepare
-from shapframe.explainers.solving import Setup
+from shapframe.binding.partitions import explain_lazily
+from shapframe.binding.preparation import prepare
+from shapframe.binding.solving import Setup
 from shapframe.games.options import Algorithm, Options
 from shapframe.models import describe
 from shapframe.solvers import Solver

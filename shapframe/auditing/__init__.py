@@ -1,0 +1,1 @@
+"""The audit: its tables, its findings and its page."""

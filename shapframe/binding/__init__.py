@@ -1,0 +1,1 @@
+"""The path that every verb takes: bind a model, check rows, and solve."""

@@ -1,1 +1,0 @@
-"""The tables of an audit. Nothing here draws or writes."""

@@ -1,1 +1,0 @@
-"""The audit's page, and the parts that it shares with `report`."""

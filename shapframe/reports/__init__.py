@@ -1,0 +1,1 @@
+"""Offline HTML pages: the report, and the parts that the audit shares with it."""

@@ -1,0 +1,218 @@
+"""A result as one self-contained HTML file."""
+
+from collections.abc import Hashable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from shapframe import plot
+from shapframe.analysis.compare import compare
+from shapframe.core.files.urls import StorageOptions, Url, remote
+from shapframe.errors import EfficiencyError, require_count
+from shapframe.plot import drawing, selection
+from shapframe.plot.labels import number, row_name, value_name
+from shapframe.reports.effects import effects
+from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, Table, destination, picture, write
+from shapframe.reports.provenance import explained_rows, outcome_name, provenance
+from shapframe.result import schema
+from shapframe.result.gathering import gathers
+from shapframe.runtime.progress import progress_bar
+
+_MAX_OUTPUTS = 5
+
+
+@gathers
+def report(
+    phi: xr.DataArray,
+    path: str | PathLike[str],
+    *,
+    title: str = "Model explanation",
+    target: Hashable = None,
+    max_features: int | None = 15,
+    n_effects: int = 6,
+    n_rows: int = 3,
+    method: Any = None,
+    output: Any = None,
+    storage_options: StorageOptions = None,
+) -> Path | Url:
+    """Write a result as one HTML file that needs no network.
+
+    It records the data's sizes and fingerprints, the seed, versions and date, how the values were
+    made and whether they add up. It shows importance, effects, how the methods compare, and single
+    rows, and omits a section that would be empty. Effects and rows are those of the first method,
+    for each of the first five outputs. The file holds those rows' labels and feature values.
+
+    Parameters
+    ----------
+    phi
+        A result of `explain`, `interactions` or `contrast`.
+    path
+        The file to write, in a folder that exists, or an fsspec URL.
+    title
+        The page's heading.
+    target
+        The name of what the model predicts, such as "repaid", where the result does not record it.
+    max_features
+        The most features in a plot, 2 or more. None shows all.
+    n_effects
+        How many of the leading features have their effect shown.
+    n_rows
+        How many rows are shown, evenly spaced from the lowest prediction to the highest.
+    method
+        A method or a list of methods. By default, all.
+    output
+        An output or a list of outputs. By default, all.
+    storage_options
+        For a URL: the options of its fsspec file system, such as keys.
+
+    Returns
+    -------
+    pathlib.Path
+        The path of the file. For a URL, an object whose `str` is that URL.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> from tempfile import TemporaryDirectory
+    >>> df = sf.make_credit(100, seed=0)[sf.LEGIT]
+    >>> phi = sf.explain(df, sf.true_logit, background=df)
+    >>> with TemporaryDirectory() as folder:
+    ...     path = sf.report(phi, f"{folder}/loans.html", title="Loans", n_effects=1, n_rows=1)
+    ...     page = path.read_text("utf-8")
+    >>> path.name, "<h1>Loans</h1>" in page
+    ('loans.html', True)
+    """
+    require_count("n_effects", n_effects, 0)
+    require_count("n_rows", n_rows, 0)
+    file: Any = remote(path, storage_options) or destination(path)
+    all_outputs, selected = schema.select(phi, method), schema.select(phi, method, output)
+    phi, all_outputs = _shapley(selected), _shapley(all_outputs)
+    methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
+    with progress_bar(None, "Drawing the report"):
+        parts = [
+            {
+                "importance": _importance(selected, phi, label, max_features),
+                "effects": effects(all_outputs, methods[0], label, n_effects),
+                "comparison": _comparison(phi, label) if len(methods) > 1 else None,
+                "rows": _rows(schema.Slice.of(phi, methods[0], label), n_rows, max_features),
+            }
+            for label in (outputs[:_MAX_OUTPUTS] if phi.size else [])
+        ]
+    target = phi.attrs.get("target") if target is None else target
+    outcome = outcome_name(target, outputs[0] if len(outputs) == 1 else None)
+    records = [
+        ("Model", str(phi.attrs.get("model", ""))),
+        ("Predicts", outcome),
+        ("Rows explained", explained_rows(phi, outputs[0])),
+    ]
+    return write(
+        file,
+        "reports/report.html",
+        title=title,
+        n_rows=phi.sizes["sample"],
+        n_features=phi.sizes["feature"],
+        methods=methods,
+        outcome=outcome,
+        outcomes=[outcome_name(target, label) for label in outputs],
+        provenance=provenance(phi, records),
+        parts=parts,
+    )
+
+
+def _shapley(phi: xr.DataArray) -> xr.DataArray:
+    """The Shapley values: interactions summed over partners, contrasts averaged over references."""
+    if "partner" in phi.dims:
+        return phi.sum("partner", skipna=False, keep_attrs=True)
+    if "reference" in phi.dims:
+        given = phi.coords.variables.get("reference_weight")
+        weights = (
+            xr.Variable("reference", np.ones(phi.sizes["reference"])) if given is None else given
+        )
+
+        def mean(values: Any) -> Any:
+            return (values * weights).sum("reference", skipna=False) / weights.sum()
+
+        totals = {
+            name: mean(schema.broadcast_coord(phi, name, schema.row_dims(phi)))
+            for name in ("base", "prediction")
+        }
+        return schema.with_values(
+            phi.mean("reference", keep_attrs=True), mean(phi.variable), **totals
+        )
+    return phi
+
+
+def _importance(
+    selected: xr.DataArray, phi: xr.DataArray, output: Any, max_features: int | None
+) -> list[Exhibit]:
+    options = {"output": output, "max_features": max_features}
+    first_method = {"method": schema.labels(phi, "method")[0], **options}
+    exhibits = [
+        Exhibit("Mean absolute contributions", picture(plot.importance, phi, **options)),
+        Exhibit("Contributions row by row", picture(plot.beeswarm, phi, **first_method)),
+    ]
+    if "partner" in selected.dims:
+        exhibits.append(
+            Exhibit("Interactions", picture(plot.interactions, selected, **first_method))
+        )
+    return exhibits
+
+
+def _comparison(phi: xr.DataArray, output: Any) -> Table:
+    table = compare(phi, output=output)
+    rows = [
+        [
+            " and ".join(map(str, pair)),
+            "–" if pd.isna(record["rank_correlation"]) else f"{record['rank_correlation']:.3f}",
+            f"{record['sign_agreement']:.1%}",
+            f"{record['top_reason_differs']:.1%}",
+            ", ".join(map(str, record["features"])) or "–",
+        ]
+        for pair, record in zip(table.index, table.to_dict("records"), strict=True)
+    ]
+    return Table(
+        ["Methods", "Rank correlation", "Same sign", "Top reason differs", "Mostly over"], rows
+    )
+
+
+def _rows(result: schema.Slice, count: int, max_features: int | None) -> list[Exhibit]:
+    """Rows that are evenly spaced from the lowest prediction to the highest."""
+    ranks = np.linspace(0, len(result) - 1, min(count, len(result))).round().astype(int)
+    exhibits = []
+    for rank, position in zip(
+        ranks, np.argsort(result.prediction, kind="stable")[ranks], strict=True
+    ):
+        row = result.rows([position])
+        caption = f"Row {row_name(row.index[0])}{_rank_note(rank, len(result))}"
+        try:
+            png = picture(plot.waterfall, row.phi, max_features=max_features)
+        except EfficiencyError:
+            png = None
+        exhibits.append(Exhibit(caption, png, _row_table(row)))
+    return exhibits
+
+
+def _rank_note(rank: int, count: int) -> str:
+    if count == 1:
+        return ""
+    if rank in (0, count - 1):
+        return f": the {'highest' if rank else 'lowest'} prediction"
+    return f": a prediction at percentile {100 * rank / (count - 1):.0f}"
+
+
+def _row_table(row: schema.Slice) -> Table:
+    values, percent, order = row.values[0], drawing.is_percent(row), selection.ranking(row)
+    has_values, size = selection.has_feature_values(row), np.abs(values).max()
+    rows = [
+        [
+            row.features[i],
+            value_name(row.feature_values(row.features[i]).iloc[0]) if has_values else "–",
+            number(values[i], percent, signed=True, size=size),
+        ]
+        for i in order[:MAX_TABLE_ROWS]
+    ]
+    return Table(["Feature", "Value", drawing.quantity_label(row)], rows, len(order) - len(rows))

@@ -1,0 +1,1 @@
+"""Saved results and saved explainers. docs/formats.md describes the files."""

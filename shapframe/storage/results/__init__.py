@@ -1,0 +1,142 @@
+"""Save and load results. `layout` makes a plain Dataset, which `netcdf` or `stores` writes."""
+
+from pathlib import Path
+from types import ModuleType
+
+import xarray as xr
+
+from shapframe.core.files import atomic
+from shapframe.core.files.formats import RESULT, Location
+from shapframe.core.files.urls import StorageOptions
+from shapframe.errors import import_extra
+from shapframe.result.features import with_stored_as
+from shapframe.result.schema import with_polarity
+from shapframe.runtime.progress import Progress, progress_bar
+from shapframe.storage.results import layout, netcdf, stores
+
+_BACKENDS = {".nc": netcdf, ".nc4": netcdf, ".netcdf": netcdf, ".zarr": stores}
+
+
+def save(
+    phi: xr.DataArray,
+    path: Location,
+    *,
+    storage_options: StorageOptions = None,
+    progress: Progress = "auto",
+) -> None:
+    """Save a result as netCDF or Zarr.
+
+    What was at `path` is replaced only once the new result is complete. A lazy result goes to
+    Zarr partition by partition, and is gathered for netCDF.
+
+    Parameters
+    ----------
+    phi : xarray.DataArray
+        A result, or a selection of one.
+    path : str or path-like
+        A path or an fsspec URL. Its suffix names the format: ".nc" for netCDF, ".zarr" for Zarr.
+    storage_options : dict, optional
+        For a URL: the options of its fsspec file system, such as keys.
+    progress : "auto" or bool, default "auto"
+        "auto" shows the time spent once the save has taken two seconds.
+
+    Returns
+    -------
+    None
+
+    See Also
+    --------
+    load : Read it back.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> import tempfile
+    >>> phi = sf.from_values([[0.5, -1.0]], ["income", "debt"], base=1.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sf.save(phi, f"{folder}/phi.nc")
+    ...     loaded = sf.load(f"{folder}/phi.nc")
+    >>> loaded.identical(phi)
+    True
+    """
+    if not isinstance(phi, xr.DataArray):
+        raise TypeError(
+            f"Expected a result of `explain`, not {type(phi).__name__}. For a BoostedTrees, use "
+            "model.save(path)."
+        )
+    with progress_bar(None, "Saving", progress):
+        _backend(path).write(phi, atomic.resolved(path, storage_options))
+
+
+def load(
+    path: Location,
+    *,
+    lazy: bool = False,
+    storage_options: StorageOptions = None,
+    progress: Progress = "auto",
+) -> xr.DataArray:
+    """Read what `save` wrote.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A netCDF file (".nc") or a Zarr store (".zarr"), by its path or fsspec URL.
+    lazy : bool, default False
+        Leave a Zarr store's values on disk, as Dask arrays.
+    storage_options : dict, optional
+        For a URL: the options of its fsspec file system, such as keys.
+    progress : "auto" or bool, default "auto"
+        "auto" shows the time spent once loading has taken two seconds.
+
+    Returns
+    -------
+    xarray.DataArray
+        The result as it was saved.
+
+    Raises
+    ------
+    FileFormatError
+        If the file is truncated, damaged, not written by shapframe, or of a newer format.
+
+    See Also
+    --------
+    save : Write a result.
+    load_model : Read a saved model.
+
+    Examples
+    --------
+    >>> import shapframe as sf
+    >>> import tempfile
+    >>> phi = sf.from_values([[0.5, -1.0]], ["income", "debt"], base=1.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sf.save(phi, f"{folder}/phi.nc")
+    ...     loaded = sf.load(f"{folder}/phi.nc")
+    >>> sf.to_frame(loaded)
+       income  debt
+    0     0.5  -1.0
+    """
+    backend, file = _backend(path), atomic.resolved(path, storage_options)
+    if lazy:
+        if backend is not stores:
+            raise ValueError("lazy=True reads only Zarr. Save the result with the suffix '.zarr'.")
+        import_extra("dask.array", "dask")
+    with (
+        progress_bar(None, "Loading", progress),
+        RESULT.reading(file),
+        backend.opened(file) as dataset,
+    ):
+        return with_polarity(with_stored_as(layout.from_dataset(dataset, lazy)))
+
+
+def _backend(path: Location) -> ModuleType:
+    suffix = Path(path).suffix.lower()
+    if suffix not in _BACKENDS:
+        hint = " For a model, use model.save and sf.load_model." if suffix == ".json" else ""
+        raise ValueError(
+            f"The suffix of {str(path)!r} names no format. Use '.nc' for netCDF or '.zarr' for "
+            f"Zarr.{hint}"
+        )
+    backend = _BACKENDS[suffix]
+    for module in backend.NEEDS:
+        import_extra(module, "io")
+    return backend
