@@ -69,8 +69,7 @@ def link_of(phi: xr.DataArray, link: LinkOption) -> Link:
         is_probability = schema.labels(phi, "unit")[:1] == ["probability"]
         chosen = given_link(link, phi.sizes.get("output"), is_probability)
     else:
-        recorded = schema.per_method(phi, "link")[0] if link is None else link
-        chosen = links.named(str(recorded))
+        chosen = schema.links_of(phi)[0] if link is None else links.named(str(link))
     if chosen == links.UNKNOWN:
         if link is not None:
             require_choice("link", link, get_args(LinkName))
@@ -131,7 +130,7 @@ def _effects(phi: xr.DataArray, link: LinkOption) -> xr.DataArray:
         prediction=linked(score),
         stderr=error,
         scale="delta",
-        link="identity",
+        link=[links.IDENTITY],
         unit=f.response_unit,
     )
 

@@ -1,29 +1,37 @@
-"""Links from a margin to a response. A result records its link by name."""
+"""Links, which lead from a model's margin to its response.
+
+A link is a kind and its parameters, so it can be compared and stored. A kind that this module
+does not know, such as a user's function, can be applied but not stored.
+"""
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from shapframe._types import Floats
 
 LinkName = Literal["identity", "logistic", "softmax", "exp", "softplus"]
-"""The names that users are offered. Importers know a few more."""
+"""The names that users are offered. `named` knows a few more."""
+Function = Callable[[Floats], Floats]
 _TABLE_POINTS = 513
+_SCALING = {"slope": 1.0, "shift": 0.0, "height": 1.0, "floor": 0.0}
+"""The numbers of a scaled link, with the values that change nothing."""
 
 
 @dataclass(frozen=True)
 class Link:
     """A function of margins, whose last axis runs over the outputs, and what is true of it."""
 
-    name: str
-    function: Callable[[Floats], Floats] = field(compare=False, repr=False)
-    inverse: Callable[[Floats], Floats] | None = field(default=None, compare=False, repr=False)
+    kind: str
+    function: Function = field(compare=False, repr=False)
+    inverse: Function | None = field(default=None, compare=False, repr=False)
     """From responses to margins that give them, where there is such a function."""
     margin_unit: str = "margin"
     gives_probability: bool = False
@@ -31,11 +39,47 @@ class Link:
     """Whether a response never falls as its own margin rises."""
     elementwise: bool = True
     """Whether each response depends on its own margin alone."""
-    fast: Callable[[Floats], Floats] | None = field(default=None, compare=False, repr=False)
+    fast: Function | None = field(default=None, compare=False, repr=False)
     """A compiled `function` for the samplers, which may differ in the last digits."""
+    parameters: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
+    """The arguments with which `scaled` or `interpolated` made it. Other kinds have none."""
+    name: str = field(default="", compare=False, repr=False)  # TRANSITION: becomes `short_name`
+
+    def __post_init__(self) -> None:  # TRANSITION
+        if self.kind == "unknown" and self.name:
+            object.__setattr__(self, "kind", self.name)
+        name = self.kind
+        if self.kind == "scaled":
+            inner, *numbers = self.parameters.values()
+            name = f"{inner.name}({', '.join(map(repr, numbers))})"
+            if numbers[1:] == [0, 1, 0] and float(f"{numbers[0]:.10g}") == numbers[0]:
+                name = f"{inner.name}({numbers[0]:.10g})"
+        elif self.parameters:
+            points = b64encode(np.array(list(self.parameters.values()), "<f8").tobytes()).decode()
+            name = f"{'pchip' if self.kind == 'tabulated' else 'linear'}[{points}]"
+        object.__setattr__(self, "name", name)
 
     def __call__(self, margins: Floats) -> Floats:
         return self.function(margins)
+
+    @property
+    def short_name(self) -> str:
+        """A short name for readers, such as "logistic", "logistic(2)" or "scaled exp"."""
+        if self.kind != "scaled":
+            return self.kind
+        inner, slope, *others = self.parameters.values()
+        name = inner.short_name
+        return f"{name}({slope:.10g})" if others == [0, 1, 0] else f"scaled {name}"
+
+    @property
+    def unscaled(self) -> "Link":
+        """The link that `scaled` was given, or else this one."""
+        return self.parameters.get("link", self)
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether `from_json` gives back the very same function."""
+        return self.unscaled.kind in (*_PLAIN, "interpolated")
 
     def unit(self, classifies: bool) -> str:
         """What the margin is, in a word."""
@@ -48,91 +92,126 @@ class Link:
         return "probability" if self.gives_probability else "prediction"
 
 
-def logistic(slope: float) -> Link:
-    """The sigmoid of `slope` times the margin."""
-    if slope == 1:
-        return LOGISTIC
-    return Link(
-        f"logistic({slope:.10g})",
-        partial(_scaled_expit, slope),
-        partial(_scaled_logit, slope),
-        gives_probability=True,
-        rising=slope >= 0,
-        fast=partial(_fast_expit, slope),
-    )
-
-
 def scaled(link: Link, slope: float, shift: float = 0, height: float = 1, floor: float = 0) -> Link:
-    """`floor + height * link(slope * margin + shift)`, named after all four numbers."""
+    """The link `floor + height * link(slope * margin + shift)`. Two scalings become one."""
+    if link.kind == "scaled":
+        link, inner_slope, inner_shift, inner_height, inner_floor = link.parameters.values()
+        slope, shift = inner_slope * slope, inner_slope * shift + inner_shift
+        height, floor = height * inner_height, height * inner_floor + floor
     numbers = float(slope), float(shift), float(height), float(floor)
     if numbers == (1, 0, 1, 0) or link == UNKNOWN:
         return link
+    inverse = link.inverse if numbers[1:] == (0, 1, 0) else None
     return Link(
-        f"{link.name}({', '.join(map(repr, numbers))})",
+        "scaled",
         partial(_scaled, link.function, *numbers),
+        inverse and partial(_divided, inverse, numbers[0]),
         gives_probability=link.gives_probability and sorted([floor, floor + height]) == [0, 1],
-        rising=link.rising and slope * height >= 0,
+        rising=bool(link.rising and slope * height >= 0),
         elementwise=link.elementwise,
         fast=link.fast and partial(_scaled, link.fast, *numbers),
+        parameters={"link": link} | dict(zip(_SCALING, numbers, strict=True)),
     )
+
+
+def logistic(slope: float) -> Link:
+    """The sigmoid of `slope` times the margin."""
+    return scaled(LOGISTIC, slope)
 
 
 def mirrored(link: Link) -> Link:
     """A binary classifier's link for its other class, whose margin is the negative."""
-    symmetric = re.fullmatch(r"identity|step|probit|unknown|logistic(\([^,]+\))?", link.name)
-    return link if symmetric else scaled(link, -1, 0, -1, 1)
+    line = log_odds_line(link)
+    if link.kind in ("identity", "step", "probit", "unknown") or (line and line[1] == 0):
+        return link
+    return scaled(link, -1, 0, -1, 1)
 
 
-def interpolated(margins: Floats, responses: Floats, kind: str = "linear") -> Link:
-    """Through increasing points, and level beyond them. Its name holds the points.
+def log_odds_line(link: Link) -> tuple[float, float] | None:
+    """The slope and the intercept that lead from a margin to log-odds, if a straight line does."""
+    if link.unscaled != LOGISTIC or not link.gives_probability:
+        return None
+    slope, shift, sign, _ = (link.parameters.get(*default) for default in _SCALING.items())
+    return sign * slope, sign * shift
 
-    `kind` is "linear", or "pchip" for a smooth function.
+
+def interpolated(margins: ArrayLike, responses: ArrayLike, smooth: bool = False) -> Link:
+    """The link that passes through points of increasing margin, and is level beyond them.
+
+    It is straight between the points. With `smooth` it is a monotone cubic, which stands in for a
+    function that was tabulated.
     """
-    points = np.array([margins, responses], dtype="<f8")
+    xp, fp = np.array([margins, responses], dtype=np.float64)
     return Link(
-        f"{kind}[{b64encode(points.tobytes()).decode()}]",
-        partial(_pchip if kind == "pchip" else _linear, xp=points[0], fp=points[1]),
-        gives_probability=bool(((points[1] >= 0) & (points[1] <= 1)).all()),
-        rising=bool((np.diff(points[1]) >= 0).all()),
+        "tabulated" if smooth else "interpolated",
+        partial(_pchip if smooth else _linear, xp=xp, fp=fp),
+        gives_probability=bool(((fp >= 0) & (fp <= 1)).all()),
+        rising=bool((np.diff(fp) >= 0).all()),
+        parameters={"margins": xp.tolist(), "responses": fp.tolist()},
     )
 
 
-def tabulated(function: Callable[[Floats], Floats], low: float, high: float) -> Link:
-    """Any function of one margin. Its name holds a table of it, from `low` to `high`."""
+def tabulated(function: Function, low: float, high: float) -> Link:
+    """Any function of one margin. What is stored is a table of it, from `low` to `high`."""
     grid = np.linspace(low, high, _TABLE_POINTS)
     with np.errstate(all="ignore"):
         responses = np.ravel(function(grid[:, None]))
     finite = np.isfinite(responses)
-    return replace(interpolated(grid[finite], responses[finite], "pchip"), function=function)
+    return replace(interpolated(grid[finite], responses[finite], smooth=True), function=function)
+
+
+def to_json(link: Link) -> dict[str, Any]:
+    """The kind and the parameters. See `Link.is_portable` for whether they are all of the link."""
+    inner = {"link": to_json(link.unscaled)} if link.kind == "scaled" else {}
+    gives_probability = bool(link.gives_probability)
+    return {"kind": link.kind, **link.parameters, **inner, "gives_probability": gives_probability}
+
+
+def from_json(document: Mapping[str, Any]) -> Link:
+    """The link that `to_json` wrote. A kind that this module does not know gives `UNKNOWN`."""
+    match kind := document["kind"]:
+        case "scaled":
+            link = scaled(from_json(document["link"]), *(document[name] for name in _SCALING))
+        case "interpolated" | "tabulated":
+            link = interpolated(document["margins"], document["responses"], kind == "tabulated")
+        case _:
+            link = _PLAIN.get(kind, UNKNOWN)
+    if link == UNKNOWN:
+        return link
+    return replace(link, gives_probability=bool(document["gives_probability"]))
 
 
 def named(name: str) -> Link:
-    """The link that a name stands for, such as "exp" or "logistic(2)", or else `UNKNOWN`."""
-    if call := re.fullmatch(r"(.+)\(([^()]+)\)", name):
-        numbers = [float(number) for number in call[2].split(",")]
-        plain_slope = call[1] == "logistic" and len(numbers) == 1
-        return logistic(*numbers) if plain_slope else scaled(named(call[1]), *numbers)
+    """The link that a name spells out in full, such as "exp" or "logistic(2)", or else `UNKNOWN`.
+
+    Files of format 1 spell out every link: "exp(slope, shift, height, floor)" is a scaled one, and
+    "linear[...]" and "pchip[...]" hold their points as little-endian doubles in base64.
+    """
+    if call := re.fullmatch(r"(.+)\(([^(),]+(?:,[^(),]+){0,3})\)", name):
+        try:
+            numbers = [float(number) for number in call[2].split(",")]
+        except ValueError:
+            return UNKNOWN
+        return scaled(named(call[1]), *numbers)
     if table := re.fullmatch(r"(linear|pchip)\[(.+)\]", name):
         margins, responses = np.frombuffer(b64decode(table[2]), "<f8").reshape(2, -1)
-        return interpolated(margins, responses, table[1])
-    return _BY_NAME.get(name, UNKNOWN)
+        return interpolated(margins, responses, smooth=table[1] == "pchip")
+    return _PLAIN.get(name, UNKNOWN)
 
 
-def short_name(name: str) -> str:
-    """A name for readers, without its table."""
+def short_name(name: str) -> str:  # TRANSITION
     return re.sub(r"(linear|pchip)\[.+\]", "interpolated", name)
 
 
 def _scaled(
-    function: Callable[[Floats], Floats],
-    slope: float,
-    shift: float,
-    height: float,
-    floor: float,
-    margins: Floats,
+    function: Function, slope: float, shift: float, height: float, floor: float, margins: Floats
 ) -> Floats:
-    responses = function(slope * margins + shift)
+    responses = function(slope * margins + shift if shift else slope * margins)
     return responses if (height, floor) == (1, 0) else floor + height * responses
+
+
+def _divided(function: Function, divisor: float, values: Floats) -> Floats:
+    return function(values) / divisor
 
 
 def _linear(margins: Floats, xp: Floats, fp: Floats) -> Floats:
@@ -149,18 +228,10 @@ def _cloglog(margins: Floats) -> Floats:
     return -np.expm1(-np.exp(margins))
 
 
-def _fast_expit(slope: float, margins: Floats) -> Floats:
+def _fast_expit(margins: Floats) -> Floats:
     from shapframe.runtime.logistic import fast_expit
 
-    return fast_expit(margins if slope == 1 else slope * margins)
-
-
-def _scaled_expit(slope: float, margins: Floats) -> Floats:
-    return special.expit(slope * margins)
-
-
-def _scaled_logit(slope: float, probabilities: Floats) -> Floats:
-    return special.logit(probabilities) / slope
+    return fast_expit(margins)
 
 
 def _softplus(margins: Floats) -> Floats:
@@ -185,12 +256,7 @@ def _refuse(margins: Floats) -> NoReturn:
 
 IDENTITY = Link("identity", np.asarray, np.asarray)
 LOGISTIC = Link(
-    "logistic",
-    special.expit,
-    special.logit,
-    "log-odds",
-    gives_probability=True,
-    fast=partial(_fast_expit, 1),
+    "logistic", special.expit, special.logit, "log-odds", gives_probability=True, fast=_fast_expit
 )
 SOFTMAX = Link(
     "softmax", partial(special.softmax, axis=-1), np.log, gives_probability=True, elementwise=False
@@ -201,10 +267,10 @@ SIGNED_SQUARE = Link("signed_square", partial(_signed_power, 2), partial(_signed
 STEP = Link("step", _step, gives_probability=True)
 UNKNOWN = Link("unknown", _refuse, rising=False, elementwise=False)
 
-_BY_NAME = {
-    link.name: link
+_PLAIN = {
+    link.kind: link
     for link in (
-        *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP),
+        *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, UNKNOWN),
         Link("probit", special.ndtr, special.ndtri, gives_probability=True),
         Link("cloglog", _cloglog, gives_probability=True),
         Link("expm1", np.expm1, np.log1p),

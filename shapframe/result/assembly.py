@@ -10,10 +10,13 @@ import xarray as xr
 from shapframe._types import Floats, Variable
 from shapframe._version import __version__
 from shapframe.algorithms.value_function import Attribution
+from shapframe.core import links
+from shapframe.core.links import Link
 from shapframe.core.players import Players
 from shapframe.result.construction import uncopied_array
 from shapframe.result.features import feature_coordinates
 from shapframe.result.rows import axis_coordinates, label_index
+from shapframe.result.schema import link_coordinates
 from shapframe.runtime.memory import require_room
 
 
@@ -22,7 +25,7 @@ class MethodRecord(NamedTuple):
 
     explainer: str
     scale: str
-    link: str
+    link: Link | str  # TRANSITION: only Link
     unit: str
     algorithm: str
     conditioner: str = ""
@@ -69,12 +72,23 @@ _REMEDIES = {
 }
 
 
+def _as_link(link: Link | str) -> Link:  # TRANSITION
+    if isinstance(link, Link):
+        return link
+    return Link(link, links.UNKNOWN) if links.named(link) == links.UNKNOWN else links.named(link)
+
+
 def label_axes(players: Players, methods: list[MethodRecord], outputs: Outputs) -> xr.Coordinates:
-    """`feature`, `method` and `output`, which are slow to make and the same for any rows."""
+    """The coordinates that are the same for any rows. They are slow to make."""
     axes: dict[Hashable, Any] = {
         "feature": label_index(players.names),
         "method": label_index(method.explainer for method in methods),
     }
+    for name, per_method in zip(MethodRecord._fields, zip(*methods, strict=True), strict=True):
+        if name == "link":
+            axes |= link_coordinates([_as_link(link) for link in per_method])
+        else:
+            axes[name] = xr.Variable("method", np.array(per_method))
     if outputs.axis:
         axes["output"] = label_index(outputs.labels)
     elif outputs.named:
@@ -141,12 +155,12 @@ class Assembly:
             "stderr": self._variable(dims, stderr),
             "converged": xr.Variable(by_row, self.converged.T),
         }
-        for name, per_method in zip(
-            MethodRecord._fields, zip(*self.methods, strict=True), strict=True
-        ):
-            coordinates[name] = xr.Variable("method", np.array(per_method))
-        if self.outputs.named and not self.outputs.axis:
-            coordinates["output"] = self.labels.variables["output"].copy()
+        # Those along `method` are the same for any rows, but a result must not share them.
+        coordinates |= {
+            name: variable.copy()
+            for name, variable in self.labels.variables.items()
+            if name not in self.labels.xindexes
+        }
         coordinates |= feature_coordinates(self.frame, self.players)
         indexed = [axis_coordinates(self.frame.index), self.labels]
         indexed += [axis.coordinates for axis in self.axes]

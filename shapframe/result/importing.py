@@ -111,7 +111,7 @@ def from_values(
     link = link or links.UNKNOWN.name
     unit = links.named(link).unit(classifies=scale == "probability" or probabilities is not None)
     labels = _output_labels(outputs, probabilities, sums.shape[1])
-    record = MethodRecord(str(method), scale, link, unit, "imported")
+    record = MethodRecord(str(method), scale, links.named(link), unit, "imported")
     assembly = Assembly(
         frame,
         Players.of(frame.columns.tolist()),

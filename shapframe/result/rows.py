@@ -11,7 +11,7 @@ RESERVED = frozenset(
     {"sample", "feature", "method", "output", "partner", "reference", "base", "prediction"}
     | {"stderr", "converged", "scale", "link", "unit", "algorithm", "explainer", "value"}
     | {"conditioner", "background_size", "background_fingerprint", "seed", "stored_as"}
-    | {"reference_weight", "fold", "higher_is_worse"}
+    | {"reference_weight", "fold", "higher_is_worse", "link_parameters"}
 )
 """Names that a level of a MultiIndex cannot take as a coordinate."""
 

@@ -1,6 +1,7 @@
 """Read a result, or any selection of one."""
 
-from collections.abc import Hashable
+import json
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Variable
-from shapframe.core import columns
+from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries, aligned, require_name
+from shapframe.core.links import Link
 from shapframe.errors import EfficiencyError, listing, require_choice
 from shapframe.result import features
+from shapframe.result.construction import unconverted_variable
 from shapframe.result.dtypes import as_stored
 from shapframe.result.rows import label_index, row_index
 from shapframe.solvers import is_sampler
@@ -122,6 +125,35 @@ def per_method(phi: xr.DataArray, name: str) -> list[Any]:
     return broadcast_coord(phi, name, ("method",)).values.tolist()
 
 
+def link_coordinates(method_links: Sequence[Link]) -> dict[Hashable, Variable]:
+    """The coordinates that record each method's link: its short name, and any parameters as JSON.
+
+    The JSON is held as objects, so joining results along `sample` repeats a pointer, not a table.
+    """
+    texts = [json.dumps(links.to_json(link)) if link.parameters else "" for link in method_links]
+    return {
+        "link": xr.Variable("method", np.array([link.name for link in method_links])),
+        "link_parameters": unconverted_variable(("method",), np.array(texts, dtype=object)),
+    }
+
+
+def links_of(phi: xr.DataArray) -> list[Link]:
+    """Each method's link."""
+    names = per_method(phi, "link")
+    has_parameters = "link_parameters" in phi.coords
+    texts = per_method(phi, "link_parameters") if has_parameters else [""] * len(names)
+    return list(map(_recorded_link, names, texts))
+
+
+def _recorded_link(name: object, parameters: object) -> Link:
+    """The name prevails, since a user may have assigned another and left the parameters."""
+    if parameters and isinstance(parameters, str):
+        link = links.from_json(json.loads(parameters))
+        if link.name == name:
+            return link
+    return links.named(str(name))
+
+
 def require_shapley(phi: xr.DataArray) -> None:
     """Refuse interaction values and contrasts where plain values are needed."""
     for dim, remedy in (("partner", ".sum('partner')"), ("reference", "`explain`")):
@@ -154,13 +186,13 @@ def select_one(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.
 
 
 @dataclass(frozen=True)
-class Slice:
+class ShapValues:
     """One method's values for one output, as plain arrays and pandas objects."""
 
     phi: xr.DataArray
 
     @classmethod
-    def of(cls, phi: xr.DataArray, method: Any = None, output: Any = None) -> "Slice":
+    def of(cls, phi: xr.DataArray, method: Any = None, output: Any = None) -> "ShapValues":
         phi = select_one(phi, method, output)
         require_shapley(phi)
         return cls(phi)
@@ -201,6 +233,14 @@ class Slice:
             return any(labels(self.phi, "higher_is_worse"))
         return bool(_constant_along(self.phi, "higher_is_worse", ()).values)
 
+    @property
+    def link(self) -> Link:
+        """What leads from these values to the response. It is unknown if the rows disagree."""
+        names, texts = (set(labels(self.phi, name)) for name in ("link", "link_parameters"))
+        if len(names) != 1 or len(texts) > 1:
+            return links.UNKNOWN
+        return _recorded_link(*names, next(iter(texts), ""))
+
     def record(self, name: str) -> Any:
         """A scalar coordinate, such as "method", "scale", "unit" or "output"; None if absent.
 
@@ -211,9 +251,9 @@ class Slice:
         distinct = list(dict.fromkeys(labels(self.phi, name)))
         return " or ".join(map(str, distinct)) if len(distinct) > 1 else next(iter(distinct), None)
 
-    def rows(self, positions: Any) -> "Slice":
+    def rows(self, positions: Any) -> "ShapValues":
         """The rows at these positions."""
-        return Slice(self.phi.isel(sample=positions))
+        return ShapValues(self.phi.isel(sample=positions))
 
     def position(self, feature: Hashable) -> int:
         return features.position(self.phi, feature)
@@ -233,6 +273,9 @@ class Slice:
             return self.feature_values(given)
         values = aligned(given, self.index, role).reset_index(drop=True)
         return pd.Series(as_stored(values), name=role if given.name is None else given.name)
+
+
+Slice = ShapValues  # TRANSITION
 
 
 def residuals(phi: xr.DataArray) -> tuple[Variable, Variable]:
@@ -268,7 +311,12 @@ def is_sampled(phi: xr.DataArray) -> bool:
 
 
 def with_values(phi: xr.DataArray, values: Variable | None = None, **changes: Any) -> xr.DataArray:
-    """A result with new values or coordinates. A text holds for every method."""
+    """A result with new values or coordinates. A text holds for every method.
+
+    `link` takes a `Link` for each method.
+    """
+    if isinstance(changes.get("link"), list):  # TRANSITION: always a list
+        changes |= link_coordinates(changes["link"])
     for name, change in changes.items():
         if isinstance(change, str):
             changes[name] = xr.Variable("method", np.array([change] * phi.sizes["method"]))
@@ -276,12 +324,29 @@ def with_values(phi: xr.DataArray, values: Variable | None = None, **changes: An
     return phi.copy(deep=False, data=data).assign_coords(changes)
 
 
-def with_polarity(phi: xr.DataArray) -> xr.DataArray:
-    """A result with `higher_is_worse`, which older ones lack, so that all of them concatenate."""
-    if "higher_is_worse" in phi.coords or not {"method", "unit"} <= set(phi.coords):
+def upgraded(phi: xr.DataArray) -> xr.DataArray:
+    """A loaded result with the coordinates that earlier versions lacked, so that all concatenate.
+
+    Those versions spelt out a link's parameters in its name.
+    """
+    if not {"method", "unit"} <= set(phi.coords):
         return phi
-    methods = phi.coords.variables["method"]
-    return phi.assign_coords(higher_is_worse=(methods.dims, np.zeros(methods.shape, dtype=bool)))
+    added: dict[Hashable, Variable] = {}
+    if "higher_is_worse" not in phi.coords:
+        methods = phi.coords.variables["method"]
+        added["higher_is_worse"] = xr.Variable(methods.dims, np.zeros(methods.shape, dtype=bool))
+    if "link" in phi.coords and "link_parameters" not in phi.coords:
+        names = phi.coords.variables["link"]
+        positions, distinct = pd.factorize(names.values.ravel(), use_na_sentinel=False)
+        spelt = [(str(name), links.named(str(name))) for name in distinct]
+        known = [Link(name, link) if link == links.UNKNOWN else link for name, link in spelt]
+        for key, variable in link_coordinates(known).items():
+            values = variable.values[positions].reshape(names.shape)
+            added[key] = unconverted_variable(names.dims, values)
+    return phi.assign_coords(added) if added else phi
+
+
+with_polarity = upgraded  # TRANSITION
 
 
 def join_methods(parts: list[xr.DataArray]) -> xr.DataArray:
