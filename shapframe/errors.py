@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Collection, Iterable
 from numbers import Integral
 from types import ModuleType
+from typing import Any
 
 
 class ShapframeWarning(UserWarning):
@@ -32,15 +33,33 @@ class NotFoundError(KeyError, ValueError):
         return str(self.args[0])
 
 
+class OptionTypeError(TypeError, ValueError):
+    """An option is of the wrong type. Both kinds of handler catch it."""
+
+
 def listing(names: Iterable[object]) -> str:
     """Names as a message shows them."""
     return ", ".join(repr(name) for name in names)
 
 
+def shown(value: object) -> str:
+    """An argument as a message shows it. A table or a long list would print the caller's rows."""
+    text = "" if getattr(value, "ndim", 0) else repr(value)
+    if isinstance(value, str):
+        return text if len(text) <= 80 else f"{text[:79]}…"
+    return text if 0 < len(text) <= 60 else f"a {type(value).__name__}".replace("a nd", "an nd")
+
+
+def require_type(option: str, value: object, kinds: Any, takes: str) -> None:
+    """Refuse a value of another type, and say in words what the option takes."""
+    if not isinstance(value, kinds):
+        raise OptionTypeError(f"{option} takes {takes}, not {shown(value)}.")
+
+
 def require_choice(option: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not among the choices, and name them."""
-    if value not in list(choices):
-        raise NotFoundError(f"Unknown {option} {value!r}. Choose from {listing(choices)}.")
+    if getattr(value, "ndim", 0) or value not in list(choices):
+        raise NotFoundError(f"Unknown {option} {shown(value)}. Choose from {listing(choices)}.")
 
 
 def require_count(option: str, value: object, least: int, most: float = math.inf) -> None:
@@ -48,7 +67,7 @@ def require_count(option: str, value: object, least: int, most: float = math.inf
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return
     allowed = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
-    raise ValueError(f"{option} must be a whole number, {allowed}, not {value!r}.")
+    raise ValueError(f"{option} must be a whole number, {allowed}, not {shown(value)}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -21,6 +21,11 @@ def column_or_series(frame: pd.DataFrame, given: NameOrSeries, role: str) -> "pd
     return columns.select(frame, [given]).iloc[:, 0]
 
 
+def is_column(frame: pd.DataFrame, values: "pd.Series[Any]") -> bool:
+    """Whether the Series is one of the frame's columns, and does not only share its name."""
+    return any(name == values.name and column.equals(values) for name, column in frame.items())
+
+
 def require_name(given: object, role: str) -> None:
     """Refuse an array, a list or a frame, which name no column."""
     if not isinstance(given, Hashable):

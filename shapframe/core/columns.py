@@ -18,6 +18,9 @@ from shapframe.errors import NotFoundError, listing
 
 Kind = Literal["number", "time", "label"]
 
+CHECKED_ROWS = 1000
+"""A check of a longer frame reads so many of its rows."""
+
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TIMES = {"datetime", "datetime64", "date"}
 
@@ -185,6 +188,15 @@ def repeated(names: Iterable[Hashable]) -> list[Hashable]:
     return index[index.duplicated()].unique().tolist()
 
 
+def evenly_spaced(frame: pd.DataFrame, most: int = CHECKED_ROWS) -> pd.DataFrame:
+    """All the rows, or so many from the first to the last."""
+    return frame if len(frame) <= most else frame.iloc[even_positions(len(frame), most)]
+
+
+def even_positions(n_rows: int, count: int) -> Ints:
+    return np.linspace(0, n_rows - 1, count).round().astype(np.int64)
+
+
 def is_dask_frame(frame: object) -> bool:
     """Whether it is a Dask DataFrame. Dask is not imported to find out."""
     return isinstance(frame, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
@@ -194,8 +206,8 @@ def require_frame(frame: object, role: str = "frame") -> None:
     """Refuse anything but a DataFrame, with the way to make one."""
     if is_dask_frame(frame):
         raise TypeError(
-            f"The {role} must be a pandas DataFrame: only the rows that `explain` explains may be "
-            "a Dask one. Use ddf.compute(), or take a part with ddf.sample(frac=…).compute()."
+            f"The {role} must be a pandas DataFrame here, not a Dask one. "
+            "Use ddf.compute(), or take a part with ddf.sample(frac=…).compute()."
         )
     if not isinstance(frame, pd.DataFrame):
         hint = " For one row, use df.iloc[[i]]." if isinstance(frame, pd.Series) else ""

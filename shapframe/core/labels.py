@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shapframe.core.columns import evenly_spaced
 from shapframe.errors import warn
 
 Counts = dict[Any, int]
@@ -28,34 +29,57 @@ _SUFFIXED_CODE = re.compile(r"\d+[A-Za-z]")
 _SPACES = re.compile(r"[\s\u200b\u200e\u200f\u2060\ufeff]+")
 
 
+class LabelCheck:
+    """Warns of labels that are spelled in two ways, are really numbers, or are mostly unknown.
+
+    `known` has the labels that a model knows, by column. For other columns, the labels of `example`
+    show how they are spelled. Identifiers and free text are left alone.
+    """
+
+    def __init__(
+        self, known: Mapping[Hashable, Sequence[Hashable]], example: pd.DataFrame | None = None
+    ) -> None:
+        self._known, self._example = known, example
+        self._spellings: dict[Hashable, Collection[Hashable]] = {}
+
+    def of_frame(self, frame: pd.DataFrame, only: Collection[Hashable] | None = None) -> None:
+        names = frame.columns.tolist()
+        for position, dtype in enumerate(frame.dtypes.tolist()):
+            if dtype.kind not in "OU" or (only is not None and names[position] not in only):
+                continue
+            if len(frame) != 1:
+                self.of_counts(names[position], _count(frame.iloc[:, position]))
+            elif isinstance(label := frame.iat[0, position], str):
+                self.of_counts(names[position], {label: 1})
+
+    def of_counts(self, name: Hashable, counts: Counts) -> None:
+        levels, spellings = self._known.get(name, ()), self._spellings_of(name)
+        unknown = {label: n for label, n in counts.items() if label not in spellings}
+        if len(counts) < 2 and not unknown:
+            return
+        if fault := (
+            _numerals(counts)
+            or _respelling_of_known(counts, unknown, spellings)
+            or _two_spellings(counts)
+            or (len(levels) and _many_unknown(counts, unknown, levels))
+        ):
+            warn(f"Column {name!r} {fault}")
+
+    def _spellings_of(self, name: Hashable) -> Collection[Hashable]:
+        if name not in self._spellings:
+            labels: Collection[Hashable] = self._known.get(name, ())
+            if not len(labels) and self._example is not None and name in self._example:
+                counts = _count(evenly_spaced(self._example)[name])
+                labels = () if len(counts) > _FEW_LABELS and _mostly_distinct(counts) else counts
+            self._spellings[name] = dict.fromkeys(labels)
+        return self._spellings[name]
+
+
 def warn_of_untidy_labels(
     frame: pd.DataFrame, known: Mapping[Hashable, Sequence[Hashable]] | None = None
 ) -> None:
-    """Warn of labels that are spelled in two ways, are really numbers, or are mostly unknown.
-
-    `known` has the labels that a model knows, by column. Identifiers and free text are left alone.
-    """
-    names = frame.columns.tolist()
-    for position, dtype in enumerate(frame.dtypes.tolist()):
-        if dtype.kind not in "OU":
-            continue
-        levels = (known or {}).get(names[position], ())
-        if len(frame) == 1 and not _may_be_respelled(frame.iat[0, position], levels):
-            continue
-        counts = _count(frame.iloc[:, position])
-        unknown = _unknown(counts, levels)
-        if fault := (
-            _numerals(counts)
-            or _respelling_of_known(counts, unknown, levels)
-            or _two_spellings(counts)
-            or _many_unknown(counts, unknown, levels)
-        ):
-            warn(f"Column {names[position]!r} {fault}")
-
-
-def _may_be_respelled(label: object, levels: Sequence[Hashable]) -> bool:
-    """The only fault that a lone label can show."""
-    return isinstance(label, str) and len(levels) > 0 and label not in set(levels)
+    """Run a `LabelCheck` once."""
+    LabelCheck(known or {}).of_frame(frame)
 
 
 def _count(values: "pd.Series[Any]") -> Counts:
@@ -71,11 +95,6 @@ def _count(values: "pd.Series[Any]") -> Counts:
         return {}
     used = np.flatnonzero(totals)
     return dict(zip(totals.index[used].tolist(), totals.iloc[used].tolist(), strict=True))
-
-
-def _unknown(counts: Counts, levels: Sequence[Hashable]) -> Counts:
-    labels = set(counts).difference(levels) if len(levels) else set()
-    return {label: n for label, n in counts.items() if label in labels}
 
 
 def _mostly_distinct(counts: Counts) -> bool:
@@ -103,8 +122,8 @@ def _contrasted(label: str, other: str) -> tuple[str, str]:
     return show(str(label)), show(str(other))
 
 
-def _respelling_of_known(counts: Counts, unknown: Counts, levels: Sequence[Hashable]) -> str:
-    if not unknown or (len(counts) > _FEW_LABELS and _is_prose(counts)):
+def _respelling_of_known(counts: Counts, unknown: Counts, levels: Collection[Hashable]) -> str:
+    if not (unknown and levels) or (len(counts) > _FEW_LABELS and _is_prose(counts)):
         return ""
     spellings = {_folded(level): level for level in levels if isinstance(level, str)}
     for label in unknown:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe.core import columns
+from shapframe.errors import shown
 
 Record = Mapping[Any, Any]
 Records = pd.DataFrame | Record | Sequence[Record]
@@ -43,11 +44,13 @@ class RecordReader:
         self._fields = {name: _field(known[name]) if name in known else _ANY for name in names}
         self._names = pd.Index(list(self._fields), tupleize_cols=False)
         self._optional = frozenset(optional)
+        self.label_fields = [n for n in names if n not in known or known[n].dtype.kind in "OU"]
+        """The fields that may hold labels."""
 
     def __call__(self, given: Records) -> pd.DataFrame:
         """A row for each record. A frame passes as it is."""
-        if isinstance(given, pd.DataFrame) or columns.is_dask_frame(given):
-            return given  # type: ignore[return-value]
+        if isinstance(given, pd.DataFrame):
+            return given
         records = as_list(given)
         arrays = {
             position: field.array(self._parsed(records, name))
@@ -76,7 +79,7 @@ class RecordReader:
             except (ValueError, OverflowError) as error:
                 need = error if isinstance(error, ValueError) else "a finite number"
                 raise ValueError(
-                    f"Field {name!r} of record {position} must be {need}, not {value!r:.80}."
+                    f"Field {name!r} of record {position} must be {need}, not {shown(value)}."
                 ) from None
         return values
 
@@ -85,6 +88,8 @@ def as_list(given: object) -> Sequence[Record]:
     """One record, or several, as a list."""
     if isinstance(given, Mapping):
         return [given]
+    if columns.is_dask_frame(given):
+        columns.require_frame(given)
     if not isinstance(given, list | tuple):
         hint = " For one row, use df.iloc[[i]]." if isinstance(given, pd.Series) else ""
         raise TypeError(
@@ -93,7 +98,7 @@ def as_list(given: object) -> Sequence[Record]:
         )
     for position, record in enumerate(given):
         if not isinstance(record, Mapping):
-            raise ValueError(f"Record {position} must be a dict of fields, not {record!r:.80}.")
+            raise ValueError(f"Record {position} must be a dict of fields, not {shown(record)}.")
     return given
 
 
@@ -116,6 +121,10 @@ def _field(values: "pd.Series[Any]") -> _Field:
     if dtype.kind == "M":
         zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
         return _Field(partial(_time, zone), partial(_typed, dtype))
+    if dtype.kind == "f" and dtype.itemsize < 8:  # type: ignore[union-attr]
+        return _Field(
+            partial(_rounded, getattr(dtype, "numpy_dtype", dtype)), partial(_numbers, dtype)
+        )
     if dtype.kind in "biuf":
         return _Field(_boolean if dtype.kind == "b" else _number, partial(_numbers, dtype))
     return _Field({"m": _duration, "U": _text}.get(dtype.kind, _scalar), partial(_typed, dtype))
@@ -127,6 +136,11 @@ def _number(value: Any) -> int | float:
     if not math.isfinite(value):
         raise ValueError("a finite number")
     return int(value) if isinstance(value, int | Integral) else float(value)
+
+
+def _rounded(dtype: Any, value: Any) -> float:
+    """The number as a column of narrow floats holds it."""
+    return float(dtype.type(_number(value)))
 
 
 def _boolean(value: Any) -> bool:

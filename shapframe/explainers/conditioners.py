@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats
-from shapframe.binding.preparation import prepare
-from shapframe.binding.solving import Setup
+from shapframe.binding import bind
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
@@ -18,7 +17,6 @@ from shapframe.games.conditional.choice import UnsuitedError, conditional_game
 from shapframe.games.game import Game
 from shapframe.games.options import Conditioner, Options
 from shapframe.games.registry import GAMES
-from shapframe.models import describe
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
 from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
@@ -73,9 +71,20 @@ def rank_conditioners(
     >>> df[:20].xai.rank_conditioners(model, background=df[20:500]).columns.tolist()
     ['msev', 'stderr', 'gap', 'gap_stderr']
     """
-    options = Options.among(locals())
-    problems = prepare(describe(model), options, df)
-    problem, frame = problems["interventional"], Setup(problems).validate(df)
+    options = Options(
+        background=background,
+        weights=weights,
+        offset=offset,
+        scale=scale,
+        output=output,
+        features=features,
+        groups=groups,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    bound = bind(model, None, options)
+    problem, frame = bound.problem, bound.check(df)
     if len(frame) < 2 or len(problem.players) < 2:
         raise ValueError("Ranking conditioners takes at least two rows and two players.")
     every = [*get_args(Conditioner)[1:], "independence"]

@@ -5,13 +5,11 @@ from collections.abc import Hashable, Sequence
 import pandas as pd
 import xarray as xr
 
-from shapframe.binding.preparation import prepare
-from shapframe.binding.solving import Setup
+from shapframe.binding.prepared import PreparedExplainer, problems_of
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.games.options import Algorithm, Options
-from shapframe.models import describe
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.result.assembly import Axis
@@ -69,10 +67,25 @@ def contrast(
     >>> dict(df[:2].xai.contrast(model, background=df[:50]).sizes)
     {'sample': 2, 'feature': 5, 'method': 1, 'reference': 50}
     """
-    options = Options.among(locals())
-    problems = prepare(describe(model), options, df)
+    options = Options(
+        background=background,
+        weights=weights,
+        offset=offset,
+        algorithm=algorithm,
+        scale=scale,
+        output=output,
+        higher_is_worse=higher_is_worse,
+        features=features,
+        groups=groups,
+        tol=tol,
+        budget=budget,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    problems = problems_of(model, df, options, "interventional")
     problem = problems["interventional"]
     axis = Axis.of_references(
         problem.background, None if weights is None else problem.given_weights
     )
-    return Setup(problems, ContrastSolver, axis).explain(df, progress)
+    return PreparedExplainer(problems, ContrastSolver, axis).explain(df, progress)

@@ -8,21 +8,19 @@ from typing import Any, Self, cast
 import pandas as pd
 import xarray as xr
 
-from shapframe.binding.comparison import prepare_each
-from shapframe.binding.methods import Methods
-from shapframe.binding.preparation import first_background, options_by_method, prepare
-from shapframe.binding.solving import Setup
+from shapframe.binding.bound import BoundModel, description
+from shapframe.binding.methods import Methods, first_background, options_by_method
+from shapframe.binding.prepared import PreparedExplainer, prepare, prepare_each
 from shapframe.core import columns
-from shapframe.core.arguments import NameOrSeries, column_or_series, require_name
+from shapframe.core.arguments import NameOrSeries, column_or_series, is_column, require_name
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.formats import Location
 from shapframe.core.files.urls import StorageOptions
 from shapframe.core.players import Groups
-from shapframe.core.records import Records
+from shapframe.core.records import Records, as_list
 from shapframe.core.weights import Weights
+from shapframe.errors import listing
 from shapframe.games.options import Algorithm, Options
-from shapframe.models import describe
-from shapframe.models.guard import evenly_spaced
 from shapframe.models.model import Model
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
@@ -67,7 +65,7 @@ class Explainer:
         algorithm: Algorithm = "auto",
         scale: Scale = "raw",
         output: Output = None,
-        higher_is_worse: bool = False,
+        higher_is_worse: bool | Mapping[Any, bool] = False,
         features: Sequence[Hashable] | None = None,
         groups: Groups | None = None,
         tol: float = 0.01,
@@ -76,43 +74,54 @@ class Explainer:
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> None:
-        self._options = Options.among(locals())
         require_name(target, "target of an Explainer")
+        options = Options(
+            background=background,
+            weights=weights,
+            offset=offset,
+            target=target,
+            algorithm=algorithm,
+            scale=scale,
+            output=output,
+            features=features,
+            groups=groups,
+            tol=tol,
+            budget=budget,
+            seed=seed,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
         self._several, self._method = isinstance(model, Mapping), method
-        named = model.items() if isinstance(model, Mapping) else [("", model)]
-        self._models = {str(name): describe(entry) for name, entry in named}
-        settled = [options_by_method(m, self._options, method) for m in self._models.values()]
-        by_method = settled[0] if settled else {}
-        self._labels = list(self._models if self._several else by_method)
-        self._setup: Setup | None = None
+        self._models = _named_models(model, options, higher_is_worse)
+        described = [(description(m), of_model) for m, of_model in self._models.values()]
+        settled = [options_by_method(m, of_model, method) for m, of_model in described]
+        self._kinds = [m.kind for m, _ in described]
+        self._labels = list(self._models if self._several else settled[0])
+        self._n_jobs, self._progress = options.n_jobs, options.progress
+        self._prepared: PreparedExplainer | None = None
         # Without a background, the columns' names are known only from the first frame.
-        example = first_background(by_method)
-        if example is not None and all(first_background(o) is not None for o in settled):
-            self.setup(example)
+        if all(first_background(by_method) is not None for by_method in settled):
+            self._prepare(None)
 
     @takes_any_frame
     def __call__(self, frame: Records) -> xr.DataArray:
         """The Shapley values of a frame, a dict or a list of dicts: (sample, feature, method)."""
-        if isinstance(frame, Mapping | list | tuple):
-            records = [frame] if isinstance(frame, Mapping) else frame
-            frame = (self._setup or self.setup(pd.DataFrame(records))).frame_of(records)
-        frame = cast(pd.DataFrame, frame)
         if columns.is_dask_frame(frame):
-            from shapframe.binding.partitions import explain_lazily
+            from shapframe.binding.lazy_results import explain_lazily
 
-            return explain_lazily(frame, self.setup(cast(Any, frame)._meta), self._options.n_jobs)
-        return self.setup(frame).explain(frame, self._options.progress)
+            return explain_lazily(frame, self.setup(cast(Any, frame)._meta), self._n_jobs)
+        return self.setup(frame).explain(frame, self._progress)
 
     @classmethod
-    def from_setup(cls, setup: Setup) -> Self:
+    def from_setup(cls, setup: PreparedExplainer) -> Self:
         """The explainer of problems that are already prepared, such as those of a file."""
         explainer = cls.__new__(cls)
-        problems = {label: solver.problem for label, solver in setup.solvers.items()}
-        models = {label: problem.model_output.model for label, problem in problems.items()}
-        first = next(iter(problems))
-        explainer._models = models if len(setup.validators) > 1 else {"": models[first]}
-        explainer._options, explainer._labels = problems[first].options, list(problems)
-        explainer._setup = setup
+        problems = [solver.problem for solver in setup.solvers.values()]
+        kinds = [problem.model_output.model.kind for problem in problems]
+        explainer._kinds = kinds if setup.several else kinds[:1]
+        explainer._labels, explainer._prepared = list(setup.solvers), setup
+        options = problems[0].options
+        explainer._n_jobs, explainer._progress = options.n_jobs, options.progress
         return explainer
 
     def save(self, path: Location, *, storage_options: StorageOptions = None) -> None:
@@ -137,27 +146,37 @@ class Explainer:
         """
         from shapframe.storage import explainers as saving
 
-        setup = self._setup or copy(self).setup(_empty_frame(self._models.values()))
-        saving.write(path, setup, "Explainer", {}, self._example, storage_options)
+        saving.write(
+            path, self._prepared_for_saving(), "Explainer", {}, self._example, storage_options
+        )
 
     def __repr__(self) -> str:
-        kinds = ", ".join(model.kind for model in self._models.values())
-        return f"Explainer({kinds}, method={self._labels})"
+        return f"Explainer({', '.join(self._kinds)}, method={self._labels})"
 
-    def setup(self, frame: pd.DataFrame) -> Setup:
+    def setup(self, frame: Records) -> PreparedExplainer:
         """The players and solvers that serve this frame."""
-        columns.require_frame(frame)
-        if self._setup is None:
-            arguments = self._options, frame, self._method
+        if self._prepared is not None:
+            return self._prepared
+        rows = frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(as_list(frame))
+        prepared = self._prepare(rows)
+        self._example = columns.evenly_spaced(rows).copy()
+        return prepared
+
+    def _prepare(self, rows: pd.DataFrame | None) -> PreparedExplainer:
+        models = self._models
+        if self._prepared is None:
             if self._several:
-                problems, players = prepare_each(self._models, *arguments)
-                self._setup = Setup(problems, players=players)
+                self._prepared = prepare_each(models, rows, self._method)
             else:
-                self._setup = Setup(prepare(self._models[""], *arguments))
-            if not all(len(solver.problem.background) for solver in self._setup.solvers.values()):
-                self._example = evenly_spaced(frame).copy()
-            self._options = replace(self._options, background=None, weights=None)
-        return self._setup
+                self._prepared = prepare(models[""][0], rows, models[""][1], self._method)
+            self._models = {}  # The problems hold all that is still needed of the background.
+        return self._prepared
+
+    def _prepared_for_saving(self) -> PreparedExplainer:
+        """An explainer that has seen no rows is saved with the columns that its models name."""
+        if self._prepared is not None:
+            return self._prepared
+        return copy(self).setup(_empty_frame(description(m) for m, _ in self._models.values()))
 
 
 @takes_any_frame
@@ -173,7 +192,7 @@ def explain(
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
-    higher_is_worse: bool = False,
+    higher_is_worse: bool | Mapping[Any, bool] = False,
     features: Sequence[Hashable] | None = None,
     groups: Groups | None = None,
     tol: float = 0.01,
@@ -220,7 +239,8 @@ def explain(
         model's positive class, and every output of other models.
     higher_is_worse
         Whether the explained output is the bad outcome, such as default. The result records it, and
-        reasons, comparisons, colours and reports follow it.
+        reasons, comparisons, colours and reports follow it. Beside a dict of models it may be a
+        dict with the same keys.
     features
         The players, by default the model's columns or, for a function, the background's. It may
         add columns that the model does not read.
@@ -258,18 +278,60 @@ def explain(
     >>> bool(abs(phi.base + phi.sum("feature") - phi.prediction).max() < 1e-12)
     True
     """
-    options = {name: value for name, value in locals().items() if name not in ("df", "model")}
     if not columns.is_dask_frame(df):
         columns.require_frame(df)
     if isinstance(target, pd.Series):
-        df, options["target"] = _with_target(df, target)
-    return Explainer(model, **options)(df)
+        df, target = _with_target(df, target)
+    explainer = Explainer(
+        model,
+        background=background,
+        weights=weights,
+        offset=offset,
+        target=target,
+        algorithm=algorithm,
+        scale=scale,
+        output=output,
+        features=features,
+        groups=groups,
+        tol=tol,
+        budget=budget,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+        method=method,
+        higher_is_worse=higher_is_worse,
+    )
+    return explainer(df)
+
+
+def _named_models(
+    model: object, options: Options, higher_is_worse: bool | Mapping[Any, bool]
+) -> dict[str, tuple[object, Options]]:
+    """Each model, described, with its own options. A single model's name is empty."""
+    models = dict(model) if isinstance(model, Mapping) else {"": model}
+    if not models:
+        raise ValueError("The dict of models is empty. Pass at least one.")
+    polarities: dict[Any, Any] = dict.fromkeys(models, higher_is_worse)
+    if isinstance(model, Mapping) and isinstance(higher_is_worse, Mapping):
+        if higher_is_worse.keys() != models.keys():
+            raise ValueError(
+                f"higher_is_worse names {listing(higher_is_worse)}, but the models are "
+                f"{listing(models)}. Give True or False for each."
+            )
+        polarities = dict(higher_is_worse)
+    return {
+        str(name): (
+            entry if isinstance(entry, BoundModel) else description(entry),
+            replace(options, higher_is_worse=polarities[name]),
+        )
+        for name, entry in models.items()
+    }
 
 
 def _with_target(df: pd.DataFrame, target: "pd.Series[Any]") -> tuple[pd.DataFrame, Hashable]:
     """The frame with the Series as a column, and that column's name."""
     values = column_or_series(df, target, "target")
-    if target.name in df.columns and df[target.name].equals(values):
+    if is_column(df, values):
         return df, target.name
     return df.assign(**{_TARGET: values.array}), _TARGET
 

@@ -9,15 +9,13 @@ import xarray as xr
 
 from shapframe.algorithms import enumeration
 from shapframe.binding.methods import Methods
-from shapframe.binding.preparation import prepare
-from shapframe.binding.solving import Setup
+from shapframe.binding.prepared import PreparedExplainer, problems_of
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.errors import require_choice
 from shapframe.games.options import Algorithm, Options
-from shapframe.models import describe
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.result.assembly import Axis
@@ -71,8 +69,21 @@ def interactions(
     >>> dict(df[:10].xai.interactions(model, only="income").sizes)
     {'sample': 10, 'feature': 1, 'partner': 5, 'method': 1}
     """
-    options = Options.among(locals(), budget=budget or enumeration.MAX_MODEL_ROWS)
-    problems = prepare(describe(model), options, df, method)
+    options = Options(
+        background=background,
+        weights=weights,
+        offset=offset,
+        algorithm=algorithm,
+        scale=scale,
+        output=output,
+        higher_is_worse=higher_is_worse,
+        features=features,
+        groups=groups,
+        n_jobs=n_jobs,
+        progress=progress,
+        budget=budget or enumeration.MAX_MODEL_ROWS,
+    )
+    problems = problems_of(model, df, options, method)
     names = next(iter(problems.values())).players.names
     if isinstance(only, tuple) and only in names:
         only = [tuple(only)]
@@ -80,4 +91,5 @@ def interactions(
     for name in wanted or [only]:
         require_choice("feature", name, names)
     solver_for = partial(pair_solver, shown=np.array([names.index(name) for name in wanted]))
-    return Setup(problems, solver_for, Axis.of_partners(names), wanted).explain(df, progress)
+    prepared = PreparedExplainer(problems, solver_for, Axis.of_partners(names), wanted)
+    return prepared.explain(df, progress)

@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
+import numpy as np
 import pandas as pd
 
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
-from shapframe.errors import require_choice, require_count
+from shapframe.errors import require_choice, require_count, require_type
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
@@ -21,7 +23,7 @@ Algorithm = Literal["auto", "tree", "linear", "exact", "permutation", "kernel", 
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """One method's options, checked. `explain` documents them."""
+    """One method's options, checked. `explain` documents them. None stands for the default."""
 
     method: MethodName = "interventional"
     background: pd.DataFrame | None = None
@@ -42,10 +44,20 @@ class Options:
     higher_is_worse: bool = False
     target: Hashable = None
     """The column of the explained rows whose loss is explained."""
-    context: tuple[Hashable, ...] = ()
-    """Columns of the explained rows, such as a label, that reach the solver but are no players."""
+    classes: Sequence[Hashable] | None = None
+    """The target's labels, for the loss of a function. By default, those of the background."""
 
     def __post_init__(self) -> None:
+        for name, default in _DEFAULTS.items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, default)
+        for name, (kinds, takes) in _TYPES.items():
+            if (value := getattr(self, name)) is not None:
+                require_type(name, value, kinds, takes)
+        if self.higher_is_worse not in (0, 1):
+            raise ValueError(f"higher_is_worse takes True or False, not {self.higher_is_worse}.")
+        require_choice("scale", self.scale, get_args(Scale))
+        require_choice("progress", self.progress, ("auto", True, False))
         require_choice("method", self.method, get_args(MethodName))
         require_choice("algorithm", self.algorithm, get_args(Algorithm))
         require_choice("conditioner", self.conditioner, get_args(Conditioner))
@@ -56,9 +68,21 @@ class Options:
         if self.budget is not None and not 1 <= self.budget < float("inf"):
             raise ValueError(f"budget must be a positive number of model rows, not {self.budget}.")
 
+    context: tuple[Hashable, ...] = ()  # TRANSITION
+
     @classmethod
     def among(cls, arguments: Mapping[str, Any], **overrides: Any) -> "Options":
-        """The options among a verb's `locals()`. Its `method` may be several, and is left out."""
+        """TRANSITION. The options among a verb's `locals()`. Its `method` may be several, and is left out."""
         names = [field.name for field in fields(cls) if field.name != "method"]
         given = {name: arguments[name] for name in names if arguments.get(name) is not None}
         return cls(**given | overrides)
+
+
+_DEFAULTS = {field.name: field.default for field in fields(Options) if field.default is not None}
+_TYPES: dict[str, tuple[Any, str]] = {
+    "tol": (Real, "a number, such as 0.01"),
+    "budget": (Real, "a number of model rows"),
+    "higher_is_worse": (Integral | np.bool_, "True or False"),
+    "groups": (Mapping | pd.Series, "a dict from each group's name to a list of its columns"),
+    "target": (Hashable, "a column's name"),
+}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.value_function import Attribution
+from shapframe.core.fingerprints import fingerprint
 from shapframe.core.players import Players
 from shapframe.core.weights import normalised
 from shapframe.games.options import Options
@@ -36,9 +37,9 @@ class Problem:
 
     @property
     def columns(self) -> list[Hashable]:
-        """What is read of each explained row: the players' columns, and then its context."""
+        """What is read of each explained row: the players' columns, and then its target."""
         target = [] if self.options.target is None else [self.options.target]
-        return list(dict.fromkeys([*self.players.columns, *self.options.context, *target]))
+        return list(dict.fromkeys([*self.players.columns, *target]))
 
     def with_options(self, **changes: Any) -> "Problem":
         return replace(self, options=replace(self.options, **changes))
@@ -93,14 +94,7 @@ class Problem:
         """A digest of the background's values and weights, whatever its rows' order and labels."""
         if not len(self.background):
             return ""
-        try:
-            digests = pd.util.hash_pandas_object(self.background, index=False)
-        except TypeError:  # Cells that hold arrays.
-            digests = pd.util.hash_pandas_object(self.background.astype(str), index=False)
-        if self.weighted:  # Rounded, so that their scale and order leave no trace.
-            shares = pd.DataFrame({"row": digests.to_numpy(), "share": self.weights.astype("f4")})
-            digests = pd.util.hash_pandas_object(shares, index=False)
-        return f"{digests.to_numpy().sum():016x}"
+        return fingerprint(self.background, self.weights if self.weighted else None)
 
     def mirror(self, attribution: Attribution) -> Attribution:
         """From the values of margins to those of the chosen classes. It works in place."""

@@ -1,4 +1,4 @@
-"""Hold what is explained against a direct call of the user's model on the user's rows."""
+"""TRANSITION. Hold what is explained against a direct call of the user's model on the user's rows."""
 
 from abc import ABC, abstractmethod
 from typing import NoReturn
@@ -8,25 +8,15 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.core import links
+from shapframe.core.columns import CHECKED_ROWS as CHECKED_ROWS
+from shapframe.core.columns import even_positions as _even_positions
+from shapframe.core.columns import evenly_spaced as evenly_spaced
 from shapframe.errors import ModelMismatchError
 from shapframe.models import linking
 from shapframe.models.expressions import rounding
 from shapframe.models.model import Replica
 from shapframe.models.output import ModelOutput
 from shapframe.trees import Ensemble
-
-CHECKED_ROWS = 1000
-
-
-def evenly_spaced(frame: pd.DataFrame, most: int = CHECKED_ROWS) -> pd.DataFrame:
-    """All the rows, or so many from the first to the last."""
-    if len(frame) <= most:
-        return frame
-    return frame.iloc[_even_positions(len(frame), most)]
-
-
-def _even_positions(n_rows: int, count: int) -> Ints:
-    return np.linspace(0, n_rows - 1, count).round().astype(np.int64)
 
 
 def rotation(n_rows: int) -> Ints:

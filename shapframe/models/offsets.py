@@ -15,9 +15,9 @@ from shapframe.models import composition
 from shapframe.models.composition import Formula
 from shapframe.models.guard import evenly_spaced
 from shapframe.models.inputs import input_names, is_positional
-from shapframe.models.linking import LINK_ROWS, misses, with_true_link
+from shapframe.models.linking import LINK_ROWS, with_true_link
 from shapframe.models.model import Linear, Model, Replica
-from shapframe.models.output import ModelOutput
+from shapframe.models.output import ModelOutput, misses
 
 Offset = Hashable | list[Hashable]
 """A column's name, or a list with one for each output."""
@@ -41,7 +41,7 @@ def with_inputs(
     reserved: Sequence[Hashable] = (),
     role: str = "frame",
 ) -> tuple[Model, list[Hashable]]:
-    """The model with its offset, if any, and the columns that it then reads.
+    """TRANSITION. The model with its offset, if any, and the columns that it then reads.
 
     A model that names no columns is not given the offset's, nor the `reserved` ones.
     """
@@ -55,15 +55,17 @@ def with_inputs(
         return model, inputs
     names = list(dict.fromkeys([*inputs, *added]))
     rows = evenly_spaced(columns.select(frame, names, role), LINK_ROWS)
-    positions = [names.index(name) for name in added]
-    return _with_offset(model, inputs, positions, rows), names
+    linked = with_true_link(ModelOutput(model, inputs, "raw", None, rows), rows)
+    return with_offset(linked, inputs, added, rows), names
 
 
-def _with_offset(
-    model: Model, inputs: list[Hashable], positions: list[int], rows: pd.DataFrame
+def with_offset(
+    model: Model, inputs: list[Hashable], offsets: list[Hashable], rows: pd.DataFrame
 ) -> Model:
+    """The model that adds these columns to its margins. `rows` have its inputs and then those."""
+    rows, positions = columns.evenly_spaced(rows, 64), list(map(list(rows).index, offsets))
     output = ModelOutput(model, inputs, "raw", None, rows)
-    model = replace(with_true_link(output, rows), outputs=tuple(output.all_outputs))
+    model = replace(model, outputs=tuple(output.all_outputs))
     margin = model.score or model
     if margin.classifies and margin.response is None and margin.link == links.IDENTITY:
         raise ValueError(

@@ -1,21 +1,50 @@
 """The numbers that are explained: a model's chosen outputs, on one scale, from named columns."""
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats
+from shapframe._types import Bools, Floats
 from shapframe.core import columns, links
-from shapframe.errors import listing, require_choice
+from shapframe.errors import listing, require_choice, warn
 from shapframe.models.inputs import without_absent
 from shapframe.models.model import Model
 
 Scale = Literal["raw", "response", "probability", "link", "loss"]
 Output = Hashable | Sequence[Hashable] | None
 """A class or target, several of them, or None for the default."""
+
+
+_INDEX_ERRORS = (ValueError, LookupError, pd.errors.InvalidIndexError, pd.errors.IndexingError)
+_LINK_TOLERANCE = 1e-5
+"""Libraries apply their links in float32."""
+_MOST_REMEMBERED = 64
+
+
+class OutputError(ValueError):
+    """A model has returned something other than a finite number for each row and output."""
+
+
+@dataclass(eq=False)
+class CallingConvention:
+    """What a model's first calls have shown of how to call it. All its outputs share one."""
+
+    outputs: list[Hashable] | None = None
+    """The labels of a function's outputs."""
+    takes_index: dict[bool, bool] = field(default_factory=dict)
+    """Whether it takes the rows with their own index, by whether that index is unique."""
+    takes_directly: dict[tuple[Any, ...], bool] = field(default_factory=dict)
+    """Whether the user's own object takes a frame as it is, by the scale and the frame's dtypes."""
+    is_row_wise: bool = False
+    """Whether its predictions have been seen not to depend on the batch."""
+
+
+def misses(link: links.Link, margins: Floats, responses: Floats) -> Bools:
+    """Where the link does not lead from the margin to the response."""
+    return ~np.isclose(link(margins), responses, rtol=_LINK_TOLERANCE, atol=_LINK_TOLERANCE / 10)
 
 
 class ModelOutput:
@@ -28,6 +57,7 @@ class ModelOutput:
         scale: Scale,
         output: Output,
         example: pd.DataFrame,
+        convention: CallingConvention | None = None,
     ) -> None:
         require_choice("scale", scale, get_args(Scale))
         if scale == "loss":
@@ -43,7 +73,10 @@ class ModelOutput:
         """Whether the explained output is not the margin."""
         self.compiled_link = model.link if self.linked and model.link != links.UNKNOWN else None
         """Our copy of the link, where one is to be applied and we know it."""
-        self.all_outputs = list(model.outputs or self._find_outputs(example))
+        self.convention = convention or CallingConvention()
+        if not (model.outputs or self.convention.outputs):
+            self.convention.outputs = self._find_outputs(example)
+        self.all_outputs = list(model.outputs or self.convention.outputs or ())
         self._choose(output)
 
     def _find_outputs(self, example: pd.DataFrame) -> list[Hashable]:
@@ -89,6 +122,27 @@ class ModelOutput:
         """What the explained output is, in a word."""
         return self.link.unit(self.model.classifies)
 
+    def classes(
+        self, rows: pd.DataFrame, labels: Sequence[Hashable] | None
+    ) -> tuple[Hashable, ...] | None:
+        """The model's classes, the positive one last, or None if it is no classifier of one target.
+
+        A function is a classifier if it returns probabilities for `rows`, and the target's distinct
+        `labels`, where they are known, fit its outputs.
+        """
+        model, names = self.model, self.all_outputs if len(self.all_outputs) > 1 else [0, 1]
+        if model.classifies or model.columns is not None or model.replica is not None:
+            return None if model.multilabel else model.classes
+        if labels is not None and len(labels) == len(names):
+            if len(self.all_outputs) == 1 or set(labels) != set(names):
+                names = columns.sorted_labels(labels)
+        elif labels is not None and not set(labels) <= set(names):
+            return None
+        predicted = self.direct(rows, linked=True)
+        in_range = ((predicted >= 0) & (predicted <= 1)).all()
+        sum_to_one = predicted.shape[1] == 1 or np.allclose(predicted.sum(axis=1), 1, atol=1e-4)
+        return tuple(names) if in_range and sum_to_one else None
+
     def select(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The model's columns, in its order."""
         return columns.select(frame, self.inputs)
@@ -100,15 +154,35 @@ class ModelOutput:
         return self.pick(self.call(self.model.raw, frame))
 
     def direct(self, frame: pd.DataFrame, linked: bool) -> Floats:
-        """Every output, (rows, outputs), as the user's own call of the model would give it."""
-        model = self.model
+        """Every output, (rows, outputs), as the user's own call of the model would give it.
+
+        A library may refuse dtypes that we can convert for it. Its prediction of the converted
+        frame then stands in.
+        """
+        model, known = self.model, self.convention.takes_directly
         direct, converted = (model.direct_raw, model.raw)
         if linked and model.response:
             direct, converted = model.direct_response, model.response
-        if direct is not None:
-            with suppress(Exception):  # Each library refuses a frame with errors of its own.
-                return self.call(direct, frame)
-        return self.call(converted, frame)
+        if direct is None or not len(frame):
+            return self.call(converted, frame)
+        given = self.select(frame)
+        key = (linked, self.scale == "link", *given.dtypes.tolist())
+        if known.get(key) is False:
+            return self.call(converted, given)
+        try:
+            outputs, refusal = self.call(direct, given), None
+        except Exception as error:  # Each library refuses a frame with errors of its own.
+            refusal = type(error).__name__
+        if refusal:
+            outputs = self.call(converted, given)  # A bug of the model's is raised here.
+            if key in known:
+                warn(
+                    f"This {model.kind} raises {refusal} for these rows, though not for others "
+                    "like them. They are checked only against its prediction of converted values."
+                )
+        if len(known) < _MOST_REMEMBERED:
+            known.setdefault(key, not refusal)
+        return outputs
 
     def of_margins(self, margins: Floats, fast: bool = False) -> Floats:
         """The explained outputs of every margin, along the last axis. `fast` is as in `Link`."""
@@ -124,11 +198,25 @@ class ModelOutput:
         return np.where(self.mirrored, self.linked - picked, picked)
 
     def call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
-        """One of the model's own functions on a copy of its columns, checked: (rows, outputs)."""
-        if not frame.index.equals(pd.RangeIndex(len(frame))):
-            with suppress(Exception):  # A function that merges may need a plain index.
-                return self._call(function, frame)
-        return self._call(function, frame.reset_index(drop=True))
+        """One of the model's own functions on a copy of its columns, checked: (rows, outputs).
+
+        The rows keep their index, unless the first such call shows that it needs a plain one, as a
+        function that merges may.
+        """
+        if frame.index.equals(pd.RangeIndex(len(frame))):
+            return self._call(function, frame.reset_index(drop=True))
+        known, unique = self.convention.takes_index, frame.index.is_unique
+        if unique in known:
+            return self._call(function, frame if known[unique] else frame.reset_index(drop=True))
+        try:
+            outputs = self._call(function, frame)
+        except _INDEX_ERRORS:
+            outputs = None
+        if outputs is None:
+            outputs, known[unique] = self._call(function, frame.reset_index(drop=True)), False
+        elif len(frame) > 1:
+            known[unique] = True
+        return outputs
 
     def _call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
         shape = (len(frame), len(self.all_outputs))
@@ -139,19 +227,21 @@ class ModelOutput:
         try:
             outputs = np.asarray(returned, dtype=np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(
+            raise OutputError(
                 f"{self.model.kind} must return numbers, such as a score or a probability: {error}"
             ) from None
         if outputs.shape not in (shape, *_squeezed(shape)):
-            raise ValueError(
+            raise OutputError(
                 f"{self.model.kind} returned shape {outputs.shape} for {len(frame)} rows. It must "
                 f"return one value a row, or one row of outputs a row: shape {shape}."
             )
         outputs = outputs.reshape(shape)
         if not np.isfinite(outputs).all():
-            row = int(np.argmin(np.isfinite(outputs).all(axis=1)))
-            raise ValueError(
-                f"{self.model.kind} returned NaN or infinity for {given.iloc[row].to_dict()}. "
+            unusable = ~np.isfinite(outputs).all(axis=1)
+            gaps = given.columns[given.iloc[np.flatnonzero(unusable)].isna().any().to_numpy()]
+            raise OutputError(
+                f"{self.model.kind} returned NaN or infinity for {unusable.sum():,} of "
+                f"{len(frame):,} rows{f', which miss values of {listing(gaps)}' * bool(len(gaps))}. "
                 "It must return a finite number for every row, also for rows that mix explained "
                 "and background values."
             )

@@ -1,0 +1,124 @@
+"""The one entrance for rows. A frame, a record, a list of records and a partition all pass it."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shapframe.core import columns
+from shapframe.core.labels import LabelCheck
+from shapframe.core.records import Record, RecordReader, Records
+from shapframe.errors import listing, warn
+from shapframe.games.options import Options
+from shapframe.models.inputs import is_positional
+from shapframe.models.offsets import offset_columns
+from shapframe.models.output import ModelOutput
+
+_COMPARED_ROWS = 32
+
+
+class InputSchema:
+    """The columns that some models read, and what those models expect of them.
+
+    `example` shows the columns' dtypes and labels. It may lack rows, or some of the columns.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[Hashable],
+        models: Sequence[tuple[ModelOutput, Options]],
+        example: pd.DataFrame,
+    ) -> None:
+        self.columns, self.example, self._models = list(names), example, list(models)
+        optional: set[Hashable] = set()
+        required: set[Hashable] = set()
+        levels: dict[Hashable, Sequence[Hashable]] = {}
+        for output, _ in models:
+            for position, name in enumerate(output.inputs):
+                (optional if position in output.model.optional else required).add(name)
+            levels |= {output.inputs[i]: labels for i, labels in output.model.levels.items()}
+        self._optional = [name for name in self.columns if name in optional - required]
+        self._labels = LabelCheck(levels, example)
+        self._by_order: dict[tuple[int, tuple[Hashable, ...]], bool] = {}
+
+    def frame(self, given: Records) -> pd.DataFrame:
+        """The rows as a frame of exactly `columns`, after warnings of anything doubtful in them."""
+        if isinstance(given, pd.DataFrame) or columns.is_dask_frame(given):
+            columns.require_frame(given)
+            rows = columns.select(self.completed(given), self.columns)
+            self.warn_of_order(given)
+        else:
+            rows = self._reader(given)
+        for output, _ in self._models:
+            warn_of_values(output, rows)
+        self._labels.of_frame(rows, self._read)
+        return rows
+
+    def records(self, given: Record | Sequence[Record]) -> list[dict[Hashable, Any]]:
+        """The rows of `frame` as dicts, with None for a missing value, at a part of its cost."""
+        fields = self._reader.values(given)
+        for output, _ in self._models:
+            if output.model.notice:
+                warn_of_values(output, self._reader(given))
+        for name in self._read.intersection(self._reader.label_fields):
+            self._labels.of_counts(name, Counter(v for v in fields[name] if v is not None))
+        return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+
+    @cached_property
+    def _reader(self) -> RecordReader:
+        return RecordReader(
+            self.columns, self.example if len(self.example) else None, self._optional
+        )
+
+    @cached_property
+    def _read(self) -> set[Hashable]:
+        return {name for output, _ in self._models for name in output.inputs}
+
+    def completed(self, frame: Any) -> Any:
+        """A pandas or Dask frame, with missing values for absent columns that no model needs."""
+        absent = {str(name): np.nan for name in self._optional if name not in frame.columns}
+        return frame.assign(**absent) if absent else frame
+
+    def warn_of_order(self, frame: Any) -> None:
+        """Warn if the order of the columns matters, and the frame has another than we use."""
+        for number, (output, options) in enumerate(self._models):
+            model = output.model
+            if options.features is not None or not (
+                model.columns is None or is_positional(model, output.inputs)
+            ):
+                continue
+            offsets = list(dict.fromkeys(offset_columns(options.offset)))
+            wanted = set(output.inputs) - set(offsets)
+            order = [name for name in frame.columns if name in wanted] + offsets
+            if order == output.inputs:
+                continue
+            if (key := (number, tuple(order))) not in self._by_order:
+                self._by_order[key] = model.columns is not None or self._minds(output, order)
+            if self._by_order[key]:
+                warn(
+                    f"This {model.kind} matches columns by position, and is given them in the "
+                    f"order of the background: {listing(output.inputs[:8])}. The explained rows "
+                    f"have {listing(order[:8])}. Name the order of training with features=."
+                )
+
+    def _minds(self, output: ModelOutput, order: list[Hashable]) -> bool:
+        """Whether a function predicts otherwise from the example's columns in another order."""
+        if not set(order) <= set(self.example.columns):
+            return False
+        rows = columns.evenly_spaced(self.example, _COMPARED_ROWS).reset_index(drop=True)
+        ours = output.call(output.model.raw, rows)
+        try:
+            theirs = np.asarray(output.model.raw(columns.select(rows, order).copy()), float)
+        except Exception:  # It has just taken these rows, so it checks its columns' order itself.
+            return False
+        return not np.allclose(theirs.reshape(ours.shape), ours, rtol=1e-4, atol=1e-9)
+
+
+def warn_of_values(output: ModelOutput, rows: pd.DataFrame) -> None:
+    """Pass on what the model's adapter has to say of these rows."""
+    notice = output.model.notice
+    if notice and len(rows) and (text := notice(output.select(rows))):
+        warn(text)
