@@ -3,7 +3,7 @@
 import brute
 import numpy as np
 import pytest
-import sklearn
+import sklearn.calibration
 from catboost import CatBoostClassifier
 from libraries import assert_explained, table, three_classes
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -15,14 +15,19 @@ from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PowerTransformer, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, PowerTransformer, StandardScaler
+from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 import shapframe as sf
+from shapframe.models import describe
 from shapframe.testing import assert_efficiency
 
 X, y = table()
 ROWS, BACKGROUND = X[:4], X[::15]
+METHODS = ["sigmoid", "isotonic"]
+if hasattr(sklearn.calibration, "_TemperatureScaling"):
+    METHODS.append("temperature")
 MEMBERS = {
     "lightgbm": lambda: LGBMClassifier(n_estimators=5, verbose=-1),
     "xgboost": lambda: XGBClassifier(n_estimators=4, max_depth=3),
@@ -43,11 +48,9 @@ def assert_sampled(model, predict, atol=1e-6):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("member", MEMBERS)
 def test_a_calibrated_model_is_sampled_in_compiled_code(member, method, n_classes):
-    if method == "temperature" and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
-        pytest.skip("Temperature scaling came with scikit-learn 1.8.")
     model = CalibratedClassifierCV(MEMBERS[member](), method=method, cv=2)
     model.fit(X, y > 0 if n_classes == 2 else three_classes(y))
     classes = 1 if n_classes == 2 else slice(None)
@@ -63,9 +66,11 @@ def test_the_link_scale_of_a_calibrated_model_is_its_mean_margin():
 
     phi = assert_explained(model, X, mean_margin, 1e-9, scale="link")
     calibrators = [part.calibrators[0] for part in model.calibrated_classifiers_]
-    given = (
-        mean_margin(X) if hasattr(LGBMClassifier, "decision_function") else expit(mean_margin(X))
-    )
+    # A sigmoid is fed the log-odds, except by an old scikit-learn from an old LightGBM.
+    first = model.calibrated_classifiers_[0]
+    margins = first.estimator.predict(X, raw_score=True)
+    fed_margins = np.allclose(calibrators[0].predict(margins), first.predict_proba(X)[:, 1])
+    given = mean_margin(X) if fed_margins else expit(mean_margin(X))
     expected = np.mean([calibrator.predict(given) for calibrator in calibrators], axis=0)
     assert_allclose(phi.xai.delta_probability().prediction[:, 0], expected, atol=1e-3)
     paths = ROWS.xai.interactions(model, scale="link")
@@ -74,7 +79,7 @@ def test_the_link_scale_of_a_calibrated_model_is_its_mean_margin():
 
 
 @pytest.mark.parametrize("output", [False, True])
-@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("member", ["xgboost", "forest", "pipeline"])
 def test_effects_go_through_the_calibrator_also_after_saving(member, method, output, tmp_path):
     model = CalibratedClassifierCV(MEMBERS[member](), method=method, cv=2, ensemble=False)
@@ -83,6 +88,43 @@ def test_effects_go_through_the_calibrator_also_after_saving(member, method, out
     delta = sf.load(tmp_path / "phi.nc").xai.delta_probability()
     assert delta.unit.item() == "probability"
     assert_allclose(delta.prediction[:, 0], model.predict_proba(X)[:, int(output)], atol=2e-4)
+
+
+SURE_OF_THEMSELVES = {
+    "xgboost": lambda: XGBClassifier(n_estimators=3, max_depth=3, learning_rate=4),
+    "linear": lambda: make_pipeline(
+        MinMaxScaler((-500, 500)), LogisticRegression(max_iter=1000)
+    ),
+    "tree": lambda: RandomForestClassifier(1, random_state=0),
+    "no probabilities": lambda: LinearSVC(dual=False),
+}
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("member", SURE_OF_THEMSELVES)
+def test_a_frozen_member_may_give_probabilities_of_nearly_0_and_1(member, method, n_classes):
+    frozen = pytest.importorskip("sklearn.frozen").FrozenEstimator
+    clean, noisy = (z > 0 if n_classes == 2 else three_classes(z) for z in (X.a, y))
+    member = frozen(SURE_OF_THEMSELVES[member]().fit(X, clean))
+    model = CalibratedClassifierCV(member, method=method).fit(X, noisy)
+    assert describe(model).replica is not None
+    phi = sf.explain(X, model, background=X[:1], output=list(model.classes_))
+    assert_allclose(phi.prediction[:, 0], model.predict_proba(X), atol=1e-5)
+
+
+def test_a_calibration_that_is_not_known_makes_a_black_box():
+    model = CalibratedClassifierCV(MEMBERS["forest"](), cv=2, ensemble=False).fit(X, y > 0)
+    (pair,) = model.calibrated_classifiers_
+
+    class Squared(type(pair)):
+        def predict_proba(self, rows):
+            positive = super().predict_proba(rows)[:, 1] ** 2
+            return np.column_stack([1 - positive, positive])
+
+    pair.__class__ = Squared
+    with pytest.warns(sf.ShapframeWarning, match="kind of calibration"):
+        assert_explained(model, X, lambda d: model.predict_proba(d)[:, 1], 1e-9, algorithm="exact")
 
 
 def test_a_calibrated_black_box_stays_one():

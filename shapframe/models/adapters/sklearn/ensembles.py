@@ -11,7 +11,7 @@ from scipy import special
 from shapframe._types import Floats
 from shapframe.core import links
 from shapframe.core.links import Link
-from shapframe.models.adapters.sklearn import linear
+from shapframe.models.adapters.sklearn import calibration, linear
 from shapframe.models.adapters.sklearn.calls import Call
 from shapframe.models.adapters.sklearn.classes import active_steps, is_stock, predicts_as, unwrap
 from shapframe.models.adapters.sklearn.inputs import Encoder
@@ -245,6 +245,7 @@ def _or_black_box(read: Reader, model: Any, whole: Model, describe: Describe) ->
 READERS: dict[str, Reader] = {
     name: partial(_or_black_box, read)
     for name, read in {
+        "CalibratedClassifierCV": calibration.read,
         "_BaseVoting": _voting,
         "BaggingClassifier": _bagging,
         "BaggingRegressor": _bagging,

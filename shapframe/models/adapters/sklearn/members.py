@@ -8,6 +8,8 @@ import numpy as np
 
 from shapframe._types import Floats, Ints
 from shapframe.core import columns
+from shapframe.core.heads import Affine
+from shapframe.core.links import Link
 from shapframe.models import composition
 from shapframe.models.adapters.sklearn.calls import Call, InputAdapter
 from shapframe.models.adapters.sklearn.inputs import Encoder
@@ -65,7 +67,7 @@ class Fitted:
         if method == "predict_proba":
             read = composition.probabilities if len(classes) > 1 else composition.response
             return read(model, self.positions)
-        if method == "decision_function" and self._decides_by_margin:
+        if method == "decision_function" and self.decides_by_margin:
             return composition.margin(model, self.positions)
         if method == "decision_function" and len(classes) > 2:
             raise UnreadableError
@@ -73,7 +75,7 @@ class Fitted:
         return composition.margin(Model(model.kind, call), self.positions)
 
     @property
-    def _decides_by_margin(self) -> bool:
+    def decides_by_margin(self) -> bool:
         """The margin of a LightGBM forest is the mean of its trees, and its decision their sum."""
         final = self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
         settings = (b.get_params() for b in boosters_in(final) if hasattr(b, "get_params"))
@@ -117,3 +119,17 @@ def pooled(
     return replace(
         whole, replica=replica, outputs=whole.outputs or tuple(range(ensemble.n_outputs))
     )
+
+
+def with_score(whole: Model, output: Formula, score: Formula, link: Link) -> Model:
+    """`whole` with its formula, and its score for scale="link"."""
+    outputs = whole.classes[-score.n_outputs :] if whole.classes else tuple(range(score.n_outputs))
+    inner = replace(whole, raw=score, response=None, link=link, outputs=outputs)
+    described = output.describes(whole)
+    member = score.members[0].model
+    unchanged = (
+        len(score.members) == 1 and isinstance(score.head, Affine) and score.head.is_identity
+    )
+    inner = replace(score.describes(inner), levels=member.levels, notice=member.notice)
+    inner = replace(inner, path_dependent=member.path_dependent) if unchanged else inner
+    return replace(described, score=inner, levels=member.levels, notice=member.notice)
