@@ -23,7 +23,7 @@ def parser() -> ArgumentParser:
     def command(run: Any, *parents: _Parser) -> Any:
         name, summary = run.__name__.replace("_", "-"), run.__doc__
         subparser = subparsers.add_parser(name, help=summary, description=summary, parents=parents)
-        subparser.set_defaults(run=run)
+        subparser.set_defaults(run=run, command=subparser, by=None)
         return subparser.add_argument
 
     add = command(commands.explain, _shared())
@@ -55,15 +55,27 @@ def _shared() -> _Parser:
     add("--target", metavar="COLUMN", help="the outcome; without --model, a model of it is fitted")
     add("--model", type=Path, help="shapframe's, XGBoost's, LightGBM's or CatBoost's own file")
     add("--background", type=Path, help="a table of reference rows, such as the training data")
-    add("--class", dest="label", metavar="LABEL", help="the class to explain")
+    add("--class", dest="output", metavar="LABEL", help="the class to explain")
     add("--higher-is-worse", action="store_true", help="that class is the bad outcome")
     add("--ignore", **names, help="columns that are not features")
+    add("--features", **names, help="the features, in the order of training (default: the rest)")
 
     add = shared.add_argument_group("reading the tables").add_argument
     add("--id", metavar="COLUMN", help="the column that names the rows")
     add("--labels", **names, help="columns to read as labels, though they look like numbers")
+    add("--names", **names, help="the columns' names, for a file without a header")
+    add("--header", type=int, metavar="LINE", help="the header's line, from 1 (default: detected)")
+    add(
+        "--missing",
+        metavar="TEXT",
+        nargs="+",
+        action="extend",
+        help="what stands for a missing value, such as '?'; among labels, in place of NA and NULL",
+    )
     add("--sep", help="the field separator (default: detected)")
+    add("--quote", default='"', help='the quotation mark (default: ")')
     add("--decimal", default=".", help="the decimal mark (default: .)")
+    add("--thousands", default="", help="the mark between thousands (default: none)")
     add("--encoding", default="utf-8", help="the text encoding (default: utf-8)")
     add("--sheet", help="the worksheet's name (default: the first)")
     return shared

@@ -1,27 +1,39 @@
-"""From a grid of text to named columns of numbers, times, booleans and labels."""
+"""From cells of text to columns of numbers, times, booleans and labels."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
 
 import pandas as pd
 
-from shapframe.core.columns import repeated
-from shapframe.errors import listing
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+BOOLEANS = {"true": True, "false": False}
 
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
-_TOTAL = r"(?:grand )?totals?:?|sum:?"
-_BOOLEANS = {"true": True, "false": False}
-_NUMBER = r"[-+−($€£¥'\s]*[.,]?\d[\d.,'’\s\xa0\u202f]*(?:[eE][-+]?\d+)?[-%$€£)\s\xa0]*"
+_NUMBER = r"[-+−($€£¥'\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%$€£)\s]*"
+_AMOUNT = r"[-+−]?\d[\d.,]*(?: |(?<=[.,]\d)|(?<=[.,]\d\d))([^\d\s]{1,7})"
+"""A number with its unit, such as "12 kg"."""
+_PLACEHOLDER = r"(?i)[\W_]+|#.+[!?]|\\N|n\.?[ad]\.?|missing"
 _DATE = (
     r"(?:\d{1,4}[-/. ](?:\d{1,2}|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d{1,2}, )\d{2,4}(?:[ T].*)?"
 )
+_MARKS = {
+    (".", ","): "If its commas separate thousands, pass --thousands ','.",
+    (",", ""): "For decimal commas, pass --decimal ','.",
+    (",", "."): "For numbers such as 1.234,5, pass --decimal ',' --thousands '.'.",
+    (".", " "): "For spaces between thousands, pass --thousands ' '.",
+    (",", " "): "For numbers such as 1 234,5, pass --decimal ',' --thousands ' '.",
+}
+"""Marks of decimals and of thousands. A message suggests the first pair that reads a column."""
 
 
 def tidy(text: str) -> str:
     """Text without the differences that a reader cannot see."""
-    return normalize("NFC", text.strip())
+    if text.isascii():
+        return text.strip(" \t\r\n\0")
+    return normalize("NFC", re.sub("[\xa0\u202f]", " ", text).strip(" \t\r\n\0\u200b\ufeff"))
 
 
 def folded(name: object) -> str:
@@ -29,56 +41,89 @@ def folded(name: object) -> str:
     return tidy(str(name)).casefold().replace(" ", "_")
 
 
-def as_table(cells: pd.DataFrame, decimal: str, labels: Collection[str]) -> pd.DataFrame:
-    """Name and type the columns. `labels` holds the folded names of those that stay as written."""
-    written = cells.fillna("").astype(str)
-    cells = written.map(tidy)
-    filled = cells != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    # A spreadsheet pads a title to the table's width.
-    cells = cells[((cells != "").mean(axis=1) > 0.5).cummax()]
-    if len(cells) < 2:
-        raise ValueError("it needs a header and at least one row.")
-    names = cells.iloc[0].tolist()
-    if "" in names[1:]:
-        raise ValueError(f"column {names.index('', 1) + 1} has values but no name in the header.")
-    if repeats := repeated(names):
-        raise ValueError(f"the header repeats {listing(repeats)}.")
-    body = cells.iloc[1:]
-    is_total = body.iloc[:, 0].str.fullmatch(_TOTAL, case=False)
-    if is_total.iloc[-1] and is_total.sum() == 1:
-        raise ValueError(f"its last row, {body.iloc[-1, 0]!r}, sums up the others. Remove it.")
-    table = pd.DataFrame(
-        {
-            name: written[position].reindex(text.index).where(text.notna())
-            if folded(name) in labels
-            else _typed(text, decimal)
-            for name, (position, text) in zip(
-                names, body.mask(body.isin(_MISSING)).items(), strict=True
-            )
-        }
-    ).reset_index(drop=True)
-    # pandas and R write the rows' names as a first column without a name.
-    return table.set_index("").rename_axis(None) if "" in names else table
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number, in any notation."""
+    return re.fullmatch(_NUMBER, cell) is not None
 
 
-def _typed(text: "pd.Series[Any]", decimal: str) -> "pd.Series[Any]":
-    present = text.dropna()
-    if present.empty:
-        return text.astype(float)
-    with suppress(ValueError):
-        digits = (
-            text if decimal == "." else text.str.translate({ord(decimal): ".", ord("."): decimal})
-        )
-        numbers = pd.to_numeric(digits)
-        # to_numeric may be off in the last bit, which can cross a tree's threshold.
-        return numbers if numbers.dtype.kind == "i" else digits.astype(float)
-    if present.str.lower().isin(_BOOLEANS).all():
-        return text.str.lower().map(_BOOLEANS)
-    if present.str.match(r"\d{4}-\d\d-\d\d").all():
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its values. Columns go by their folded names."""
+
+    decimal: str = "."
+    thousands: str = ""
+    missing: Collection[str] | None = None
+    """The user's spellings of a missing value. Among labels they replace the usual ones."""
+    labels: Collection[str] = ()
+    """The columns whose text stays as it is written."""
+    verbatim: Collection[str] = ()
+    """Further such columns, in which only an empty cell is missing."""
+
+    def __post_init__(self) -> None:
+        if len(self.decimal) != 1 or self.decimal == self.thousands:
+            raise ValueError("--decimal must be one character, and differ from --thousands.")
+
+    def parse(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Give each column of text its type."""
+        table = pd.DataFrame({name: self._column(text) for name, text in cells.items() if name})
+        if "" not in cells:
+            return table
+        # pandas and R write the rows' names as a first column without a name.
+        rows = cells[""].map(tidy).rename(None)
+        is_count = rows.str.fullmatch(r"0|[1-9][0-9]{0,17}").all()
+        return table.set_axis(pd.Index(rows.astype(int if is_count else str)))
+
+    def adapt(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
+        """Apply `missing` and `labels` to a column that its file has typed already."""
+        if folded(values.name) in self.verbatim:
+            return values.astype("category")
+        values = self._without_missing(values)
+        return values.astype("category") if folded(values.name) in self.labels else values
+
+    def _column(self, written: "pd.Series[Any]") -> "pd.Series[Any]":
+        text, name = written.map(tidy), folded(written.name)
+        if name in self.verbatim:
+            return written.where(text != "")
+        if name not in self.labels:
+            values = self.typed(text.mask(text.isin(["", *MISSING, *(self.missing or ())])))
+            if values is not None:
+                return self._without_missing(values)
+        is_missing = text.isin(["", *(MISSING if self.missing is None else self.missing)])
+        return (written if name in self.labels else text).mask(is_missing)
+
+    def _without_missing(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
+        """A code such as -999 is missing also where it is written -999.0."""
+        codes = [*(self.missing or ())]
+        if codes and values.dtype.kind in "iuf":
+            codes = pd.to_numeric(pd.Series(codes), errors="coerce").tolist()
+        return values.mask(values.isin(codes)) if codes else values
+
+    def typed(self, text: "pd.Series[Any]") -> "pd.Series[Any] | None":
+        """The column as numbers, booleans or times, or None if any cell is something else."""
+        present = text.dropna()
+        if present.empty:
+            return text.astype(float)
         with suppress(ValueError):
-            return pd.to_datetime(text, format="ISO8601", utc=True).dt.tz_localize(None)
-    return text
+            digits = self._plain_digits(text)
+            numbers = pd.to_numeric(digits)
+            # to_numeric may be off in the last bit, which can cross a tree's threshold.
+            return numbers if numbers.dtype.kind == "i" else digits.astype(float)
+        if present.str.lower().isin(BOOLEANS).all():
+            return text.str.lower().map(BOOLEANS)
+        if present.str.match(r"\d{4}-\d\d-\d\d").all():
+            with suppress(ValueError):
+                return pd.to_datetime(text, format="ISO8601", utc=True).dt.tz_localize(None)
+        return None
+
+    def _plain_digits(self, text: "pd.Series[Any]") -> "pd.Series[Any]":
+        if self.thousands:
+            groups = rf"[1-9]\d{{0,2}}(?:{re.escape(self.thousands)}\d{{3}})+"
+            pattern = rf"[-+]?{groups}(?:{re.escape(self.decimal)}\d*)?"
+            is_grouped = text.str.fullmatch(pattern, na=False)
+            text = text.mask(is_grouped, text.str.replace(self.thousands, ""))
+        if self.decimal == ".":
+            return text
+        return text.str.translate({ord(self.decimal): ".", ord("."): self.decimal})
 
 
 def misreading(values: "pd.Series[Any]") -> str:
@@ -88,14 +133,29 @@ def misreading(values: "pd.Series[Any]") -> str:
         or pd.api.types.infer_dtype(values) != "string"
     ):
         return ""
-    text = values.dropna().astype(object)
-    if text.str.fullmatch(_DATE).mean() >= 0.9:
-        return f"Column {values.name!r} holds dates such as {text.iloc[0]!r}. Use YYYY-MM-DD."
-    if text.str.fullmatch(_NUMBER).mean() >= 0.9:
-        words = text[~text.str.fullmatch(_NUMBER)]
-        odd = [*words[:1], *text[pd.to_numeric(text, errors="coerce").isna()][:1], text.iloc[0]]
-        return (
-            f"Column {values.name!r} looks like numbers, but holds {odd[0]!r}. Write plain numbers "
-            "and leave missing ones empty. For decimal commas, pass --decimal ','."
-        )
+    text, column = values.dropna().astype(object), f"Column {values.name!r}"
+    for noun, pattern in (("dates", _DATE), ("numbers", _NUMBER)):
+        fits = text.str.fullmatch(pattern).astype(bool)
+        votes = fits[~text.str.fullmatch(_PLACEHOLDER).astype(bool)]
+        if not (votes.mean() >= 0.9 or votes[~text.duplicated()].mean() >= 0.9):
+            continue
+        odd = next(iter(text[~fits]), None)
+        if odd is None and noun == "dates":
+            times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+            is_read = times.notna() & text.str.match(r"\d{4}-\d\d-\d\d")
+            odd = next(iter(text[~is_read]), text.iloc[0])
+            if not is_read.any() or not re.match(r"\d{4}-", odd):
+                return f"{column} holds dates such as {odd!r}. Use YYYY-MM-DD."
+        remedy = "Correct it, remove a row of units, or name a missing value with --missing."
+        if odd is None:
+            odd = next(iter(text[pd.to_numeric(text, errors="coerce").isna()]), text.iloc[0])
+            readings = (
+                fix for marks, fix in _MARKS.items() if Notation(*marks).typed(text) is not None
+            )
+            remedy = next(readings, "Write plain numbers, all in one notation.")
+        row = values.astype(object).fillna("").tolist().index(odd) + 1
+        return f"{column} looks like {noun}, but holds {odd!r} in row {row:,}. {remedy}"
+    units = text.str.extract(f"^{_AMOUNT}$")[0]
+    if units.notna().mean() >= 0.9 and units.nunique() == 1 and text.nunique() > 12:
+        return f"{column} holds amounts such as {text.iloc[0]!r}. Write them without the unit."
     return ""

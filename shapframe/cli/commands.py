@@ -9,7 +9,6 @@ from shapframe.analysis.importance import importance
 from shapframe.auditing import page as audit_page
 from shapframe.cli import writing
 from shapframe.cli.inputs import Inputs
-from shapframe.cli.reading import find
 from shapframe.decisions.denial import denial_reasons
 from shapframe.explainers import explainer
 from shapframe.inspection.scoring import evaluate
@@ -40,14 +39,13 @@ def audit(options: Namespace) -> None:
         raise ValueError("An audit needs the true outcomes. Name their column with --target.")
     inputs = Inputs.read(options, hold_out=True)
     _require_background(inputs)
-    by = options.by and find(options.by, inputs.rows.columns)
     audit_page.audit(
         inputs.rows,
         inputs.model,
         options.out,
         target=inputs.target,
         cutoff=options.cutoff,
-        by=by,
+        by=inputs.by,
         **inputs.keywords,
     )
     print(inputs.summary)

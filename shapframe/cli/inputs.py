@@ -10,14 +10,19 @@ import numpy as np
 import pandas as pd
 
 from shapframe.boosting import fit
-from shapframe.cli.cells import folded, misreading, tidy
+from shapframe.cli.cells import BOOLEANS, MISSING, folded, misreading, tidy
 from shapframe.cli.model_files import read_model
 from shapframe.cli.reading import find, read_table
-from shapframe.core.columns import kind_of
-from shapframe.errors import listing
+from shapframe.core import columns
+from shapframe.errors import listing, warn
+from shapframe.inspection.scoring import predict
 from shapframe.models import describe
 from shapframe.models.inputs import input_names, is_positional
 from shapframe.models.model import Model
+
+_READING = ("sep", "quote", "decimal", "thousands", "encoding", "sheet", "header", "missing")
+"""The flags that `read_table` takes as they are."""
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Inputs:
     rows: pd.DataFrame
     model: object
     target: Hashable
+    by: Hashable
     keywords: dict[str, Any]
     """Those that `explain`, `audit` and `denial_reasons` all take."""
     summary: str
@@ -37,77 +43,138 @@ class Inputs:
             raise ValueError("Name a column to predict with --target, or a file with --model.")
         model = read_model(options.model) if options.model else None
         described = None if model is None else describe(model)
-        known = _known_labels(model, described)
-        rows = _table(options.table, options, known)
-        background = options.background and _table(options.background, options, known)
-        if described is not None and isinstance(described.columns, tuple):
-            rows = _named_like(rows, described.columns)
-        if background is not None:
-            background = _named_like(background, list(rows.columns))
-        columns = (background if model is None and background is not None else rows).columns
-        target = options.target and find(options.target, columns)
-        excluded = {target, *(find(name, columns) for name in options.ignore)}
-        features: list[Hashable] = [name for name in columns if name not in excluded]
-        positional = described is not None and is_positional(described, features)
-        if described is not None:
-            features = input_names(described, rows[features])
+        rows, background = _tables(options, model, described)
+        training = background if model is None and background is not None else rows
+        target = options.target and find(options.target, training.columns)
+        by = options.by and find(options.by, rows.columns)
+        features = _features(training, options, described)
         for table in (rows, background):
             if table is not None:
-                _require_well_read(table, [*features, target], [*options.labels, *known])
+                _require_well_read(table, [*features, target], options.labels)
 
-        origin = f"from {options.model}"
+        origin, is_ordered = f"from {options.model}", False
         if described is None:
+            _warn_of_stray_classes(training[target])
             if hold_out and background is None:
                 held_out = np.random.default_rng(0).permutation(len(rows)) < len(rows) // 4
                 rows, background = rows[held_out], rows[~held_out]
-            training = rows if background is None else background
-            model = fit(training, target, features=features)
+            model = fit(rows if background is None else background, target, features=features)
             described = describe(model)
-            which = "these" if background is None else f"{len(training):,} other"
+            which = "these" if background is None else f"{len(background):,} other"
             origin = f"of {target!r}, fitted on {which} rows"
+        else:
+            is_ordered = is_positional(described, features)
 
         classes = described.classes or ()
-        output = options.label and find(options.label, classes or described.outputs or (), "class")
+        output = options.output and find(
+            options.output, classes or described.outputs or (), "class"
+        )
         summary = [f"{len(rows):,} rows, {len(features):,} features. {described.kind} {origin}."]
         if output is not None or len(classes) == 2:
             summary.append(f"The class explained: {classes[-1] if output is None else output}")
-        if labels := [name for name in features if name in rows and kind_of(rows[name]) == "label"]:
+        labels = [
+            name for name in features if name in rows and columns.kind_of(rows[name]) == "label"
+        ]
+        if labels:
             summary.append(f"Read as labels, not numbers: {listing(labels)}")
+        if options.missing is None and (gaps := [name for name in labels if rows[name].hasnans]):
+            summary.append(
+                f"Labels are empty or NA, and so missing (see --missing): {listing(gaps)}"
+            )
         keywords = {
             "background": described.background if background is None else background,
-            "features": features if positional else None,
+            "features": features if is_ordered else None,
             "output": output,
             "higher_is_worse": options.higher_is_worse,
         }
-        return cls(rows, model, target, keywords, "\n".join(summary))
+        return cls(rows, model, target, by, keywords, "\n".join(summary))
 
 
-def _known_labels(model: Any, described: Model | None) -> dict[str, Sequence[Any]]:
-    """The columns that a model reads as text, by folded name, with the labels that it records."""
-    if described is None or not isinstance(described.columns, tuple):
-        return {}
-    hashed = model.get_cat_feature_indices() if described.kind == "CatBoost" else ()
-    return {
-        folded(described.columns[position]): levels
-        for position, levels in {**dict.fromkeys(hashed, ()), **described.levels}.items()
-        if all(isinstance(level, str) for level in levels)
-    }
+def _features(table: pd.DataFrame, options: Namespace, described: Model | None) -> list[Hashable]:
+    """The columns that the model reads. That of `--by` is one only if the model needs it."""
+    names = [find(name, table.columns) for name in options.features] or list(table.columns)
+    excluded = {find(name, table.columns) for name in (options.target, *options.ignore) if name}
+    names = [name for name in names if name not in excluded]
+    stored = None if described is None else described.columns
+    n_inputs = len(stored) if isinstance(stored, tuple) else stored
+    has_spare = described is None or (is_positional(described, names) and len(names) != n_inputs)
+    if options.by and has_spare and not options.features:
+        names = [name for name in names if folded(name) != folded(options.by)]
+    return names if described is None else input_names(described, table[names])
 
 
-def _table(path: Path, options: Namespace, known: dict[str, Sequence[Any]]) -> pd.DataFrame:
-    """A table whose labels are spelled as the model knows them, stray spaces and all."""
-    dialect = {name: getattr(options, name) for name in ("sep", "decimal", "encoding", "sheet")}
-    named = [*options.labels, *filter(None, [options.id])]
-    table = read_table(path, labels=[*named, *known], **dialect)
-    for name in named:
+def _tables(
+    options: Namespace, model: Any, described: Model | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The rows and the background, with names and labels spelled as the model knows them."""
+    names = described.columns if described and isinstance(described.columns, tuple) else ()
+    hashed = model.get_cat_feature_indices() if hasattr(model, "get_cat_feature_indices") else ()
+    known = {**dict.fromkeys(hashed, ()), **(described.levels if described else {})}
+    if known and not names:
+        names = tuple(_features(_table(options.table, options, {}), options, described))
+    levels = {folded(names[position]): labels for position, labels in known.items()}
+    rows = _named_like(_table(options.table, options, levels), names)
+    tables = [rows]
+    if options.background:
+        tables.append(_named_like(_table(options.background, options, levels), list(rows.columns)))
+    for name in (names[position] for position in hashed):
+        if _knows_booleans(model, columns.select(rows, names), name):
+            for table in tables:
+                labels = columns.select(table, [name])[name].astype(object)
+                table[name] = labels.map(folded).map(BOOLEANS)
+    return rows, tables[1] if options.background else None
+
+
+def _table(path: Path, options: Namespace, levels: dict[str, Sequence[Any]]) -> pd.DataFrame:
+    """One file. `levels` has the labels that the model knows, by their columns' folded names."""
+    texts = [name for name, known in levels.items() if all(isinstance(k, str) for k in known)]
+    table = read_table(
+        path,
+        names=options.names[0].split(",") if len(options.names) == 1 else options.names,
+        labels=options.labels,
+        verbatim=[*texts, *filter(None, [options.id])],
+        **{name: getattr(options, name) for name in _READING},
+    )
+    for name in options.labels:
         find(name, table.columns)
     for name in table.columns:
-        if levels := known.get(folded(name)):
-            spelling = {tidy(level): level for level in levels}
-            strays = set(table[name].dropna()) - set(levels)
-            respelled = {label: spelling.get(tidy(str(label)), label) for label in strays}
-            table[name] = table[name].astype(object).replace(respelled).astype("category")
+        if (known := levels.get(folded(name))) is not None:
+            table[name] = _as_known(table[name], known, options.missing)
     return table.set_index(find(options.id, table.columns)) if options.id else table
+
+
+def _as_known(
+    values: "pd.Series[Any]", levels: Sequence[Any], missing: list[str] | None
+) -> "pd.Series[Any]":
+    """Labels as the model spells them. One that it knows outranks a spelling of missing.
+
+    CatBoost records no labels, and takes no missing ones, so its columns stay as they are written.
+    """
+    if not levels:
+        return values.astype("category")
+    spellings: dict[str, Any] = dict.fromkeys([*MISSING, *(missing or ())])
+    spellings |= {_plain(level): level for level in levels}
+    exact = {level: level for level in levels}
+    labels = {v: exact.get(v, spellings.get(_plain(v), v)) for v in values.dropna().unique()}
+    known = values.astype(object).map(labels)
+    return (known.fillna("") if "" in exact else known).astype("category")
+
+
+def _plain(label: object) -> str:
+    return tidy(str(label)).translate(_STRAIGHT)
+
+
+def _knows_booleans(model: object, rows: pd.DataFrame, name: Hashable) -> bool:
+    """Whether a CatBoost model learned a column of "True" and "False" as booleans, not as text.
+
+    It keeps only hashes of labels, but it predicts the same for any two that it does not know.
+    """
+    if not {folded(label) for label in rows[name].unique()} <= BOOLEANS.keys():
+        return False
+    probes = [rows[:1000].copy(), rows[:1000].copy()]
+    probes[0][name], probes[1][name] = False, True
+    off, on = (np.asarray(predict(probe, model)) for probe in probes)
+    return not np.array_equal(off, on)
 
 
 def _named_like(table: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
@@ -121,3 +188,20 @@ def _require_well_read(table: pd.DataFrame, used: list[Any], labels: list[str]) 
     for name, values in table.items():
         if name in used and folded(name) not in exempt and (fault := misreading(values)):
             raise ValueError(f"{fault} To read the column as labels, name it with --labels.")
+
+
+def _warn_of_stray_classes(target: "pd.Series[Any]") -> None:
+    """A mistyped outcome would add a class, or turn two classes into a regression."""
+    counts = target.value_counts()
+    counts = counts[counts > 0]
+    is_stray = counts.to_numpy() == 1
+    if columns.kind_of(target) == "label":
+        is_stray |= counts.index.map(folded).astype(object).duplicated()
+    elif len(counts) - is_stray.sum() != 2 or is_stray.sum() > len(target) / 20:
+        return
+    if is_stray.any() and len(counts) > 2:
+        warn(
+            f"The target {target.name!r} holds {listing(counts.index[is_stray][:5].tolist())} in "
+            "one row only, or as a second spelling. If that is a slip, correct it: it changes the "
+            "kind of model that is fitted."
+        )

@@ -1,5 +1,6 @@
 """A model from its library's native file. Nothing is unpickled, since that can run code."""
 
+import json
 import re
 from importlib import import_module
 from pathlib import Path
@@ -15,13 +16,24 @@ _SIGNATURES = {
     "catboost": rb'CBM1|\{\s*"(ctr_data|features_info)"',
 }
 """How each library's files begin. Suffixes do not tell: three of them write ".json"."""
+_DUMPS = {
+    "LightGBM": rb'\{\s*"name":\s*"tree"',
+    "XGBoost": rb'booster\[0]|\[\s*"?\s*\{\s*\\?"nodeid',
+}
 
 
 def read_model(path: Path) -> object:
+    """A model that predicts as the object that wrote the file did."""
     content = path.read_bytes()
     for library, signature in _SIGNATURES.items():
         if re.match(signature, content, re.DOTALL):
             return load_model(path) if library == "shapframe" else _load(library, path, content)
+    for library, signature in _DUMPS.items():
+        if re.match(signature, content):
+            raise FileFormatError(
+                f"{path} is a dump of the trees of a model, which {library} itself cannot load. "
+                "Save the model with save_model, and not with dump_model."
+            )
     raise FileFormatError(
         f"{path} is not a model file of shapframe, XGBoost, LightGBM or CatBoost. A pickle is "
         "never read, since it can run code. Save the model with its own save or save_model."
@@ -38,10 +50,26 @@ def _load(library: str, path: Path, content: bytes) -> object:
         raise damaged  # Its parser may crash on half a file.
     try:
         if library == "xgboost":
-            return module.Booster(model_file=bytearray(content))
+            return _to_best_round(module.Booster(model_file=bytearray(content)))
         if library == "lightgbm":
             return module.Booster(model_str=path.read_text("utf-8"))
-        file_format = "cbm" if content.startswith(b"CBM1") else "json"
-        return module.CatBoost().load_model(str(path), format=file_format)
-    except Exception as error:
+        if content.startswith(b"CBM1"):
+            return module.CatBoost().load_model(str(path))
+        # CatBoost's own loader of JSON loses the fractions in its statistics of categories.
+        return import_module("shapframe.models.adapters.catboost.dumps").load(json.loads(content))
+    except (ValueError, KeyError, _error_class(library, module)) as error:
         raise damaged from error
+
+
+def _error_class(library: str, module: Any) -> Any:
+    if library == "lightgbm":
+        return module.basic.LightGBMError
+    return module.CatBoostError if library == "catboost" else module.core.XGBoostError
+
+
+def _to_best_round(booster: Any) -> Any:
+    """An XGBoost estimator that stopped early predicts with its best round. A booster uses all."""
+    best = booster.attr("best_iteration")
+    kind = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"]
+    is_cut = best is not None and booster.attr("scikit_learn") and kind != "gblinear"
+    return booster[: int(best) + 1] if is_cut else booster

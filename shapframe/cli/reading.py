@@ -1,85 +1,204 @@
 """A table from a CSV, TSV, Parquet or Excel file."""
 
-from collections.abc import Collection, Hashable, Iterable
-from contextlib import suppress
-from functools import partial
-from io import StringIO
+import csv
+import io
+import re
+import zlib
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import pandas as pd
 
-from shapframe.cli.cells import as_table, folded
-from shapframe.errors import NotFoundError, import_extra, listing
+from shapframe.cli.cells import Notation, folded, is_number, tidy
+from shapframe.core.columns import repeated
+from shapframe.errors import NotFoundError, import_extra, listing, warn
 
-_NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-"""DuckDB would otherwise download them."""
-_TITLE_LINES = 20
-"""The most lines above the header."""
+_SEPARATORS = "\t;|,"
+"""A tie goes to the earlier one, which is less likely to be part of a cell."""
+_TOTAL = r"(?:grand )?totals?:?|sum:?"
+_UNREADABLE = (ValueError, LookupError, OSError, EOFError, SyntaxError, BadZipFile, zlib.error)
+"""What the readers of text, archives, XML and Parquet raise for a damaged or foreign file."""
+
+_Lines = dict[int, list[str]]
+"""The cells of each line that has any, by the line's number from 1."""
 
 
 def read_table(
     path: Path,
     *,
     sep: str | None = None,
+    quote: str = '"',
     decimal: str = ".",
+    thousands: str = "",
     encoding: str = "utf-8",
     sheet: str | None = None,
+    header: int | None = None,
+    names: Sequence[str] = (),
+    missing: Collection[str] | None = None,
     labels: Collection[str] = (),
+    verbatim: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Read a file by its suffix. The columns in `labels` stay text."""
+    """Read a file by its suffix. The options are the command's flags of the same names.
+
+    The columns in `labels` stay text. So do those in `verbatim`, where only an empty cell is
+    missing.
+    """
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}.")
-    suffix, text_columns = path.suffix.lower(), set(map(folded, labels))
+    notation = Notation(
+        decimal, thousands, missing, {*map(folded, labels)}, {*map(folded, verbatim)}
+    )
     try:
-        if suffix in (".parquet", ".pq"):
+        if path.suffix.lower() in (".parquet", ".pq"):
             import_extra("pyarrow", "cli")
-            table = pd.read_parquet(path).rename(columns=str)
-            return table.astype({n: "category" for n in table if folded(n) in text_columns})
-        if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-            import_extra("openpyxl", "cli")
-            cells = pd.read_excel(path, sheet or 0, header=None, dtype=str, keep_default_na=False)
-            if cells.shape[1] < 2:
-                raise ValueError("the worksheet holds no table. Name another with --sheet.")
-            return as_table(cells, ".", text_columns)
-        return as_table(_csv_cells(path, sep, encoding), decimal, text_columns)
+            return pd.read_parquet(path).rename(columns=str).apply(notation.adapt)
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
+            lines = _worksheet_lines(path, sheet, decimal)
+        else:
+            lines = _text_lines(path, sep, quote, encoding)
+        return notation.parse(_named_cells(lines, header, names))
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
             "--encoding utf-16."
         ) from error
-    except ImportError:
-        raise
-    except Exception as error:
+    except _UNREADABLE as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"Cannot read {path}: {reason}") from error
 
 
-def _csv_cells(path: Path, sep: str | None, encoding: str) -> pd.DataFrame:
-    """Every cell as text. DuckDB's own types would turn "no" into False, and guess at 01/02/24."""
-    duckdb = import_extra("duckdb", "cli")
-    # As a stream, so that any encoding works and DuckDB does not take the name for a pattern.
-    fsspec = import_extra("fsspec", "cli")
-    with fsspec.filesystem("file").open(path, "rt", compression="infer", encoding=encoding) as file:
-        text = file.read()
-    with duckdb.connect(config=_NO_EXTENSIONS) as connection:
-        read = partial(connection.read_csv, sep=sep, header=False, all_varchar=True, comment="")
-        # Given uneven lines, DuckDB fails, sees one column, or skips rows as if they were a title.
-        with suppress(duckdb.InvalidInputException):
-            cells = read(StringIO(text)).df()
-            n_skipped = _n_lines(text) - _n_lines(cells.to_csv(header=False, index=False))
-            if sep is None and n_skipped and ";" in cells.head(1).to_csv():
-                raise ValueError("both commas and semicolons split its lines. Choose with --sep.")
-            if cells.empty or (cells.shape[1] > 1 and n_skipped <= min(_TITLE_LINES, len(cells))):
-                return cells
-        read(StringIO(text), store_rejects=True).df()
-        query = "SELECT line, error_message FROM reject_errors ORDER BY line LIMIT 1"
-        for line, message in connection.sql(query).fetchall():
-            raise ValueError(f"line {line} has other fields than the rest. {message}")
-    raise ValueError("its lines do not split into the same columns. Name the separator with --sep.")
+def _text_lines(path: Path, sep: str | None, quote: str, encoding: str) -> _Lines:
+    files = import_extra("fsspec", "cli").filesystem("file")
+    with files.open(path, "rt", compression="infer", encoding=encoding) as file:
+        text = file.read().removeprefix("\N{BYTE ORDER MARK}")
+    sep = sep.replace(r"\t", "\t") if sep else max(_SEPARATORS, key=lambda s: _evenness(text, s))
+    reader = csv.reader(
+        io.StringIO(text if len(sep) == 1 else text.replace(sep, "\x1f")),
+        delimiter=sep if len(sep) == 1 else "\x1f",
+        quotechar=quote,
+        # In a standard file a closing quote ends its cell, and an opening one starts it.
+        escapechar="\\" if re.search(rf'\\"[^"\n{re.escape(sep)}]', text) else None,
+        skipinitialspace=sep == " " or f"{sep} {quote}" in text,
+        strict=True,
+    )
+    lines, number = {}, 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                lines[number] = cells if len(sep) == 1 else [c.replace("\x1f", sep) for c in cells]
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"a quote in line {number} does not enclose a whole cell. Write a quote inside a cell "
+            "twice, or name another quotation mark with --quote."
+        ) from error
+    return lines
 
 
-def _n_lines(text: str) -> int:
-    return sum(1 for line in text.splitlines() if line.strip())
+def _evenness(text: str, sep: str) -> int:
+    """How many of the first lines a separator splits into the same number of fields."""
+    sample = io.StringIO(text[: csv.field_size_limit()])
+    lines = islice(csv.reader(sample, delimiter=sep, skipinitialspace=True), 200)
+    return max(Counter(len(cells) for cells in lines if len(cells) > 1).values(), default=0)
+
+
+def _worksheet_lines(path: Path, sheet: str | None, decimal: str) -> _Lines:
+    import_extra("openpyxl", "cli")
+    options: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False}
+    options["engine"] = {".xls": "xlrd", ".ods": "odf"}.get(path.suffix.lower(), "openpyxl")
+    values = pd.read_excel(path, sheet or 0, **options).fillna("")
+    if options["engine"] == "openpyxl":
+        sources = pd.read_excel(path, sheet or 0, engine_kwargs={"data_only": False}, **options)
+        values = values.reindex_like(sources).astype(object).fillna("")
+        results = set(values.to_numpy()[(sources.fillna("") != values).to_numpy()])
+        remedy = "Open the workbook in a spreadsheet program and save it."
+        if results == {""}:
+            raise ValueError(f"its formulas have never been calculated. {remedy}")
+        if results == {0}:  # Some programs store 0 for a formula that they cannot calculate.
+            warn(f"Every formula in {path} gives 0, as if it had not been calculated. {remedy}")
+    if values.shape[1] < 2:
+        raise ValueError("the worksheet holds no table. Name another with --sheet.")
+    text = values.map(lambda v: str(v).replace(".", decimal) if isinstance(v, float) else str(v))
+    rows = enumerate(text.to_numpy().tolist(), 1)
+    return {number: cells for number, cells in rows if "".join(cells).strip()}
+
+
+def _named_cells(lines: _Lines, header: int | None, names: Sequence[str]) -> pd.DataFrame:
+    """The cells below the header, as text. A first column without a name is called ""."""
+    if len(lines) < (1 if names else 2):
+        raise ValueError("it needs a header and at least one row.")
+    width = Counter(map(len, reversed(lines.values()))).most_common(1)[0][0]
+    start = header or (0 if names else _header_line(lines, width))
+    body = {number: cells for number, cells in lines.items() if number > start}
+    if not body or (start and start not in lines):
+        raise ValueError(f"it needs a header and at least one row, from line {start} on.")
+    for number, cells in body.items():
+        if len(cells) != width:
+            raise ValueError(
+                f"line {number} has {len(cells)} fields, where most have {width}. Check its "
+                "quotes, or name the separator with --sep and the header's line with --header."
+            )
+    table = pd.DataFrame.from_dict(body, "index", dtype=object)
+    is_used = [any(map(str.strip, column)) for _, column in table.items()]
+    if names:
+        table = table if len(names) == width else table.loc[:, is_used]
+        if len(names) != table.shape[1]:
+            raise ValueError(f"it has {table.shape[1]} columns, and --names gives {len(names)}.")
+    else:
+        names = [tidy(name) for name in lines[start]]
+        if len(names) == width - 1:  # R leaves out the field above the rows' names.
+            names = ["", *names] if is_used[-1] else [*names, ""]
+        if any(names[width:]) or len(names) < width:
+            raise ValueError(f"line {start} has {len(names)} names for {width} columns.")
+        table = table.loc[
+            :, [bool(name) or used for name, used in zip(names, is_used, strict=False)]
+        ]
+        names = [names[position] for position in table.columns]
+        if header is None and _is_data(names, table[:100].to_numpy().tolist()):
+            raise ValueError(
+                f"it seems to have no header, since line {start} holds numbers like the rest. Name "
+                f"the columns with --names, or pass --header {start} if that line is the header."
+            )
+    if "" in names[1:]:
+        raise ValueError(f"column {names.index('', 1) + 1} has values but no name in the header.")
+    if repeats := repeated(names):
+        raise ValueError(f"the header repeats {listing(repeats)}.")
+    position, first = next((i, cell) for i, cell in enumerate(table.iloc[-1]) if cell.strip())
+    if re.fullmatch(_TOTAL, first.strip(), re.I) and (table.iloc[:, position] == first).sum() == 1:
+        raise ValueError(f"its last row, {first!r}, sums up the others. Remove it.")
+    return table.set_axis(names, axis=1).reset_index(drop=True)
+
+
+def _header_line(lines: _Lines, width: int) -> int:
+    """The first line that names most columns. Above it may stand a title, which may be padded."""
+    numbers, rows = list(lines)[:200], list(lines.values())[:200]
+    filled = [{i for i, cell in enumerate(cells) if cell.strip()} for cells in rows]
+    n_columns = len(set().union(*(f for f, r in zip(filled, rows, strict=True) if len(r) == width)))
+    for i, cells in enumerate(rows):
+        is_whole = len(cells) >= width > max(filled[i]) or _is_short_header(cells, rows[i + 1 :])
+        if is_whole and len(filled[i]) > n_columns / 2:
+            return numbers[i]
+    return numbers[0]
+
+
+def _is_short_header(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a line has one field fewer than the next, and is no title above a header."""
+    return bool(below) and len(below[0]) == len(cells) + 1 and _is_data(below[0], below[1:])
+
+
+def _is_data(cells: Sequence[str], below: list[list[str]]) -> bool:
+    """Whether a line has no word in any column of numbers. Names such as 0, 1, 2 are no data."""
+    columns = zip(cells, *(row for row in below if len(row) == len(cells)), strict=True)
+    tops = [top for top, *rest in columns if 2 * sum(map(is_number, rest)) > len(rest)]
+    numbers = [top for top in tops if is_number(top)]
+    if not numbers or any(top not in (*numbers, "", "NA", "NaN", "?") for top in tops):
+        return False
+    steps = set(pd.to_numeric(pd.Series(numbers), errors="coerce").diff()[1:].round(6))
+    return not (len(steps) == 1 and min(steps) > 0 and (len(numbers) > 3 or steps == {1}))
 
 
 def find(name: str, choices: Iterable[Hashable], kind: str = "column") -> Hashable:

@@ -1,5 +1,6 @@
 """Results and tables to files, in which text never becomes a formula."""
 
+import itertools
 from argparse import Namespace
 from collections.abc import Collection
 from pathlib import Path
@@ -45,13 +46,20 @@ def write_result(phi: xr.DataArray, path: Path) -> None:
 
 
 def _wide(phi: xr.DataArray) -> pd.DataFrame:
-    """A line for each row of one output: its name, the base, the values and the prediction."""
+    """A line for each row of one output: its name, the base, the values and the prediction.
+
+    A feature with the name of one of those columns is marked, as in "base (feature)".
+    """
     values = to_frame(phi)
     before: dict[str, Any] = {"sample": values.index.to_flat_index()}
     if "output" in phi.dims:
         before["output"] = phi.output.item()
     before["base"] = phi.base.broadcast_like(phi.prediction).values.ravel()
     after = {"prediction": phi.prediction.values.ravel()}
+    taken = {*before, *after, *values.columns}
+    for name in [name for name in values.columns if name in before or name in after]:
+        longer = (f"{name}{' (feature)' * count}" for count in itertools.count(1))
+        values = values.rename(columns={name: next(new for new in longer if new not in taken)})
     parts = [pd.DataFrame(before), values.reset_index(drop=True), pd.DataFrame(after)]
     return pd.concat(parts, axis=1)
 

@@ -1,5 +1,7 @@
 """The command gives what the library gives, or one line that names the cause."""
 
+import io
+import json
 import pickle
 import subprocess
 import sys
@@ -14,6 +16,8 @@ from pandas.testing import assert_frame_equal
 
 import shapframe as sf
 from shapframe.cli import main
+from shapframe.cli.arguments import parser
+from shapframe.cli.messages import in_flags
 from shapframe.cli.reading import read_table
 
 FEATURES = ["Income", "debt ratio", "home"]
@@ -69,6 +73,8 @@ SAVERS = {
     "padded.csv": lambda df, path: df.rename(columns=" {} ".format).to_csv(path, index=False),
     "title.csv": lambda df, path: path.write_text("Loans\n\n" + df.to_csv(index=False)),
     "sheet.csv": lambda df, path: path.write_text(f"Loans,,,,\n{df.to_csv(index=False)},,,,\n"),
+    "r.tsv": lambda df, path: df.to_csv(path, sep="\t", index_label=False),
+    "spaced.csv": lambda df, path: path.write_text(df.to_csv(index=False).replace("\n", "\n  \n")),
     "loans.parquet": lambda df, path: df.to_parquet(path),
     "loans.xlsx": lambda df, path: df.to_excel(path, index=False, startrow=2, startcol=1),
 }
@@ -85,7 +91,13 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(loans, name):
     ("content", "cause"),
     [
         (b"x;y\n1,5;0\n2,5;1\n", "--decimal"),
-        (b"x;y\n1,5;0,5\n2,5;1,5\n3,5;1,5\n", "--sep"),
+        (b"x;y\n1,5;0,5\n2,5;1,5\n3,5;1,5\n", "--decimal"),
+        (b'x,y\n"2,590",0\n850,1\n', "--thousands ','"),
+        (b"x,y\n1.5,0\n?,1\n?,1\n", "'?' in row 2"),
+        (b"x,y\n2024-01-01,0\n2024-02-30,1\n", "'2024-02-30' in row 2"),
+        (b"x,y\n" + b"".join(b"%d kg,1\n" % i for i in range(20)), "without the unit"),
+        (b"1.5,red,0\n2.5,blue,1\n", "--names"),
+        (b'x,y\na,0\n"b,1\nc,0\n', "quote in line 3"),
         (b"x,y\n$5,0\n$6,1\n", "'$5'"),
         (b"x,y\n01/02/2024,0\n03/02/2024,1\n", "YYYY-MM-DD"),
         (b"x,y\n\xe9,0\na,1\n", "--encoding"),
@@ -120,7 +132,7 @@ def test_a_wrong_line_is_refused_with_its_cause(loans, refusal, line, cause):
 
 
 def test_a_missing_package_names_its_install_command(loans, refusal, monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "fsspec", None)
     assert "[cli]" in refusal("explain loans.csv --target repaid")
 
 
@@ -188,7 +200,118 @@ def test_text_never_becomes_a_formula(loans, run):
 def test_an_audit_holds_out_the_rows_that_it_scores(loans, run):
     printed = run("audit loans.csv --target repaid --by HOME --cutoff 0.5")
     assert "fitted on 450 other rows" in printed
+    assert "2 features" in printed  # The groups that are compared are not learned from.
     assert "of 150 rows are declined" in Path("audit.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("x,y\n's-Gravenhage,0\nFarmers',1\n", {}, {"x": ["'s-Gravenhage", "Farmers'"]}),
+        ('x,y\n5" pipe,0\n#2,1\n', {}, {"x": ['5" pipe', "#2"]}),
+        ("x,y\n" + "a,0\n" * 300 + '"b, ""c""",1\n', {}, {"x": ["a"] * 300 + ['b, "c"']}),
+        ('y, x\n0, "a, b"\n1, c\n', {}, {"x": ["a, b", "c"]}),
+        ('x,y\n"a \\"b\\"",0\nc,1\n', {}, {"x": ['a "b"', "c"]}),
+        ("x,y\n'a, b',0\nc,1\n", {"quote": "'"}, {"x": ["a, b", "c"]}),
+        ("x::y\na::0\nb::1\n", {"sep": "::"}, {"x": ["a", "b"]}),
+        ("x,y\n1,0,\n2,1,\n", {}, {"x": [1, 2], "y": [0, 1]}),
+        ("Loans,2024\nx,z,y\n1,5,0\n2,6,1\n", {}, {"x": [1, 2]}),
+        ("0,1,2\n5,3,1\n4,4,0\n", {}, {"0": [5, 4]}),
+        ("1.5,0\n2.5,1\n", {"names": ["x", "y"]}, {"x": [1.5, 2.5]}),
+        ("a,b\n1.5,0\n2.5,1\n", {"names": ["x", "y"], "header": 1}, {"x": [1.5, 2.5]}),
+        ("7.5,3\n1,0\n2,1\n", {"header": 1}, {"7.5": [1, 2]}),
+        ('x,y\n"2,590.5",0\n850,1\n', {"thousands": ","}, {"x": [2590.5, 850]}),
+        (
+            "x,y\n-9.0,NA\nNA,?\n1,EU\n",
+            {"missing": ["?", "-9"]},
+            {"x": [np.nan, np.nan, 1], "y": ["NA", np.nan, "EU"]},
+        ),
+    ],
+)
+def test_every_cell_is_read_as_it_was_meant(tmp_path, text, options, expected):
+    (tmp_path / "t.csv").write_text(text)
+    table = read_table(tmp_path / "t.csv", **options)
+    assert_frame_equal(table[list(expected)], pd.DataFrame(expected), check_dtype=False)
+
+
+def test_row_names_keep_their_zeros_and_formulas_need_values(tmp_path):
+    (tmp_path / "t.csv").write_text(",x\n007,1\nNA,2\n")
+    assert read_table(tmp_path / "t.csv").index.tolist() == ["007", "NA"]
+    pd.DataFrame({"x": [1, 2], "y": ["=A2", "=A3"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(ValueError, match="never been calculated"):
+        read_table(tmp_path / "t.xlsx")
+
+
+LABELS = [["NA", "EU", "null"], [True, False], ["True", "False"], [3, 10, 200], ["", "01", "1"]]
+
+
+@pytest.mark.parametrize("labels", LABELS, ids=str)
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
+def test_a_file_predicts_as_its_object_whatever_the_labels(loans, run, refusal, library, labels):
+    module, rng = pytest.importorskip(library), np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=150), "g": rng.choice(labels, 150)})
+    y, path = X.x + 3 * (X.g == labels[0]) + rng.normal(size=150), "model.json"
+    X.to_csv("rows.csv", index=False)
+    if library == "catboost":
+        means = ["BinarizedTargetMeanValue:TargetBorderCount=5"]
+        model = module.CatBoostRegressor(
+            8, depth=2, cat_features=["g"], simple_ctr=means, thread_count=1, verbose=False
+        )
+        model.fit(X, y).save_model(path, format="json")
+        if "" in labels:
+            assert "missing values" in refusal(f"explain rows.csv --model {path}")
+            return
+    elif library == "lightgbm":
+        X = X.astype({"g": "category"})
+        model = module.LGBMRegressor(n_estimators=5, min_data_per_group=5, n_jobs=1, verbose=-1)
+        model.fit(X, y).booster_.save_model(path)
+    else:
+        X = X.astype({"g": int if labels[0] is True else X.g.dtype}).astype({"g": "category"})
+        model = module.XGBRegressor(early_stopping_rounds=3, enable_categorical=True, n_jobs=1)
+        model.fit(X[:90], y[:90], eval_set=[(X[90:], y[90:])], verbose=False).save_model(path)
+    run(f"explain rows.csv --model {path} --out phi.csv")
+    assert_allclose(pd.read_csv("phi.csv")["prediction"], model.predict(X), atol=1e-4)
+
+
+def test_a_dump_is_named_as_one(loans, refusal):
+    model = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=1, n_jobs=1, verbose=-1)
+    model.fit(loans[["Income"]], loans["repaid"])
+    Path("dump.json").write_text(json.dumps(model.booster_.dump_model()))
+    assert "dump_model" in refusal("explain loans.csv --model dump.json")
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Too many. Choose one with output=.", "Too many. Choose one with --class."),
+        (
+            "No. Use scale='link' or higher_is_worse=True.",
+            "No. Use --scale link or --higher-is-worse.",
+        ),
+        ("No. Use scale='loss'.", "No."),
+        ("It has gaps. Fill them, or call df.dropna(subset=['y']).", "It has gaps. Fill them."),
+        ("It holds 'f(a=1). B'. Use pd.to_numeric; it converts.", "It holds 'f(a=1). B'."),
+        ("The frame lacks it. See scale=2/df.csv.", "The table lacks it. See scale=2/df.csv."),
+    ],
+)
+def test_the_librarys_advice_is_given_in_flags_or_not_at_all(message, expected):
+    words = ["explain", "scale=2/df.csv"]
+    assert in_flags(message, parser().parse_args(words).command, words) == expected
+
+
+@pytest.mark.parametrize(("slip", "classes"), [("good.", ["bad", "good"]), (11, [0, 1])])
+def test_a_mistyped_outcome_is_named(loans, capsys, slip, classes):
+    outcomes = [slip, *(classes[y] for y in loans["repaid"][1:60])]
+    loans[:60].assign(repaid=outcomes).to_csv("loans.csv", index=False)
+    main(["explain", "loans.csv", "--target", "repaid"])
+    assert repr(slip) in capsys.readouterr().err
+
+
+def test_output_names_are_distinct_and_reach_any_pipe(loans, monkeypatch):
+    loans.rename(columns={"Income": "base", "home": "złote"}).to_csv("loans.csv", index=False)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    assert main(["explain", "loans.csv", "--target", "repaid", "--out", "phi.csv"]) == 0
+    assert list(pd.read_csv("phi.csv"))[:3] == ["sample", "base", "base (feature)"]
 
 
 def test_warm_up_reports_its_end(run):
