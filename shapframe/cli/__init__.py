@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from shapframe.cli.arguments import parser
 from shapframe.cli.messages import in_flags
+from shapframe.errors import ShapframeWarning
 
 _REFUSALS = (ValueError, TypeError, OSError, ImportError, MemoryError)
 """What bad input raises. Any other exception is a bug, and keeps its traceback."""
@@ -24,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"shapframe: {kind}: {in_flags(str(message), command, words)}", file=sys.stderr)
 
     with warnings.catch_warnings():
+        warnings.simplefilter("default", ShapframeWarning)
         warnings.showwarning = lambda message, *_: tell("warning", message)
         try:
             options = command.parse_args(words)

@@ -177,10 +177,10 @@ def _header_line(lines: _Lines, width: int) -> int:
     """The first line that names most columns. Above it may stand a title, which may be padded."""
     numbers, rows = list(lines)[:200], list(lines.values())[:200]
     filled = [{i for i, cell in enumerate(cells) if cell.strip()} for cells in rows]
-    n_columns = len(set().union(*(f for f, r in zip(filled, rows, strict=True) if len(r) == width)))
+    used = sorted({i for f, row in zip(filled, rows, strict=True) if len(row) == width for i in f})
     for i, cells in enumerate(rows):
         is_whole = len(cells) >= width > max(filled[i]) or _is_short_header(cells, rows[i + 1 :])
-        if is_whole and len(filled[i]) > n_columns / 2:
+        if is_whole and (len(filled[i]) > len(used) / 2 or filled[i] == set(used[1:])):
             return numbers[i]
     return numbers[0]
 

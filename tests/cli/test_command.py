@@ -255,7 +255,13 @@ def test_a_file_predicts_as_its_object_whatever_the_labels(loans, run, refusal, 
     if library == "catboost":
         means = ["BinarizedTargetMeanValue:TargetBorderCount=5"]
         model = module.CatBoostRegressor(
-            8, depth=2, cat_features=["g"], simple_ctr=means, thread_count=1, verbose=False
+            8,
+            depth=2,
+            cat_features=["g"],
+            simple_ctr=means,
+            combinations_ctr=means,
+            thread_count=1,
+            verbose=False,
         )
         model.fit(X, y).save_model(path, format="json")
         if "" in labels:
