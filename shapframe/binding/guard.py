@@ -28,6 +28,8 @@ from shapframe.trees import Ensemble
 
 _LINK_ROWS = 64
 _COMMON_LINKS = (links.LOGISTIC, links.SOFTMAX, links.logistic(2))
+_TABLE_ERROR = 0.01
+"""A link that is a table may miss by this share of the predictions' range."""
 _REFERENCES = 32
 """So many background rows join each check of the explained ones."""
 _MOST_TIMED = 16_384
@@ -42,11 +44,16 @@ def with_verified_link(
     model: Model, inputs: list[Hashable], rows: pd.DataFrame, convention: CallingConvention
 ) -> Model:
     """The model and its score, each with the link that these rows show, which may be unknown."""
-    if model.score is not None:
-        model = replace(model, score=with_verified_link(model.score, inputs, rows, convention))
-    if model.response is None or model.is_replica or not len(rows):
+    if model.is_replica or not len(rows):
         return model
     rows = evenly_spaced(rows, _LINK_ROWS)
+    if (score := model.score) is not None:
+        score = with_verified_link(score, inputs, rows, convention)
+        if score.response is None and not _leads_to(score, model, inputs, rows, convention):
+            score = replace(score, link=links.UNKNOWN)
+        model = replace(model, score=score)
+    if model.response is None:
+        return model
     output = ModelOutput(model, inputs, "raw", None, rows, convention)
     try:
         margins, responses = output.call(model.raw, rows), output.direct(rows, linked=True)
@@ -58,6 +65,23 @@ def with_verified_link(
         if link != links.UNKNOWN and not misses(link, margins, responses).any():
             return replace(model, link=link, link_is_confirmed=bool(telling) and link == model.link)
     return replace(model, link=links.UNKNOWN)
+
+
+def _leads_to(
+    score: Model,
+    model: Model,
+    inputs: list[Hashable],
+    rows: pd.DataFrame,
+    convention: CallingConvention,
+) -> bool:
+    """Whether a score's link gives the model's own prediction, as closely as a table of it can."""
+    if score.link == links.UNKNOWN:
+        return False
+    inner, whole = (ModelOutput(m, inputs, "raw", None, rows, convention) for m in (score, model))
+    ours = score.link(inner.call(score.raw, rows))
+    theirs = whole.direct(rows, linked=True)[:, -ours.shape[1] :]
+    slack = _TABLE_ERROR * np.ptp(theirs) + 1e-5 * np.abs(theirs).max()
+    return bool(np.abs(ours - theirs).max() <= slack)
 
 
 def guard_of(problem: Problem, uses_replica: bool) -> "Guard":

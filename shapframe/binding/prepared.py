@@ -262,7 +262,7 @@ def _record(label: str, solver: Solver) -> MethodRecord:
     return MethodRecord(
         label,
         problem.options.scale,
-        output.link.name if loss is None else links.IDENTITY.name,
+        output.link if loss is None else links.IDENTITY,
         output.unit if loss is None else loss.unit,
         solver.algorithm,
         solver.conditioner,

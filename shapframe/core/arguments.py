@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from shapframe.core import columns
-from shapframe.core.boundary import POSITION
+from shapframe.core.boundary import POSITION, came_without_labels
 from shapframe.errors import listing
 
 NameOrSeries: TypeAlias = "Hashable | pd.Series[Any]"
@@ -46,6 +46,8 @@ def aligned(values: "pd.Series[Any]", index: "pd.Index[Any]", role: str) -> "pd.
         return values.set_axis(index)
     if values.index.equals(index):
         return values.set_axis(index)
+    if came_without_labels(index):
+        return _beside_unlabelled_rows(values, index, role)
     remedy = "If it is in the order of the rows, relabel it with .set_axis(df.index)."
     labels, wanted = values.index.to_flat_index(), index.to_flat_index()
     if not labels.is_unique:
@@ -66,3 +68,18 @@ def aligned(values: "pd.Series[Any]", index: "pd.Index[Any]", role: str) -> "pd.
             f"does not, so aligning would leave values out. {remedy}"
         )
     return values.iloc[positions].set_axis(index)
+
+
+def _beside_unlabelled_rows(
+    values: "pd.Series[Any]", index: "pd.Index[Any]", role: str
+) -> "pd.Series[Any]":
+    """A pandas Series for polars or Arrow rows, by position, unless its labels say otherwise."""
+    head = values.iloc[: len(index)]
+    are_positions = index.isin(values.index.to_flat_index()).all()
+    if head.index.equals(index) or (len(values) == len(index) and not are_positions):
+        return head.set_axis(index)
+    raise ValueError(
+        f"The {role} is a pandas Series of {len(values):,} values with an index of its own, but "
+        f"the {len(index):,} rows are polars or Arrow, which have none. Give one value for each "
+        "row, in their order, and drop the index with .reset_index(drop=True)."
+    )

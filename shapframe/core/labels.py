@@ -21,7 +21,7 @@ _FEW_LABELS = 20
 """So many are the levels of a scale, even if they are numerals or each has a row of its own."""
 _SENTENCE_WORDS = 6
 _MANY_ROWS, _MANY_SHARE = 8, 0.2
-"""Unknown labels are worth a warning once they fill both."""
+"""Unknown labels are worth a warning once they fill both, or most of a few rows."""
 
 _NUMERAL = re.compile(r"\s*[-+−]?[$€£]?(\d+(,\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|#+)")
@@ -154,7 +154,8 @@ def _two_spellings(counts: Counts) -> str:
 
 def _many_unknown(counts: Counts, unknown: Counts, levels: Sequence[Hashable]) -> str:
     n_unknown, n_rows = sum(unknown.values()), sum(counts.values())
-    if n_unknown < max(_MANY_ROWS, _MANY_SHARE * n_rows) or _is_prose(counts):
+    are_most = len(levels) <= _FEW_LABELS and n_unknown > max(1, n_rows / 2)
+    if not (are_most or n_unknown >= max(_MANY_ROWS, _MANY_SHARE * n_rows)) or _is_prose(counts):
         return ""
     if _mostly_distinct(counts) and max(len(counts), len(levels)) > _FEW_LABELS:
         return ""

@@ -72,7 +72,7 @@ class Options:
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any], **overrides: Any) -> "Options":
-        """TRANSITION. The options among a verb's `locals()`. Its `method` may be several, and is left out."""
+        """TRANSITION"""
         names = [field.name for field in fields(cls) if field.name != "method"]
         given = {name: arguments[name] for name in names if arguments.get(name) is not None}
         return cls(**given | overrides)

@@ -1,23 +1,32 @@
 """Explanations that no model gives of its own training rows."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from shapframe._types import Ints
 from shapframe.binding.methods import Methods
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, row_weights, weight_columns
+from shapframe.errors import listing
 from shapframe.explainers.explainer import explain
 from shapframe.games.options import Algorithm
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress, progress_bar
+
+
+class _Fold(NamedTuple):
+    model: object
+    train: Ints
+    test: Ints
+    """The positions of the held-out rows."""
 
 
 @takes_any_frame
@@ -32,7 +41,7 @@ def explain_folds(
     algorithm: Algorithm = "auto",
     scale: Scale = "raw",
     output: Output = None,
-    higher_is_worse: bool = False,
+    higher_is_worse: bool | Mapping[Any, bool] = False,
     features: Sequence[Hashable] | None = None,
     groups: Groups | None = None,
     tol: float = 0.01,
@@ -49,7 +58,8 @@ def explain_folds(
         The rows that were cross-validated, in the same order.
     cv
         What scikit-learn's `cross_validate` returns with `return_estimator=True` and
-        `return_indices=True`.
+        `return_indices=True`. A dict of such results, on the same folds, puts their models along
+        `method`.
     weights
         Of the rows of `df`, for their part in a background.
     offset, target, method, algorithm, scale, output, higher_is_worse, features, groups
@@ -60,8 +70,9 @@ def explain_folds(
     Returns
     -------
     xarray.DataArray
-        As from `explain`, in the frame's order, with the coordinate `fold` along `sample`. A row
-        stands once for each fold that held it out. `base` differs from fold to fold.
+        As from `explain`, in the frame's order, with the coordinates `fold` and `row`, the
+        position in the frame, along `sample`. A row stands once for each fold that held it out.
+        `base` differs from fold to fold.
 
     Examples
     --------
@@ -75,37 +86,72 @@ def explain_folds(
     >>> phi.shape, sorted(set(phi.fold.values.tolist()))
     ((300, 5, 1), [0, 1, 2])
     """
-    options = {name: value for name, value in locals().items() if name not in ("df", "cv")}
     columns.require_frame(df)
-    folds = _folds(cv, len(df))
+    folds = _folds_of_each(cv, len(df)) if _is_several(cv) else _folds(cv, len(df))
     by_position = weights is not None and not weight_columns(df, weights)
     of_rows = row_weights(df, weights, "frame") if by_position else None
     outcomes = column_or_series(df, target, "target") if isinstance(target, pd.Series) else None
     parts = []
     with progress_bar(len(folds), "Explaining the folds", progress) as advance:
         for fold, (model, train, test) in enumerate(folds):
-            of_fold: dict[str, Any] = options | {"background": df.iloc[train], "progress": False}
-            if of_rows is not None:
-                of_fold["weights"] = of_rows[train]
-            if outcomes is not None:
-                of_fold["target"] = outcomes.iloc[test]
-            phi = explain(df.iloc[test], model, **of_fold)
-            parts.append(phi.assign_coords(fold=("sample", np.full(len(test), fold))))
+            phi = explain(
+                df.iloc[test],
+                model,
+                background=df.iloc[train],
+                weights=weights if of_rows is None else of_rows[train],
+                target=target if outcomes is None else outcomes.iloc[test],
+                offset=offset,
+                method=method,
+                algorithm=algorithm,
+                scale=scale,
+                output=output,
+                higher_is_worse=higher_is_worse,
+                features=features,
+                groups=groups,
+                tol=tol,
+                budget=budget,
+                seed=seed,
+                n_jobs=n_jobs,
+                progress=False,
+            )
+            numbers = np.full(len(test), fold)
+            parts.append(phi.assign_coords(fold=("sample", numbers), row=("sample", test)))
             advance(1)
-    return _joined(parts, np.concatenate([test for _, _, test in folds]))
+    return _joined(parts)
 
 
-def _folds(cv: Mapping[str, Any], n_rows: int) -> list[tuple[object, Any, Any]]:
-    """Each fold's model, training positions and held-out positions."""
+def _is_several(cv: object) -> bool:
+    """Whether it is a dict of cross-validations, whose own entries are lists and arrays."""
+    entries = list(cv.values()) if isinstance(cv, Mapping) else []
+    return bool(entries) and all(isinstance(entry, Mapping) for entry in entries)
+
+
+def _folds_of_each(cvs: Mapping[str, Any], n_rows: int) -> list[_Fold]:
+    """The folds that several cross-validations share, each with a dict of their models."""
+    by_name = {name: _folds(cv, n_rows) for name, cv in cvs.items()}
+    splits = [[(f.train.tolist(), f.test.tolist()) for f in folds] for folds in by_name.values()]
+    if any(other != splits[0] for other in splits):
+        raise ValueError(
+            f"{listing(cvs)} were cross-validated on different folds. Give each the same splits, "
+            "as with cv=KFold(shuffle=True, random_state=0), or explain each by itself."
+        )
+    return [
+        fold._replace(model={name: folds[number].model for name, folds in by_name.items()})
+        for number, fold in enumerate(next(iter(by_name.values())))
+    ]
+
+
+def _folds(cv: Mapping[str, Any], n_rows: int) -> list[_Fold]:
     if not (isinstance(cv, Mapping) and {"estimator", "indices"} <= cv.keys()):
         raise ValueError(
             "cv must be the result of cross_validate(..., return_estimator=True, "
             "return_indices=True)."
         )
-    folds = list(zip(cv["estimator"], cv["indices"]["train"], cv["indices"]["test"], strict=True))
+    trains, tests = (map(np.asarray, cv["indices"][part]) for part in ("train", "test"))
+    folds = [_Fold(*fold) for fold in zip(cv["estimator"], trains, tests, strict=True)]
     reach = 1 + max(max(np.max(train), np.max(test)) for _, train, test in folds)
     # Random splits may miss the last rows, but a fold that parts all the rows shows their number.
-    if reach > n_rows or len(folds[0][1]) + len(folds[0][2]) == reach < n_rows:
+    if reach > n_rows or len(folds[0].train) + len(folds[0].test) == reach < n_rows:
         raise ValueError(
             f"The folds were made of {reach:,} rows, but the frame has {n_rows:,}. Pass the rows "
             "that were cross-validated, in the same order."
@@ -113,7 +159,7 @@ def _folds(cv: Mapping[str, Any], n_rows: int) -> list[tuple[object, Any, Any]]:
     return folds
 
 
-def _joined(parts: list[xr.DataArray], positions: Any) -> xr.DataArray:
+def _joined(parts: list[xr.DataArray]) -> xr.DataArray:
     for dim in parts[0].dims[1:]:
         if any(not part.get_index(dim).equals(parts[0].get_index(dim)) for part in parts):
             raise ValueError(
@@ -121,4 +167,4 @@ def _joined(parts: list[xr.DataArray], positions: Any) -> xr.DataArray:
                 "stratified folds, or choose one class with output=."
             )
     joined = xr.concat(parts, "sample", coords="different", compat="equals", join="exact")
-    return joined.isel(sample=np.argsort(positions, kind="stable"))
+    return joined.isel(sample=np.argsort(joined["row"].values, kind="stable"))

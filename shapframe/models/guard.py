@@ -1,4 +1,4 @@
-"""TRANSITION. Hold what is explained against a direct call of the user's model on the user's rows."""
+"""TRANSITION: see binding/guard.py."""
 
 from abc import ABC, abstractmethod
 from typing import NoReturn

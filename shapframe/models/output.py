@@ -239,9 +239,10 @@ class ModelOutput:
         if not np.isfinite(outputs).all():
             unusable = ~np.isfinite(outputs).all(axis=1)
             gaps = given.columns[given.iloc[np.flatnonzero(unusable)].isna().any().to_numpy()]
+            cause = f", in which {listing(gaps)} may be missing" if len(gaps) else ""
             raise OutputError(
                 f"{self.model.kind} returned NaN or infinity for {unusable.sum():,} of "
-                f"{len(frame):,} rows{f', which miss values of {listing(gaps)}' * bool(len(gaps))}. "
+                f"{len(frame):,} rows{cause}. "
                 "It must return a finite number for every row, also for rows that mix explained "
                 "and background values."
             )
