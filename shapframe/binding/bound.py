@@ -17,7 +17,7 @@ from shapframe.core.arguments import NameOrSeries, is_column
 from shapframe.core.players import Players
 from shapframe.core.records import Records, as_list
 from shapframe.core.weights import row_weights, weight_columns
-from shapframe.errors import listing
+from shapframe.errors import listing, require_type
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
 from shapframe.models import describe
@@ -234,6 +234,8 @@ def _features(options: Options) -> list[Hashable] | None:
     if options.features is None:
         return None
     names = columns.name_list(options.features)
+    for name in names:
+        require_type("features", name, Hashable, "a list of names, each of one column")
     return names + [n for n in dict.fromkeys(offset_columns(options.offset)) if n not in names]
 
 

@@ -7,6 +7,7 @@ it. Dask is imported only once a Dask DataFrame is met.
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
@@ -116,41 +117,46 @@ def selected(frame: Any, schema: InputSchema, also: Sequence[Hashable] = ()) -> 
     completed = schema.completed(frame)
     columns.select(completed._meta, names)
     schema.warn_of_order(frame)
-    return _with_objects_restored(completed[names], schema.example)
+    return _with_text_restored(completed[names], schema.example)
 
 
 def _shifted(lines: pd.DataFrame, position: str, start: int) -> pd.DataFrame:
     return lines.assign(**{position: lines[position] + start})
 
 
-def _with_objects_restored(frame: Any, example: pd.DataFrame) -> Any:
-    """Undo Dask's conversion to strings of the columns that hold objects in the example.
+def _with_text_restored(frame: Any, example: pd.DataFrame) -> Any:
+    """Undo Dask's conversion of the example's text columns to Arrow strings.
 
-    Text keeps the example's own marker of a missing value, which encoders tell from pd.NA. Other
-    objects have become their text, and are refused.
+    Text gets back the example's dtype and its marker of a missing value, which encoders tell from
+    pd.NA. Other objects have become their text, and are refused.
     """
     import dask
 
-    markers = {}
+    texts = {}
     for name, values in example.items():
-        if values.dtype != object or not isinstance(frame.dtypes[name], pd.StringDtype):
+        dtype = frame.dtypes[name]
+        if not isinstance(dtype, pd.StringDtype) or dtype == values.dtype:
             continue
-        if others := [value for value in values.dropna() if not isinstance(value, str)]:
-            raise ValueError(
-                f"Column {name!r} holds objects such as {others[0]!r} in the background, but Dask "
-                "has turned it into text. Give it a dtype other than object, or build the frame "
-                "under dask.config.set({'dataframe.convert-string': False})."
-            )
-        markers[name] = next(iter(values[values.isna()]), np.nan)
-    if not markers:
+        if isinstance(values.dtype, pd.StringDtype):
+            texts[name] = (values.dtype, None)
+        elif values.dtype == object:
+            if others := [value for value in values.dropna() if not isinstance(value, str)]:
+                raise ValueError(
+                    f"Column {name!r} holds objects such as {others[0]!r} in the background, but "
+                    "Dask has turned it into text. Give it a dtype other than object, or build the "
+                    "frame under dask.config.set({'dataframe.convert-string': False})."
+                )
+            texts[name] = (values.dtype, next(iter(values[values.isna()]), np.nan))
+    if not texts:
         return frame
     with dask.config.set({"dataframe.convert-string": False}):
-        return frame.map_partitions(_restored, markers, meta=_restored(frame._meta, markers))
+        restore = partial(_restored, texts=texts)
+        return frame.map_partitions(restore, meta=restore(frame._meta))
 
 
-def _restored(partition: pd.DataFrame, markers: dict[Hashable, Any]) -> pd.DataFrame:
+def _restored(partition: pd.DataFrame, texts: dict[Hashable, tuple[Any, Any]]) -> pd.DataFrame:
     partition = partition.copy(deep=False)
-    for name, marker in markers.items():
+    for name, (dtype, marker) in texts.items():
         objects = partition[name].to_numpy(dtype=object, na_value=marker)
-        partition[name] = pd.Series(objects, partition.index, dtype=object)
+        partition[name] = pd.Series(objects, partition.index, dtype=dtype)
     return partition

@@ -73,7 +73,7 @@ def test_records_are_explained_as_their_frame_is(method):
     df = sf.make_credit(300, seed=0)
     model = df.xai.fit("repaid", n_trees=5)
     setup = sf.Explainer(model, method=method).setup(df)
-    frame = setup.frame_of(df[:3].to_dict("records"))
+    frame = setup.schema.frame(df[:3].to_dict("records"))
     xr.testing.assert_equal(
         setup.explain(frame, False).reset_coords(drop=True),
         setup.explain(df[:3], False).reset_coords(drop=True),

@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shapframe as sf
-from shapframe.binding.solving import Setup
+from shapframe.binding import PreparedExplainer
 from shapframe.runtime import threads
 
 FEW = ["income", "debt_ratio", "late_payments"]
@@ -69,13 +69,13 @@ class Logged:
 @pytest.fixture
 def explained(monkeypatch):
     """The sizes of the frames that have been explained in this process."""
-    sizes, explain = [], Setup.explain
+    sizes, explain = [], PreparedExplainer.explain
 
     def noting(setup, frame, progress):
         sizes.append(len(frame))
         return explain(setup, frame, progress)
 
-    monkeypatch.setattr(Setup, "explain", noting)
+    monkeypatch.setattr(PreparedExplainer, "explain", noting)
     return sizes
 
 

@@ -9,11 +9,9 @@ from numpy.testing import assert_allclose
 
 import shapframe as sf
 from shapframe.algorithms.value_function import Attribution
-from shapframe.binding.partitions import explain_lazily
-from shapframe.binding.preparation import prepare
-from shapframe.binding.solving import Setup
+from shapframe.binding.lazy_results import explain_lazily
+from shapframe.binding.prepared import PreparedExplainer, problems_of
 from shapframe.games.options import Algorithm, Options
-from shapframe.models import describe
 from shapframe.solvers import Solver
 from shapframe.solvers.registry import SOLVERS
 
@@ -47,19 +45,10 @@ class Residuals(Solver):
         return Attribution(values, np.zeros((1, 1)), residuals)
 
 
-def test_a_rows_context_reaches_the_solver_and_is_no_player(applicants, credit_model):
-    rows, options = applicants[:30], Options(scale="probability", context=("repaid",))
-    setup = Setup(prepare(describe(credit_model), options, rows), Residuals)
+def test_a_rows_target_reaches_the_solver_and_is_no_player(applicants, credit_model):
+    rows, options = applicants[:30], Options(scale="loss", target="repaid")
+    setup = PreparedExplainer(problems_of(credit_model, rows, options), Residuals)
     lazy = explain_lazily(dd.from_pandas(rows, 3), setup, None)
     for phi in (setup.explain(rows, progress=False), lazy):
         assert phi.feature.values.tolist() == sf.FORM
         assert_allclose(phi[:, 0, 0], rows.repaid - credit_model.proba(rows))
-
-
-@pytest.mark.parametrize("method", ["interventional", "conditional", "uniform"])
-def test_context_changes_no_value_of_a_game_that_ignores_it(method, applicants, credit_model):
-    options = {"background": applicants[:60], "algorithm": "permutation", "tol": 0, "budget": 900}
-    with_label = Options(**options, context=("repaid",))
-    setup = Setup(prepare(describe(credit_model), with_label, applicants, method))
-    plain = applicants[:3].xai.explain(credit_model, method=method, **options)
-    assert_allclose(setup.explain(applicants[:3], progress=False), plain)
