@@ -14,7 +14,22 @@ import shapframe as sf
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
 MODELS = {"repay": lambda d: d.a, "default": lambda d: -d.a}
 
-OTHER_DEFAULTS = {}
+OTHER_DEFAULTS = {
+    "scale": [
+        "predict",  # A prediction is the response.
+        "audit",  # The score before a calibrator, where values are exact.
+        *("denial_reasons", "DenialReasons"),  # It depends on the model's link.
+    ],
+    "seed": ["make_credit", "extend_credit"],  # Each call draws new applicants.
+    # These are other things under the same word.
+    "method": ["from_shap", "from_values"],
+    "tol": ["check"],
+    "score": ["points"],
+    "kind": ["fit_link"],
+    "k": ["contrast_clusters"],
+    "max_rows": ["style"],
+    "title": ["audit"],
+}
 """The verbs that have a reason to differ from the others, by parameter."""
 
 
