@@ -1,222 +1,251 @@
-"""A wrapper's output as sums and links over the models inside it.
+"""A wrapper's output, as sums and links over the models inside it.
 
-An adapter writes down the formula, and `Formula.describes` does the rest:
+An adapter writes the composition down, and attaches it to the wrapper as a black box:
 
-    mean([response(describe(member), n) for member in model.estimators_]).describes(black_box)
+    mean([response(describe(member), n) for member in model.estimators_]).attached_to(black_box)
+
+The members' replicas are then joined into one. A member without a replica is an opaque leaf. In a
+sum it is explained alone, and under a link it makes the whole opaque.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from shapframe._types import Floats, Ints
+from shapframe._types import Floats
 from shapframe.core import heads, links
 from shapframe.core.heads import Affine, Head, Linked
 from shapframe.core.links import Link
-from shapframe.models.expressions import Composite, Expression, Linear, leaves_of
-from shapframe.models.model import Member, Model, Replica, Sum
-from shapframe.trees import Ensemble
-from shapframe.trees.sums import weighted_sum
+from shapframe.models.expressions import Composite
+from shapframe.models.model import (
+    Calls,
+    Member,
+    Model,
+    Opaque,
+    Predict,
+    Replica,
+    Signature,
+    Structure,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
-    """A head over the raw outputs of some members, laid side by side."""
+class Composition(Structure):
+    """A head over the raw outputs of some members, laid side by side.
+
+    A model keeps it as its structure only if it is a sum whose members need different algorithms.
+    """
 
     members: tuple[Member, ...]
     head: Head
     n_outputs: int
+    joined: Replica | None = None
+    """The members' replicas as one, once it is attached to a model, unless a member is opaque."""
 
-    def then(self, link: Link) -> "Formula":
+    def then(self, link: Link) -> "Composition":
         if link == links.IDENTITY:
             return self
-        return replace(self, head=heads.chain(self.head, Linked(link)))
+        return Composition(self.members, heads.chain(self.head, Linked(link)), self.n_outputs)
 
-    def affine(self, weights: ArrayLike, intercept: ArrayLike = 0.0) -> "Formula":
-        """`weights` is (its outputs, new outputs), or one number."""
+    def affine(self, weights: ArrayLike, intercept: ArrayLike = 0.0) -> "Composition":
+        """Mix the outputs by `weights`, which is (its outputs, new outputs) or one number."""
         matrix = np.asarray(weights, dtype=np.float64)
         matrix = matrix if matrix.ndim else matrix * np.eye(self.n_outputs)
         step = Affine(matrix, np.zeros(matrix.shape[1]) + np.asarray(intercept, dtype=np.float64))
-        return replace(self, head=heads.chain(self.head, step), n_outputs=matrix.shape[1])
+        return Composition(self.members, heads.chain(self.head, step), matrix.shape[1])
 
-    def select(self, outputs: Sequence[int]) -> "Formula":
+    def select(self, outputs: Sequence[int]) -> "Composition":
         return self.affine(np.eye(self.n_outputs)[:, outputs])
 
+    def for_both_classes(self) -> "Composition":
+        """Put the other class's probability before the positive one's, if that stands alone."""
+        return self.affine([[-1, 1]], [1, 0]) if self.n_outputs == 1 else self
+
+    def as_member(self, n_columns: int) -> "Composition":
+        """Hide its links inside one member, so that a sum of such terms can still be split."""
+        if isinstance(self.head, Affine):
+            return self
+        kind, outputs = self.members[0].model.kind, tuple(range(self.n_outputs))
+        return margin(self.attached_to(Model(kind, Calls(self), outputs=outputs)), n_columns)
+
     def __call__(self, frame: pd.DataFrame) -> Floats:
-        """The outputs, (rows, outputs), by the members' own predictions."""
-        scores = [member.model.raw(_columns_of(member, frame)) for member in self.members]
+        """Return the outputs, (rows, outputs), by the members' own predictions."""
+        scores = [member.model.calls.raw(member.select(frame)) for member in self.members]
         return self.head(np.column_stack(scores).astype(np.float64))
 
     @property
-    def has_fast_member(self) -> bool:
-        return any(member.model.replica or member.model.sum for member in self.members)
+    def replica(self) -> Replica | None:
+        return self.joined
 
-    def sealed(self, n_columns: int) -> "Formula":
-        """As one member, so that a sum of such formulas splits although they have links."""
-        if isinstance(self.head, Affine):
-            return self
-        model = Model(self.members[0].model.kind, self, outputs=tuple(range(self.n_outputs)))
-        return margin(self.describes(model), n_columns)
+    @property
+    def opaque(self) -> Opaque | None:
+        parts = [part for member in self.members if (part := member.model.structure.opaque)]
+        return max(parts, key=lambda part: bool(part.reason), default=None)
 
-    def describes(self, whole: Model) -> Model:
-        """`whole`, whose `raw` is this formula, with a replica or a sum where it can have one."""
-        whole = _with_checks(whole, self.members)
-        affine = self.head if isinstance(self.head, Affine) else None
-        replicas = [member.model.replica for member in self.members if member.model.replica]
-        if len(replicas) < len(self.members):
-            reason = _reason(self.members, splits=affine is not None)
-            # Black boxes alone are sampled no faster one by one.
-            parts = Sum(self.members, affine) if affine and self.has_fast_member else None
-            return replace(whole, replica=None, sum=parts, unsupported_reason=reason)
-        replica = self._replica(replicas)
-        splits = affine is not None and isinstance(replica.expression, Composite)
-        parts = Sum(self.members, affine) if affine and splits else None
-        return replace(whole, replica=replica, sum=parts)
+    @property
+    def has_trees(self) -> bool:
+        return any(m.model.structure.has_trees or m.model.has_paths for m in self.members)
 
-    def _replica(self, replicas: list[Replica]) -> Replica:
-        starts = np.cumsum([0, *(len(replica.sources) for replica in replicas)]).tolist()
-        leaves, features, inner = [], [], []
-        for replica, (start, stop) in zip(replicas, pairwise(starts), strict=True):
-            for leaf, span in leaves_of(expression := replica.expression):
+    def renumbered(self, positions: Mapping[int, int]) -> "Composition":
+        """A member that loses columns has them as optional too, and is narrowed when solved."""
+        members = tuple(
+            Member(member.model, tuple(positions[i] for i in member.positions if i in positions))
+            for member in self.members
+        )
+        joined = self.joined and self.joined.renumbered(positions)
+        return replace(self, members=members, joined=joined)
+
+    def attached_to(self, model: Model) -> Model:
+        """Return the model, whose raw output this composition gives, with the best structure.
+
+        The positive class's probability alone may stand for a model's two probabilities.
+        """
+        complete = self.for_both_classes() if _has_two_probabilities(model) else self
+        signature = _with_members(model.signature, self.members)
+        return replace(model, signature=signature, structure=complete._structure())
+
+    def _structure(self) -> Structure:
+        is_sum = isinstance(self.head, Affine)
+        if (opaque := self.opaque) is None:
+            joined = self._joined_replicas()
+            needs_several_algorithms = is_sum and isinstance(joined.expression, Composite)
+            return replace(self, joined=joined) if needs_several_algorithms else joined
+        models = [member.model for member in self.members]
+        if is_sum:  # Black boxes alone are sampled no faster one by one.
+            return opaque if all(isinstance(m.structure, Opaque) for m in models) else self
+        if opaque.reason or not any(model.replica for model in models):
+            return opaque
+        kind = next(model.kind for model in models if model.replica is None)
+        return Opaque(
+            f"a member that is neither trees nor additive ({kind}) behind a link",
+            "Trees or a linear model in its place would make it fast.",
+        )
+
+    def _joined_replicas(self) -> Replica:
+        """Lay the members' features end to end, and put all their leaves under one head."""
+        replicas = [
+            m.model.replica.renumbered(m.positions) for m in self.members if m.model.replica
+        ]
+        leaves, features, inner_heads, widths, start = [], [], [], [], 0
+        for replica in replicas:
+            expression, n_features = replica.expression, len(replica.sources)
+            for leaf, span in expression.parts:
+                first, last, _ = span.indices(n_features)
                 leaves.append(leaf)
-                features.append(
-                    slice(start + span.start, stop if span.stop is None else start + span.stop)
-                )
-            plain = Affine.identity(expression.n_outputs)
-            inner.append(expression.head if isinstance(expression, Composite) else plain)
-        widths = [sum(leaf.n_outputs for leaf, _ in leaves_of(r.expression)) for r in replicas]
-        head = heads.chain(heads.parallel(inner, widths), self.head)
-        pairs = zip(self.members, replicas, strict=True)
+                features.append(slice(start + first, start + last))
+            widths.append(sum(leaf.n_outputs for leaf, _ in expression.parts))
+            nested = isinstance(expression, Composite) and expression.head
+            inner_heads.append(nested or Affine.identity(widths[-1]))
+            start += n_features
+        head = heads.chain(heads.parallel(inner_heads, widths), self.head)
         return Replica(
-            _simplified(
-                Composite(tuple(leaves), tuple(features), head, self.n_outputs), starts[-1]
-            ),
-            _Encoder(self.members, tuple(replica.encode for replica in replicas)),
-            tuple(member.positions[i] for member, replica in pairs for i in replica.sources),
+            Composite(tuple(leaves), tuple(features), head, self.n_outputs).simplified(),
+            partial(_encode, self.members, [replica.encode for replica in replicas]),
+            tuple(source for replica in replicas for source in replica.sources),
             max(replica.precision for replica in replicas),
         )
 
+    describes, sealed = attached_to, as_member  # TRANSITION
 
-def margin(model: Model, positions: Sequence[int] | int) -> Formula:
-    """A member's raw output. It reads the wrapper's columns at `positions`, or all of so many."""
+
+Formula = Composition  # TRANSITION
+
+
+def n_outputs(model: Model) -> int:  # TRANSITION
+    return model.n_outputs
+
+
+def margin(model: Model, positions: Sequence[int] | int) -> Composition:
+    """Return a member's raw output. It reads the columns at `positions`, or all of so many."""
     member = Member(model, tuple(range(positions) if isinstance(positions, int) else positions))
-    return Formula((member,), Affine.identity(n_outputs(model)), n_outputs(model))
+    return Composition((member,), Affine.identity(model.n_outputs), model.n_outputs)
 
 
-def response(model: Model, positions: Sequence[int] | int) -> Formula:
-    """A member's output after its link: for a binary margin, the positive class's alone."""
-    if model.response is None:
+def response(model: Model, positions: Sequence[int] | int) -> Composition:
+    """Return a member's output after its link. For a binary margin, that is one probability."""
+    calls = model.calls
+    if calls.response is None:
         return margin(model, positions)
-    if model.link == links.UNKNOWN or model.replica is None:  # It is called as a whole.
-        opaque = replace(
-            model,
-            raw=model.response,
-            direct_raw=model.direct_response,
-            response=None,
-            link=links.IDENTITY,
-            replica=None,
-            sum=None,
-            path_dependent=None,
-        )
-        return margin(opaque, positions)
-    return margin(model, positions).then(model.link)
+    if model.link != links.UNKNOWN and model.replica:
+        return margin(model, positions).then(model.link)
+    direct = Calls(calls.direct.response) if calls.direct and calls.direct.response else None
+    black_box = replace(
+        model,
+        calls=Calls(calls.response, direct=direct),
+        structure=model.structure.opaque or Opaque(),
+        link=links.IDENTITY,
+    )
+    return margin(black_box, positions)
 
 
-def probabilities(model: Model, positions: Sequence[int] | int) -> Formula:
-    """A classifier's `predict_proba`, with a column for every class."""
-    formula = response(model, positions)
-    return formula.affine([[-1, 1]], [1, 0]) if formula.n_outputs == 1 else formula
+def probabilities(model: Model, positions: Sequence[int] | int) -> Composition:
+    """Return a classifier's `predict_proba`, with a column for every class."""
+    return response(model, positions).for_both_classes()
 
 
-def side_by_side(formulas: Sequence[Formula]) -> Formula:
-    widths = [sum(n_outputs(member.model) for member in f.members) for f in formulas]
-    return Formula(
-        tuple(member for formula in formulas for member in formula.members),
-        heads.parallel([formula.head for formula in formulas], widths),
-        sum(formula.n_outputs for formula in formulas),
+def side_by_side(terms: Sequence[Composition]) -> Composition:
+    widths = [sum(member.model.n_outputs for member in term.members) for term in terms]
+    return Composition(
+        tuple(member for term in terms for member in term.members),
+        heads.parallel([term.head for term in terms], widths),
+        sum(term.n_outputs for term in terms),
     )
 
 
-def mean(formulas: Sequence[Formula], weights: ArrayLike | None = None) -> Formula:
-    shares = np.ones(len(formulas)) if weights is None else np.asarray(weights, dtype=np.float64)
-    matrix = np.kron(shares[:, None] / shares.sum(), np.eye(formulas[0].n_outputs))
-    return side_by_side(formulas).affine(matrix)
+def mean(terms: Sequence[Composition], weights: ArrayLike | None = None) -> Composition:
+    shares = np.ones(len(terms)) if weights is None else np.asarray(weights, dtype=np.float64)
+    matrix = np.kron(shares[:, None] / shares.sum(), np.eye(terms[0].n_outputs))
+    return side_by_side(terms).affine(matrix)
 
 
-def n_outputs(model: Model) -> int:
-    """Of its raw output. One that is not known is taken to be single."""
-    return len(model.outputs) if model.outputs else 1
+def with_linked_score(score: Composition, link: Link, model: Model, call_score: Predict) -> Model:
+    """Describe a model whose raw output is the link of a score, as a generalized linear model's is.
+
+    The score is kept for scale="link", and `call_score` is the library's own way to compute it.
+    """
+    inner = replace(model, calls=Calls(call_score, model.calls.raw), link=link)
+    if score.n_outputs == 1 and model.outputs and _has_two_probabilities(model):
+        inner = inner.with_calls(response=partial(_last_column, model.calls.raw))
+        inner = replace(inner, outputs=model.outputs[1:])
+    return replace(score.then(link).attached_to(model), score=score.attached_to(inner))
 
 
-def _columns_of(member: Member, frame: pd.DataFrame) -> pd.DataFrame:
-    every = member.positions == tuple(range(frame.shape[1]))
-    return frame if every else frame.iloc[:, list(member.positions)]
+def _has_two_probabilities(model: Model) -> bool:
+    return len(model.classes or ()) == len(model.outputs or ()) == 2
 
 
-def _with_checks(whole: Model, members: Sequence[Member]) -> Model:
-    """With the labels that any member knows, and the members' notices."""
-    levels = {position: list(labels) for position, labels in whole.levels.items()}
+def _last_column(predict: Predict, frame: pd.DataFrame) -> ArrayLike:
+    return np.asarray(predict(frame))[:, -1]
+
+
+def _encode(
+    members: Sequence[Member],
+    encoders: Sequence[Callable[[pd.DataFrame], Floats]],
+    frame: pd.DataFrame,
+) -> Floats:
+    pairs = zip(members, encoders, strict=True)
+    return np.vstack([encode(member.select(frame)) for member, encode in pairs])
+
+
+def _with_members(signature: Signature, members: Sequence[Member]) -> Signature:
+    """Add the labels that any member knows, and the members' warnings."""
+    levels = {position: list(labels) for position, labels in signature.levels.items()}
     for member in members:
-        for i, labels in member.model.levels.items():
+        for i, labels in member.model.signature.levels.items():
             position = member.positions[i]
             levels[position] = list(dict.fromkeys([*levels.get(position, ()), *labels]))
-    noticing = [member for member in members if member.model.notice]
-    notice = partial(_first_notice, whole.notice, noticing) if noticing else whole.notice
-    return replace(whole, levels=levels, notice=notice)
+    warning = signature.warning
+    if any(member.model.signature.warning for member in members):
+        warning = partial(_first_warning, warning, members)
+    return replace(signature, levels=levels, warning=warning)
 
 
-def _first_notice(
-    notice: Callable[[pd.DataFrame], str] | None, members: Sequence[Member], frame: pd.DataFrame
+def _first_warning(
+    outer: Callable[[pd.DataFrame], str] | None, members: Sequence[Member], frame: pd.DataFrame
 ) -> str:
-    texts = (m.model.notice(_columns_of(m, frame)) for m in members if m.model.notice)
-    return (notice(frame) if notice else "") or next(filter(None, texts), "")
-
-
-def _reason(members: Sequence[Member], splits: bool) -> str:
-    """A sum needs no word unless a member does: each takes its own best algorithm."""
-    without_replica = [member.model for member in members if member.model.replica is None]
-    opaque = max(without_replica, key=lambda model: bool(model.unsupported_reason))
-    if opaque.unsupported_reason or splits or not any(m.model.replica for m in members):
-        return opaque.unsupported_reason
-    return f"a member that is neither trees nor additive ({opaque.kind}) behind a link"
-
-
-@dataclass(frozen=True, eq=False)
-class _Encoder:
-    members: tuple[Member, ...]
-    encoders: tuple[Callable[[pd.DataFrame], Floats], ...]
-
-    def __call__(self, frame: pd.DataFrame) -> Floats:
-        pairs = zip(self.members, self.encoders, strict=True)
-        return np.vstack([encode(_columns_of(member, frame)) for member, encode in pairs])
-
-
-def _simplified(composite: Composite, n_features: int) -> Expression:
-    """With a leading affine step folded into the leaves, where all are of one kind."""
-    head, leaves = composite.head, composite.leaves
-    first, *rest = head.steps if isinstance(head, heads.Chain) else [head]
-    if not isinstance(first, Affine):
-        return composite
-    weights = np.split(first.weights, np.cumsum([leaf.n_outputs for leaf in leaves])[:-1])
-    features: list[Ints] = [np.arange(n_features)[span] for span in composite.features]
-    merged: Ensemble | Linear
-    if len(trees := [leaf for leaf in leaves if isinstance(leaf, Ensemble)]) == len(leaves):
-        merged = weighted_sum(trees, weights, features)
-    elif len(linear := [leaf for leaf in leaves if isinstance(leaf, Linear)]) == len(leaves):
-        coefficients = np.zeros((n_features, len(first.intercept)))
-        for leaf, matrix, rows in zip(linear, weights, features, strict=True):
-            coefficients[rows] += leaf.coefficients @ matrix
-        merged = Linear(
-            coefficients, np.concatenate([leaf.intercept for leaf in linear]) @ first.weights
-        )
-    else:
-        return composite
-    merged = replace(merged, intercept=merged.intercept + first.intercept)
-    if not rest:
-        return merged
-    return Composite((merged,), (slice(0, n_features),), heads.chain(*rest), composite.n_outputs)
+    texts = (warn(m.select(frame)) for m in members if (warn := m.model.signature.warning))
+    return (outer(frame) if outer else "") or next(filter(None, texts), "")

@@ -1,4 +1,4 @@
-"""The vocabulary in which a class of the user's own describes itself, in `__shapframe__`."""
+"""The `Formula` in which users describe a model of their own, and how it is read."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,12 +10,15 @@ import pandas as pd
 
 from shapframe.core import columns as frames
 from shapframe.core import links
-from shapframe.core.links import Link, LinkName
-from shapframe.errors import listing, require_choice
-from shapframe.models import composition, generalized
+from shapframe.core.links import Link
+from shapframe.errors import listing, require_choice, shown
+from shapframe.models import composition
+from shapframe.models.composition import Composition
 from shapframe.models.inputs import input_names, is_positional, without_absent
-from shapframe.models.model import Describe, Model
+from shapframe.models.model import Calls, Describe, Model, Signature
 from shapframe.models.output import Scale
+
+LINKS = ("identity", "logistic", "softmax", "exp", "expm1", "softplus", "probit", "cloglog")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +40,10 @@ class Formula:
     """A prediction, as sums and links over other models. `member` makes the simplest one.
 
     Formulas add to and subtract from each other and numbers, and multiply and divide by numbers.
-    A class whose method `__shapframe__(self)` returns one is explained through its members. The
-    formula must equal the class's `decision_function`, or else its `predict_proba`, its `predict`
-    or its call, and is checked against that.
+    Every verb takes a formula as its model, and explains it through its members. So it does a
+    class whose method `__shapframe__(self)` returns one. That formula must equal the class's
+    `decision_function`, or else its `predict_proba`, its `predict` or its call, and is checked
+    against that.
 
     Examples
     --------
@@ -62,13 +66,14 @@ class Formula:
 
     __array_ufunc__ = None  # NumPy's numbers leave the arithmetic to us.
 
-    def then(self, link: LinkName) -> "Formula":
+    def then(self, link: str) -> "Formula":
         """Apply a link. If it is the last step, `scale="link"` explains the score before it.
 
         Parameters
         ----------
         link
-            Its name, such as "logistic", "softmax" or "exp".
+            One of "identity", "logistic", "softmax", "exp", "expm1", "softplus", "probit" and
+            "cloglog".
 
         Returns
         -------
@@ -81,7 +86,7 @@ class Formula:
         >>> probability = (2 * score - 1).then("logistic")
         """
         if not isinstance(link, str) or (function := links.named(link)) == links.UNKNOWN:
-            raise ValueError(f"link must be one of {listing(get_args(LinkName))}, not {link!r}.")
+            raise ValueError(f"link must be one of {listing(LINKS)}, not {shown(link)}.")
         return self if function == links.IDENTITY else Formula(((1.0, _Linked(self, function)),))
 
     def __add__(self, other: "Formula | float") -> "Formula":
@@ -115,7 +120,7 @@ def member(
     scale: Scale = "raw",
     output: Hashable = None,
 ) -> Formula:
-    """A model inside one of your own, for the `Formula` that its `__shapframe__` returns.
+    """Make a model a term of a `Formula`, which describes a model of your own.
 
     Parameters
     ----------
@@ -144,39 +149,60 @@ def member(
     return Formula(((1.0, _Member(model, names, scale, output)),))
 
 
-def read(formula: object, whole: Model, describe: Describe) -> Model:
-    """`whole`, the user's object as a black box, with what its formula says of it."""
+def read(formula: object, black_box: Model | None, describe: Describe) -> Model:
+    """Describe a formula. `black_box` is the user's object that returned it, if there is one."""
     if not isinstance(formula, Formula):
         raise TypeError(
-            f"{whole.kind}.__shapframe__ must return a formula made with sf.member, not a "
-            f"{type(formula).__name__}."
+            f"{black_box and black_box.kind}.__shapframe__ must return a formula made with "
+            f"sf.member, not a {type(formula).__name__}."
         )
+    signature, parts = _parts(formula, black_box.signature if black_box else Signature(), describe)
+    total, last = _composed(formula, parts), _last_link(formula)
+    model = black_box or _as_model(total, last)
+    outputs = model.outputs or tuple(range(total.n_outputs))
+    if total.n_outputs not in (len(outputs), 1 if len(model.classes or ()) == 2 else None):
+        raise ValueError(
+            f"This {model.kind} has {len(outputs)} outputs, but its formula has {total.n_outputs}."
+        )
+    model = replace(model, signature=signature, outputs=outputs, score=None)
+    if last is None or model.calls.response is not None:
+        return total.attached_to(model)
+    score = _composed(last.score, parts)
+    return composition.with_linked_score(score, last.link, model, score)
+
+
+def _as_model(total: Composition, last: _Linked | None) -> Model:
+    """A formula that ends in the probabilities of rival classes is a classifier of 0, 1, and so on."""
+    if last and last.link.gives_probability and last.link.elementwise == (total.n_outputs == 1):
+        classes = tuple(range(max(total.n_outputs, 2)))
+        return Model("Formula", Calls(total.for_both_classes()), outputs=classes, classes=classes)
+    return Model("Formula", Calls(total), is_function=True)
+
+
+def _last_link(formula: Formula) -> _Linked | None:
+    match formula:
+        case Formula(((1, _Linked() as last),), 0):
+            return last
+    return None
+
+
+def _parts(
+    formula: Formula, signature: Signature, describe: Describe
+) -> tuple[Signature, dict[_Member, Composition]]:
+    """Add the members' columns to a signature, and read each member as a function of those."""
     members = {term: describe(term.model) for term in _members(formula)}
-    names = list(whole.columns) if isinstance(whole.columns, tuple) else []
-    normalize_name, parts = whole.normalize_name, {}
+    names = list(signature.columns) if isinstance(signature.columns, tuple) else []
+    normalize_name, parts = signature.normalize_name, {}
     # A library may have changed the names that it stores, so the unchanged ones go first.
-    for term in sorted(members, key=lambda t: not t.columns and bool(members[t].normalize_name)):
+    changed = {term: model.signature.normalize_name for term, model in members.items()}
+    for term in sorted(members, key=lambda term: not term.columns and bool(changed[term])):
         inputs = _inputs(members[term], term.columns, names)
         if not (term.columns or set(inputs) <= set(names)):
-            normalize_name = normalize_name or members[term].normalize_name
+            normalize_name = normalize_name or changed[term]
         names += [name for name in inputs if name not in names]
         model = without_absent(members[term], inputs)
         parts[term] = _part(model, term, [names.index(name) for name in inputs])
-
-    total = _composed(formula, parts)
-    outputs = whole.outputs or tuple(range(total.n_outputs))
-    if total.n_outputs not in (len(outputs), 1 if len(whole.classes or ()) == 2 else None):
-        raise ValueError(
-            f"This {whole.kind} has {len(outputs)} outputs, but its formula has {total.n_outputs}."
-        )
-    whole = replace(
-        whole, columns=tuple(names), normalize_name=normalize_name, outputs=outputs, score=None
-    )
-    match formula:
-        case Formula(((1, _Linked(inner, link)),), 0) if whole.response is None:
-            score = _composed(inner, parts)
-            return generalized.behind_link(score, link, whole, score)
-    return generalized.describes(total, whole)
+    return replace(signature, columns=tuple(names), normalize_name=normalize_name), parts
 
 
 def _number(value: object) -> float:
@@ -194,20 +220,20 @@ def _members(formula: Formula) -> Iterator[_Member]:
 
 
 def _inputs(model: Model, given: list[Hashable] | None, known: list[Hashable]) -> list[Hashable]:
-    """A member's columns in its own order, spelt as the `known` ones are."""
+    """Return a member's columns in its own order, spelt as the `known` ones are."""
     if given is None:
         if not isinstance(model.columns, tuple) or is_positional(model, known):
             raise ValueError(
                 f"The member {model.kind} has no column names. Pass them: sf.member(model, names)."
             )
-        return input_names(replace(model, optional=frozenset()), pd.DataFrame(columns=known))
+        return input_names(model.with_signature(optional=frozenset()), pd.DataFrame(columns=known))
     inputs = input_names(model, pd.DataFrame(columns=given))
     if absent := [name for name in inputs if name not in given]:
         raise ValueError(f"The member {model.kind} also reads {listing(absent)}.")
     return inputs
 
 
-def _part(model: Model, term: _Member, positions: list[int]) -> composition.Formula:
+def _part(model: Model, term: _Member, positions: list[int]) -> Composition:
     model, linked = model.on_scale(term.scale), term.scale in ("response", "probability")
     part = (composition.response if linked else composition.margin)(model, positions)
     labels = list(model.outputs or [0])
@@ -220,7 +246,7 @@ def _part(model: Model, term: _Member, positions: list[int]) -> composition.Form
     return part.affine(-1, float(linked))  # A binary margin belongs to the positive class.
 
 
-def _composed(formula: Formula, parts: dict[_Member, composition.Formula]) -> composition.Formula:
+def _composed(formula: Formula, parts: dict[_Member, Composition]) -> Composition:
     terms = [
         parts[term] if isinstance(term, _Member) else _composed(term.score, parts).then(term.link)
         for _, term in formula._terms

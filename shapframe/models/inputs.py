@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.models.model import Model, Sum
+from shapframe.models.model import Model
 
 
 def input_names(
     model: Model, frame: pd.DataFrame, features: Sequence[Hashable] | None = None
 ) -> list[Hashable]:
-    """The columns that a model reads, in its order, as `frame` names them."""
+    """Return the columns that a model reads, in its order, as `frame` names them."""
     offered = list(frame.columns if features is None else features)
     if model.columns is None:
         return offered
@@ -23,7 +23,7 @@ def input_names(
         return [
             matches.get(name, name)
             for position, name in enumerate(model.columns)
-            if name in matches or position not in model.optional
+            if name in matches or position not in model.signature.optional
         ]
     count = model.columns if isinstance(model.columns, int) else len(model.columns)
     if len(offered) != count:
@@ -39,14 +39,14 @@ def is_positional(model: Model, offered: Sequence[Hashable]) -> bool:
     """Whether only their order tells the model which of these columns is which."""
     if not isinstance(model.columns, tuple):
         return model.columns is not None
-    return model.names_may_be_invented and not _matches(model, model.columns, offered)
+    return model.signature.names_may_be_invented and not _matches(model, model.columns, offered)
 
 
 def _matches(
     model: Model, stored: Sequence[Hashable], offered: Sequence[Hashable]
 ) -> dict[Hashable, Hashable]:
-    """For each stored name that is on offer, the frame's name. An equal one goes first."""
-    exact, normalize = set(offered), model.normalize_name
+    """Map each stored name that is on offer to the frame's name for it. An equal one goes first."""
+    exact, normalize = set(offered), model.signature.normalize_name
     by_normal_form = {normalize(name): name for name in offered} if normalize else {}
     return {
         name: name if name in exact else by_normal_form[normalize(name)]  # type: ignore[misc]
@@ -56,32 +56,21 @@ def _matches(
 
 
 def without_absent(model: Model, inputs: Sequence[Hashable]) -> Model:
-    """The model over `input_names`, which lack the optional columns that the frame lacks."""
+    """Narrow the model to `inputs`, which may leave out some of its optional columns."""
     if not (isinstance(model.columns, tuple) and len(inputs) < len(model.columns)):
         return model
     matches = _matches(model, model.columns, inputs)
-    kept = [i for i, name in enumerate(model.columns) if name in matches or i not in model.optional]
+    optional = model.signature.optional
+    kept = [i for i, name in enumerate(model.columns) if name in matches or i not in optional]
     moved = {old: new for new, old in enumerate(kept)}
-    replica, paths = model.replica, model.path_dependent
-    return replace(
-        model,
+    levels, paths = model.signature.levels, model.calls.path_dependent
+    narrowed = model.with_signature(
         columns=tuple(model.columns[i] for i in kept),
-        optional=frozenset(moved[i] for i in model.optional if i in moved),
-        levels={moved[i]: labels for i, labels in model.levels.items()},
-        replica=replica and replace(replica, sources=tuple(moved[i] for i in replica.sources)),
-        score=model.score and without_absent(model.score, inputs),
-        sum=model.sum and _moved_sum(model.sum, moved),
-        path_dependent=paths and partial(_of_kept, paths, model.columns, kept),
-    )
-
-
-def _moved_sum(terms: Sum, moved: dict[int, int]) -> Sum:
-    """A member that loses columns has them as optional too, and is narrowed when it is solved."""
-    members = tuple(
-        replace(member, positions=tuple(moved[i] for i in member.positions if i in moved))
-        for member in terms.members
-    )
-    return replace(terms, members=members)
+        optional=frozenset(moved[i] for i in optional if i in moved),
+        levels={moved[i]: labels for i, labels in levels.items() if i in moved},
+    ).with_calls(path_dependent=paths and partial(_of_kept, paths, model.columns, kept))
+    score = model.score and without_absent(model.score, inputs)
+    return replace(narrowed, structure=model.structure.renumbered(moved), score=score)
 
 
 def _of_kept(

@@ -1,118 +1,233 @@
-"""What shapframe needs to know of any model."""
+"""What shapframe knows of a model: the columns it reads, how to call it, and what is inside it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from shapframe._types import Floats
-from shapframe.core.heads import Affine
+from shapframe._types import Bools, Floats, Ints
+from shapframe.core.leaves import Expression
 from shapframe.core.links import IDENTITY, Link
-from shapframe.models.expressions import Expression
-from shapframe.models.expressions import Linear as Linear
-from shapframe.trees import Ensemble
+from shapframe.models.expressions import Linear as Linear  # TRANSITION
 
 FLOAT32 = 2.0**-23
 FLOAT64 = 2.0**-44
-"""Looser than the type itself: libraries sum in their own order and round their text dumps."""
+"""This is looser than the type, since libraries sum in their own order and round their dumps."""
+
+Predict = Callable[[pd.DataFrame], ArrayLike]
+Task = Literal["multilabel", "survival", "ranking"]
+"""A multilabel model has labels that may hold together, each with a probability."""
 
 
 @dataclass(frozen=True)
-class Replica:
-    """Our copy of a model's margin, over features that each derive from one of its columns."""
+class Signature:
+    """The columns that a model reads, and what it knows of their values."""
 
-    expression: Expression
-    encode: Callable[[pd.DataFrame], Floats]
-    """From the model's columns, in its order, to a (features, rows) matrix."""
-    sources: tuple[int, ...]
-    """For each feature, the position of its column."""
-    precision: float = FLOAT64
-    """The relative rounding of the library's own arithmetic."""
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """A model inside another."""
-
-    model: "Model"
-    positions: tuple[int, ...]
-    """Of its columns, among the outer model's."""
-
-
-@dataclass(frozen=True, eq=False)
-class Sum:
-    """A raw output that is affine in its members' raw outputs, laid side by side."""
-
-    members: tuple[Member, ...]
-    head: Affine
+    columns: tuple[Hashable, ...] | int | None = None
+    """Their names; or their count, if the model matches by position; or None for a function."""
+    normalize_name: Callable[[Hashable], Hashable] | None = None
+    """What the library made of a column's name when it stored it, such as `str`."""
+    names_may_be_invented: bool = False
+    """Whether the names look like those that a library makes up for an array."""
+    optional: frozenset[int] = frozenset()
+    """The positions of the columns that the model drops unread, and so can do without."""
+    levels: Mapping[int, Sequence[Hashable]] = field(default_factory=dict)
+    """The labels that the model knows, by their column's position, where it records them."""
+    warning: Callable[[pd.DataFrame], str] | None = None
+    """Says why the model may misread a frame of its columns, or returns an empty text."""
+    fitted_offset: str = ""
+    """What was added to the margin in training, if the model records it: "an exposure"."""
 
 
 @dataclass(frozen=True)
-class Model:
-    """A fitted model. Its functions take a frame of exactly its columns, in its order.
+class Calls:
+    """A model's own predictions, as functions of a frame of exactly its columns, in its order.
 
     They can be pickled wherever the model can, so that workers can receive them.
     """
 
+    raw: Predict
+    """The margin, or the probabilities if there is none: (rows, outputs) or (rows,)."""
+    response: Predict | None = None
+    """The output after the link, shaped like `raw`. It is None where the two are the same."""
+    _: KW_ONLY
+    with_offset: Callable[[pd.DataFrame, Floats], ArrayLike] | None = None
+    """The margin, where the library itself takes offsets of the shape (rows, outputs)."""
+    path_dependent: Callable[[pd.DataFrame], Floats] | None = None
+    """The library's own path-dependent values, (rows, columns + 1, outputs) with the base last."""
+    direct: "Calls | None" = None
+    """Where these calls convert the frame or bypass the user's object: that object's own methods,
+    on the frame as it is. They may refuse a frame that we can read, and may lack `response`."""
+
+
+class Structure(ABC):
+    """What is inside a model: a `Replica`, an `Opaque` box, or a `Composition` of other models."""
+
+    @property
+    def replica(self) -> "Replica | None":
+        """Our copy of the whole, which exists unless a part is opaque."""
+        return None
+
+    @property
+    def opaque(self) -> "Opaque | None":
+        """The part that we have no copy of. Of several, it is one that has a reason."""
+        return None
+
+    @property
+    def has_trees(self) -> bool:
+        """Whether our copy of any part is more than a linear model."""
+        return False
+
+    @abstractmethod
+    def renumbered(self, positions: Mapping[int, int]) -> "Structure":
+        """Move each column to a new position. One that is left out must be optional."""
+
+
+@dataclass(frozen=True)
+class Opaque(Structure):
+    """A black box, which can only be called."""
+
+    reason: str = ""
+    """If its kind is usually fast, what stands in the way. It is a noun phrase: "hard votes"."""
+    remedy: str = "Retrained without that, it would be fast."
+
+    @property
+    def opaque(self) -> "Opaque":
+        return self
+
+    def renumbered(self, positions: Mapping[int, int]) -> "Opaque":
+        return self
+
+
+@dataclass(frozen=True)
+class Replica(Structure):
+    """Our copy of a model's margin: an expression of features, which derive from its columns."""
+
+    expression: Expression
+    encode: Callable[[pd.DataFrame], Floats]
+    """Turns the model's columns, in its order, into a (features, rows) matrix."""
+    sources: tuple[int | frozenset[int], ...]
+    """For each feature, the position of its column, or the set of them if it reads several."""
+    precision: float = FLOAT64
+    """The relative rounding of the library's own arithmetic."""
+
+    @property
+    def replica(self) -> "Replica":
+        return self
+
+    @property
+    def has_trees(self) -> bool:
+        return not all(leaf.is_additive for leaf, _ in self.expression.parts)
+
+    def predict(self, frame: pd.DataFrame, n_jobs: int | None = 1) -> Floats:
+        """Return the margins, (rows, outputs), of a frame of the model's columns."""
+        return self.expression.predict(self.encode(frame), n_jobs)
+
+    def renumbered(self, positions: Mapping[int, int] | Sequence[int]) -> "Replica":
+        sources = (
+            frozenset(positions[i] for i in source)
+            if isinstance(source, frozenset)
+            else positions[source]
+            for source in self.sources
+        )
+        return replace(self, sources=tuple(sources))
+
+    def features_of(self, columns: ArrayLike) -> Bools:
+        """Mark the features that read any of the columns at these positions."""
+        features, sources = self._pairs()
+        return np.bincount(features, np.isin(sources, columns), len(self.sources)) > 0
+
+    def feature_groups(self, column_groups: Ints) -> Ints:
+        """Give each feature the group of its columns, such as their player, or -1 if they differ."""
+        features, sources = self._pairs()
+        groups = np.empty(len(self.sources), dtype=np.int64)
+        groups[features] = column_groups[sources]
+        groups[features[groups[features] != column_groups[sources]]] = -1
+        return groups
+
+    def used_columns(self) -> Ints:
+        """Return the positions of the columns that can change the margins."""
+        features, sources = self._pairs()
+        used = self.expression.used_features(len(self.sources))
+        return np.unique(sources[np.isin(features, used)])
+
+    def _pairs(self) -> Ints:
+        """Return each feature beside each column that it reads, (2, pairs)."""
+        pairs = [
+            (feature, column)
+            for feature, source in enumerate(self.sources)
+            for column in (source if isinstance(source, frozenset) else [source])
+        ]
+        return np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+
+
+@dataclass(frozen=True, init=False)
+class Model:
+    """A fitted model of any library, described in one way."""
+
     kind: str
-    """The class's name, for messages and records."""
-    raw: Callable[[pd.DataFrame], ArrayLike]
-    """The model's own margin, or probabilities if it has none: (rows, outputs) or (rows,)."""
-    response: Callable[[pd.DataFrame], ArrayLike] | None = None
-    """The model's own output after the link, shaped like `raw`. None where the two are the same."""
+    """The name of its class, for messages and records."""
+    calls: Calls
+    signature: Signature = Signature()
+    structure: Structure = Opaque()
+    _: KW_ONLY
     link: Link = IDENTITY
-    columns: tuple[Hashable, ...] | int | None = None
-    """Names; or their count, where the model matches by position; or None for a function."""
-    normalize_name: Callable[[Hashable], Hashable] | None = None
-    """What the library made of a column's name when it stored it, such as `str`."""
-    names_may_be_invented: bool = False
-    """Whether `columns` look like those that a library makes up for an array."""
-    optional: frozenset[int] = frozenset()
-    """The positions of columns that it drops unread, and so can do without."""
     outputs: tuple[Hashable, ...] | None = None
     """A label for each column of `raw`, or None if unknown. A binary margin has one, the positive
     class, and the other class gets its negative. Binary probabilities have both."""
     classes: tuple[Hashable, ...] | None = None
     """A classifier's labels, the positive one last."""
-    replica: Replica | None = None
-    sum: Sum | None = None
-    """Where no one algorithm suits all of its members, so that each takes its own."""
-    score: "Model | None" = None
-    """For scale="link", where that is not `raw`: the score before the last monotone step, which is
-    its link. It has the same columns."""
-    unsupported_reason: str = ""
-    """Why a model that could be fast has no replica, as a noun phrase such as "linear leaves"."""
-    path_dependent: Callable[[pd.DataFrame], Floats] | None = None
-    """The library's own path-dependent values, (rows, columns + 1, outputs) with the base last."""
-    background: pd.DataFrame | None = None
-    """The model's default reference rows."""
-    direct_raw: Callable[[pd.DataFrame], ArrayLike] | None = None
-    direct_response: Callable[[pd.DataFrame], ArrayLike] | None = None
-    """Where `raw` and `response` convert the frame or bypass the user's object: the same outputs
-    by that object's public methods, on the frame as it is. They may raise where the library
-    refuses a frame that we can read."""
+    task: Task | None = None
+    """What it was trained for, if that is neither regression nor a choice among `classes`."""
     target: Hashable = None
     """The name of what it predicts, if it records that."""
-    multilabel: bool = False
-    """Whether its outputs are labels that may hold together, each with a probability."""
-    levels: Mapping[int, Sequence[Hashable]] = field(default_factory=dict)
-    """The labels that it knows, by their column's position, where it records them."""
-    notice: Callable[[pd.DataFrame], str] | None = None
-    """What the caller should be told about a frame of its columns, if anything."""
+    score: "Model | None" = None
+    """What scale="link" explains, where that is not `raw`: the score before the last monotone
+    step, which is the score's link. It has the same columns."""
+    background: pd.DataFrame | None = None
+    """The model's default reference rows."""
     replaced_intercept: tuple[float, ...] = ()
     """For each margin, the part that an offset takes the place of, if any."""
-    direct_with_offset: Callable[[pd.DataFrame, Floats], ArrayLike] | None = None
-    """As `direct_raw`, where the library itself takes offsets, (rows, outputs)."""
     link_is_confirmed: bool = False
     """Whether the declared link has held on rows that tell links apart."""
     is_replica: bool = False
-    """Whether its own prediction is its replica, as a loaded model's is, so that there is nothing
-    to check it against."""
+    """Whether it predicts by its replica, as a loaded model does, so that no guard can check it."""
+    is_function: bool = False
+    """Whether it is a function whose columns we know. It has no `classes`, but as with any other
+    function, its outputs may be the probabilities of a target's labels."""
+    refine: "Callable[[pd.DataFrame], Model] | None" = None
+    """Gives a better description from example rows, where that takes a call of the model."""
+
+    def with_calls(self, **changes: Any) -> "Model":
+        return replace(self, calls=replace(self.calls, **changes))
+
+    def with_signature(self, **changes: Any) -> "Model":
+        return replace(self, signature=replace(self.signature, **changes))
 
     def on_scale(self, scale: str) -> "Model":
-        """The model whose `raw` or `response` is that scale."""
+        """Return the model whose `raw` or `response` is that scale."""
         return self.score if scale == "link" and self.score else self
+
+    @property
+    def columns(self) -> tuple[Hashable, ...] | int | None:
+        return self.signature.columns
+
+    @property
+    def replica(self) -> Replica | None:
+        return self.structure.replica
+
+    @property
+    def n_outputs(self) -> int:
+        """The width of its raw output, which is taken to be 1 if it is not known."""
+        return len(self.outputs) if self.outputs else 1
+
+    @property
+    def multilabel(self) -> bool:
+        return self.task == "multilabel"
 
     @property
     def classifies(self) -> bool:
@@ -121,9 +236,123 @@ class Model:
     @property
     def has_paths(self) -> bool:
         """Whether it has path-dependent values, ours or its library's."""
-        trees = self.replica is not None and isinstance(self.replica.expression, Ensemble)
-        return trees or self.path_dependent is not None
+        ours = self.replica is not None and self.replica.expression.has_paths
+        return ours or self.calls.path_dependent is not None
+
+    def require_predicted_target(self) -> None:
+        """Refuse to compare the output with a target, unless the output estimates that target."""
+        if self.task in ("survival", "ranking"):
+            measure = "a concordance index" if self.task == "survival" else "NDCG within each query"
+            raise ValueError(
+                f"This {self.kind} is a {self.task} model, so an error or a loss between its "
+                f"output and the target means nothing. Score what sf.predict returns with "
+                f"{measure}. Its predictions can be explained as any other's."
+            )
+
+    # TRANSITION: everything from here to the end of the class, and init=False.
+    def __init__(
+        self, kind: str, calls: Any = None, second: Any = None, third: Any = None, **given: Any
+    ) -> None:
+        if not isinstance(calls, Calls):
+            calls = Calls(calls or given["raw"], second)
+            given |= {} if third is None else {"link": third}
+        else:
+            given |= {k: v for k, v in (("signature", second), ("structure", third)) if v}
+
+        def taken(*names: str) -> dict[str, Any]:
+            return {name: given.pop(name) for name in names if name in given}
+
+        old = taken("direct_raw", "direct_response", "direct_with_offset")
+        had = calls.direct
+        direct = {
+            "direct_raw": had.raw if had and had.raw is not calls.raw else None,
+            "direct_response": had and had.response,
+            "direct_with_offset": had and had.with_offset,
+        } | old
+        if changes := taken("raw", "response", "path_dependent"):
+            calls = replace(calls, **changes)
+        if old or (changes and had):
+            raw, response, offset = direct.values()
+            new = Calls(raw or calls.raw, response, with_offset=offset)
+            calls = replace(calls, direct=new if any(direct.values()) else None)
+        named = taken("columns", "normalize_name", "names_may_be_invented", "optional", "levels")
+        named |= {"warning": v for v in taken("notice").values()}
+        if named:
+            given["signature"] = replace(given.get("signature", Signature()), **named)
+        if inside := taken("replica", "sum", "unsupported_reason"):
+            was = given.get("structure", Opaque())
+            replica = inside.get("replica", was.replica)
+            terms = inside.get("sum", was if hasattr(was, "members") else None)
+            opaque = was.opaque or Opaque()
+            if (reason := inside.get("unsupported_reason", opaque.reason)) != opaque.reason:
+                remedies = [text for cause, text in _REMEDIES.items() if cause in reason]
+                opaque = Opaque(reason, *remedies[:1])
+            given["structure"] = replace(terms, joined=replica) if terms else replica or opaque
+        if given.pop("multilabel", False):
+            given["task"] = "multilabel"
+        assert given.keys() <= self.__dataclass_fields__.keys(), given
+        vars(self).update(given, kind=kind, calls=calls)
+
+    raw = property(lambda self: self.calls.raw)
+    response = property(lambda self: self.calls.response)
+    path_dependent = property(lambda self: self.calls.path_dependent)
+    direct_raw = property(lambda s: (d := s.calls.direct) and (None if d.raw is s.raw else d.raw))
+    direct_response = property(lambda s: s.calls.direct and s.calls.direct.response)
+    direct_with_offset = property(lambda s: s.calls.direct and s.calls.direct.with_offset)
+    normalize_name = property(lambda self: self.signature.normalize_name)
+    names_may_be_invented = property(lambda self: self.signature.names_may_be_invented)
+    optional = property(lambda self: self.signature.optional)
+    levels = property(lambda self: self.signature.levels)
+    notice = property(lambda self: self.signature.warning)
+    sum = property(lambda s: s.structure if hasattr(s.structure, "members") else None)
+    unsupported_reason = property(lambda self: (self.structure.opaque or Opaque()).reason)
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A model inside another."""
+
+    model: Model
+    positions: tuple[int, ...]
+    """The positions of its columns among those of the outer model."""
+
+    def select(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Take its columns from a frame of the outer model's."""
+        every = self.positions == tuple(range(frame.shape[1]))
+        return frame if every else frame.iloc[:, list(self.positions)]
+
+
+class UnfittedError(ValueError):
+    """The model has not been trained. Unlike a reader's own failure, this is never passed over."""
+
+    @classmethod
+    def of(cls, model: object, advice: str = "Call its fit method first.") -> "UnfittedError":
+        return cls(f"This {type(model).__name__} is not fitted. {advice}")
 
 
 Describe = Callable[[object], Model]
-"""`describe`, which an adapter of wrappers is given to read the models inside them."""
+"""`describe`, which each adapter is given, so that it can read the models inside a wrapper."""
+
+
+def Sum(members: Any, head: Any) -> Any:  # TRANSITION
+    from importlib import import_module
+
+    module = import_module("shapframe.models.composition")
+    return module.Composition(members, head, len(head.intercept))
+
+
+_REMEDIES = {  # TRANSITION
+    "mix columns": "Steps that treat each column by itself would keep it fast, and so would "
+    "explaining the last step on the transformed columns.",
+    "sparse matrix": "A dense output of the transformers would keep it fast.",
+    "combined categories": "Training with max_ctr_complexity=1 would keep it on the engine.",
+    "stop early": "Without pred_early_stop it would be fast.",
+    "custom init": "With the default init it would be fast.",
+    "before XGBoost": "A newer XGBoost would make it fast.",
+    "text features": "Numeric columns in their place would make it fast.",
+    "embedding features": "Numeric columns in their place would make it fast.",
+    "neither trees nor additive": "Trees or a linear model in its place would make it fast.",
+    "hard votes": "Soft votes, or single trees under AdaBoost, would be fast.",
+    "weighted median": "Gradient boosting or bagging of the same trees would be fast.",
+    "passthrough": "A linear final step, or passthrough=False, would make it fast.",
+}

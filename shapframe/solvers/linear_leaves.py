@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
 from shapframe.games.problem import CHUNK_VALUES, Problem
-from shapframe.models.linear_leaves import LinearLeaves
+from shapframe.models.expressions import LinearLeaves
 from shapframe.runtime.progress import ProgressCallback
 from shapframe.solvers.solver import Solver, UnsupportedError
 from shapframe.trees import LEAF, Ensemble

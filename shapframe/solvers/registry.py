@@ -34,24 +34,6 @@ SOLVERS: tuple[type[Solver], ...] = (
 )
 """In the order in which `algorithm="auto"` tries them."""
 
-_REMEDIES = {
-    "mix columns": "Steps that treat each column by itself would keep it fast, and so would "
-    "explaining the last step on the transformed columns.",
-    "sparse matrix": "A dense output of the transformers would keep it fast.",
-    "combined categories": "Training with max_ctr_complexity=1 would keep it on the engine.",
-    "stop early": "Without pred_early_stop it would be fast.",
-    "custom init": "With the default init it would be fast.",
-    "before XGBoost": "A newer XGBoost would make it fast.",
-    "text features": "Numeric columns in their place would make it fast.",
-    "embedding features": "Numeric columns in their place would make it fast.",
-    "neither trees nor additive": "Trees or a linear model in its place would make it fast.",
-    "hard votes": "Soft votes, or single trees under AdaBoost, would be fast.",
-    "weighted median": "Gradient boosting or bagging of the same trees would be fast.",
-    "passthrough": "A linear final step, or passthrough=False, would make it fast.",
-}
-"""What would make a model fast, by a part of its `unsupported_reason`."""
-_ANY_REMEDY = "Retrained without that, it would be fast."
-
 
 def choose_solver(problem: Problem) -> Solver:
     """The first solver that is wanted and can serve. Else the most telling refusal is raised."""
@@ -70,7 +52,7 @@ def choose_solver(problem: Problem) -> Solver:
     raise ValueError(str(refusals[-1 if problem.options.algorithm == "permutation" else 0]))
 
 
-def against(solver: Solver, background: pd.DataFrame, **changes: Any) -> Solver:
+def with_background(solver: Solver, background: pd.DataFrame, **changes: Any) -> Solver:
     """A solver of the same interventional problem with another background, and other options."""
     problem = replace(solver.problem.with_options(**changes), background=background)
     if isinstance(solver, SurrogateSolver):  # Its trees are a control against any background.
@@ -84,14 +66,16 @@ def is_sampler(algorithm: str) -> bool:
     return any(solver.algorithm == algorithm and not solver.exact for solver in SOLVERS)
 
 
-def fallback_notice(solvers: Collection[Solver]) -> str:
+def fallback_warning(solvers: Collection[Solver]) -> str:
     """What to tell a caller who left the choice to us, and whose trees the engine cannot take."""
     model = next(iter(solvers)).problem.model_output.model
     chosen = {solver.algorithm for solver in solvers if solver.problem.options.algorithm == "auto"}
-    if not ((reason := model.unsupported_reason) and chosen):
+    if not ((opaque := model.structure.opaque) and opaque.reason and chosen):
         return ""
-    remedy = next((text for cause, text in _REMEDIES.items() if cause in reason), _ANY_REMEDY)
     return (
-        f"This {model.kind} has {reason}, which the tree engine cannot "
-        f"represent. It is explained by the slower algorithm {listing(sorted(chosen))}. {remedy}"
+        f"This {model.kind} has {opaque.reason}, which the tree engine cannot represent. "
+        f"It is explained by the slower algorithm {listing(sorted(chosen))}. {opaque.remedy}"
     )
+
+
+against, fallback_notice = with_background, fallback_warning  # TRANSITION

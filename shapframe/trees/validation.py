@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from shapframe._types import Bools, Ints
-from shapframe.trees.ensemble import Ensemble
-from shapframe.trees.nodes import LEAF
+from shapframe.trees.nodes import LEAF, Nodes
 
+_Trees = TypeVar("_Trees", bound=Nodes)
 _PER_NODE = ("right", "feature", "threshold", "missing_left", "cover", "category_set")
 
 
-def validate(ensemble: Ensemble, n_levels: Sequence[int]) -> None:
+def validate(ensemble: Nodes, n_levels: Sequence[int]) -> None:
     """Raise a ValueError unless the ensemble is sound.
 
     `n_levels` has an entry for each feature: how many category codes it has, or 0 for a number.
@@ -24,8 +25,8 @@ def validate(ensemble: Ensemble, n_levels: Sequence[int]) -> None:
     _check_numbers(ensemble)
 
 
-def reached_part(ensemble: Ensemble) -> Ensemble:
-    """Without the nodes that a library's pruning has cut off, which `validate` refuses."""
+def reached_part(ensemble: _Trees) -> _Trees:
+    """Leave out the nodes that a library's pruning has cut off, which `validate` refuses."""
     kept = _reached(ensemble)
     moved = np.append(np.cumsum(kept) - 1, LEAF).astype(np.int32)
     nodes = {name: getattr(ensemble, name)[kept] for name in (*_PER_NODE, "left", "value")}
@@ -42,7 +43,7 @@ def _outside(values: Ints, start: Ints | int, stop: Ints | int) -> Bools:
     return (values < start) | (values >= stop)
 
 
-def _check_shapes(ensemble: Ensemble) -> None:
+def _check_shapes(ensemble: Nodes) -> None:
     n_nodes, roots = len(ensemble.left), ensemble.roots
     for name in _PER_NODE:
         if (size := len(getattr(ensemble, name))) != n_nodes:
@@ -60,7 +61,7 @@ def _check_shapes(ensemble: Ensemble) -> None:
         raise ValueError("node 0 is in no tree")
 
 
-def _check_children(ensemble: Ensemble) -> None:
+def _check_children(ensemble: Nodes) -> None:
     """With one parent at most, and none for a root, what a root reaches is a tree."""
     n_nodes, splits = len(ensemble.left), ensemble.left != LEAF
     _refuse(~splits & (ensemble.right != LEAF), "has only one child")
@@ -72,7 +73,7 @@ def _check_children(ensemble: Ensemble) -> None:
     _refuse(np.bincount(entered) > 1, "is reached twice, so it is shared or in a cycle")
 
 
-def _reached(ensemble: Ensemble) -> Bools:
+def _reached(ensemble: Nodes) -> Bools:
     reached, level = np.zeros(len(ensemble.left), dtype=bool), ensemble.roots
     while len(level):
         reached[level] = True
@@ -81,11 +82,11 @@ def _reached(ensemble: Ensemble) -> Bools:
     return reached
 
 
-def _check_reach(ensemble: Ensemble) -> None:
+def _check_reach(ensemble: Nodes) -> None:
     _refuse(~_reached(ensemble), "is cut off from its root, or in a cycle")
 
 
-def _check_splits(ensemble: Ensemble, n_levels: Sequence[int]) -> None:
+def _check_splits(ensemble: Nodes, n_levels: Sequence[int]) -> None:
     splits, sets = ensemble.left != LEAF, ensemble.category_sets
     _refuse(splits & _outside(ensemble.feature, 0, len(n_levels)), "has a feature out of range")
     _refuse(np.isnan(ensemble.threshold), "has a threshold of NaN")
@@ -96,7 +97,7 @@ def _check_splits(ensemble: Ensemble, n_levels: Sequence[int]) -> None:
             raise ValueError(f"node {node} has a category code out of range")
 
 
-def _check_numbers(ensemble: Ensemble) -> None:
+def _check_numbers(ensemble: Nodes) -> None:
     _refuse(~np.isfinite(ensemble.intercept), "has an intercept that is not finite", "output")
     _refuse(~np.isfinite(ensemble.value.sum(axis=1)), "has a value that is not finite")
     valued = np.count_nonzero(ensemble.value, axis=1) > 0

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from shapframe.models import describe
-from shapframe.models.adapters.versions import OLDEST
 
 ESTIMATORS = {
     "xgboost": ("xgboost", "XGBRegressor"),
@@ -14,6 +13,7 @@ ESTIMATORS = {
     "catboost": ("catboost", "CatBoostRegressor"),
     "sklearn": ("sklearn.linear_model", "Ridge"),
 }
+OLDEST = {name: import_module(f"shapframe.models.adapters.{name}").OLDEST for name in ESTIMATORS}
 
 
 @pytest.mark.parametrize("module", OLDEST)

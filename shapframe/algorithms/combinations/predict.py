@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.algorithms.combinations.arrays import ABOVE, EQUAL, TreeArrays
+from shapframe.algorithms.combinations import ABOVE, EQUAL, CombinedTrees
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.threads import run_all, spans
 
@@ -17,7 +17,7 @@ _MULTIPLIER = np.uint64(0x4906BA494954CB65)
 
 
 class Predictor(NamedTuple):
-    """The fields of `TreeArrays`, and a hash table with linear probing for each combination."""
+    """The fields of `CombinedTrees`, and a hash table with linear probing for each combination."""
 
     feature: Ints
     kind: Ints
@@ -38,7 +38,7 @@ class Predictor(NamedTuple):
     """A bucket, which is the last one if the slot is empty."""
 
     @classmethod
-    def of(cls, trees: TreeArrays) -> "Predictor":
+    def of(cls, trees: CombinedTrees) -> "Predictor":
         counts = np.diff(trees.first_key)
         sizes = 2 ** np.ceil(np.log2(4 * counts + 1)).astype(np.int64)
         predictor = cls(
@@ -73,7 +73,7 @@ def _fill_slots(trees: Predictor) -> None:
 def fill_masks(
     trees: Predictor, combination: int, elements: Ints, buckets: Ints, masks: Ints
 ) -> None:
-    """Write the masks of a combination's splits. `buckets` is room for a number for each row."""
+    """Write the masks of a combination's splits. `buckets` has space for a number for each row."""
     first, n_rows = trees.first_element[combination], len(buckets)
     keys = trees.keys[trees.first_key[combination] : trees.first_key[combination + 1]]
     if len(keys):

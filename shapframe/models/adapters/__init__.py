@@ -1,1 +1,98 @@
-"""An adapter for each model library. Each has `read(model)`, which returns a `Model`."""
+"""An adapter for each model library, which is found by its name and listed nowhere.
+
+The module that is named after a library's package is loaded when a model of that library is first
+met. It has `read(model, describe)`, which returns a `Model`, and it may have:
+
+- `OLDEST`, the library's name and the oldest major and minor version that it can read;
+- `black_box(model)`, which describes a model from the outside if `read` fails. Without it, the
+  model is called as a scikit-learn estimator is.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+from shapframe.errors import warn
+from shapframe.models.model import Describe, Model, UnfittedError
+
+PREDICTIONS = ("predict", "predict_proba", "decision_function")
+_GENERAL = "sklearn"
+"""This adapter also reads any other object that has one of the `PREDICTIONS`."""
+
+
+def read(model: object, describe: Describe) -> Model:
+    """Describe a model by its library's adapter, or as a black box if that adapter fails."""
+    adapter, members_errors = _adapter_for(model), []
+
+    def describe_member(member: object) -> Model:
+        try:
+            return describe(member)
+        except Exception as error:  # It has had its own fallback, so this is the user's to mend.
+            members_errors.append(error)
+            raise
+
+    try:
+        described: Model = adapter.read(model, describe_member)
+    except Exception as error:  # An unforeseen model can make a reader fail in any way.
+        if error in members_errors or isinstance(error, UnfittedError | MemoryError | Warning):
+            raise
+        if "is not fitted" in str(error):  # TRANSITION
+            raise
+        general = import_module(f"{__name__}.{_GENERAL}")
+        fallback = getattr(general, "black_box", None) or general._black_box  # TRANSITION
+        black_box: Callable[[object], Model] = getattr(adapter, "black_box", fallback)
+        described = black_box(model)
+        warn_of_failed_reading(model, error)
+    return described
+
+
+def warn_of_failed_reading(model: object, error: Exception) -> None:
+    cause = str(error).partition("\n")[0][:200]
+    warn(
+        f"shapframe could not read the inside of this {type(model).__name__} "
+        f"({type(error).__name__}: {cause}), perhaps because its library is newer than shapframe. "
+        "It is treated as a black box, which is slower and needs a background."
+    )
+
+
+def installed_version(package: str) -> tuple[int, ...]:
+    """Return a library's major and minor version."""
+    return tuple(map(int, re.findall(r"\d+", import_module(package).__version__)[:2]))
+
+
+@cache
+def _adapter(package: str) -> ModuleType | None:
+    name = f"{__name__}.{package}"
+    module = import_module(name) if package[:1].isalpha() and find_spec(name) else None
+    return module if hasattr(module, "read") else None
+
+
+def _adapter_for(model: object) -> ModuleType:
+    """Find the one library that wrote the model's predictions. A subclass with its own has none."""
+    classes = type(model).__mro__
+    authors = {_package(cls) for cls in classes if not vars(cls).keys().isdisjoint(PREDICTIONS)}
+    # A proxy, such as the results of statsmodels, defines none and forwards every call.
+    authors = authors or {_package(cls) for cls in classes if _adapter(_package(cls))}
+    for package in authors:
+        _require_supported(package)
+    adapter = _adapter(authors.pop()) if len(authors) == 1 else None
+    return adapter or import_module(f"{__name__}.{_GENERAL}")
+
+
+def _package(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
+
+
+def _require_supported(package: str) -> None:
+    """Refuse a library that is older than any that `python run.py oldest` tests."""
+    default = ("scikit-learn", (1, 4)) if package == "sklearn" else ("", ())  # TRANSITION
+    name, oldest = getattr(_adapter(package), "OLDEST", default)
+    if oldest and installed_version(package) < oldest:
+        raise ImportError(
+            f"shapframe needs {name} {oldest[0]}.{oldest[1]} or later, but "
+            f"{import_module(package).__version__} is installed. Upgrade it, or pass the model's "
+            "prediction function in place of the model, with a background."
+        )

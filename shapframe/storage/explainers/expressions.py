@@ -1,102 +1,50 @@
-"""Expressions, heads and links as JSON. What is read is checked, since kernels test no bounds."""
+"""Expressions, heads and links as JSON. Each leaf writes, reads and checks its own part."""
 
-from dataclasses import fields, replace
-from typing import Any
+from base64 import b64encode
+from dataclasses import replace
 
 import numpy as np
 
 from shapframe._types import Floats
-from shapframe.algorithms.combinations import CombinedTrees
-from shapframe.algorithms.combinations.validation import validate as validate_combined
-from shapframe.boosting import ensembles
 from shapframe.core import heads, links
 from shapframe.core.files import arrays
 from shapframe.core.files.arrays import Json
-from shapframe.models.expressions import Composite, Expression, Linear
-from shapframe.models.linear_leaves import LinearLeaves
+from shapframe.core.leaves import Expression, Leaf, read_finite
+from shapframe.models.expressions import Composite
 from shapframe.storage.encoders import NotPortableError
-from shapframe.trees import Ensemble
-from shapframe.trees.validation import reached_part, validate
-
-_MOST_CODES = 1 << 24
-_COMBINED = {field.name: "int64" for field in fields(CombinedTrees)}
-_COMBINED |= {"operand": "float64", "value": "float64", "keys": "uint64"}
-_COMBINED |= {"missing_above": "bool", "holds": "bool"}
 
 
 def to_json(expression: Expression) -> Json:
-    match expression:
-        case Ensemble():
-            trees = ensembles.to_json(reached_part(expression))
-            return {"type": "trees", "leaf_width": expression.value.shape[1]} | trees
-        case Linear():
-            return {"type": "linear"} | _write_affine(expression.coefficients, expression.intercept)
-        case LinearLeaves():
-            terms = {
-                n: arrays.to_list(getattr(expression, n)) for n in ("nodes", "features", "slopes")
-            }
-            return {
-                "type": "linear leaves",
-                "trees": ensembles.to_json(expression.constants),
-            } | terms
-        case CombinedTrees():
-            parts = {n: getattr(expression, n).astype(t).ravel() for n, t in _COMBINED.items()}
-            lists = {name: arrays.to_list(part) for name, part in parts.items()}
-            return {"type": "combined trees", "n_outputs": expression.n_outputs} | lists
-        case Composite():
-            return {
-                "type": "composite",
-                "leaves": list(map(to_json, expression.leaves)),
-                "features": [[int(span.start), int(span.stop)] for span in expression.features],
-                "head": head_to_json(expression.head),
-            }
-    raise NotPortableError(f"a part of the kind {type(expression).__name__}")
+    leaves = [
+        {"type": leaf.saved_as} | leaf.to_json(arrays.to_list) for leaf, _ in expression.parts
+    ]
+    if not isinstance(expression, Composite):
+        return leaves[0]
+    return {
+        "type": "composite",
+        "leaves": leaves,
+        "features": [[int(span.start), int(span.stop)] for span in expression.features],
+        "head": head_to_json(expression.head),
+    }
 
 
 def from_json(document: Json, n_features: int) -> Expression:
-    match document["type"]:
-        case "trees":
-            return _read_trees(document, document["leaf_width"], n_features)
-        case "linear":
-            return Linear(*_read_affine(document, n_features))
-        case "linear leaves":
-            return _read_linear_leaves(document, n_features)
-        case "combined trees":
-            parts = {name: arrays.from_list(document[name], t) for name, t in _COMBINED.items()}
-            parts["value"] = parts["value"].reshape(document["n_outputs"], -1)
-            validate_combined(trees := CombinedTrees(**parts), n_features)
-            return trees
-        case "composite":
-            spans = tuple(slice(start, stop) for start, stop in document["features"])
-            if not all(0 <= span.start <= span.stop <= n_features for span in spans):
-                raise ValueError("a part reads features out of range")
-            pairs = zip(document["leaves"], spans, strict=True)
-            leaves = tuple(from_json(leaf, span.stop - span.start) for leaf, span in pairs)
-            head, width = head_from_json(document["head"], sum(x.n_outputs for x in leaves))
-            return Composite(leaves, spans, head, width)
+    if document["type"] != "composite":
+        return _read_leaf(document, n_features)
+    spans = tuple(slice(start, stop) for start, stop in document["features"])
+    if not all(0 <= span.start <= span.stop <= n_features for span in spans):
+        raise ValueError("a part reads features out of range")
+    pairs = zip(document["leaves"], spans, strict=True)
+    leaves = tuple(_read_leaf(leaf, span.stop - span.start) for leaf, span in pairs)
+    head, width = head_from_json(document["head"], sum(leaf.n_outputs for leaf in leaves))
+    return Composite(leaves, spans, head, width)
+
+
+def _read_leaf(document: Json, n_features: int) -> Leaf:
+    for kind in Leaf.__subclasses__():
+        if kind.saved_as == document["type"]:
+            return kind.from_json(document, arrays.from_list, n_features)
     raise ValueError(f"there is no expression {document['type']!r}")
-
-
-def _read_trees(document: Json, leaf_width: int, n_features: int) -> Ensemble:
-    ensemble = ensembles.from_json(document, leaf_width)
-    validate(ensemble, [_MOST_CODES] * n_features)
-    return ensemble
-
-
-def _read_linear_leaves(document: Json, n_features: int) -> LinearLeaves:
-    trees = _read_trees(document["trees"], 1, n_features)
-    nodes, features = (arrays.from_list(document[name], np.int64) for name in ("nodes", "features"))
-    slopes = _finite(document["slopes"])
-    known = np.isin(nodes, np.flatnonzero(trees.left < 0)) & np.isin(features, range(n_features))
-    if not (len(nodes) == len(features) == len(slopes) and known.all()):
-        raise ValueError("a leaf's linear term is out of range")
-    return LinearLeaves(trees, nodes, features, slopes)
-
-
-def _finite(values: Any) -> Floats:
-    if not np.isfinite(numbers := arrays.from_list(values, np.float64)).all():
-        raise ValueError("a coefficient is not finite")
-    return numbers
 
 
 def _write_affine(weights: Floats, intercept: Floats) -> Json:
@@ -104,8 +52,9 @@ def _write_affine(weights: Floats, intercept: Floats) -> Json:
 
 
 def _read_affine(document: Json, n_inputs: int) -> tuple[Floats, Floats]:
-    intercept = _finite(document["intercept"])
-    return _finite(document["weights"]).reshape(n_inputs, len(intercept)), intercept
+    intercept = read_finite(document["intercept"], arrays.from_list)
+    weights = read_finite(document["weights"], arrays.from_list)
+    return weights.reshape(n_inputs, len(intercept)), intercept
 
 
 def head_to_json(head: heads.Head) -> Json:
@@ -144,15 +93,28 @@ def head_from_json(document: Json, width: int) -> tuple[heads.Head, int]:
 
 
 def link_to_json(link: links.Link) -> Json:
-    # The name of a tabulated link holds only an approximation of its function.
-    if "pchip[" in link.name or links.named(link.name) != replace(
-        link, gives_probability=links.named(link.name).gives_probability
-    ):
-        raise NotPortableError(f"a link with a function of its own ({links.short_name(link.name)})")
-    return {"name": link.name, "gives_probability": bool(link.gives_probability)}
+    """Write a link by a name that spells it out, as format 1 does, or else by its parameters."""
+    if not link.is_portable:
+        raise NotPortableError(f"a link with a function of its own ({link.unscaled.kind})")
+    if (name := _full_name(link)) is None:
+        return links.to_json(link)
+    return {"name": name, "gives_probability": bool(link.gives_probability)}
+
+
+def _full_name(link: links.Link) -> str | None:
+    if link.kind == "scaled":
+        inner, *numbers = link.parameters.values()
+        name = _full_name(inner)
+        return name and f"{name}({', '.join(map(repr, numbers))})"
+    if link.kind == "interpolated":
+        points = np.array(list(link.parameters.values()), dtype="<f8")
+        return f"linear[{b64encode(points.tobytes()).decode()}]"
+    return None if link.parameters else link.kind
 
 
 def link_from_json(document: Json) -> links.Link:
-    if (link := links.named(document["name"])).name != document["name"]:
-        raise ValueError(f"there is no link {document['name']!r}")
+    name = document["name"] if "name" in document else document["kind"]
+    link = links.named(name) if "name" in document else links.from_json(document)
+    if link == links.UNKNOWN and name != "unknown":
+        raise ValueError(f"there is no link {name!r}")
     return replace(link, gives_probability=bool(document["gives_probability"]))

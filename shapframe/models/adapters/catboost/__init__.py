@@ -9,10 +9,12 @@ from shapframe.models.adapters.catboost.inputs import Inputs
 from shapframe.models.adapters.catboost.outputs import Outputs, predict
 from shapframe.models.adapters.catboost.splits import combines_columns
 from shapframe.models.adapters.catboost.trees import has_weights, replicate
-from shapframe.models.model import Model, Replica
+from shapframe.models.model import Describe, Model, Replica
+
+OLDEST = ("CatBoost", (1, 2))
 
 
-def read(model: Any) -> Model:
+def read(model: Any, describe: Describe) -> Model:
     kind = type(model).__name__
     if not model.is_fitted():
         raise ValueError(f"This {kind} is not fitted. Call its fit method first.")

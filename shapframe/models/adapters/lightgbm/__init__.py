@@ -17,7 +17,9 @@ from shapframe.models.adapters import boosters
 from shapframe.models.adapters.lightgbm.inputs import Inputs
 from shapframe.models.adapters.lightgbm.linear_leaves import with_linear_leaves
 from shapframe.models.adapters.lightgbm.trees import SavedTrees
-from shapframe.models.model import Model, Replica
+from shapframe.models.model import Describe, Model, Replica
+
+OLDEST = ("LightGBM", (4, 3))
 
 _OBJECTIVES = {
     links.LOGISTIC: "binary multiclassova cross_entropy",
@@ -37,9 +39,9 @@ _SCALED = ("binary", "multiclassova")
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
 
 
-def read(model: Any) -> Model:
+def read(model: Any, describe: Describe) -> Model:
     if isinstance(model, lightgbm.CVBooster):
-        return _mean_of_folds(model)
+        return _mean_of_folds(model, describe)
     booster = _booster(model)
     trees = SavedTrees(booster)
     objective, *settings = trees.header.get("objective", "custom").split()
@@ -81,11 +83,11 @@ def read(model: Any) -> Model:
     )
 
 
-def _mean_of_folds(model: Any) -> Model:
+def _mean_of_folds(model: Any, describe: Describe) -> Model:
     """The mean of the folds' margins, and the mean of their responses."""
     if not model.boosters:
         raise boosters.unfitted(model)
-    folds = [read(booster) for booster in model.boosters]
+    folds = [describe(booster) for booster in model.boosters]
     first, width = folds[0], model.boosters[0].num_feature()
     margin = composition.mean([composition.margin(fold, width) for fold in folds])
     response = composition.mean([composition.response(fold, width) for fold in folds])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shapframe.models.adapters.lightgbm.trees import SavedTrees
-from shapframe.models.linear_leaves import LinearLeaves
+from shapframe.models.expressions import LinearLeaves
 from shapframe.trees import LEAF, Ensemble, Tree
 
 

@@ -14,7 +14,9 @@ from shapframe.models.adapters import boosters
 from shapframe.models.adapters.xgboost import ubjson
 from shapframe.models.adapters.xgboost.inputs import Inputs
 from shapframe.models.adapters.xgboost.trees import SavedTrees
-from shapframe.models.model import FLOAT32, Linear, Model, Replica
+from shapframe.models.model import FLOAT32, Describe, Linear, Model, Replica
+
+OLDEST = ("XGBoost", (2, 1))
 
 _OBJECTIVES = {
     links.LOGISTIC: "binary:logistic reg:logistic",
@@ -29,7 +31,7 @@ _ORDERED_OUTPUTS = ("reg:quantileerror", "reg:expectileerror")
 """Identity for one output. With several, XGBoost may mix the margins to keep them in order."""
 
 
-def read(model: Any) -> Model:
+def read(model: Any, describe: Describe) -> Model:
     booster = _booster(model)
     learner = _learner(booster)
     linear = learner["gradient_booster"]["name"] == "gblinear"

@@ -86,7 +86,7 @@ class Inputs:
         labels = {
             position: _read_labels(entry)
             for position, entry in enumerate(stored)
-            if len(entry["values"]) or len(entry.get("offsets", ())) > 1
+            if len(entry.get("values", ())) or len(entry.get("offsets", ())) > 1
         }
         types = enumerate(learner["feature_types"])
         positions = [k for k, kind in types if kind == "c" and k not in labels]
