@@ -28,7 +28,7 @@ _TOLERANCE = 1e-5
 
 
 def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataFrame) -> Model:
-    """Return the method as a model with a structure if these rows bear that out, else `function`."""
+    """Describe the method as far as these rows bear out. `function` is it as a black box."""
     if not any(hasattr(method.__self__, name) for name in adapters.PREDICTIONS):
         return function
     try:
@@ -62,7 +62,7 @@ def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataF
 
 
 def _columns_among(owner: Model, rows: pd.DataFrame) -> list[Hashable] | None:
-    """Return the model's columns as the rows name them, or None if it has none or they lack some."""
+    """Return the model's columns as the rows name them, or None unless the rows have them all."""
     if owner.columns is None:
         return None
     if is_positional(owner, list(rows.columns)):

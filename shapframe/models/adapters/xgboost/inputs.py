@@ -186,7 +186,10 @@ def _omits_zeros(dtype: Any) -> bool:
 def _read_labels(entry: dict[str, Any]) -> _Labels | _GarbledLabels:
     if "offsets" not in entry:
         return _Labels(pd.Index(entry["values"].astype(_INTEGER_TYPES[entry["type"]])))
-    offsets, text = entry["offsets"].tolist(), entry["values"].tobytes()
+    offsets, text = (
+        entry["offsets"].tolist(),
+        entry["utf8_bytes" if "utf8_bytes" in entry else "values"].tobytes(),
+    )
     if _GARBLES_TEXT and not text.isascii():
         return _GarbledLabels(offsets, text)
     labels = [text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets)]
