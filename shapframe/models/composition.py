@@ -127,9 +127,7 @@ class Composition(Structure):
 
     def _joined_replicas(self) -> Replica:
         """Lay the members' features end to end, and put all their leaves under one head."""
-        replicas = [
-            m.model.replica.renumbered(m.positions) for m in self.members if m.model.replica
-        ]
+        replicas = [r.renumbered(m.positions) for m in self.members if (r := m.model.replica)]
         leaves, features, inner_heads, widths, start = [], [], [], [], 0
         for replica in replicas:
             expression, n_features = replica.expression, len(replica.sources)

@@ -172,7 +172,7 @@ def read(formula: object, black_box: Model | None, describe: Describe) -> Model:
 
 
 def _as_model(total: Composition, last: _Linked | None) -> Model:
-    """A formula that ends in the probabilities of rival classes is a classifier of 0, 1, and so on."""
+    """A formula that ends in the probabilities of rival classes classifies as 0, 1 and so on."""
     if last and last.link.gives_probability and last.link.elementwise == (total.n_outputs == 1):
         classes = tuple(range(max(total.n_outputs, 2)))
         return Model("Formula", Calls(total.for_both_classes()), outputs=classes, classes=classes)

@@ -189,7 +189,7 @@ class Composite(Expression):
         return slack + 64 * precision * np.abs(outputs).max()
 
     def simplified(self) -> Expression:
-        """Fold a leading affine step into the leaves, if they are of one kind that can be joined."""
+        """Fold a leading affine step into the leaves, if all are of a kind that can be joined."""
         first, *rest = self.head.steps if isinstance(self.head, heads.Chain) else [self.head]
         kind, *other_kinds = {type(leaf) for leaf in self.leaves}
         if other_kinds or not isinstance(first, Affine):

@@ -142,7 +142,7 @@ class Replica(Structure):
         return np.bincount(features, np.isin(sources, columns), len(self.sources)) > 0
 
     def feature_groups(self, column_groups: Ints) -> Ints:
-        """Give each feature the group of its columns, such as their player, or -1 if they differ."""
+        """Give each feature the group of its columns, such as a player, or -1 if they differ."""
         features, sources = self._pairs()
         groups = np.empty(len(self.sources), dtype=np.int64)
         groups[features] = column_groups[sources]
@@ -276,7 +276,7 @@ class Model:
             new = Calls(raw or calls.raw, response, with_offset=offset)
             calls = replace(calls, direct=new if any(direct.values()) else None)
         named = taken("columns", "normalize_name", "names_may_be_invented", "optional", "levels")
-        named |= {"warning": v for v in taken("notice").values()}
+        named |= {"warning": given.pop("notice")} if "notice" in given else {}
         if named:
             given["signature"] = replace(given.get("signature", Signature()), **named)
         if inside := taken("replica", "sum", "unsupported_reason"):
