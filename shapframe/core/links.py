@@ -6,7 +6,7 @@ does not know, such as a user's function, can be applied but not stored.
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NoReturn
@@ -42,7 +42,7 @@ class Link:
     fast: Function | None = field(default=None, compare=False, repr=False)
     """A compiled `function` for the samplers, which may differ in the last digits."""
     parameters: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
-    """The arguments with which `scaled` or `interpolated` made it. Other kinds have none."""
+    """The arguments from which its kind was made: numbers, lists of numbers, or other links."""
     name: str = field(default="", compare=False, repr=False)  # TRANSITION: becomes `short_name`
 
     def __post_init__(self) -> None:  # TRANSITION
@@ -54,7 +54,7 @@ class Link:
             name = f"{inner.name}({', '.join(map(repr, numbers))})"
             if numbers[1:] == [0, 1, 0] and float(f"{numbers[0]:.10g}") == numbers[0]:
                 name = f"{inner.name}({numbers[0]:.10g})"
-        elif self.parameters:
+        elif "margins" in self.parameters:
             points = b64encode(np.array(list(self.parameters.values()), "<f8").tobytes()).decode()
             name = f"{'pchip' if self.kind == 'tabulated' else 'linear'}[{points}]"
         object.__setattr__(self, "name", name)
@@ -74,12 +74,14 @@ class Link:
     @property
     def unscaled(self) -> "Link":
         """The link that `scaled` was given, or else this one."""
-        return self.parameters.get("link", self)
+        return self.parameters["link"] if self.kind == "scaled" else self
 
     @property
     def is_portable(self) -> bool:
         """Whether `from_json` gives back the very same function."""
-        return self.unscaled.kind in (*_PLAIN, "interpolated")
+        if self.kind == "tabulated" or self.kind not in (*_PLAIN, *_MAKERS):
+            return False
+        return all(inner.is_portable for inner in _inner_links(self.parameters))
 
     def unit(self, classifies: bool) -> str:
         """What the margin is, in a word."""
@@ -160,25 +162,105 @@ def tabulated(function: Function, low: float, high: float) -> Link:
     return replace(interpolated(grid[finite], responses[finite], smooth=True), function=function)
 
 
+def power(exponent: float) -> Link:
+    """The margin to a power."""
+    parameters = {"exponent": float(exponent)}
+    return Link("power", partial(_power, **parameters), rising=False, parameters=parameters)
+
+
+def chain(links: Sequence[Link]) -> Link:
+    """One link after another."""
+    steps = [link for link in links if link != IDENTITY] or [IDENTITY]
+    if len(steps) == 1:
+        return steps[0]
+    return _combined("composed", _in_turn, steps, steps[-1].gives_probability)
+
+
+def mean(links: Sequence[Link]) -> Link:
+    """The mean of several links of the same margin."""
+    if len(links) == 1:
+        return links[0]
+    return _combined("averaged", _mean, links, all(link.gives_probability for link in links))
+
+
+def one_vs_rest(links: Sequence[Link], even: bool = True) -> Link:
+    """Each class through its own link, or all through a single one, and then scaled to sum to 1.
+
+    Where every class gets 0, all are equally likely if `even`, and otherwise stay at 0.
+    """
+    link = _combined("one-vs-rest", partial(_shares, bool(even)), links, True, even=bool(even))
+    return link if link == UNKNOWN else replace(link, elementwise=False)
+
+
+def _combined(
+    kind: str,
+    combine: Callable[[list[Function], Floats], Floats],
+    links: Sequence[Link],
+    gives_probability: bool,
+    **parameters: Any,
+) -> Link:
+    if UNKNOWN in links:
+        return UNKNOWN
+    fast = partial(combine, [link.fast or link.function for link in links])
+    return Link(
+        kind,
+        partial(combine, [link.function for link in links]),
+        gives_probability=gives_probability,
+        rising=all(link.rising for link in links),
+        elementwise=all(link.elementwise for link in links),
+        fast=fast if any(link.fast for link in links) else None,
+        parameters={"links": list(links), **parameters},
+    )
+
+
+def logit(eps: float) -> Link:
+    """The log-odds of probabilities, which are kept `eps` away from 0 and 1."""
+    return Link("logit", partial(_logit, float(eps)), parameters={"eps": float(eps)})
+
+
+def log(eps: float) -> Link:
+    """The logarithm of probabilities, which are kept `eps` away from 0 and 1."""
+    return Link("log", partial(_log, float(eps)), parameters={"eps": float(eps)})
+
+
+def shifted_log(binary: bool) -> Link:
+    """The logarithm of probabilities plus 1e-12, less that of the other class if `binary`."""
+    return Link("shifted log", partial(_shifted_log, binary), parameters={"binary": bool(binary)})
+
+
+def rounded_log_odds(single: bool) -> Link:
+    """Log-odds as they come back from a probability, which loses digits as it nears 0 and 1.
+
+    `single` says that the probability is a float32.
+    """
+    function = partial(_through_probability, np.float32 if single else np.float64)
+    return Link("rounded log-odds", function, parameters={"single": bool(single)})
+
+
 def to_json(link: Link) -> dict[str, Any]:
     """The kind and the parameters. See `Link.is_portable` for whether they are all of the link."""
-    inner = {"link": to_json(link.unscaled)} if link.kind == "scaled" else {}
-    gives_probability = bool(link.gives_probability)
-    return {"kind": link.kind, **link.parameters, **inner, "gives_probability": gives_probability}
+    parameters = _with_inner_links(to_json, link.parameters)
+    return {"kind": link.kind, **parameters, "gives_probability": bool(link.gives_probability)}
 
 
 def from_json(document: Mapping[str, Any]) -> Link:
     """The link that `to_json` wrote. A kind that this module does not know gives `UNKNOWN`."""
-    match kind := document["kind"]:
-        case "scaled":
-            link = scaled(from_json(document["link"]), *(document[name] for name in _SCALING))
-        case "interpolated" | "tabulated":
-            link = interpolated(document["margins"], document["responses"], kind == "tabulated")
-        case _:
-            link = _PLAIN.get(kind, UNKNOWN)
-    if link == UNKNOWN:
-        return link
-    return replace(link, gives_probability=bool(document["gives_probability"]))
+    parameters = _with_inner_links(from_json, document)
+    kind, gives_probability = parameters.pop("kind"), bool(parameters.pop("gives_probability"))
+    link = _MAKERS[kind](**parameters) if kind in _MAKERS else _PLAIN.get(kind, UNKNOWN)
+    return link if link == UNKNOWN else replace(link, gives_probability=gives_probability)
+
+
+def _inner_links(parameters: Mapping[str, Any]) -> list[Any]:
+    return [parameters["link"]] if "link" in parameters else parameters.get("links", [])
+
+
+def _with_inner_links(
+    convert: Callable[[Any], Any], parameters: Mapping[str, Any]
+) -> dict[str, Any]:
+    if not (inner := list(map(convert, _inner_links(parameters)))):
+        return dict(parameters)
+    return {**parameters, **({"link": inner[0]} if "link" in parameters else {"links": inner})}
 
 
 def named(name: str) -> Link:
@@ -212,6 +294,57 @@ def _scaled(
 
 def _divided(function: Function, divisor: float, values: Floats) -> Floats:
     return function(values) / divisor
+
+
+def _in_turn(functions: list[Function], margins: Floats) -> Floats:
+    for function in functions:
+        margins = function(margins)
+    return margins
+
+
+def _mean(functions: list[Function], margins: Floats) -> Floats:
+    return np.add.reduce([function(margins) for function in functions]) / len(functions)
+
+
+def _shares(even: bool, functions: list[Function], margins: Floats) -> Floats:
+    """Each class stays in a contiguous block, as the samplers keep it."""
+    if len(functions) == 1:
+        shares = np.moveaxis(functions[0](margins), -1, 0)
+    else:
+        shares = np.array([f(margins[..., k : k + 1])[..., 0] for k, f in enumerate(functions)])
+    total, empty = shares.sum(axis=0), np.full_like(shares, even / len(shares))
+    return np.moveaxis(np.divide(shares, total, out=empty, where=total != 0), 0, -1)
+
+
+def _logit(eps: float, probabilities: Floats) -> Floats:
+    return special.logit(np.clip(probabilities, eps, 1 - eps, dtype=np.float64))
+
+
+def _log(eps: float, probabilities: Floats) -> Floats:
+    return np.log(np.clip(probabilities, eps, 1 - eps, dtype=np.float64))
+
+
+def _shifted_log(binary: bool, probabilities: Floats) -> Floats:
+    logarithms = np.log(np.maximum(probabilities, 0) + 1e-12)
+    return logarithms - _shifted_log(False, 1 - probabilities) if binary else logarithms
+
+
+def _through_probability(dtype: type[np.floating], margins: Floats) -> Floats:
+    far = np.abs(margins) > (8 if dtype is np.float64 else 2)
+    if not far.any():
+        return margins
+    rounded = margins.copy(order="K")
+    probabilities = special.expit(margins[far].astype(dtype))
+    rounded[far] = _logit(float(np.finfo(dtype).eps), probabilities)
+    return rounded
+
+
+def _snapped(slack: float, probabilities: Floats) -> Floats:
+    return np.where(np.abs(probabilities - 0.5) > 0.5 - slack, probabilities > 0.5, probabilities)
+
+
+def _power(margins: Floats, exponent: float) -> Floats:
+    return margins**exponent
 
 
 def _linear(margins: Floats, xp: Floats, fp: Floats) -> Floats:
@@ -265,12 +398,15 @@ EXP = Link("exp", np.exp, np.log)
 SOFTPLUS = Link("softplus", _softplus, _inverse_softplus)
 SIGNED_SQUARE = Link("signed_square", partial(_signed_power, 2), partial(_signed_power, 0.5))
 STEP = Link("step", _step, gives_probability=True)
+SNAP = Link("snap", partial(_snapped, 1e-12), fast=partial(_snapped, 1e-6))
+"""Makes a probability exactly 0 or 1 where only rounding keeps it from that, as in the sum of a
+unanimous forest's leaves. A logarithm would magnify the rounding."""
 UNKNOWN = Link("unknown", _refuse, rising=False, elementwise=False)
 
 _PLAIN = {
     link.kind: link
     for link in (
-        *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, UNKNOWN),
+        *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, SNAP, UNKNOWN),
         Link("probit", special.ndtr, special.ndtri, gives_probability=True),
         Link("cloglog", _cloglog, gives_probability=True),
         Link("expm1", np.expm1, np.log1p),
@@ -278,3 +414,17 @@ _PLAIN = {
         Link("reciprocal", np.reciprocal, np.reciprocal, rising=False),
     )
 }
+_MAKERS: dict[str, Callable[..., Link]] = {
+    "scaled": scaled,
+    "interpolated": interpolated,
+    "tabulated": partial(interpolated, smooth=True),
+    "power": power,
+    "composed": chain,
+    "averaged": mean,
+    "one-vs-rest": one_vs_rest,
+    "logit": logit,
+    "log": log,
+    "shifted log": shifted_log,
+    "rounded log-odds": rounded_log_odds,
+}
+"""The kinds that have parameters, and the function that makes each from them."""

@@ -21,6 +21,14 @@ CASES = {
     "logistic(0.3333333333)": (links.logistic(1 / 3), lambda m: expit(m / 3)),
     "scaled logistic": (links.mirrored(PLATT), lambda m: 1 - expit(-m / 3 + 0.7)),
     "interpolated": (STEPS, lambda m: np.interp(m, [-2, -1, 0, 3], [0.1, 0.1, 0.6, 0.9])),
+    "composed": (
+        links.chain([links.LOGISTIC, links.SNAP, links.logit(1e-15), links.IDENTITY, PLATT]),
+        lambda m: expit(m / 3 + 0.7),
+    ),
+    "averaged": (
+        links.mean([links.power(2), links.rounded_log_odds(False)]),
+        lambda m: (m**2 + m) / 2,
+    ),
     "scaled exp": (
         links.scaled(links.scaled(links.EXP, 2, 1, 3, 4), 0.5, -1, -2, 7),
         lambda m: 7 - 2 * (4 + 3 * np.exp(2 * (m / 2 - 1) + 1)),
@@ -39,6 +47,14 @@ def test_a_link_is_restored_from_its_kind_and_parameters(name):
     restored = links.from_json(json.loads(json.dumps(links.to_json(link))))
     assert (restored, restored.short_name, restored.is_portable) == (link, name, True)
     assert_allclose(restored(MARGINS), formula(MARGINS), rtol=1e-13)
+
+
+def test_one_vs_rest_gives_shares_of_the_classes():
+    link = links.from_json(links.to_json(links.one_vs_rest([links.SOFTPLUS, links.STEP])))
+    expected = np.c_[np.log1p(np.exp(MARGINS)), MARGINS < 0]
+    assert_allclose(link(MARGINS * [1, -1]), expected / expected.sum(axis=1, keepdims=True))
+    assert links.one_vs_rest([links.STEP])(-np.ones((1, 4))).tolist() == [[0.25] * 4]
+    assert not links.one_vs_rest([links.STEP], even=False)(-np.ones((1, 4))).any()
 
 
 def test_a_function_is_not_portable_but_its_table_is_recorded():
