@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
-from shapframe.runtime.cache import RebuildingCache
+from shapframe.runtime.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,8 +22,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 def kernel(function: Function) -> Function:
     """Compile an entry point. It releases the GIL and is cached on disk."""
     compiled: Any = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # Neither the package's folder nor the user's can be written.
-        compiled._cache = RebuildingCache(function)
+    with suppress(RuntimeError):  # A function without a source file has no place in the cache.
+        compiled._cache = KernelCache(function)
     return compiled
 
 

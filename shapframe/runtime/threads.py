@@ -5,7 +5,6 @@ the caller's other threads. The calling thread only waits, so it answers Ctrl-C 
 running tasks end.
 """
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +22,6 @@ Outcome = TypeVar("Outcome")
 
 _SERIAL = ContextVar("serial", default=False)
 _SHARED: ContextVar[tuple[int, ThreadPoolExecutor] | None] = ContextVar("shared", default=None)
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 
 
 @contextmanager
@@ -53,20 +50,26 @@ def shared_pool(threads: int) -> Iterator[None]:
 
 
 @cache
-def _cpu_quota(limit_file: Path) -> float:
-    """The cores' worth of time that a container may use, rounded up, or infinity."""
-    quota, period = limit_file.read_text().split() if limit_file.exists() else ("max", "")
-    return math.ceil(int(quota) / int(period)) if quota.isdigit() else math.inf
+def _usable_cores(process: int) -> int:
+    """The cores within a process's affinity and its container's quota, counted once."""
+    import joblib  # It takes longer to import than a small explanation does to run.
+
+    return joblib.cpu_count()
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads to use. None and -1 mean every core within the CPU quota, -2 all but one, etc."""
+    """The number of threads to use. None and -1 mean every usable core, -2 all but one, and so on.
+
+    `OMP_NUM_THREADS` lowers the number of usable cores, as it does for the model libraries.
+    """
     if n_jobs == 0:
         raise ValueError("n_jobs cannot be 0. Pass a number of threads, or None for every core.")
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    usable = int(min(cores or 1, _cpu_quota(_CONTAINER_LIMIT)))
+    usable = _usable_cores(os.getpid())
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit):
+        usable = min(usable, int(limit))
     return max(1, usable + 1 + (n_jobs or -1))
 
 

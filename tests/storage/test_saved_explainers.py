@@ -17,8 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import shapframe as sf
-from shapframe.core.files import documents
-from shapframe.core.files.formats import checksum
+from shapframe.core.files.formats import checksum, compact_json
 from shapframe.storage import explainers as saving
 
 rng = np.random.default_rng(0)
@@ -243,7 +242,7 @@ def test_an_edited_file_is_refused_even_with_a_right_checksum(key, value, fault,
     path.write_text(json.dumps(document))
     with pytest.raises(sf.FileFormatError, match="checksum"):
         saving.read(path)
-    document["checksum"] = checksum([documents.text(document["content"]).encode()])
+    document["checksum"] = checksum([compact_json(document["content"])])
     path.write_text(json.dumps(document))
     with pytest.raises(sf.FileFormatError, match=fault):
         saving.read(path)

@@ -1,5 +1,6 @@
 """Results come back from netCDF and Zarr as they went in."""
 
+import io
 import json
 import shutil
 import sys
@@ -256,7 +257,7 @@ def test_a_failed_save_leaves_the_old_result(phi, path, failure, monkeypatch):
     writer = "to_zarr" if path.is_dir() else "to_netcdf"
     write = getattr(xr.Dataset, writer)
 
-    def write_half(dataset, target, *, encoding, **options):
+    def write_half(dataset, target, *, encoding=None, **options):
         write(dataset[["base"]], target, **options)
         raise failure
 
@@ -379,6 +380,12 @@ def test_a_store_with_a_missing_file_is_refused(phi, tmp_path, lost, message):
     for lazy in (False, True):
         with pytest.raises(sf.FileFormatError, match=message):
             sf.load(path, lazy=lazy)
+
+
+def test_a_path_of_the_wrong_type_says_what_it_takes(phi):
+    for attempt in (phi.xai.save, sf.load, sf.load_explainer):
+        with pytest.raises(TypeError, match="must be text or a pathlib.Path, not BytesIO"):
+            attempt(io.BytesIO())
 
 
 def test_a_missing_extra_names_its_install_command(phi, path, monkeypatch):

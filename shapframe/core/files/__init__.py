@@ -1,6 +1,5 @@
-"""What saved results and saved models share. docs/storage.md describes the formats.
+"""What all of shapframe's files share. docs/formats.md describes them.
 
-`labels` turns single values into JSON and text, and `arrays` does so for columns and indexes with
-their dtypes. `formats` checks what is read, and `atomic` puts what is written in place.
-`urls` does so on an object store.
+`labels` turns single values into JSON and text, and `arrays` does so for columns and frames.
+`formats` marks a file with its kind, version and checksum, and `locations` puts it in place.
 """

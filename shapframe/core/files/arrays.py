@@ -1,4 +1,4 @@
-"""Columns and indexes of any dtype as plain arrays, each with a description in JSON.
+"""Columns, indexes and frames of any dtype as plain arrays, each with a description in JSON.
 
 A plain array holds booleans, integers, floats or text. Times are counts of their unit, in UTC.
 """
@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 
 def plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """What holds a NumPy dtype in a file. Object means text."""
+    """The dtype in which a file holds values of a NumPy dtype. Object stands for text."""
     if dtype.kind in "Mm":
         return np.dtype(np.int64)
     if dtype.kind == "f" and dtype.itemsize <= 8:
@@ -26,7 +26,7 @@ def plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def to_plain(values: NDArray[Any]) -> NDArray[Any]:
-    """A NumPy array of any shape as a plain one."""
+    """Convert a NumPy array of any shape to a plain one."""
     plain = plain_dtype(values.dtype)
     return labels.to_texts(values) if plain.kind == "O" else values.astype(plain, copy=False)
 
@@ -64,7 +64,7 @@ def _as_numpy(values: "pd.Index[Any] | pd.Series[Any]") -> NDArray[Any]:
 
 
 def restore(description: Json, plain: NDArray[Any]) -> Any:
-    """The NumPy or pandas array that was flattened."""
+    """The NumPy or pandas array from which `flatten` made this description and plain array."""
     dtype = dtype_of(description["dtype"])
     if isinstance(dtype, np.dtype):
         return from_plain(plain, dtype)
@@ -87,7 +87,7 @@ def restore_index(description: Json, plain: NDArray[Any]) -> "pd.Index[Any]":
 
 
 def to_json(values: "pd.Index[Any] | pd.Series[Any]") -> Json:
-    """A column or any index, whole. Names are left to the caller."""
+    """A column or an index as JSON, with its values and dtype but without its names."""
     if isinstance(values, pd.MultiIndex):
         used = values.remove_unused_levels()
         codes = [np.asarray(level_codes).tolist() for level_codes in used.codes]
@@ -108,6 +108,26 @@ def index_from_json(document: Json) -> "pd.Index[Any]":
     return restore_index(document, from_list(document["values"], document["plain"]))
 
 
+def frame_to_json(frame: pd.DataFrame) -> Json:
+    """A DataFrame with its dtypes, its index and the names of both axes."""
+    axes = {
+        key: to_json(axis) | {"names": list(map(labels.to_json, axis.names))}
+        for key, axis in (("index", frame.index), ("columns", frame.columns))
+    }
+    return axes | {"data": [to_json(values) for _, values in frame.items()]}
+
+
+def frame_from_json(document: Json) -> pd.DataFrame:
+    index, names = (
+        index_from_json(axis).set_names(list(map(labels.from_json, axis["names"])))
+        for axis in (document["index"], document["columns"])
+    )
+    data = list(map(column_from_json, document["data"]))
+    if any(len(values) != len(index) for values in data):
+        raise ValueError("the background's columns and index differ in length")
+    return pd.concat(data, axis=1, ignore_index=True).set_axis(index).set_axis(names, axis=1)
+
+
 _NOT_FINITE = ("nan", "inf", "-inf")
 _JSON_TYPES: dict[str, set[type]] = {
     "b": {bool},
@@ -119,7 +139,7 @@ _JSON_TYPES: dict[str, set[type]] = {
 
 
 def to_list(plain: NDArray[Any]) -> list[Any]:
-    """A flat plain array for strict JSON, in which NaN and infinity are text."""
+    """A flat plain array as a list for strict JSON, in which NaN and infinity are text."""
     values: list[Any] = plain.tolist()
     if plain.dtype.kind == "f":
         for position in np.flatnonzero(~np.isfinite(plain)):
@@ -128,19 +148,19 @@ def to_list(plain: NDArray[Any]) -> list[Any]:
 
 
 def from_list(values: Any, dtype: Any) -> NDArray[Any]:
-    """A flat plain array. An entry of another type is refused, where NumPy would convert it."""
+    """Undo `to_list`. An entry of another type is refused, where NumPy would convert it."""
     dtype = np.dtype(dtype)
     if not isinstance(values, list):
         raise ValueError(f"expected a list of {dtype}, not a {type(values).__name__}")
-    for value in values:
-        non_finite = dtype.kind == "f" and value in _NOT_FINITE
-        if type(value) not in _JSON_TYPES[dtype.kind] and not non_finite:
-            raise ValueError(f"a list of {dtype} holds {value!r}")
+    if strange := set(map(type, values)) - _JSON_TYPES[dtype.kind]:
+        for value in values:
+            if type(value) in strange and not (dtype.kind == "f" and value in _NOT_FINITE):
+                raise ValueError(f"a list of {dtype} holds {value!r}")
     if dtype.kind in "iu" and values:
         limits = np.iinfo(dtype)
         if min(values) < limits.min or max(values) > limits.max:
             raise ValueError(f"a list of {dtype} holds a number outside its range")
-    return np.array([float(v) for v in values] if dtype.kind == "f" else values, dtype=dtype)
+    return np.array(list(map(float, values)) if dtype.kind == "f" else values, dtype=dtype)
 
 
 def describe(dtype: Any) -> Json:

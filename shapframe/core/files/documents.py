@@ -1,26 +1,16 @@
-"""Files of strict JSON, which has no NaN or infinity."""
-
+# TRANSITION: use Format.write and Format.read.
 import json
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from shapframe.core.files import atomic
-from shapframe.core.files.formats import Location
-from shapframe.core.files.urls import StorageOptions, Url
+from shapframe.core.files import formats
 
 
-def text(document: Any) -> str:
-    return json.dumps(document, allow_nan=False, separators=(",", ":"))
+def write(document: Any, path: Any, storage_options: Any = None) -> None:
+    formats.MODEL.write(document, path, storage_options)
 
 
-def write(document: Any, path: Location, storage_options: StorageOptions = None) -> None:
-    with atomic.new_file(atomic.resolved(path, storage_options)) as draft:
-        draft.write_text(text(document), "utf-8")
-
-
-def read(file: Path | Url) -> Any:
-    return json.loads(file.read_text("utf-8"), parse_constant=_refuse_constant)
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
+def read(file: Any) -> Any:
+    document = json.loads(file.read_text("utf-8"), parse_constant=formats._refuse_constant)
+    formats.MODEL.require(document, file)
+    formats._verify(document)
+    return document

@@ -1,26 +1,30 @@
-"""The mark and version that each file carries, and the errors of reading one."""
+"""The kind, version and checksum that each file carries, and the errors of reading one."""
 
+import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from shapframe._version import __version__
-from shapframe.core.files.urls import Url
+from shapframe.core.files import locations
+from shapframe.core.files.locations import Location as Location  # TRANSITION: import it plainly.
+from shapframe.core.files.locations import StorageOptions, Url
 from shapframe.errors import FileFormatError
-
-Location = str | PathLike[str]
 
 
 class Format(NamedTuple):
+    """A kind of file."""
+
     name: str
     version: int
-    """The one that is written. Every earlier one is read too."""
+    """The version that is written. Every earlier one is read too."""
     loader: str
+    """The public function that reads it, for messages."""
 
     def header(self) -> dict[str, Any]:
+        """The fields by which a reader knows the file."""
         return {"format": self.name, "format_version": self.version, "written_by": __version__}
 
     def require(self, header: Any, path: Path | Url) -> None:
@@ -54,21 +58,54 @@ class Format(NamedTuple):
                 f"{path} is truncated, damaged or not a {self.name}: {reason}."
             ) from error
 
+    def write(self, fields: Mapping[str, Any], path: Location, options: StorageOptions) -> None:
+        """Save the fields as strict JSON, after the header and before a checksum of both."""
+        text = compact_json(self.header() | dict(fields))
+        with locations.new_file(locations.resolved(path, options)) as draft:
+            draft.write_bytes(b'%s,"checksum":"%s"}' % (text[:-1], checksum([text]).encode()))
+
+    @contextmanager
+    def read(self, path: Location, options: StorageOptions) -> Iterator[dict[str, Any]]:
+        """Give the fields that `write` saved. An error in the block is blamed on the file."""
+        file = locations.resolved(path, options)
+        with self.reading(file):
+            document = json.loads(file.read_bytes().decode(), parse_constant=_refuse_constant)
+            self.require(document, file)
+            _verify(document)
+            yield document
+
+
+RESULT = Format("shapframe result", 2, "sf.load")
+MODEL = Format("shapframe model", 2, "sf.load_model")
+EXPLAINER = Format("shapframe explainer", 2, "sf.load_explainer")
+
+
+def compact_json(document: Any) -> bytes:
+    """Strict JSON, which has no NaN or infinity, in ASCII and without spaces."""
+    return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
+
 
 def checksum(parts: Iterable[bytes]) -> str:
-    """The CRC-32 of the parts, end to end."""
+    """The CRC-32 of the parts, end to end, in hexadecimal."""
     crc = 0
     for part in parts:
         crc = zlib.crc32(part, crc)
     return f"{crc:08x}"
 
 
-def require_checksum(header: Mapping[str, Any], key: str, parts: Iterable[bytes]) -> None:
-    """Refuse parts that are not those that were saved. The checksum is optional in a file."""
-    if key in header and header[key] != checksum(parts):
-        raise ValueError(f"its content does not match its {key.replace('_', ' ')}")
+def require_checksum(header: Mapping[str, Any], parts: Iterable[bytes]) -> None:
+    """Refuse parts that are not those that were saved. Only version 1 may lack a checksum."""
+    is_exempt = header["format_version"] == 1 and "checksum" not in header
+    if not is_exempt and header["checksum"] != checksum(parts):
+        raise ValueError("its content does not match its checksum")
 
 
-RESULT = Format("shapframe result", 1, "sf.load")
-MODEL = Format("shapframe model", 1, "sf.load_model")
-EXPLAINER = Format("shapframe explainer", 1, "sf.load_explainer")
+def _verify(document: dict[str, Any]) -> None:
+    covered = {key: value for key, value in document.items() if key != "checksum"}
+    if document["format_version"] == 1 and document["format"] == EXPLAINER.name:
+        covered = document["content"]
+    require_checksum(document, map(compact_json, [covered]))
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")

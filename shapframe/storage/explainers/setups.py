@@ -9,10 +9,10 @@ import pandas as pd
 
 from shapframe.binding.solving import Setup
 from shapframe.core import columns, links
-from shapframe.core.files import arrays, atomic, documents, frames, labels
+from shapframe.core.files import arrays, frames, labels
 from shapframe.core.files.arrays import Json
-from shapframe.core.files.formats import EXPLAINER, Location, checksum
-from shapframe.core.files.urls import StorageOptions
+from shapframe.core.files.formats import EXPLAINER
+from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.players import Players
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
@@ -57,25 +57,15 @@ def write(
     content = shared | {"kind": kind, "extra": extra, "problems": entries}
     content["players"] = _write_players(setup.players) if several else None
     _read_setup(content)  # No file is written that would not load.
-    header = EXPLAINER.header() | {"checksum": _checksum(content)}
-    documents.write(header | {"content": content}, path, storage_options)
+    EXPLAINER.write({"content": content}, path, storage_options)
 
 
 def read(path: Location, storage_options: StorageOptions = None) -> tuple[Setup, str, Json]:
     """The setup, its kind and its extra JSON, once the file has passed every check."""
-    file = atomic.resolved(path, storage_options)
-    with EXPLAINER.reading(file):
-        document = documents.read(file)
-        EXPLAINER.require(document, file)
+    with EXPLAINER.read(path, storage_options) as document:
         content = document["content"]
-        if document["checksum"] != _checksum(content):
-            raise ValueError("its content does not match its checksum")
         problems, players = _read_setup(content)
         return Setup(problems, players=players), content["kind"], content["extra"]
-
-
-def _checksum(content: Json) -> str:
-    return checksum([documents.text(content).encode()])
 
 
 def _refusal(model: Model, part: object) -> ValueError:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from xarray.indexes import PandasIndex
 from shapframe._types import Variable
 from shapframe.core.files import arrays, labels
 from shapframe.core.files.arrays import Json
-from shapframe.core.files.formats import RESULT, checksum, require_checksum
+from shapframe.core.files.formats import RESULT, checksum
 from shapframe.result.construction import unconverted_variable, uncopied_array
 from shapframe.runtime.threads import spans
 
@@ -30,7 +30,7 @@ _SLAB_VALUES = 1 << 20
 
 
 def to_dataset(phi: xr.DataArray) -> xr.Dataset:
-    """Lazy variables stay lazy."""
+    """The Dataset that a file holds. Lazy variables stay lazy."""
     writer = _Writer(phi)
     values = writer.variable(_VALUES, phi.variable)
     coordinates = [writer.coordinate(name) for name in phi.coords]
@@ -44,13 +44,12 @@ def to_dataset(phi: xr.DataArray) -> xr.Dataset:
     data.attrs |= {
         key: phi.attrs[key] for key in _PUBLIC_ATTRS if type(phi.attrs.get(key)) in (str, int)
     }
-    text = json.dumps(manifest, allow_nan=False)
-    attrs = RESULT.header() | {"manifest": text, "manifest_checksum": checksum([text.encode()])}
+    attrs = RESULT.header() | {"manifest": json.dumps(manifest, allow_nan=False)}
     return xr.Dataset({_VALUES: data}, xr.Coordinates(writer.stored, indexes={}), attrs)
 
 
 def stored_names(attrs: Mapping[str, Any]) -> list[str]:
-    """The arrays that a file with these attributes holds."""
+    """The names of the arrays in a file with these attributes."""
     return json.loads(attrs["manifest"])["stored"]
 
 
@@ -171,8 +170,8 @@ def _is_zero(variable: Variable) -> bool:
 
 
 def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
-    """The result in a Dataset that was opened without decoding."""
-    require_checksum(dataset.attrs, "manifest_checksum", [dataset.attrs["manifest"].encode()])
+    """Restore the result from a Dataset that was opened without decoding."""
+    require_old_checksum(dataset, "manifest_checksum", [dataset.attrs["manifest"].encode()])
     manifest = json.loads(dataset.attrs["manifest"])
     if lost := [name for name in manifest["stored"] if name not in dataset.variables]:
         raise ValueError(f"it lacks the array {lost[0]!r}")
@@ -199,6 +198,12 @@ def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
         labels.from_json(manifest["name"]),
     )
     return uncopied_array(values, coordinates, indexes, title)
+
+
+def require_old_checksum(dataset: xr.Dataset, key: str, parts: Iterable[bytes]) -> None:
+    """Test one of the partial checksums that a file of version 1 may have."""
+    if key in dataset.attrs and dataset.attrs[key] != checksum(parts):
+        raise ValueError(f"its content does not match its {key.replace('_', ' ')}")
 
 
 def _zero_on_disk(dataset: xr.Dataset, entry: Json) -> bool:

@@ -1,20 +1,21 @@
-"""Save and load results. `layout` makes a plain Dataset, which `netcdf` or `stores` writes."""
+"""Save and load results. `layout` makes a plain Dataset, which `netcdf` or `zarr_store` writes."""
 
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 import xarray as xr
 
-from shapframe.core.files import atomic
-from shapframe.core.files.formats import RESULT, Location
-from shapframe.core.files.urls import StorageOptions
+from shapframe.core.files import locations
+from shapframe.core.files.formats import RESULT
+from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.errors import import_extra
 from shapframe.result.features import with_stored_as
-from shapframe.result.schema import with_polarity
+from shapframe.result.schema import upgraded
 from shapframe.runtime.progress import Progress, progress_bar
-from shapframe.storage.results import layout, netcdf, stores
+from shapframe.storage import layout
 
-_BACKENDS = {".nc": netcdf, ".nc4": netcdf, ".netcdf": netcdf, ".zarr": stores}
+_NETCDF, _ZARR = (".nc", ".nc4", ".netcdf"), ".zarr"
 
 
 def save(
@@ -64,8 +65,9 @@ def save(
             f"Expected a result of `explain`, not {type(phi).__name__}. For a BoostedTrees, use "
             "model.save(path)."
         )
+    file = locations.resolved(path, storage_options)
     with progress_bar(None, "Saving", progress):
-        _backend(path).write(phi, atomic.resolved(path, storage_options))
+        _backend(path).write(phi, file)
 
 
 def load(
@@ -115,9 +117,9 @@ def load(
        income  debt
     0     0.5  -1.0
     """
-    backend, file = _backend(path), atomic.resolved(path, storage_options)
+    file, backend = locations.resolved(path, storage_options), _backend(path)
     if lazy:
-        if backend is not stores:
+        if _suffix(path) != _ZARR:
             raise ValueError("lazy=True reads only Zarr. Save the result with the suffix '.zarr'.")
         import_extra("dask.array", "dask")
     with (
@@ -125,18 +127,22 @@ def load(
         RESULT.reading(file),
         backend.opened(file) as dataset,
     ):
-        return with_polarity(with_stored_as(layout.from_dataset(dataset, lazy)))
+        return upgraded(with_stored_as(layout.from_dataset(dataset, lazy)))
+
+
+def _suffix(path: Location) -> str:
+    return Path(path).suffix.lower()
 
 
 def _backend(path: Location) -> ModuleType:
-    suffix = Path(path).suffix.lower()
-    if suffix not in _BACKENDS:
+    """The module that writes and opens this path's format. Its libraries load only now."""
+    suffix = _suffix(path)
+    if suffix not in (*_NETCDF, _ZARR):
         hint = " For a model, use model.save and sf.load_model." if suffix == ".json" else ""
         raise ValueError(
             f"The suffix of {str(path)!r} names no format. Use '.nc' for netCDF or '.zarr' for "
             f"Zarr.{hint}"
         )
-    backend = _BACKENDS[suffix]
-    for module in backend.NEEDS:
-        import_extra(module, "io")
-    return backend
+    for library in ("zarr", "fsspec") if suffix == _ZARR else ("h5netcdf", "h5py"):
+        import_extra(library, "io")
+    return import_module(f"shapframe.storage.{'zarr_store' if suffix == _ZARR else 'netcdf'}")
