@@ -1,33 +1,43 @@
 """From applicants, a model and a cutoff to the reasons for each denial."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.binding.methods import Methods
-from shapframe.binding.preparation import prepare
-from shapframe.binding.solving import Setup
+from shapframe.binding import BoundModel, PreparedExplainer, bind, partitions, prepare
+from shapframe.binding.input_schema import InputSchema
+from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.formats import Location
 from shapframe.core.files.urls import StorageOptions
+from shapframe.core.kinds import one_hot_sets
 from shapframe.core.players import Groups
-from shapframe.core.weights import Weights, row_weights, weight_columns
-from shapframe.decisions import policy, saving
-from shapframe.decisions.notices import Notices, Records, Settings
-from shapframe.decisions.policy import Policy, Reference
-from shapframe.decisions.ranking import Names
+from shapframe.core.records import Records
+from shapframe.core.weights import Weights
+from shapframe.decisions.applicants import Assessor
+from shapframe.decisions.policy import BAND, FEW_ROWS, TOP, Policy, bind_to_background
+from shapframe.decisions.ranking import Names, Ranking, as_table
+from shapframe.decisions.stability import Bootstrap
 from shapframe.decisions.wording import MISSING, Phrase
-from shapframe.errors import require_count
+from shapframe.errors import listing, require_choice, require_count, shown, warn
 from shapframe.games.options import Algorithm, Options
-from shapframe.models import describe
-from shapframe.models.offsets import Offset, with_inputs
+from shapframe.models.offsets import Offset
 from shapframe.models.output import ModelOutput, Scale
 from shapframe.runtime.progress import Progress
+from shapframe.storage import explainers as files
+
+Reference = Literal["near_cutoff", "all"] | pd.DataFrame
+
+FILE_KIND = "DenialReasons"
+_POLICY = "(policy)"
+"""The label of a file's second problem, which keeps the whole model if a score is explained."""
 
 
 class DenialReasons:
@@ -56,6 +66,10 @@ class DenialReasons:
     ['late_payments: 4']
     """
 
+    _waits_for_applicants = False
+    _prepare_on: Callable[[Records | None], None] | None = None
+    """Until they are prepared: what prepares them, given the first applicants."""
+
     @takes_any_frame
     def __init__(
         self,
@@ -66,8 +80,8 @@ class DenialReasons:
         background: pd.DataFrame | None = None,
         weights: Weights = None,
         offset: Offset = None,
-        top: int | None = 4,
-        band: float = 0.05,
+        top: int | None = TOP,
+        band: float = BAND,
         higher_is_worse: bool = False,
         groups: Groups | None = None,
         wording: Mapping[Any, Phrase] | None = None,
@@ -87,28 +101,114 @@ class DenialReasons:
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> None:
-        arguments = {name: value for name, value in locals().items() if name != "self"}
-        self._source: _Source | None = _Source(arguments)
-        self._notices: Notices | None = None
-        # Path-dependent reasons learn the columns' names from the first applicants.
-        if not self._source.on_paths:
-            self._notices, self._source = self._source.notices(), None
+        options = Options(
+            background=_population(reference, background),
+            weights=weights,
+            offset=offset,
+            higher_is_worse=higher_is_worse,
+            groups=groups,
+            algorithm=algorithm,
+            output=output,
+            features=features,
+            tol=tol,
+            budget=budget,
+            seed=seed,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        if not (isinstance(band, Real) and band > 0):
+            raise ValueError(
+                f"band must be a positive difference in probability, not {shown(band)}."
+            )
+        require_count("resamples", resamples or 0, 0)
+        self._reference = reference if isinstance(reference, str) else "custom"
+        label, chosen = _one_method(method, self._reference, options)
+        self._resamples, self._seed = resamples or 0, chosen.applied_to(options).seed
+        if chosen.applied_to(options).algorithm == "auto":
+            options = replace(options, seed=0)  # An applicant's reasons are no matter of luck.
+        ranking = partial(
+            Ranking,
+            top=top,
+            higher_is_worse=options.higher_is_worse,
+            codes=codes,
+            wording=wording,
+            missing=missing,
+            protected=protected,
+            exclude=exclude,
+        )
+        arguments = model, options, {label: chosen}, scale, cutoff, band, ranking
+        self._prepare_on = partial(self._prepare, *arguments)
+        if chosen.name == "path_dependent":
+            self._reference = "training"  # They have no background to learn the columns from.
+        elif not self._waits_for_applicants:
+            self._prepare_on(None)
 
-    @classmethod
-    def from_notices(cls, notices: Notices) -> "DenialReasons":
-        """For `load_explainer`."""
-        prepared = cls.__new__(cls)
-        prepared._notices, prepared._source = notices, None
-        return prepared
+    def _prepare(
+        self,
+        model: object,
+        options: Options,
+        method: Methods,
+        scale: Scale | None,
+        cutoff: float,
+        band: float,
+        ranking: Callable[[Mapping[Hashable, list[Hashable]]], Ranking],
+        first_applicants: Records | None,
+    ) -> None:
+        """Choose the comparison group, and prepare the explainer against it."""
+        if self._reference == "training":
+            bound, past = bind(model, first_applicants, replace(options, background=None)), None
+        else:
+            bound, past = bind_to_background(model, options)
+        policy = Policy.of(bound, cutoff, options.higher_is_worse)
+        weights = None if options.weights is None else bound.weights
+        needs_near = self._reference == "near_cutoff"
+        if needs_near and isinstance(first_applicants, pd.DataFrame):
+            # If nobody is declined, the table is empty, and nobody need be near the cutoff.
+            rows = bound.schema.completed(first_applicants)
+            needs_near = bool(policy.declined(policy.probability(rows)).any())
+        if past is not None and needs_near:
+            near = policy.near_cutoff(past, band)
+            past, weights = past.iloc[near], None if weights is None else weights[near]
+        if past is not None and options.groups is None:
+            _warn_of_one_hot_columns(bound)
+        scale = scale or ("response" if bound.model.link == links.SOFTMAX else "raw")
+        options = replace(bound.options, background=past, weights=weights, scale=scale)
+        explainer = prepare(bound, first_applicants, options, method)
+        schema = explainer.schema if past is None else _schema_of_whole_background(bound)
+        self._serve(explainer, schema, policy, ranking(explainer.players.members))
+
+    def _serve(
+        self, explainer: PreparedExplainer, schema: InputSchema, policy: Policy, ranking: Ranking
+    ) -> None:
+        (solver,) = explainer.solvers.values()
+        self.policy, self.problem = policy, solver.problem
+        self._explainer, self._schema, self._ranking = explainer, schema, ranking
+        self._bootstrap = None
+        if self._resamples and self.problem.options.method == "interventional":
+            self._bootstrap = Bootstrap(solver, ranking, self._resamples, self._seed)
+        self._assessor = Assessor(explainer, schema, policy, needs_frame=bool(self._bootstrap))
+        self._prepare_on = None
 
     @takes_any_frame
-    def __call__(self, applicants: pd.DataFrame | Records) -> pd.DataFrame:
+    def __call__(self, applicants: Records) -> pd.DataFrame:
         """The table of `denial_reasons`, for a frame, a dict or a list of dicts."""
-        if self._notices is None:
-            assert self._source is not None
-            records = [applicants] if isinstance(applicants, Mapping) else applicants
-            self._notices = self._source.notices(pd.DataFrame(records))
-        return self._notices(applicants)
+        if prepare_on := self._prepare_on:
+            prepare_on(applicants)
+        n_jobs = self.problem.options.n_jobs
+        table: pd.DataFrame = partitions.table(applicants, self._table, self._schema, "row", n_jobs)
+        return table
+
+    def _table(self, applicants: Records) -> pd.DataFrame:
+        probability, declined, contributions, rows = self._assessor(applicants)
+        lines, table = self._ranking.table(contributions)
+        if self._bootstrap and rows is not None:
+            progress = self.problem.options.progress
+            table["stability"] = self._bootstrap(rows, contributions.values, lines, progress)
+        table["row"] = declined[lines.row]
+        table["probability"] = probability[table["row"]]
+        table["reference"], table["reference_rows"] = self._reference, len(self.problem.background)
+        table["good_class"] = np.full(len(lines.row), self.policy.good_class, dtype=object)
+        return as_table(table)
 
     def save(self, path: Location, *, storage_options: StorageOptions = None) -> None:
         """Write a file for `load_explainer`. It holds the comparison group's rows.
@@ -120,64 +220,50 @@ class DenialReasons:
         storage_options
             For a URL: the options of its fsspec file system, such as keys.
         """
-        if self._notices is None:
+        if self._prepare_on:
             raise ValueError("Path-dependent reasons know no columns yet. Call them once first.")
-        saving.write(path, self._notices, storage_options)
+        explainer, problem = self._explainer, self.problem
+        settings = self._ranking.to_json() | {
+            "cutoff": float(self.policy.cutoff),
+            "resamples": int(self._resamples),
+            "reference": self._reference,
+        }
+        if self._seed != problem.options.seed:
+            settings["seed"] = int(self._seed)
+        if problem.options.scale == "link" and self.policy.output.model.score:
+            options = replace(problem.options, scale="response", algorithm="auto", budget=None)
+            whole = replace(problem, options=options, model_output=self.policy.output)
+            explainer = PreparedExplainer({next(iter(explainer.solvers)): problem, _POLICY: whole})
+        files.write(path, explainer, FILE_KIND, settings, self._schema.example, storage_options)
 
-
-class _Source:
-    """The arguments of `denial_reasons`, checked, and the notices that they describe."""
-
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self.options, self.method = Options.among(arguments), arguments["method"]
-        self.band, self.scale, reference = (arguments[k] for k in ("band", "scale", "reference"))
-        policy.require_cutoff(arguments["cutoff"])
-        policy.require_band(self.band)
-        require_count("resamples", arguments["resamples"] or 0, 0)
-        self.model = describe(arguments["model"])
-        self.on_paths = policy.follows_paths(self.method, reference)
-        name = (
-            "training" if self.on_paths else reference if isinstance(reference, str) else "custom"
+    @classmethod
+    def _from_file(cls, explainer: PreparedExplainer, settings: dict[str, Any]) -> "DenialReasons":
+        """The reasons that `save` wrote."""
+        problems = {label: solver.problem for label, solver in explainer.solvers.items()}
+        whole = problems.pop(_POLICY, None)
+        (problem,) = problems.values()
+        saved = (whole or problem).model_output
+        output = ModelOutput(
+            saved.model, saved.inputs, "response", problem.options.output, problem.background
         )
-        given = Settings(**{field: arguments[field] for field in Settings._fields})
-        self.settings = given._replace(reference=name)
-        options = self.options
-        if self.on_paths and (options.weights is not None or options.offset is not None):
-            raise ValueError(
-                "Path-dependent reasons have no comparison rows to take weights or an offset from. "
-                "Use method='interventional'."
-            )
-        past = self.model.background if options.background is None else options.background
-        self.population = None if self.on_paths else policy.population_of(reference, past)
+        explainer = explainer if whole is None else PreparedExplainer(problems)
+        ranking = Ranking.from_json(explainer.players.members, settings)
+        require_count("resamples", settings["resamples"], 0)
+        reasons = cls.__new__(cls)
+        reasons._reference, reasons._resamples = settings["reference"], settings["resamples"]
+        reasons._seed = settings.get("seed", problem.options.seed)
+        policy = Policy(output, settings["cutoff"], settings["higher_is_worse"])
+        reasons._serve(explainer, explainer.schema, policy, ranking)
+        return reasons
 
-    def notices(self, applicants: pd.DataFrame | None = None) -> Notices:
-        """Given applicants of whom none is declined, nobody need be near the cutoff."""
-        options, settings = self.options, self.settings
-        example = applicants if self.population is None else self.population
-        assert example is not None
-        population, weights = example.iloc[:0] if self.on_paths else example, options.weights
-        masses = np.ones(len(population)) if weights is None else row_weights(population, weights)
-        population, masses = population.iloc[np.flatnonzero(masses)], masses[masses > 0]
-        reserved = weight_columns(population, weights)
-        scored = with_inputs(self.model, example, options.offset, options.features, reserved)
-        output = ModelOutput(*scored, "response", options.output, example)
-        approval = Policy(output, settings.cutoff, settings.higher_is_worse)
-        members: Ints = np.arange(len(population))
-        if settings.reference == "near_cutoff" and (
-            applicants is None or (approval.room(approval.probability(applicants)) < 0).any()
-        ):
-            members = approval.near_cutoff(population, self.band)
-        if options.groups is None:
-            policy.warn_of_dummies(output.select(population))
-        options = replace(
-            options,
-            background=None if self.on_paths else population.iloc[members],
-            weights=weights if reserved or weights is None else masses[members],
-            scale=self.scale or ("response" if self.model.link == links.SOFTMAX else "raw"),
-        )
-        return Notices(
-            Setup(prepare(self.model, options, example, self.method)), approval, settings
-        )
+    @classmethod
+    def from_notices(cls, notices: "DenialReasons") -> "DenialReasons":
+        """Return prepared reasons as they are. Programs for earlier releases may call it."""
+        return notices
+
+
+class _ReasonsForOneCall(DenialReasons):
+    _waits_for_applicants = True
 
 
 @takes_any_frame
@@ -190,8 +276,8 @@ def denial_reasons(
     background: pd.DataFrame | None = None,
     weights: Weights = None,
     offset: Offset = None,
-    top: int | None = 4,
-    band: float = 0.05,
+    top: int | None = TOP,
+    band: float = BAND,
     higher_is_worse: bool = False,
     groups: Groups | None = None,
     wording: Mapping[Any, Phrase] | None = None,
@@ -216,7 +302,7 @@ def denial_reasons(
     Parameters
     ----------
     df
-        The applicants, approved or not.
+        The applicants, approved or not. A Dask DataFrame gives a lazy table.
     model
         A fitted classifier, or a function of a DataFrame that returns a probability.
     cutoff
@@ -245,14 +331,18 @@ def denial_reasons(
         once, and has its own `wording`. Unlike `groups`, they do not change the players.
     top, wording, missing, protected, exclude
         See `reasons`.
-    groups, method, algorithm, output, features, tol, budget, seed, n_jobs, progress
+    seed
+        Of the resamples. Where contributions must be sampled, the draws are always the same, so
+        that the reasons do not depend on it. Only an `algorithm` that you name draws from it.
+    groups, method, algorithm, output, features, tol, budget, n_jobs, progress
         See `explain`. Each of the `groups` is one player.
 
     Returns
     -------
     pandas.DataFrame
         The columns of `reasons`, with `row` the position in this frame, and then the applicant's
-        `probability`, the comparison group's name in `reference`, and `reference_rows`.
+        `probability`, the comparison group's name in `reference`, its size in `reference_rows`,
+        and the `good_class`, which is the outcome that was taken as good.
 
     See Also
     --------
@@ -267,6 +357,91 @@ def denial_reasons(
     >>> int(table["rank"].max()), bool((table["probability"] < 0.5).all())
     (2, True)
     """
-    arguments = dict(locals())
-    columns.require_frame(df)
-    return _Source(arguments).notices(df)(df)
+    reasons = _ReasonsForOneCall(
+        model,
+        cutoff,
+        reference=reference,
+        background=background,
+        weights=weights,
+        offset=offset,
+        top=top,
+        band=band,
+        higher_is_worse=higher_is_worse,
+        groups=groups,
+        wording=wording,
+        missing=missing,
+        protected=protected,
+        codes=codes,
+        exclude=exclude,
+        resamples=resamples,
+        method=method,
+        algorithm=algorithm,
+        scale=scale,
+        output=output,
+        features=features,
+        tol=tol,
+        budget=budget,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    return reasons(df)
+
+
+def _population(reference: Reference, background: pd.DataFrame | None) -> pd.DataFrame | None:
+    """The rows from which the comparison group comes. They are never the applicants."""
+    if isinstance(reference, str):
+        require_choice("reference", reference, ["near_cutoff", "all"])
+        return background
+    columns.require_frame(reference, "reference")
+    if not len(reference):
+        raise ValueError("The reference is empty. Pass at least one row to compare with.")
+    return reference
+
+
+def _one_method(method: Methods | None, reference: str, options: Options) -> tuple[str, Method]:
+    """The method and its label, if it can compare applicants with that group."""
+    methods = labelled("interventional" if method is None else method)
+    if len(methods) > 1:
+        raise ValueError(f"Denial reasons need one method, not {listing(methods)}. Choose one.")
+    ((label, chosen),) = methods.items()
+    if chosen.background is not None:
+        raise ValueError("The method has a background of its own. Pass that frame as reference=.")
+    if chosen.weights is not None:
+        raise ValueError("The method has weights of its own. Pass them as weights=.")
+    if chosen.name == "path_dependent" and reference != "all":
+        raise ValueError(
+            "Path-dependent values compare with all the training rows, and can take no other "
+            "group. Pass reference='all', or use method='interventional'."
+        )
+    if chosen.name == "path_dependent" and not (options.weights is options.offset is None):
+        raise ValueError(
+            "Path-dependent reasons have no comparison rows to take weights or an offset from. "
+            "Use method='interventional'."
+        )
+    return label, chosen
+
+
+def _warn_of_one_hot_columns(bound: BoundModel) -> None:
+    rows = bound.output.select(bound.example)
+    if len(rows) >= FEW_ROWS and (sets := one_hot_sets(rows)):
+        groups = {one_hot.name: one_hot.columns for one_hot in sets}
+        advice = "sf.dummy_groups(background)" if sets == one_hot_sets(rows, "_") else groups
+        warn(
+            f"The columns of {listing(groups)} look one-hot encoded, so a reason may cite a level "
+            f"that the applicant lacks. Pass groups={advice}, or groups={{}} to keep them apart."
+        )
+
+
+def _schema_of_whole_background(bound: BoundModel) -> InputSchema:
+    """A schema that knows every label of the background, not only those of the comparison group.
+
+    It keeps few of the rows, since it travels to workers.
+    """
+    rows = bound.example
+    kept: list[Ints] = [np.linspace(0, len(rows) - 1, FEW_ROWS, dtype=np.int64)]
+    for _, values in rows.items():
+        if columns.kind_of(values) == "label":
+            kept.append(np.unique(columns.distinct(values)[0], return_index=True)[1])
+    example = rows.iloc[np.unique(np.concatenate(kept))]
+    return InputSchema(bound.players.columns, [(bound.output, bound.options)], example)

@@ -2,8 +2,8 @@
 
 from shapframe.core.files.formats import Location
 from shapframe.core.files.urls import StorageOptions
-from shapframe.decisions import saving
-from shapframe.decisions.denial import DenialReasons
+from shapframe.decisions.denial import FILE_KIND, DenialReasons
+from shapframe.errors import FileFormatError
 from shapframe.explainers.explainer import Explainer
 from shapframe.storage.explainers import read
 
@@ -42,7 +42,10 @@ def load_explainer(
     >>> explainer({"income": 55, "late_payments": None}).shape
     (1, 2, 1)
     """
-    setup, kind, extra = read(path, storage_options)
-    if kind == saving.KIND:
-        return DenialReasons.from_notices(saving.notices_of(setup, extra, path))
-    return Explainer.from_setup(setup)
+    explainer, kind, settings = read(path, storage_options)
+    if kind != FILE_KIND:
+        return Explainer.from_setup(explainer)
+    try:
+        return DenialReasons._from_file(explainer, settings)
+    except (LookupError, TypeError, ValueError) as error:
+        raise FileFormatError(f"The settings in {str(path)!r} are damaged: {error}") from error

@@ -1,6 +1,5 @@
 """Log-odds as a scorecard's points."""
 
-import re
 from numbers import Real
 from typing import Any
 
@@ -10,8 +9,6 @@ import xarray as xr
 from shapframe._types import Variable
 from shapframe.core import links
 from shapframe.result import edits, schema
-
-_LOGISTIC = re.compile(r"logistic(\([^()]+\))*")
 
 
 def points(
@@ -67,15 +64,19 @@ def points(
     phi = schema.select(phi, method, output)
     factor = pdo / np.log(2)
     offset = score - factor * np.log(odds)
-    slopes, shifts, names = [], [], []
-    for position, link in enumerate(schema.per_method(phi, "link")):
-        result = schema.Slice(phi.isel(method=position))
-        slope, shift = _log_odds(result, link)
+    slopes, shifts, to_probability = [], [], []
+    for position, link in enumerate(schema.links_of(phi)):
+        result = schema.ShapValues(phi.isel(method=position))
+        if (line := links.log_odds_line(link)) is None:
+            raise _refusal(result, link)
+        slope, shift = line
         is_bad = slope < 0 if result.record("unit") == "points" else result.higher_is_worse
         per_log_odds = -factor if is_bad else factor
         slopes.append(per_log_odds * slope)
         shifts.append(per_log_odds * shift + offset)
-        names.append(links.scaled(links.LOGISTIC, 1 / per_log_odds, -offset / per_log_odds).name)
+        to_probability.append(
+            links.scaled(links.LOGISTIC, 1 / per_log_odds, -offset / per_log_odds)
+        )
     scaling, origin = xr.Variable("method", slopes), xr.Variable("method", shifts)
 
     def total(name: str) -> Variable:
@@ -90,41 +91,36 @@ def points(
         phi,
         edits.checked_values(phi) * scaling + 0.0,  # Adding 0 turns −0 into 0.
         unit="points",
-        link=xr.Variable("method", np.array(names)),
-        higher_is_worse=xr.Variable("method", np.zeros(len(names), dtype=bool)),
+        link=to_probability,
+        higher_is_worse=xr.Variable("method", np.zeros(len(slopes), dtype=bool)),
         **changes,
     )
 
 
-def _log_odds(result: schema.Slice, link: str) -> tuple[float, float]:
-    """The slope and the shift that lead from one method's scores to log-odds."""
-    if not _LOGISTIC.fullmatch(link):
-        raise _refusal(result, link)
-    slope, shift = 1.0, 0.0
-    for call in re.findall(r"\(([^()]+)\)", link):
-        numbers = [float(number) for number in call.split(",")]
-        stretch, move, height, floor = numbers + [1.0, 0.0, 1.0, 0.0][len(numbers) :]
-        if (height, floor) not in ((1, 0), (-1, 1)):
-            raise _refusal(result, link)
-        slope, shift = height * slope * stretch, height * (slope * move + shift)
-    return slope, shift
-
-
-def _refusal(result: schema.Slice, link: str) -> ValueError:
-    if result.record("scale") == "delta":
+def _refusal(result: schema.ShapValues, link: links.Link) -> ValueError:
+    """Why these values are no log-odds, with a way out that the caller has not just taken."""
+    scale = result.record("scale")
+    if scale == "delta":
         remedy = "Apply points to the result from before delta_probability."
-    elif link == links.UNKNOWN.name:
-        remedy = "If they are log-odds, import them with link='logistic'."
-    elif link == links.SOFTMAX.name:
+    elif link.unscaled == links.SOFTMAX:
         remedy = "Explain a function that returns the log-odds of one class against the rest."
+    elif scale == "link":
+        remedy = (
+            "No logistic curve leads from this score to a probability. A CalibratedClassifierCV "
+            "has one with method='sigmoid' and ensemble=False, if it is fed log-odds. For any "
+            "classifier, explain a function that returns the log-odds of its probability."
+        )
+    elif link == links.UNKNOWN:
+        remedy = "If they are log-odds, import them with link='logistic'."
     else:
-        remedy = "Explain a classifier with a logistic link on scale='raw' or scale='link'."
-    if link != links.UNKNOWN.name and result.record("scale") != "delta":
+        scales = "scale='link'" if scale == "raw" else "scale='raw' or scale='link'"
+        remedy = f"Explain a classifier that has a logistic link on {scales}."
+    if scale != "delta":
         remedy += (
             " Where a function returns log-odds, say so with "
             "phi.assign_coords(link=('method', ['logistic']))."
         )
     return ValueError(
         f"Points need log-odds, but method {result.record('method')!r} has the unit "
-        f"{result.record('unit')!r} and the link {links.short_name(link)!r}. {remedy}"
+        f"{result.record('unit')!r} and the link {result.record('link')!r}. {remedy}"
     )

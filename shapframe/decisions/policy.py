@@ -1,119 +1,127 @@
-"""Who is approved, and whom the declined are compared with."""
+"""Who is approved. Denial reasons, recourse and the audit all ask the same `Policy`."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
-from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats, Ints
-from shapframe.analysis.collapse import dummy_groups
-from shapframe.binding.methods import Method, Methods, labelled
+from shapframe._types import Bools, Floats, Ints
+from shapframe.binding import BoundModel, bind
+from shapframe.binding.bound import description
 from shapframe.core import columns
-from shapframe.errors import listing, require_choice, warn
+from shapframe.errors import listing, shown, warn
+from shapframe.games.options import Options
 from shapframe.models.output import ModelOutput
 
-Reference = Literal["near_cutoff", "all"] | pd.DataFrame
+TOP = 4
+BAND = 0.05
+FEW_ROWS = 20
+"""A smaller comparison group says little about those just approved, or about stability."""
 
-_FEW_ROWS = 20
-"""Fewer rows near the cutoff say little about the group, or about stability."""
+_PASS_PROBABILITIES = (
+    "Pass the classifier itself, or a function that returns its predict_proba for one class."
+)
+
+
+class NoProbabilityError(ValueError):
+    """The model gives no single probability that a cutoff could apply to."""
+
+
+class EmptyGroupError(ValueError):
+    """Nobody in the background is approved near the cutoff."""
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Who is approved."""
+    """A cutoff on one of a model's probabilities. An applicant exactly at it is approved."""
 
-    model_output: ModelOutput
+    output: ModelOutput
     cutoff: float
     higher_is_worse: bool
 
-    def probability(self, frame: pd.DataFrame) -> Floats:
-        model_output = self.model_output
-        if model_output.has_output_axis:
+    def __post_init__(self) -> None:
+        if not (isinstance(self.cutoff, Real) and 0 < self.cutoff < 1):
             raise ValueError(
-                f"The cutoff applies to one output, not to {listing(model_output.labels)}. "
+                f"cutoff must be a probability between 0 and 1, not {shown(self.cutoff)}."
+            )
+        if self.output.has_output_axis:
+            raise NoProbabilityError(
+                f"The cutoff applies to one output, not to {listing(self.output.labels)}. "
                 "Choose one with output=."
             )
-        return self.checked(model_output.predict(frame)[:, 0])
+
+    @classmethod
+    def of(cls, bound: BoundModel, cutoff: float, higher_is_worse: bool) -> "Policy":
+        """The policy on the output that the bound model's options choose."""
+        policy = cls(bound.on("response", bound.options.output).output, cutoff, higher_is_worse)
+        # A cutoff of one half approves the predicted class, as a probability would.
+        if cutoff != 0.5 and not bound.gives_probabilities:
+            predicted = policy.output.predict(columns.evenly_spaced(bound.example))
+            if np.isin(predicted, (0, 1)).all():
+                warn(
+                    f"This {bound.model.kind} returns only 0 and 1. If those are predicted "
+                    f"classes, the cutoff {cutoff:g} has no effect. {_PASS_PROBABILITIES}"
+                )
+        return policy
+
+    @cached_property
+    def good_class(self) -> Hashable:
+        """The outcome that is taken as good. A lone probability counts as that of the class 1."""
+        (label,), classes = self.output.labels, self.output.model.classes
+        if classes is None and len(self.output.all_outputs) == 1:
+            label, classes = 1, (0, 1)
+        if not self.higher_is_worse:
+            return label
+        others = [other for other in classes or () if other != label]
+        return others[0] if len(others) == 1 else f"not {label}"
+
+    def probability(self, rows: pd.DataFrame) -> Floats:
+        """The model's own prediction for each row."""
+        return self.checked(self.output.predict(rows)[:, 0])
 
     def checked(self, probability: Floats) -> Floats:
-        model_output = self.model_output
+        """The same numbers, unless they cannot be probabilities."""
         if not ((probability >= 0) & (probability <= 1)).all():
-            raise ValueError(
-                f"The cutoff applies to a probability, but {model_output.model.kind} predicts "
+            raise NoProbabilityError(
+                f"The cutoff applies to a probability, but {self.output.model.kind} predicts "
                 f"values from {probability.min():.4g} to {probability.max():.4g}. For another kind "
                 "of score, explain the declined rows and call reasons()."
             )
         return probability
 
-    def room(self, probability: Floats) -> Floats:
-        """How far each is on the approved side of the cutoff."""
+    def margin(self, probability: Floats) -> Floats:
+        """How far each probability lies on the approved side of the cutoff."""
         return self.cutoff - probability if self.higher_is_worse else probability - self.cutoff
 
-    def near_cutoff(self, population: pd.DataFrame, band: float) -> Ints:
-        """The positions of those who were just approved."""
-        room = self.room(self.probability(population))
-        near = np.flatnonzero((room >= 0) & (room <= band))
+    def declined(self, probability: Floats) -> Bools:
+        return self.margin(probability) < 0
+
+    def near_cutoff(self, rows: pd.DataFrame, band: float) -> Ints:
+        """The positions of the rows that are approved within `band` of the cutoff."""
+        probability = self.probability(rows)
+        margin = self.margin(probability)
+        near = np.flatnonzero((margin >= 0) & (margin <= band))
         where = f"approved within {band:g} of the cutoff {self.cutoff:g}"
         way_out = "Widen band=, pass a larger background, or use reference='all'."
+        if not len(near) and np.isin(probability, (0, 1)).all():
+            way_out = (
+                f"The model returns only 0 and 1. {_PASS_PROBABILITIES} Or use reference='all'."
+            )
         if not len(near):
-            raise ValueError(f"Nobody in the background is {where}. {way_out}")
-        if len(near) < _FEW_ROWS:
+            raise EmptyGroupError(f"Nobody in the background is {where}. {way_out}")
+        if len(near) < FEW_ROWS:
             warn(f"The comparison group is small: {len(near)} {where}. {way_out}")
         return near
 
 
-def require_cutoff(cutoff: Any) -> None:
-    if not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
-        raise ValueError(f"cutoff must be a probability between 0 and 1, not {cutoff!r}.")
-
-
-def require_band(band: Any) -> None:
-    if not (isinstance(band, Real) and float(band) > 0):
-        raise ValueError(f"band must be a positive difference in probability, not {band!r}.")
-
-
-def follows_paths(method: Methods | None, reference: Reference) -> bool:
-    """Whether the one method is path-dependent, which has the training rows built in."""
-    methods = labelled(Method("interventional") if method is None else method)
-    if len(methods) > 1:
-        raise ValueError(f"Denial reasons need one method, not {listing(methods)}. Choose one.")
-    (chosen,) = methods.values()
-    if chosen.background is not None:
-        raise ValueError("The method has a background of its own. Pass that frame as reference=.")
-    if chosen.weights is not None:
-        raise ValueError("The method has weights of its own. Pass them as weights=.")
-    if chosen.name == "path_dependent" and not (isinstance(reference, str) and reference == "all"):
-        raise ValueError(
-            "Path-dependent values compare with all the training rows, and can take no other "
-            "group. Pass reference='all', or use method='interventional'."
-        )
-    return chosen.name == "path_dependent"
-
-
-def population_of(reference: Reference, background: pd.DataFrame | None) -> pd.DataFrame:
-    """The rows from which the comparison group comes. They are never the applicants."""
-    role, rows = "background", background
-    if isinstance(reference, str):
-        require_choice("reference", reference, ["near_cutoff", "all"])
-    else:
-        role, rows = "reference", reference
-    if rows is None:
-        raise ValueError(
-            f"reference={reference!r} needs a background: pass background=, a frame of past "
-            "applicants such as the training data."
-        )
-    columns.require_frame(rows, role)
-    if not len(rows):
-        raise ValueError(f"The {role} is empty. Pass at least one row to compare with.")
-    return rows
-
-
-def warn_of_dummies(population: pd.DataFrame) -> None:
-    if len(population) >= _FEW_ROWS and (dummies := dummy_groups(population)):
-        warn(
-            f"The columns of {listing(dummies)} look one-hot encoded, so a reason may cite a level "
-            "that the applicant lacks. Pass groups=sf.dummy_groups(background), or groups={} to "
-            "keep them apart."
-        )
+def bind_to_background(model: object, options: Options) -> tuple[BoundModel, pd.DataFrame]:
+    """The bound model and its past applicants. Weights may be those of its own background."""
+    if options.background is None and options.weights is not None:
+        options = replace(options, background=description(model).background)
+    bound = bind(model, None, options)
+    if bound.background is None:
+        raise ValueError("This needs a background: pass background=, a frame of past applicants.")
+    return bound, bound.background

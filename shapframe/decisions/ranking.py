@@ -1,26 +1,46 @@
-"""From contributions to the lines of notices: which reasons are cited, and in which order."""
+"""From contributions to the table of reasons: which are cited, in which order and in what words."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.core.columns import name_list
+from shapframe.core.files import labels
 from shapframe.core.players import Groups, Players
-from shapframe.decisions.wording import Phrase, Wording
-from shapframe.errors import NotFoundError, listing, require_count, warn
+from shapframe.decisions.wording import Cells, Phrase, Wording, as_numbers, joined_values
+from shapframe.errors import NotFoundError, listing, require_count, require_type, warn
 
 Names = Hashable | Iterable[Hashable]
 
 NO_REASON = "no adverse contribution"
 ONLY_EXCLUDED = "no adverse contribution that may be cited"
 ROUNDING = 1e-12
-"""A contribution below this share of its row's largest is a zero that was rounded."""
+"""A difference below this share of a row's largest contribution is only rounding."""
+
+
+class Contributions(NamedTuple):
+    """Some rows' Shapley values, and what else their reasons show of them."""
+
+    values: Floats
+    """(rows, features)"""
+    stderr: Floats
+    fields: Callable[[Hashable, Ints], dict[Hashable, Cells]]
+    """From a feature and the positions of some rows to their values in each of its columns."""
+    samples: "pd.Index[Any] | Ints"
+    """The rows' labels."""
+    method: str
+    unread: Collection[str] = ()
+    """The features that have values although the model never reads them."""
+    group_names: Mapping[Hashable, Hashable] = {}
+    """What groups were called when they were made. Their one-hot columns start with that name."""
 
 
 class Lines(NamedTuple):
+    """The lines of a table of reasons, as arrays."""
+
     row: Ints
     rank: Ints
     reason: Ints
@@ -28,71 +48,92 @@ class Lines(NamedTuple):
     omitted: Bools
 
 
-@dataclass(frozen=True, eq=False)
 class Ranking:
-    """A reason is a feature, or a code that sums some. An excluded feature stands alone."""
+    """The rules by which reasons are chosen and worded. `reasons` documents the options.
 
-    reasons: Players
-    """The features of each."""
-    sums: Floats
-    """(features, reasons): 1 where a reason has that feature."""
-    citable: Bools
-    protected: Bools
-    wording: Wording
-    sign: float
-    """It makes adverse contributions positive."""
-    top: int | None
+    A reason is a feature, or a code that sums several. An excluded feature leaves its code and
+    becomes a reason that is never cited. `features` has the columns of each feature.
+    """
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         features: Mapping[Hashable, list[Hashable]],
+        *,
+        top: int | None,
+        higher_is_worse: bool,
         codes: Groups | None,
-        exclude: Names,
-        protected: Names,
         wording: Mapping[Any, Phrase] | None,
         missing: str | Mapping[Any, str],
-        higher_is_worse: bool,
-        top: int | None,
-    ) -> "Ranking":
-        """`features` has the columns of each."""
+        protected: Names,
+        exclude: Names,
+    ) -> None:
         if top is not None:
             require_count("top", top, 1)
-        names = list(features)
-        every = Players.of(names, codes).members
-        known = {str(n) for name in names for n in (name, *features[name])} | set(map(str, every))
-        excluded, flagged = _texts("exclude", exclude, known), _texts("protected", protected, known)
+        require_type("codes", codes, Mapping | None, "a dict from each code to a list of features")
+        require_type("higher_is_worse", higher_is_worse, int | np.bool_, "True or False")
+        self.top, self.features = top, list(features)
+        self.sign = 1.0 if higher_is_worse else -1.0
+        """It turns contributions into harm, which is positive where they are adverse."""
+        every = Players.of(self.features, codes).members
+        self.codes = {code: every[code] for code in codes or {}}
+        self.wording = Wording(list(every), wording, missing)
 
-        def is_named(feature: Hashable, code: Hashable, texts: set[str]) -> bool:
-            return not texts.isdisjoint(map(str, (feature, code, *features[feature])))
-
-        hidden = {f for code, parts in every.items() for f in parts if is_named(f, code, excluded)}
-        kept = {c: [f for f in parts if f not in hidden] for c, parts in every.items()}
-        kept = {code: parts for code, parts in kept.items() if parts}
+        # Results keep the names of a group's columns as text, and so names are matched as text.
+        aliases = {
+            feature: set(map(str, (code, feature, *features[feature])))
+            for code, parts in every.items()
+            for feature in parts
+        }
+        self.exclude, hidden = _named_features("exclude", exclude, aliases)
+        self.protected, flagged = _named_features("protected", protected, aliases)
+        kept = {code: [f for f in parts if f not in hidden] for code, parts in every.items()}
         # A code that is excluded whole keeps its sum, since that decides whether it is principal.
-        left_out = {c: parts for c, parts in every.items() if c not in kept}
-        left_out |= {(c, f): [f] for c in kept for f in every[c] if f in hidden}
-        reasons = Players({c: kept.get(c, parts) for c, parts in every.items()} | left_out)
-        members = reasons.members.items()
-        return cls(
-            reasons,
-            np.array([[name in parts for _, parts in members] for name in names], dtype=np.float64),
-            np.array([code in kept for code in reasons.names]),
-            np.array([any(is_named(f, code, flagged) for f in parts) for code, parts in members]),
-            Wording.of(list(every), wording, missing),
-            1.0 if higher_is_worse else -1.0,
-            top,
+        self.reasons = Players(
+            {code: kept[code] or parts for code, parts in every.items()}
+            | {(code, f): [f] for code in every if kept[code] for f in every[code] if f in hidden}
         )
+        members, position = self.reasons.members, {f: i for i, f in enumerate(self.features)}
+        self.citable = np.array([bool(kept.get(reason)) for reason in members])
+        self._is_protected = np.array([not flagged.isdisjoint(parts) for parts in members.values()])
+        self._positions = [[position[f] for f in parts] for parts in members.values()]
+        self._names = np.fromiter([*members, None], dtype=object)
 
     def summed(self, by_feature: Floats) -> Floats:
-        """From (..., features) to (..., reasons). A NaN stays within its reason."""
-        if len(self.reasons) == len(self.sums) and self.sums.diagonal().all():
+        """Sum (..., features) to (..., reasons). A NaN stays within its reason."""
+        if not self.codes:
             return by_feature
-        return np.stack([by_feature[..., has > 0].sum(axis=-1) for has in self.sums.T], axis=-1)
+        return np.stack([by_feature[..., at].sum(axis=-1) for at in self._positions], axis=-1)
 
-    def lines(self, contributions: Floats) -> Lines:
-        """For (rows, reasons). Ties go to the earlier reason."""
-        harm = self.sign * contributions
+    def table(self, contributions: Contributions) -> tuple[Lines, dict[str, Any]]:
+        """The lines, and the columns of their table, for `as_table`."""
+        by_reason = self.summed(contributions.values)
+        lines = self._lines(self.sign * by_reason)
+        row, cites = lines.row, lines.reason >= 0
+        value, sentence = np.full((2, len(row)), np.nan, dtype=object)
+        sentence[~cites] = [ONLY_EXCLUDED if gap else NO_REASON for gap in lines.omitted[~cites]]
+        cited = np.unique(lines.reason[cites]).tolist()
+        for reason in cited:
+            citing = np.flatnonzero(lines.reason == reason)
+            value[citing], sentence[citing] = self._worded(reason, contributions, row[citing])
+        if contributions.unread:
+            self._warn_of_unread(self._names[cited], set(contributions.unread))
+        return lines, {
+            "sample": contributions.samples[row],
+            "rank": lines.rank,
+            "feature": self._names[lines.reason],
+            "value": value,
+            "contribution": np.where(cites, by_reason[row, lines.reason], np.nan),
+            "reason": sentence,
+            "protected": self._is_protected[lines.reason] & cites,
+            "stability": np.full(len(row), np.nan),
+            "stderr": np.where(cites, self.summed(contributions.stderr)[row, lines.reason], np.nan),
+            "method": contributions.method,
+            "row": row,
+            "omitted": lines.omitted,
+        }
+
+    def _lines(self, harm: Floats) -> Lines:
+        """The lines that cite each row's top reasons, given the harm: (rows, reasons)."""
         floor = ROUNDING * np.fmax.reduce(np.abs(harm), axis=-1, keepdims=True)
         order, adverse = self._worst(harm, floor)
         omitted = np.asarray((adverse & ~self.citable[order]).any(axis=1))
@@ -102,52 +143,114 @@ class Ranking:
         return Lines(row, place + 1, np.where(adverse, order, -1)[row, place], omitted[row])
 
     def _worst(self, harm: Floats, floor: Floats) -> tuple[Ints, Bools]:
-        order = np.argsort(-harm, axis=-1, kind="stable")[:, : self.top]
-        return order, harm[np.arange(len(harm))[:, None], order] > floor
+        """Each row's top reasons, and whether each is adverse.
 
-    def columns(
-        self,
-        lines: Lines,
-        contributions: Floats,
-        stderr: Floats,
-        worded: Callable[[Hashable, Ints], tuple[Any, Any]],
-    ) -> dict[str, Any]:
-        """The table from `rank` on. `worded` gives a reason's values and sentences in some rows."""
-        row, cites = lines.row, lines.reason >= 0
-        value, sentence = np.full((2, len(row)), np.nan, dtype=object)
-        sentence[~cites] = [ONLY_EXCLUDED if gap else NO_REASON for gap in lines.omitted[~cites]]
-        for position in np.unique(lines.reason[cites]).tolist():
-            citing = np.flatnonzero(lines.reason == position)
-            value[citing], sentence[citing] = worded(self.reasons.names[position], row[citing])
-        return {
-            "rank": lines.rank,
-            "feature": np.fromiter([*self.reasons.names, None], dtype=object)[lines.reason],
-            "value": value,
-            "contribution": np.where(cites, contributions[row, lines.reason], np.nan),
-            "reason": sentence,
-            "protected": self.protected[lines.reason] & cites,
-            "stability": np.full(len(row), np.nan),
-            "stderr": np.where(cites, stderr[row, lines.reason], np.nan),
-        }
+        Values within `floor` of each other tie, and ties go to the earlier reason.
+        """
+        order = np.argsort(-harm, axis=-1, kind="stable")
+        ranked = harm[np.arange(len(harm))[:, None], order]
+        adverse = ranked > floor
+        ties = adverse[:, 1:] & (ranked[:, 1:] + floor >= ranked[:, :-1])
+        if len(tied := np.flatnonzero(ties.any(axis=1))):
+            tiers = np.pad(~ties[tied], ((0, 0), (1, 0))).cumsum(axis=1)
+            order[tied] = np.take_along_axis(order[tied], np.lexsort((order[tied], tiers)), axis=1)
+        return order[:, : self.top], adverse[:, : self.top]
 
-    def warn_of_unread(self, lines: Lines, unread: Iterable[Hashable]) -> None:
-        """Warn if a cited reason has only features that the model never reads."""
-        if not (texts := set(map(str, unread))):
-            return
-        cited = [self.reasons.names[i] for i in np.unique(lines.reason[lines.reason >= 0])]
-        if idle := [name for name in cited if texts >= set(map(str, self.reasons.members[name]))]:
+    def _worded(self, reason: int, contributions: Contributions, rows: Ints) -> tuple[Cells, Cells]:
+        """A reason's values and sentences in the rows that cite it."""
+        name = self._names[reason]
+        features = self.reasons.members[name]
+        fields = [contributions.fields(feature, rows) for feature in features]
+        columns = {column: values for part in fields for column, values in part.items()}
+        values = joined_values(contributions.group_names.get(name, name), columns)
+        sentences = self.wording.sentences(name, values)
+        if len(columns) > 1:
+            gaps = [pd.isna(np.array(list(part.values()), dtype=object)) for part in fields]
+            absent = np.array([gap.all(axis=0) for gap in gaps]).T
+            harm = self.sign * contributions.values[np.ix_(rows, self._positions[reason])]
+            blamed = absent & (2 * (harm * absent).sum(axis=1) >= harm.sum(axis=1))[:, None]
+            for i in np.flatnonzero(np.vstack(gaps).any(axis=0) & ~absent.all(axis=1)):
+                culprits = [features[j] for j in np.flatnonzero(blamed[i])]
+                sentences[i] = self.wording.incomplete(name, values[i], culprits)
+        return as_numbers(values), sentences
+
+    def _warn_of_unread(self, cited: Iterable[Hashable], unread: set[str]) -> None:
+        if idle := [name for name in cited if unread >= set(map(str, self.reasons.members[name]))]:
             warn(
                 f"Some reasons name {listing(idle)}, which the model never reads. Conditional "
                 "values credit a field for what it tells of others. Use method='interventional' "
                 "for what the model did, or exclude= to keep them out."
             )
 
+    def to_json(self) -> dict[str, Any]:
+        """The options, as a file of `DenialReasons` holds them."""
+        if functions := self.wording.functions:
+            raise ValueError(
+                f"The wording of {listing(functions)} is a function, which a file cannot hold. Use "
+                "a template such as 'Income of {value:.0f}k'."
+            )
 
-def _texts(option: str, given: Names, known: set[str]) -> set[str]:
-    """Results keep the names of a group's columns as text, and so names are matched as text."""
-    wanted = [] if given is None else name_list(given)
-    if unknown := [name for name in wanted if str(name) not in known]:
+        def names(given: Iterable[Hashable]) -> list[Any]:
+            return list(map(labels.to_json, given))
+
+        def pairs(mapping: Mapping[Any, Any]) -> list[Any]:
+            return [[labels.to_json(name), entry] for name, entry in mapping.items()]
+
+        missing = self.wording.missing
+        return {
+            "higher_is_worse": self.sign > 0,
+            "top": self.top and int(self.top),
+            "codes": pairs({code: names(features) for code, features in self.codes.items()}),
+            "exclude": names(self.exclude),
+            "protected": names(self.protected),
+            "wording": pairs(self.wording.present),
+            "missing": missing if isinstance(missing, str) else pairs(missing),
+        }
+
+    @classmethod
+    def from_json(
+        cls, features: Mapping[Hashable, list[Hashable]], saved: dict[str, Any]
+    ) -> "Ranking":
+        """The ranking that `to_json` describes."""
+
+        def names(given: list[Any]) -> list[Hashable]:
+            return list(map(labels.from_json, given))
+
+        def mapping(pairs: list[Any]) -> dict[Any, Any]:
+            return {labels.from_json(name): entry for name, entry in pairs}
+
+        missing = saved["missing"]
+        return cls(
+            features,
+            top=saved["top"],
+            higher_is_worse=saved["higher_is_worse"],
+            codes={code: names(parts) for code, parts in mapping(saved["codes"]).items()},
+            wording=mapping(saved["wording"]),
+            missing=missing if isinstance(missing, str) else mapping(missing),
+            protected=names(saved["protected"]),
+            exclude=names(saved["exclude"]),
+        )
+
+
+def as_table(columns: dict[str, Any]) -> pd.DataFrame:
+    """The columns as a frame. Arrays of objects stay objects, whatever they happen to hold."""
+    index = pd.RangeIndex(len(columns["row"]))
+    objects = {
+        name: pd.Series(values, index, dtype=object, copy=False)
+        for name, values in columns.items()
+        if isinstance(values, np.ndarray) and values.dtype == object
+    }
+    return pd.DataFrame(columns | objects, index, copy=False)
+
+
+def _named_features(
+    option: str, given: Names, aliases: dict[Hashable, set[str]]
+) -> tuple[list[Hashable], set[Hashable]]:
+    """The names as a list, and the features that they mean, by their own name or another."""
+    names, known = [] if given is None else name_list(given), set().union(*aliases.values())
+    if unknown := [name for name in names if str(name) not in known]:
         raise NotFoundError(
             f"{option} names {listing(unknown)}, but the features are {listing(sorted(known))}."
         )
-    return set(map(str, wanted))
+    wanted = set(map(str, names))
+    return names, {feature for feature, texts in aliases.items() if texts & wanted}

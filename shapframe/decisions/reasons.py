@@ -1,8 +1,10 @@
-"""The features that count most against each row."""
+"""The features that count most against each row of a result."""
 
 import json
 from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,10 @@ import xarray as xr
 from shapframe._types import Ints
 from shapframe.analysis.collapse import collapse
 from shapframe.core.players import Groups
-from shapframe.decisions.ranking import Lines, Names, Ranking
-from shapframe.decisions.wording import MISSING, Phrase
+from shapframe.decisions.ranking import Contributions, Names, Ranking, as_table
+from shapframe.decisions.wording import MISSING, Cells, Phrase
 from shapframe.result import edits, schema
-from shapframe.result.dtypes import as_numbers
-from shapframe.result.features import columns_of
+from shapframe.result.features import columns_of, stored_as
 from shapframe.result.gathering import gathers
 
 
@@ -25,6 +26,7 @@ def reasons(
     *,
     top: int | None = 4,
     higher_is_worse: bool = False,
+    codes: Groups | None = None,
     groups: Groups | None = None,
     wording: Mapping[Any, Phrase] | None = None,
     missing: str | Mapping[Any, str] = MISSING,
@@ -44,8 +46,11 @@ def reasons(
     higher_is_worse : bool, default False
         Whether the explained output is the bad outcome, so that positive values are adverse.
         A result that records it needs no telling.
+    codes : dict, optional
+        `{code: [features]}`: reason codes, or one-hot columns. Each sums its features'
+        contributions, is cited at most once, and has its own `wording`.
     groups : dict, optional
-        `{name: [features]}` to sum first, such as one-hot columns.
+        Another name for `codes`.
     wording : dict, optional
         For each feature, a template such as "Income of {value:.0f}k", or a function of the value.
     missing : str or dict, default "{feature}: missing"
@@ -81,42 +86,52 @@ def reasons(
     0       0     1        debt: 9          -2.5
     1       0     2  Income of 30k          -2.0
     """
-    selection = schema.Slice.of(phi, method, output)
+    if codes is not None and groups is not None:
+        raise ValueError("In reasons, groups= is another name for codes=. Pass only codes=.")
+    selection = schema.ShapValues.of(phi, method, output)
     empty = selection.rows(slice(0)).phi
-    features = {name: list(columns_of(empty, name)) for name in selection.features}
-    worse = higher_is_worse or selection.higher_is_worse
-    ranking = Ranking.of(features, groups, exclude, protected, wording, missing, worse, top)
+    ranking = Ranking(
+        {name: list(columns_of(empty, name)) for name in selection.features},
+        top=top,
+        higher_is_worse=higher_is_worse or selection.higher_is_worse,
+        codes=groups if codes is None else codes,
+        wording=wording,
+        missing=missing,
+        protected=protected,
+        exclude=exclude,
+    )
+    if ranking.codes:
+        collapse(empty, ranking.codes)  # It refuses values that do not add up.
     edits.warn_of_gaps(np.isnan(selection.values).all(axis=1), "Rows without values get no reason.")
     if "stderr" in selection.phi.coords and schema.is_sampled(selection.phi):
         edits.warn_if_rescaled(selection.phi)
-    return as_table(ranked(selection, ranking)[1])
-
-
-def ranked(selection: schema.Slice, ranking: Ranking) -> tuple[Lines, dict[str, Any]]:
-    """The lines of a result's notices, and the columns of their table."""
-    contributions = ranking.summed(selection.values)
-    lines = ranking.lines(contributions)
-    ranking.warn_of_unread(lines, json.loads(selection.phi.attrs.get("unread", "[]")))
-    members = zip(ranking.reasons.members.items(), ranking.citable, strict=True)
-    codes = {code: parts for (code, parts), citable in members if citable and parts != [code]}
-    collapsed = schema.Slice.of(collapse(selection.phi, codes)) if codes else selection
-
-    def worded(reason: Hashable, rows: Ints) -> tuple[Any, Any]:
-        values = collapsed.feature_values(reason).iloc[rows]
-        return as_numbers(values).to_numpy(dtype=object), ranking.wording(reason, values)
-
-    return lines, {
-        "sample": selection.index.to_flat_index()[lines.row],
-        **ranking.columns(lines, contributions, ranking.summed(selection.stderr), worded),
-        "method": selection.record("method"),
-        "row": lines.row,
-        "omitted": lines.omitted,
+    places = {name: stored_as(empty, name) for name in selection.features}
+    group_names = {
+        name: unquote(place.removeprefix("part_").removesuffix("@").lstrip("~"))
+        for name, place in places.items()
+        if place.startswith("part_")
     }
+    contributions = contributions_of(selection)._replace(group_names=group_names)
+    return as_table(ranking.table(contributions)[1])
 
 
-def as_table(columns: dict[str, Any]) -> pd.DataFrame:
-    """Names, values and sentences stay objects, whatever they happen to hold."""
-    objects = {
-        name: pd.Series(columns[name], dtype=object) for name in ("feature", "value", "reason")
-    }
-    return pd.DataFrame(columns | objects, copy=False)
+def contributions_of(selection: schema.ShapValues) -> Contributions:
+    """What a ranking reads of one method's result."""
+    return Contributions(
+        selection.values,
+        selection.stderr,
+        partial(_fields, selection.phi),
+        selection.index.to_flat_index(),
+        selection.record("method"),
+        json.loads(selection.phi.attrs.get("unread", "[]")),
+    )
+
+
+def _fields(phi: xr.DataArray, feature: Hashable, rows: Ints) -> dict[Hashable, Cells]:
+    return {name: _cells(values.iloc[rows]) for name, values in columns_of(phi, feature).items()}
+
+
+def _cells(values: "pd.Series[Any]") -> Cells:
+    if values.dtype == np.float64:
+        return values.to_numpy()
+    return np.where(values.isna(), np.nan, values.to_numpy(dtype=object))

@@ -4,11 +4,9 @@ Interventional values are a mean over background rows. So the background is deal
 part is explained once, and a resample's values are a weighted mean of the parts' values.
 
 Most of what a reference adds to that mean is the negative of its own Shapley values, the same for
-every applicant. Where those are cheap they are resampled row by row, and
-few parts serve the rest.
+every applicant. Where those values are cheap they are resampled row by row, and a few parts serve
+for the rest.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,7 @@ from shapframe._types import Floats, Ints
 from shapframe.decisions.ranking import ROUNDING, Lines, Ranking
 from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar, silent
 from shapframe.runtime.threads import spans
-from shapframe.solvers import Solver, against
+from shapframe.solvers import Solver, with_background
 from shapframe.solvers.sampled import SamplingSolver
 
 PARTS, FEW_PARTS = 50, 6
@@ -30,12 +28,14 @@ _RANKED_VALUES = 1 << 19
 class Bootstrap:
     """Resamples of a solver's background, prepared once."""
 
-    def __init__(self, solver: Solver, ranking: Ranking, resamples: int) -> None:
+    def __init__(self, solver: Solver, ranking: Ranking, resamples: int, seed: int) -> None:
         problem, self.ranking = solver.problem, ranking
-        rng, size = np.random.default_rng(problem.options.seed), len(problem.background)
+        rng, size = np.random.default_rng(seed), len(problem.background)
         by_row = size > PARTS and solver.algorithm in ("tree", "linear")
         parts = np.array_split(rng.permutation(size), FEW_PARTS if by_row else min(size, PARTS))
-        self.solvers = [_part_solver(solver, parts, i) for i in range(len(parts))]
+        self.solvers = [
+            _part_solver(solver, part, len(parts), seed + 1 + i) for i, part in enumerate(parts)
+        ]
         masses = np.array([problem.weights[part].sum() for part in parts])
         self.shifts = np.empty((len(parts), resamples))
         """Each part's weight in each resample, less its weight in the whole."""
@@ -53,7 +53,7 @@ class Bootstrap:
                 self.shared[:, span] += (of_references[part] - mean).T @ shifts[part]
 
     def _harm(self, solver: Solver, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
-        """(rows, reasons)"""
+        """How much each reason counts against each row: (rows, reasons)."""
         values = np.vstack([part.values[0].T for _, part in solver.in_chunks(frame, advance)])
         return self.ranking.sign * self.ranking.summed(values)
 
@@ -61,14 +61,11 @@ class Bootstrap:
         self, frame: pd.DataFrame, values: Floats, lines: Lines, progress: Progress
     ) -> Floats:
         """Each line's share of the resamples, given the frame's values, (rows, features)."""
-        harm, shares = (
-            self.ranking.sign * self.ranking.summed(values),
-            np.full(len(lines.row), np.nan),
-        )
+        harm = self.ranking.sign * self.ranking.summed(values)
+        shares = np.full(len(lines.row), np.nan)
+        n_held = max(1, _HELD_VALUES // len(self.solvers) // harm.shape[1])
         with progress_bar(len(frame) * len(self.solvers), "Resampling", progress) as advance:
-            for rows in spans(
-                len(frame), max(1, _HELD_VALUES // len(self.solvers) // harm.shape[1])
-            ):
+            for rows in spans(len(frame), n_held):
                 by_part = [self._harm(solver, frame.iloc[rows], advance) for solver in self.solvers]
                 of_rows = (rows.start <= lines.row) & (lines.row < rows.stop)
                 cited = np.flatnonzero(of_rows & (lines.reason >= 0))
@@ -77,7 +74,10 @@ class Bootstrap:
         return shares
 
     def _shares(self, harm: Floats, by_part: Floats, row: Ints, reason: Ints) -> Floats:
-        """`by_part` is (rows, reasons, parts). Only lines in doubt are counted."""
+        """The stability of some lines, given the harm against each part: (rows, reasons, parts).
+
+        A line that stays on top in its worst resample gets 1, and only the others are counted.
+        """
         ranking, shares = self.ranking, np.ones(len(row))
         drift = by_part - harm[..., None]
         for rows in spans(len(harm), max(1, _RANKED_VALUES // self.shared.size)):
@@ -89,14 +89,15 @@ class Bootstrap:
             floor = ROUNDING * np.abs(harm[row[lines]]).max(axis=1)
             least = lowest[at, reason[lines]]
             top = ranking.top or harm.shape[1]
-            doubtful = (least <= floor) | ((highest[at] >= least[:, None]).sum(axis=1) > top)
+            doubtful = (least <= floor) | (
+                (highest[at] >= (least - floor)[:, None]).sum(axis=1) > top
+            )
             lines, at, floor = lines[doubtful], at[doubtful], floor[doubtful, None]
             cited, rivals = resampled[at, reason[lines]], resampled[at]
             earlier = (np.arange(harm.shape[1]) < reason[lines, None])[..., None]
-            ahead = (rivals > cited[:, None]) | ((rivals == cited[:, None]) & earlier)
-            shares[lines] = ((ahead.sum(axis=1, dtype=np.int32) < top) & (cited > floor)).mean(
-                axis=1
-            )
+            ahead = rivals > cited[:, None] + np.where(earlier, -1, 1) * floor[..., None]
+            on_top = ahead.sum(axis=1, dtype=np.int32) < top
+            shares[lines] = (on_top & (cited > floor)).mean(axis=1)
         return shares
 
 
@@ -108,21 +109,21 @@ def _weight_shifts(masses: Floats, resamples: int, rng: np.random.Generator) -> 
     return drawn / drawn.sum(axis=0) - (masses / masses.sum())[:, None]
 
 
-def _part_solver(solver: Solver, parts: Sequence[Ints], i: int) -> Solver:
-    """Against one part. Sampled parts share the work, and err independently."""
-    options, background = solver.problem.options, solver.problem.background.iloc[parts[i]]
-    weights = solver.problem.given_weights[parts[i]]
+def _part_solver(solver: Solver, part: Ints, n_parts: int, seed: int) -> Solver:
+    """A solver whose background is one part. Samplers split the budget, each with its own seed."""
+    options, background = solver.problem.options, solver.problem.background.iloc[part]
+    weights = solver.problem.given_weights[part]
     if not isinstance(solver, SamplingSolver):
-        return against(solver, background, weights=weights)
+        return with_background(solver, background, weights=weights)
     n_draws = max(
-        int(solver.model_rows) // max(solver.draw_size, 1) // len(parts), solver.fewest_draws
+        int(solver.model_rows) // max(solver.draw_size, 1) // n_parts, solver.fewest_draws
     )
-    return against(
+    return with_background(
         solver,
         background,
         weights=weights,
         algorithm=solver.algorithm,
-        tol=options.tol * len(parts) ** 0.5,
+        tol=options.tol * n_parts**0.5,
         budget=n_draws * solver.draw_size + 1,
-        seed=options.seed + 1 + i,
+        seed=seed,
     )

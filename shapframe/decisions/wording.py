@@ -1,4 +1,4 @@
-"""A feature's values as sentences."""
+"""A reason's value and its sentence, from the applicant's own fields."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -8,66 +8,121 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Ints
 from shapframe.core import bidi, columns
-from shapframe.errors import require_choice
-from shapframe.result.dtypes import as_numbers
-from shapframe.result.text import value_text
+from shapframe.errors import require_choice, shown
+from shapframe.result.text import group_text, value_text
 
 Phrase = str | Callable[[Any], str]
 """A template with `{feature}` and `{value}`, or a function of the value."""
+
+Cells = NDArray[Any]
+"""One column's values in some rows: floats, or else objects. A missing value is NaN."""
 
 PRESENT = "{feature}: {value}"
 MISSING = "{feature}: missing"
 
 
-@dataclass(frozen=True)
 class Wording:
-    present: Mapping[Hashable, Phrase]
-    missing: Mapping[Hashable, Phrase]
+    """The caller's phrases for the reasons, with defaults for the rest."""
 
-    @classmethod
-    def of(
-        cls,
-        features: list[Hashable],
+    def __init__(
+        self,
+        reasons: list[Hashable],
         present: Mapping[Any, Phrase] | None,
         missing: str | Mapping[Any, str],
-    ) -> "Wording":
-        """A phrase for every feature: the caller's, or the default."""
-        if not isinstance(present, Mapping | None):
-            raise TypeError(f"wording must be a dict from feature to text, not {present!r}.")
-        missing_phrases = (
-            missing if isinstance(missing, Mapping) else dict.fromkeys(features, missing)
-        )
-        for name in [*(present or {}), *missing_phrases]:
-            require_choice("feature", name, features)
-        return cls(
-            {name: (present or {}).get(name, PRESENT) for name in features},
-            {name: missing_phrases.get(name, MISSING) for name in features},
-        )
+    ) -> None:
+        self.present, self.missing = {} if present is None else present, missing
+        self._missing_by_reason = missing if isinstance(missing, Mapping) else {}
+        self._default_missing = MISSING if isinstance(missing, Mapping) else missing
+        if not (isinstance(self.present, Mapping) and all(map(_is_phrase, self.present.values()))):
+            raise TypeError(
+                f"wording must be a dict from feature to text or function, not {shown(present)}."
+            )
+        if not all(map(_is_phrase, [self._default_missing, *self._missing_by_reason.values()])):
+            raise TypeError(
+                f"missing must be a text, or a dict from feature to text, not {shown(missing)}."
+            )
+        for name in [*self.present, *self._missing_by_reason]:
+            require_choice("feature", name, reasons)
 
-    def sentence(self, feature: Hashable, value: Any) -> str:
-        """For one number, boolean or label, as for a column of them."""
-        phrase = self.present[feature]
-        if value is None or value != value:
-            return _format_phrase(self.missing[feature], feature, np.nan)
-        if callable(phrase):
-            return phrase(float(value) if isinstance(value, bool) else value)
-        if "{value:" not in phrase and isinstance(value, float):
-            value = float(_as_printed(np.array(value)))
-        return _format_phrase(phrase, feature, value)
+    @property
+    def functions(self) -> list[Hashable]:
+        """The reasons that are worded by a function."""
+        phrases = [*self.present.items(), *self._missing_by_reason.items()]
+        phrases.append(("missing", self._default_missing))
+        return [name for name, phrase in phrases if callable(phrase)]
 
-    def __call__(self, feature: Hashable, values: "pd.Series[Any]") -> NDArray[np.object_]:
+    def sentences(self, reason: Hashable, values: Cells) -> Cells:
         """A sentence for each value. Values that read alike are worded once."""
-        phrase = self.present[feature]
+        phrase = self.present.get(reason, PRESENT)
         if callable(phrase):
             values = as_numbers(values)
-        if isinstance(phrase, str) and "{value:" not in phrase and values.dtype == np.float64:
-            values = pd.Series(_as_printed(values.to_numpy()))
-        positions, distinct = columns.distinct(values)
-        texts = [_format_phrase(phrase, feature, value) for value in distinct]
-        missing_text = _format_phrase(self.missing[feature], feature, np.nan)
-        return np.fromiter([*texts, missing_text], dtype=object)[positions]
+        elif "{value:" not in phrase and values.dtype != object:
+            values = _as_printed(values)
+        positions, distinct = _distinct(values)
+        missing = self._missing_by_reason.get(reason, self._default_missing)
+        texts = (
+            _format_phrase(missing if _is_nan(value) else phrase, reason, value)
+            for value in distinct
+        )
+        return np.fromiter(texts, dtype=object)[positions]
+
+    def incomplete(self, reason: Hashable, value: Any, blamed: list[Hashable]) -> str:
+        """The sentence of a code or group of which some fields are missing.
+
+        Its own wording may speak of a missing field, and is never used. `blamed` are the missing
+        features, if they do most of the harm. Otherwise the sentence lists the fields' values.
+        """
+        if reason in self._missing_by_reason:
+            return _format_phrase(self._missing_by_reason[reason], reason, np.nan)
+        if blamed:
+            return _format_phrase(self._default_missing, " and ".join(map(str, blamed)), np.nan)
+        return _format_phrase(PRESENT, reason, value)
+
+
+def joined_values(group: Hashable, fields: Mapping[Hashable, Cells]) -> Cells:
+    """One value for several columns: a one-hot set's level, or else a text that lists them."""
+    first, *others = fields.values()
+    if not others:
+        return first
+    combination = np.zeros(len(first), np.int64)
+    for positions, distinct in map(_distinct, fields.values()):
+        combination = pd.factorize(combination * len(distinct) + positions % len(distinct))[0]
+    firsts = np.unique(combination, return_index=True)[1]
+    rows = zip(*(values[firsts].tolist() for values in fields.values()), strict=True)
+    texts = (group_text(group, dict(zip(fields, row, strict=True))) for row in rows)
+    return np.fromiter(texts, dtype=object)[combination]
+
+
+def as_numbers(values: Cells) -> Cells:
+    """Booleans as 0 and 1, and durations as seconds. Other values stay as they are."""
+    if values.dtype != object:
+        return values
+    positions, distinct = _distinct(values)
+    return np.fromiter(map(_as_number, distinct), dtype=object)[positions]
+
+
+def _as_number(value: Any) -> Any:
+    if isinstance(value, pd.Timedelta):
+        return value.total_seconds()
+    return float(value) if isinstance(value, bool | np.bool_) else value
+
+
+def _is_phrase(phrase: object) -> bool:
+    return isinstance(phrase, str) or callable(phrase)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and value != value
+
+
+def _distinct(values: Cells) -> tuple[Ints, list[Any]]:
+    """Each row's position among the distinct values, and those values, with NaN last."""
+    if len(values) == 1:  # A service's single applicant should not wait for a Series.
+        return np.zeros(1, np.int64), values.tolist()
+    positions, distinct = columns.distinct(pd.Series(values, dtype=values.dtype, copy=False))
+    return positions, [*distinct, np.nan]
 
 
 def _as_printed(numbers: Floats) -> Floats:

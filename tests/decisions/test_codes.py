@@ -62,7 +62,8 @@ def test_an_excluded_feature_is_never_cited_and_marks_the_notice(
     assert (table.omitted == table["sample"].isin(principal)).all()
     assert not table.reason.str.contains("|".join(exclude)).any()
     phi = declined.xai.explain(credit_model)
-    from_result = phi.xai.reasons(groups=CODES, exclude=exclude, top=2)
+    from_result = phi.xai.reasons(codes=CODES, exclude=exclude, top=2)
+    assert_frame_equal(from_result, phi.xai.reasons(groups=CODES, exclude=exclude, top=2))
     assert_frame_equal(from_result, table[from_result.columns].assign(stability=np.nan))
 
 
@@ -103,3 +104,32 @@ def test_prepared_reasons_are_the_functions(declined, credit_model, options):
     assert_frame_equal(prepared(rows), expected)
     assert_frame_equal(prepared(rows.to_dict("records")), expected, check_index_type=False)
     assert_frame_equal(prepared(rows.iloc[0].to_dict()), expected.query("row == 0"))
+
+
+@pytest.mark.parametrize(
+    ("option", "missing", "expected"),
+    [
+        ("codes", "No {feature}", ["No income", "R1: income=missing, years=0", "No R1", "Too low"]),
+        ("codes", {"R1": "Unknown"}, ["Unknown", "Unknown", "Unknown", "Too low"]),
+        (
+            "groups",
+            "No {feature}",
+            ["R1: income=missing, years=9", "R1: income=missing, years=0", "No R1", "Too low"],
+        ),
+    ],
+)
+def test_the_wording_of_several_fields_is_not_used_if_one_is_missing(option, missing, expected):
+    def model(rows):
+        return (rows.income.fillna(8) + rows.years.fillna(0)) / 20
+
+    rows = pd.DataFrame({"income": [np.nan, np.nan, np.nan, 1], "years": [9, 0, np.nan, 1]})
+    options = {option: {"R1": ["income", "years"]}, "wording": {"R1": "Too low"}}
+    good = pd.DataFrame({"income": [10.0], "years": [10.0]})
+    table = sf.denial_reasons(rows, model, 0.9, reference=good, missing=missing, **options)
+    assert table.reason.tolist() == expected
+
+
+def test_a_renamed_group_still_cites_its_level():
+    wide = pd.get_dummies(pd.DataFrame({"home": ["rent", "own"]}))
+    phi = sf.explain(wide[:1], lambda d: d.home_own * 1, background=wide, groups={"home": [*wide]})
+    assert sf.reasons(phi.assign_coords(feature=["Housing"])).reason.item() == "Housing: rent"

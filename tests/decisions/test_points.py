@@ -2,6 +2,8 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 import xarray as xr
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
 
 import shapframe as sf
 from shapframe.core import links
@@ -90,3 +92,14 @@ def test_what_is_not_log_odds_is_refused_with_the_way_out(df, model):
 def test_a_bad_scaling_is_refused_by_name(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         sf.points(sf.from_values([[1.0]], base=0, link="logistic"), **option)
+
+
+def test_a_refusal_does_not_advise_the_scale_that_was_used(df):
+    X = df[["income", "debt_ratio"]].fillna(0)
+    several = CalibratedClassifierCV(LogisticRegression(), cv=2).fit(X, df.repaid)
+    with pytest.raises(ValueError, match="ensemble=False") as refusal:
+        sf.points(sf.explain(X[:2], several, background=X, scale="link"))
+    assert "scale='link'" not in str(refusal.value)
+    with pytest.raises(ValueError, match="scale='link'") as refusal:
+        sf.points(sf.explain(X[:2], several, background=X))
+    assert "scale='raw'" not in str(refusal.value)

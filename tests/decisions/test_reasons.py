@@ -2,12 +2,16 @@
 
 import time
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingClassifier
+from sklearn.linear_model import LogisticRegression
 
 import shapframe as sf
 
@@ -94,6 +98,11 @@ def test_wording_takes_templates_and_functions(small):
 def test_a_rounded_zero_is_no_reason():
     table = sf.from_values([[1.0, -1e-17]], base=0).xai.reasons()
     assert table["feature"].tolist() == [None]
+
+
+def test_values_that_differ_by_rounding_tie_and_go_to_the_earlier_feature():
+    phi = sf.from_values([[-0.1, -0.3, -0.1 - 0.2, 1.0]], ["a", "b", "c", "d"], base=0)
+    assert sf.reasons(phi)["feature"].tolist() == ["b", "c", "a"]
 
 
 def test_a_million_rows_take_seconds():
@@ -303,6 +312,8 @@ BAD = [
     ({"missing": {"income": "Absent"}}, "Unknown feature 'income'"),
     ({"wording": {"Income": "{amount}"}}, "fields are {feature} and {value}"),
     ({"wording": "Low"}, "wording must be a dict"),
+    ({"missing": 3}, "missing must be a text"),
+    ({"codes": ["Age"]}, "codes takes a dict"),
     ({"model": lambda frame: frame.Age / 100}, "needs a background"),
     ({"model": lambda frame: frame.Age, "background": pd.DataFrame({"Age": [30]})}, "from 18 to"),
 ]
@@ -320,3 +331,49 @@ def test_reasons_need_one_method(declined, model):
         phi.xai.reasons()
     table = phi.xai.reasons(method="path_dependent", groups={"loan": ["Amount", "Time"]})
     assert set(table["method"]) == {"path_dependent"}
+
+
+@pytest.mark.parametrize("wrapper", ["calibrated", "stacked", "function"])
+def test_sampled_reasons_do_not_depend_on_the_seed(wrapper):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 16))).add_prefix("x")
+    y = X.sum(axis=1) + 2 * np.sin(np.arange(300)) > 0
+    model = {
+        "calibrated": lambda: CalibratedClassifierCV(LogisticRegression(), cv=2).fit(X, y),
+        "stacked": lambda: StackingClassifier([("inner", LogisticRegression())], cv=2).fit(X, y),
+        "function": lambda: lambda rows: expit(rows.sum(axis=1)),
+    }[wrapper]()
+    options = {"reference": X[-40:], "resamples": 0, "tol": 0.05, "scale": "response"}
+    first, second = (sf.denial_reasons(X[:10], model, 0.5, seed=k, **options) for k in (1, 2))
+    assert first["stderr"].any()
+    assert_frame_equal(first, second, check_exact=True)
+
+
+def test_the_table_names_the_class_that_it_took_as_good(table, new, model):
+    assert set(table["good_class"]) == {"good"}
+    options = {"reference": "all", "resamples": 0}
+    for chosen, good in [
+        ({"output": "bad", "higher_is_worse": True}, "good"),
+        ({"output": "bad"}, "bad"),
+        ({"higher_is_worse": True}, "bad"),
+    ]:
+        assert set(sf.denial_reasons(new, model, 0.5, **chosen, **options).good_class) == {good}
+
+
+def test_a_cutoff_on_predicted_classes_is_pointed_out():
+    past = pd.DataFrame({"x": np.arange(30.0)})
+
+    def label(rows):
+        return (rows.x > 10) * 1
+
+    with pytest.warns(sf.ShapframeWarning, match="only 0 and 1"):
+        sf.denial_reasons(past, label, 0.8, background=past, reference="all")
+    with pytest.raises(ValueError, match="only 0 and 1"):
+        sf.denial_reasons(past, label, 0.5, background=past)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "path_dependent", "reference": "all"}])
+def test_a_dask_frame_gives_the_same_table_lazily(new, model, options):
+    lazy = sf.denial_reasons(dd.from_pandas(new[:90], 3), model, CUTOFF, **options)
+    expected = sf.denial_reasons(new[:90], model, CUTOFF, **options)
+    assert lazy.dtypes.equals(expected.dtypes)
+    assert_frame_equal(lazy.compute().reset_index(drop=True), expected, atol=1e-10)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,7 +53,7 @@ def test_a_loaded_file_gives_the_same_table(loans, model, options, tmp_path):
     X, _ = loans
     prepared = sf.DenialReasons(model, 0.7, **{"background": X, "resamples": 0} | options)
     loaded = saved(prepared, tmp_path)
-    for rows in (X[:16], X[X.isna().any(axis=1)][:16], X[:60], X[:1]):
+    for rows in (X[:16], X[X.isna().any(axis=1)][:16], X[:200], X[:1]):
         expected = prepared(rows.reset_index(drop=True))
         assert_frame_equal(loaded(as_json(rows)), expected, atol=1e-12)
 
@@ -84,3 +85,48 @@ def test_a_wording_function_is_refused_by_name(loans, model, tmp_path):
     with pytest.raises(ValueError, match="wording of 'Age' is a function"):
         prepared.save(tmp_path / "reasons.json")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [1, 200])
+def test_any_number_of_records_pass_the_same_checks(loans, model, count, tmp_path):
+    X, _ = loans
+    live = sf.DenialReasons(model, 0.7, background=X, resamples=0)
+    record = as_json(X[:1])[0]
+    for reasons in (live, saved(live, tmp_path)):
+        with pytest.raises(ValueError, match="'Income' .* finite"):
+            reasons([record | {"Income": np.inf}] * count)
+        with pytest.warns(sf.ShapframeWarning, match="'Rent'"):
+            reasons([record | {"Home": "Rent"}] * count)
+
+
+def test_records_of_other_dtypes_get_the_table_of_their_frame(loans, tmp_path):
+    X, y = loans
+    X = X.assign(Time=X.Time.astype("category"), Price=(X.Price / 7).astype("float32"))
+    X = X[["Time", "Price", "Records", "Seniority"]].set_axis(range(4), axis=1)
+    live = sf.DenialReasons(sf.fit(X.assign(y=y), "y", n_trees=10), 0.7, resamples=0)
+    assert_frame_equal(saved(live, tmp_path)(as_json(X[:40])), live(X[:40]), atol=1e-12)
+
+
+def test_the_seed_of_the_resamples_is_saved(loans, model, tmp_path):
+    X, _ = loans
+    live = sf.DenialReasons(model, 0.7, background=X, resamples=30, seed=5)
+    assert_frame_equal(saved(live, tmp_path)(X[:30]), live(X[:30]), atol=1e-12)
+
+
+def test_saved_reasons_of_format_1_still_load():
+    """The file holds a calibrated model's score, a code, and an excluded feature."""
+    reasons = sf.load_explainer(Path(__file__).parents[1] / "data" / "reasons-1.json")
+    fields = ["income", "debt_ratio", "late_payments", "history", "home"]
+    rows = [(None, 0.7, 3, 1, "rent"), (120, 0.1, 0, 20, "own"), (18, 0.6, 0, 1, "rent")]
+    table = sf.DenialReasons.from_notices(reasons)(
+        [dict(zip(fields, r, strict=True)) for r in rows]
+    )
+    assert table[["row", "reason", "stability", "good_class"]].values.tolist() == [
+        [0, "Too much debt", 1, "good"],
+        [0, "No income given", 1, "good"],
+        [2, "income: 18", 1, "good"],
+        [2, "Too much debt", 1, "good"],
+    ]
+    expected = [-0.2518057045498, -0.1842611739248, -0.2241416140523, -0.2119252644223]
+    np.testing.assert_allclose(table.contribution, expected)
+    np.testing.assert_allclose(table.probability, 0.5105744367392363)

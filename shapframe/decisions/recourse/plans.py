@@ -12,7 +12,7 @@ from shapframe._types import Floats, Ints
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, row_weights, weight_columns
-from shapframe.decisions.policy import Policy, require_cutoff
+from shapframe.decisions.policy import Policy
 from shapframe.decisions.recourse.actions import Actions, Rule, actions_of
 from shapframe.decisions.recourse.search import Search
 from shapframe.errors import require_count
@@ -123,7 +123,7 @@ def recourse(
         _require_few_pairs(actions, curves.compiled)
 
     policy = Policy(curves.output, cutoff, higher_is_worse)
-    room = policy.room
+    room = policy.margin
     rows = curves.output.select(df)
     declined = np.flatnonzero(room(policy.probability(rows)) < 0)
     lines: list[tuple[Any, ...]] = []
@@ -148,7 +148,6 @@ def _rules(change: Any) -> Mapping[Hashable, Any]:
 
 
 def _require_options(cutoff: Any, max_changes: int, n_features: int) -> None:
-    require_cutoff(cutoff)
     require_count("max_changes", max_changes, 1)
     if sum(comb(n_features, k) for k in range(2, min(max_changes, n_features) + 1)) > _MOST_SETS:
         raise ValueError(
