@@ -1,17 +1,17 @@
 """Sum the values of columns that belong together, such as one-hot columns."""
 
 from collections.abc import Hashable
-from itertools import groupby
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from shapframe._types import Variable
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
+from shapframe.core.kinds import one_hot_sets
 from shapframe.core.players import Groups, Players
+from shapframe.errors import require_type
 from shapframe.result import features, schema
 
 
@@ -77,8 +77,8 @@ def collapse(
 def dummy_groups(df: pd.DataFrame, *, sep: str = "_") -> dict[str, list[Hashable]]:
     """The groups of `pd.get_dummies` columns in a frame, for `groups=` or `collapse`.
 
-    A group is a run of neighbouring 0/1 columns named `<group><sep><level>`, of which no row has
-    more than one set. Where levels contain `sep` too, the group takes the longest common name.
+    A group is a set of 0/1 columns named `<group><sep><level>`, of which no row has more than one
+    set. Where levels contain `sep` too, the group takes the longest common name.
 
     Parameters
     ----------
@@ -105,35 +105,5 @@ def dummy_groups(df: pd.DataFrame, *, sep: str = "_") -> dict[str, list[Hashable
     {'home': ['home_owner', 'home_rent']}
     """
     columns.require_frame(df)
-    flags = {name: values for name, values in df.items() if sep in str(name) and _is_flag(values)}
-    groups: dict[str, list[Hashable]] = {}
-    for is_flag, run in groupby(df.columns, flags.__contains__):
-        if is_flag:
-            groups |= _exclusive_groups({name: flags[name] for name in run}, sep, 1)
-    return {group: members for group, members in groups.items() if group not in df.columns}
-
-
-def _is_flag(values: "pd.Series[Any]") -> bool:
-    return columns.kind_of(values) == "number" and bool(
-        np.isin(columns.numbers(values), (0, 1)).all()
-    )
-
-
-def _exclusive_groups(
-    flags: dict[Any, "pd.Series[Any]"], sep: str, words: int
-) -> dict[str, list[Any]]:
-    """Group by the first `words` of the names, and by more where those columns overlap."""
-    groups: dict[str, list[Any]] = {}
-    candidates = [name for name in flags if len(str(name).split(sep)) > words]
-    for start, run in groupby(candidates, lambda name: str(name).split(sep)[:words]):
-        run_flags = {name: flags[name] for name in run}
-        if len(run_flags) < 2:
-            continue
-        deeper = _exclusive_groups(run_flags, sep, words + 1)
-        overlap = (sum(map(columns.numbers, run_flags.values())) > np.float64(1)).any()
-        groups |= (
-            deeper
-            if overlap or [*deeper.values()] == [[*run_flags]]
-            else {sep.join(start): [*run_flags]}
-        )
-    return groups
+    require_type("sep", sep, str, "a text, such as '_'")
+    return {one_hot.name: one_hot.columns for one_hot in one_hot_sets(df, sep)}

@@ -10,7 +10,7 @@ import xarray as xr
 from shapframe._types import Floats, Ints
 from shapframe.errors import listing
 from shapframe.result import edits, schema
-from shapframe.result.gathering import gathers
+from shapframe.result.lazy import gathers
 
 _NO_REASON = -1
 
@@ -63,7 +63,7 @@ def compare(
             f"Comparing needs at least two methods, but the result has only {listing(methods)}. "
             "Explain with method=['interventional', 'conditional'], for example."
         )
-    selections = {label: schema.Slice.of(phi, label, output) for label in methods}
+    selections = {label: schema.ShapValues.of(phi, label, output) for label in methods}
     schema.require_distinct(selections[methods[0]].phi, "feature")
     edits.warn_if_rescaled(schema.select(phi, method, output))
     features = selections[methods[0]].features

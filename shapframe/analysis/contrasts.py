@@ -12,7 +12,7 @@ from shapframe._types import Floats, Ints
 from shapframe.core.weights import copies, effective_size, normalised
 from shapframe.errors import require_count
 from shapframe.result import edits, schema
-from shapframe.result.rows import label_index, row_index
+from shapframe.result.coordinates import label_index, row_index
 
 
 def contrast_summary(

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Ints
-from shapframe.analysis.bins import Bins, grouping
-from shapframe.core.arguments import NameOrSeries
+from shapframe._types import Floats, Ints
+from shapframe.analysis.bins import Bins, By, by_values, grouping, mean_of_repeats
 from shapframe.core.boundary import takes_any_frame
 from shapframe.result import edits, schema
-from shapframe.result.rows import label_index
+from shapframe.result.coordinates import label_index, repeated_rows
 
 _Z_95 = 1.96
 
@@ -20,22 +19,25 @@ _Z_95 = 1.96
 def importance(
     phi: xr.DataArray,
     *,
-    by: NameOrSeries = None,
+    by: By = None,
     by_bins: Bins = None,
     method: Any = None,
     output: Any = None,
 ) -> "pd.Series[float] | pd.DataFrame":
     """Each feature's mean absolute value, largest first.
 
+    A row that `explain_folds` has explained several times counts once, with its mean.
+
     Parameters
     ----------
     phi : xarray.DataArray
         A result, or a selection of one.
-    by : label or Series, optional
-        A feature, or a Series on the rows' index, that splits the rows into cohorts.
+    by : label, Series or pandas.Grouper, optional
+        What splits the rows into cohorts: a feature, a level of the index, a Series on the rows'
+        index, or a Grouper such as `pd.Grouper(freq="MS")`.
     by_bins : int or list, optional
-        A count of quantile bins of `by`, or a list of edges. By default, a number with more than 12
-        distinct values gets 3 bins.
+        A count of quantile bins of `by`, or a list of edges. By default, a range of numbers gets 3
+        bins, as described in `effect`.
     method, output : label or list of labels, optional
         The methods and outputs to keep. The default is all.
 
@@ -74,7 +76,11 @@ def importance(
         )
     schema.require_shapley(phi)
     schema.require_one_unit(phi)
-    means = abs(phi.variable).mean("sample", skipna=False)
+    sizes, repeats = abs(phi.variable), repeated_rows(phi)
+    if repeats is not None:
+        weights = 1 / np.bincount(repeats)[repeats]
+        sizes = sizes * xr.Variable("sample", weights / weights.mean())
+    means = sizes.mean("sample", skipna=False)
     column_dims = [dim for dim in means.dims[1:] if means.sizes[dim] > 1]
     table = pd.DataFrame(means.values.reshape(len(means), -1), phi.get_index("feature"))
     if len(phi):
@@ -91,22 +97,28 @@ def importance(
     return table.set_axis(axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes), axis=1)
 
 
-def _by_cohort(phi: xr.DataArray, order: Ints, by: NameOrSeries, by_bins: Bins) -> pd.DataFrame:
-    """Every cohort lists the features in this `order`."""
+def _by_cohort(phi: xr.DataArray, order: Ints, by: By, by_bins: Bins) -> pd.DataFrame:
+    """The table of `importance(by=)`. Every cohort lists the features in this `order`."""
     first = phi.isel(method=0, output=0, missing_dims="ignore")
-    values = schema.Slice(first).feature_or_series(by, "by")
-    codes, labels = grouping(values, by_bins, 3)
+    values = by_values(schema.ShapValues(first), by)
+    codes, labels = grouping(values, by_bins, 3, "by_bins")
     phi = phi.isel(feature=order)
     dims = ["feature", *(dim for dim in phi.dims[2:] if phi.sizes[dim] > 1)]
-    shape = len(phi), int(np.prod(phi.shape[1:]))
-    cohorts = pd.DataFrame(np.abs(phi.values).reshape(shape)).groupby(codes)
+    repeats = repeated_rows(phi)
+
+    def by_cohort(cells: Floats) -> Any:
+        matrix = cells.reshape(len(phi), int(np.prod(phi.shape[1:])))
+        matrix, (row_codes,) = mean_of_repeats(matrix, [codes], repeats)
+        return pd.DataFrame(matrix).groupby(row_codes)
+
+    cohorts = by_cohort(np.abs(phi.values))
     counts = cohorts.count().to_numpy()
     means = cohorts.mean().where(counts == cohorts.size().to_numpy()[:, None]).to_numpy()
     stderr = cohorts.sem().to_numpy()
     if "stderr" in phi.coords and schema.is_sampled(phi):
         # Rows share their draws, so a mean's error is bounded only by the mean of their errors.
-        errors = pd.DataFrame(schema.broadcast_coord(phi, "stderr").values.reshape(shape))
-        stderr = np.hypot(stderr, errors.groupby(codes).mean().to_numpy())
+        errors = by_cohort(schema.broadcast_coord(phi, "stderr").values)
+        stderr = np.hypot(stderr, errors.mean().to_numpy())
     statistics = {
         "count": counts,
         "importance": means,

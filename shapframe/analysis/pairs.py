@@ -8,7 +8,7 @@ import xarray as xr
 
 from shapframe.errors import require_count
 from shapframe.result import edits, schema
-from shapframe.result.rows import label_index
+from shapframe.result.coordinates import label_index
 
 
 def strongest_pairs(

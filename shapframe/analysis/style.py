@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from shapframe.errors import require_count
 from shapframe.result import edits, schema
 from shapframe.result.frames import to_frame
 
@@ -52,7 +53,8 @@ def style(
     0 -2.00 -2.50
     1 +0.00 +1.50
     """
-    selection = schema.Slice.of(phi, method, output)
+    require_count("max_rows", max_rows, 0)
+    selection = schema.ShapValues.of(phi, method, output)
     table = to_frame(selection.rows(slice(max_rows)).phi)
     names = [name if name is None else escape(str(name)) for name in table.index.names]
     table, values = table.rename_axis(names), np.nan_to_num(table.to_numpy())

@@ -11,7 +11,7 @@ from shapframe.analysis.delta import LinkOption, delta_probability, link_of
 from shapframe.core.links import LOGISTIC
 from shapframe.plot import drawing, selection, wording
 from shapframe.result import schema
-from shapframe.result.gathering import gathers
+from shapframe.result.lazy import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +67,7 @@ def link(
     result = selection.nonempty_slice(phi, method, output)
     rows = selection.subsample(len(result), max_points)
     shown = schema.select(phi, method).isel(sample=rows)
-    linked = schema.Slice.of(delta_probability(shown, link), output=output)
+    linked = schema.ShapValues.of(delta_probability(shown, link), output=output)
     responses = np.append(linked.prediction, linked.base[0])
     scores = np.append(result.prediction[rows], result.base[rows[0]])
     curve, extent = link_of(shown, link), np.append(result.prediction, scores)

@@ -13,10 +13,9 @@ from shapframe.algorithms.value_function import Attribution
 from shapframe.core import links
 from shapframe.core.links import Link
 from shapframe.core.players import Players
-from shapframe.result.construction import uncopied_array
+from shapframe.result.coordinates import axis_coordinates, construct, label_index
 from shapframe.result.features import feature_coordinates
-from shapframe.result.rows import axis_coordinates, label_index
-from shapframe.result.schema import link_coordinates
+from shapframe.result.schema import DIM_ORDER, link_coordinates
 from shapframe.runtime.memory import require_room
 
 
@@ -36,6 +35,8 @@ class MethodRecord(NamedTuple):
 
 
 class Outputs(NamedTuple):
+    """The classes or targets that a result explains."""
+
     labels: Sequence[Hashable]
     axis: bool
     """Whether the result has an `output` dimension."""
@@ -65,7 +66,6 @@ class Axis(NamedTuple):
         return self.coordinates.sizes[self.name]
 
 
-_ORDER = ("sample", "feature", "partner", "method", "reference", "output")
 _REMEDIES = {
     "partner": ", or fewer features with only=.",
     "reference": ", or pass a smaller background.",
@@ -124,7 +124,7 @@ class Assembly:
         self.attrs: dict[str, Any] = {"version": __version__, "n_features": len(players)}
 
     def put(self, method: int, rows: slice, solution: Attribution, copy: bool = True) -> None:
-        """Without `copy`, values that fill the whole result become its own."""
+        """Fill in some rows. Without `copy`, values that fill the whole result are not copied."""
         if not copy and solution.values[:, None].shape == self.values.shape:
             self.values = solution.values[:, None]
         else:
@@ -140,7 +140,7 @@ class Assembly:
 
     def _variable(self, dims: tuple[str, ...], array: Floats) -> Variable:
         dims, array = ((*dims, "output"), array.T) if self.outputs.axis else (dims, array[0].T)
-        order = sorted(dims, key=_ORDER.index)
+        order = sorted(dims, key=DIM_ORDER.index)
         return xr.Variable(order, array.transpose([dims.index(dim) for dim in order]))
 
     def finish(self) -> xr.DataArray:
@@ -165,17 +165,3 @@ class Assembly:
         indexed = [axis_coordinates(self.frame.index), self.labels]
         indexed += [axis.coordinates for axis in self.axes]
         return construct(self._variable(dims, self.values), indexed, coordinates, self.attrs)
-
-
-def construct(
-    values: Variable,
-    indexed: Sequence[xr.Coordinates],
-    unindexed: dict[Hashable, Variable],
-    attrs: dict[str, Any],
-) -> xr.DataArray:
-    """A result from consistent parts, which are not copied."""
-    variables = {name: variable for axis in indexed for name, variable in axis.variables.items()}
-    variables = {name: variables[name] for name in variables if name not in unindexed}
-    indexes = {name: index for axis in indexed for name, index in axis.xindexes.items()}
-    values.attrs = attrs
-    return uncopied_array(values, variables | unindexed, indexes, "phi")

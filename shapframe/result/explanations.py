@@ -15,8 +15,8 @@ from shapframe.core.links import LinkName
 from shapframe.models.output import Scale
 from shapframe.result import edits, schema
 from shapframe.result import features as feature_coords
-from shapframe.result.gathering import gathers
 from shapframe.result.importing import from_values
+from shapframe.result.lazy import gathers
 from shapframe.result.text import value_text
 
 
@@ -169,7 +169,7 @@ def to_shap(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> Any
 
     phi = schema.select(phi, method, output)
     outputs = schema.labels(phi, "output") if "output" in phi.dims else [None]
-    selections = [schema.Slice.of(phi, output=label) for label in outputs]
+    selections = [schema.ShapValues.of(phi, output=label) for label in outputs]
     if selections[0].record("scale") == "delta":
         raise ValueError(
             "shap's plots add values up, and probability effects (scale 'delta') do not. Convert "

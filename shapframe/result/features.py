@@ -8,7 +8,11 @@ since codes and level lists would mislabel rows when results are concatenated.
 that is renamed. Every result has it, since `concat` refuses a coordinate that only some have.
 """
 
+import json
+import re
 from collections.abc import Hashable
+from contextlib import suppress
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -18,21 +22,14 @@ import xarray as xr
 
 from shapframe._types import Variable
 from shapframe.core import columns
+from shapframe.core.files.labels import zone_name
 from shapframe.core.players import Players
 from shapframe.errors import listing, require_choice, warn
-from shapframe.result.dtypes import (
-    BOOLEAN,
-    DURATION,
-    NUMBER,
-    as_numbers,
-    dtype_kind,
-    from_entries,
-    number_kind,
-    to_variable,
-    typed,
-)
-from shapframe.result.rows import label_index, row_index
+from shapframe.result.coordinates import label_index, row_index, unconverted_variable
 from shapframe.result.text import group_text
+
+NUMBER, BOOLEAN, DURATION = "number", "boolean", "duration"
+"""The kinds of feature whose values are in `value`."""
 
 
 def _escape(name: Hashable) -> str:
@@ -55,7 +52,7 @@ def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable,
     dtypes = frame.dtypes.tolist()
     if ungrouped and columns.only_numpy_numbers(set(dtypes)):
         value = xr.Variable(("sample", "feature"), columns.number_matrix(frame).T)
-        return {"value": value} | _stored_as([dtype_kind(dtype) for dtype in dtypes])
+        return {"value": value} | _stored_as([_dtype_kind(dtype) for dtype in dtypes])
     numbers = np.empty((len(players), len(frame)))
     label_coordinates: dict[Hashable, Variable] = {}
     series, places = dict(frame.items()), []
@@ -68,7 +65,7 @@ def feature_coordinates(frame: pd.DataFrame, players: Players) -> dict[Hashable,
         places.append(label_name(player) if len(members) == 1 else part_name(player, ""))
         for name in members:
             key = label_name(player) if len(members) == 1 else part_name(player, name)
-            label_coordinates[key] = to_variable(series[name])
+            label_coordinates[key] = _to_variable(series[name])
     value = xr.Variable(("sample", "feature"), numbers.T)
     return {"value": value} | label_coordinates | _stored_as(places)
 
@@ -78,7 +75,7 @@ def _stored_as(places: list[str]) -> dict[Hashable, Variable]:
 
 
 def with_stored_as(phi: xr.DataArray) -> xr.DataArray:
-    """An older result, known by its lack of `n_features`, with the `stored_as` of its names."""
+    """Add `stored_as` to a result of the first release, which is known by lacking `n_features`."""
     is_older = "n_features" not in phi.attrs and "stored_as" not in phi.coords
     if not (is_older and "value" in phi.coords and "feature" in phi.indexes):
         return phi
@@ -86,6 +83,7 @@ def with_stored_as(phi: xr.DataArray) -> xr.DataArray:
 
 
 def position(phi: xr.DataArray, feature: Hashable) -> int:
+    """Where a feature is along `feature`. An unknown or repeated name is refused."""
     names = phi.get_index("feature").tolist()
     require_choice("feature", feature, names)
     if names.count(feature) > 1:
@@ -101,7 +99,11 @@ def repeated_labels(dim: str, labels: list[Any]) -> ValueError:
 
 
 def stored_as(phi: xr.DataArray, feature: Hashable) -> str:
-    """A kind of number, the name of a coordinate of labels, or the prefix of a group's parts."""
+    """Where a feature's values are.
+
+    The answer is a kind of number, the name of a coordinate of labels, or the prefix of the
+    coordinates of a group's columns.
+    """
     if "stored_as" in phi.coords:
         coordinate = phi.coords.variables["stored_as"]
         entries = coordinate.isel(feature=position(phi, feature), missing_dims="ignore")
@@ -118,7 +120,10 @@ def stored_as(phi: xr.DataArray, feature: Hashable) -> str:
 
 
 def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
-    """The first member of each group under the group's name, with the group's feature values."""
+    """The result with one feature for each group, and the group's columns as its feature values.
+
+    A group's contributions are still those of its first member. The caller replaces them.
+    """
     names = phi.get_index("feature").tolist()
     groups = {player: members for player, members in players.members.items() if members != [player]}
     stale: list[str] = []
@@ -128,7 +133,7 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
             column: values for name in members for column, values in columns_of(phi, name).items()
         }
         replacements |= {
-            part_name(player, column): to_variable(values) for column, values in parts.items()
+            part_name(player, column): _to_variable(values) for column, values in parts.items()
         }
         stale += [key for name in members for key in keys(phi, name)]
     first_members = phi.isel(
@@ -179,7 +184,7 @@ def _by_row(phi: xr.DataArray, name: Hashable, coordinate: Variable) -> Any:
 def _series(phi: xr.DataArray, name: Hashable) -> "pd.Series[Any]":
     """A coordinate with one entry a row, on a plain index."""
     coordinate = phi.coords.variables[name]
-    return from_entries(_by_row(phi, name, coordinate), coordinate.attrs)
+    return _from_entries(_by_row(phi, name, coordinate), coordinate.attrs)
 
 
 def _numbers(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
@@ -206,7 +211,7 @@ def columns_of(phi: xr.DataArray, feature: Hashable) -> dict[Hashable, "pd.Serie
             return {feature: _series(phi, place)}
         return {unquote(name[len(place) :].lstrip("~")): _series(phi, name) for name in names}
     if place in (NUMBER, BOOLEAN, DURATION) and "value" in phi.coords:
-        return {feature: typed(_numbers(phi, feature), place)}
+        return {feature: _typed(_numbers(phi, feature), place)}
     warn(
         "This result has lost its feature values, as after a mean over rows or arithmetic between "
         "results of different rows. They are shown as missing."
@@ -237,7 +242,93 @@ def values_of(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
 def all_values(phi: xr.DataArray) -> pd.DataFrame:
     """Every player's values, on the original index. Numbers of every kind are floats."""
     features = phi.get_index("feature").tolist()
-    frame = pd.DataFrame(
-        {i: as_numbers(values_of(phi, feature)) for i, feature in enumerate(features)}
-    )
+    frame = pd.DataFrame({i: _plain(values_of(phi, name)) for i, name in enumerate(features)})
     return frame.set_axis(row_index(phi)).set_axis(label_index(features), axis=1)
+
+
+def _plain(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    is_unordered = isinstance(values.dtype, pd.CategoricalDtype) and not values.dtype.ordered
+    return values.astype(object) if is_unordered else as_numbers(values)
+
+
+def _dtype_kind(dtype: Any) -> str:
+    return {"b": BOOLEAN, "m": DURATION}.get(dtype.kind, NUMBER)
+
+
+def number_kind(numbers: "pd.Series[Any]") -> str:
+    """Whether a column of numbers holds plain numbers, booleans or durations."""
+    is_boolean = numbers.dtype == object and pd.api.types.infer_dtype(numbers) == "boolean"
+    return BOOLEAN if is_boolean else _dtype_kind(numbers.dtype)
+
+
+def _to_variable(values: "pd.Series[Any]") -> Variable:
+    """A column of any dtype as a coordinate, whose attributes let `_from_entries` restore it."""
+    kind = columns.kind_of(values)
+    if kind == "number":
+        attrs = {} if number_kind(values) == NUMBER else {"kind": number_kind(values)}
+        return xr.Variable("sample", columns.numbers(values).copy(), attrs)
+    if kind == "time":
+        zone = getattr(values.dtype, "tz", None)
+        times = pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None)
+        attrs = {"zone": _zone_text(zone)} if zone else {}
+        return xr.Variable("sample", times.to_numpy(copy=True), attrs)
+    positions, labels = columns.distinct(values)
+    row_labels = np.fromiter([*labels, np.nan], dtype=object)[positions]
+    ordered = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
+    attrs = {"order": json.dumps(list(map(str, values.cat.categories)))} if ordered else {}
+    return unconverted_variable(("sample",), row_labels, attrs)
+
+
+def _from_entries(entries: Any, attrs: dict[Any, Any]) -> "pd.Series[Any]":
+    values = pd.Series(entries, copy=True)
+    if "kind" in attrs:
+        return _typed(values, attrs["kind"])
+    if "zone" in attrs:
+        return values.dt.tz_localize("UTC").dt.tz_convert(_zone(attrs["zone"]))
+    if "order" in attrs:
+        rank = {text: i for i, text in enumerate(json.loads(attrs["order"]))}
+        levels = sorted(values.dropna().unique(), key=lambda label: rank.get(str(label), len(rank)))
+        return values.astype(pd.CategoricalDtype(levels, ordered=True))
+    if entries.dtype == object and columns.kind_of(values) != "label" and values.notna().any():
+        # Only labels are stored as objects, so these are categories that look like numbers.
+        levels = pd.Index(sorted(values.dropna().unique()), dtype=object)
+        return values.astype(pd.CategoricalDtype(levels))
+    return values
+
+
+def _typed(numbers: "pd.Series[Any]", kind: str) -> "pd.Series[Any]":
+    if kind == DURATION:
+        return pd.Series(np.round(numbers.to_numpy() * 1e6).astype("m8[us]"))
+    if kind == BOOLEAN and numbers.dropna().isin([0, 1]).all():
+        return numbers.astype("boolean")
+    return numbers
+
+
+def _zone_text(zone: tzinfo) -> str:
+    with suppress(TypeError):
+        return zone_name(zone)
+    return str(zone)
+
+
+def _zone(text: str) -> str | tzinfo:
+    """A zone by its name, or by what dateutil and pytz print for one that has none."""
+    if offset := re.fullmatch(r"tzoffset\(.*, (-?\d+)\)", text):
+        return timezone(timedelta(seconds=int(offset[1])))
+    if offset := re.fullmatch(r"pytz.FixedOffset\((-?\d+)\)", text):
+        return timezone(timedelta(minutes=int(offset[1])))
+    if file := re.fullmatch(r"tz(?:file|win)\('(?:.*zoneinfo/)?(.+)'\)", text):
+        return f"dateutil/{file[1]}"
+    return "UTC" if text == "tzutc()" else text
+
+
+def as_stored(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column as it would come back from a result, so that the verbs meet few dtypes."""
+    variable = _to_variable(values)
+    return _from_entries(variable.values, variable.attrs)
+
+
+def as_numbers(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Booleans as 0 and 1, and durations as seconds. Other values stay as they are."""
+    if _dtype_kind(values.dtype) == NUMBER or columns.kind_of(values) != "number":
+        return values
+    return pd.Series(columns.numbers(values), values.index, name=values.name)

@@ -7,9 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.result import edits, schema
+from shapframe.result.coordinates import label_index
 from shapframe.result.features import all_values
-from shapframe.result.gathering import gathers
-from shapframe.result.rows import label_index
+from shapframe.result.lazy import gathers
 
 
 @gathers
@@ -51,7 +51,7 @@ def to_frame(
     2     2.0   1.0
     """
     if not long:
-        selection = schema.Slice.of(phi, method, output)
+        selection = schema.ShapValues.of(phi, method, output)
         return pd.DataFrame(
             selection.values, selection.index, label_index(selection.features), copy=True
         )

@@ -1,12 +1,13 @@
 """A result from Shapley values that were computed elsewhere."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy import special
 
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
@@ -17,10 +18,16 @@ from shapframe.core.players import Players
 from shapframe.errors import listing, require_choice, warn
 from shapframe.models.output import Scale
 from shapframe.result.assembly import Assembly, MethodRecord, Outputs
-from shapframe.result.link_inference import establish_link
-from shapframe.result.rows import label_index
+from shapframe.result.coordinates import label_index
 
 Features = pd.DataFrame | Sequence[Hashable] | ArrayLike | None
+
+_TOLERANCE = 1e-3
+"""A link fits if it is within this share of the probabilities' range. Files round them."""
+
+_FLOAT32_TOLERANCE = 1e-6
+_ROWS_FOR_A_SLOPE = 5
+_TINY = 1e-15
 
 
 @takes_any_frame
@@ -102,7 +109,9 @@ def from_values(
     sums = array.sum(axis=1)
     offset = None if base is None else _base(base, sums.shape)
     if probabilities is not None:
-        link, offset = establish_link(sums, offset, _probabilities(probabilities, sums.shape), link)
+        link, offset = _establish_link(
+            sums, offset, _probabilities(probabilities, sums.shape), link
+        )
     if offset is None:
         raise ValueError(
             "Pass base=, the model's expected value, or probabilities=. If the last column of the "
@@ -132,7 +141,7 @@ def _checked_link(link: object, scale: str) -> str | None:
             "link must be a name, such as 'logistic'. Pass a function to delta_probability(link=)."
         )
     if links.named(link) == links.UNKNOWN:
-        require_choice("link", link, ["identity", "logistic", "softmax", "exp", "unknown"])
+        require_choice("link", link, [*get_args(LinkName), links.UNKNOWN.name])
     if scale != "raw" and link != "identity":
         raise ValueError(f"On scale={scale!r} the link is applied already. Leave out link=.")
     return link
@@ -275,3 +284,87 @@ def _output_labels(outputs: Any, probabilities: object, count: int) -> list[Hash
     if len(labels) != count or columns.repeated(labels):
         raise ValueError(f"outputs needs {count} distinct labels, not {listing(labels)}.")
     return labels
+
+
+def _establish_link(
+    sums: Floats, base: Floats | None, p: Floats, link: str | None
+) -> tuple[str, Floats]:
+    """The link and the base that lead from the values' sums to the probabilities `p`.
+
+    Arrays are (rows, outputs). A given link must fit, and one that is not found is unknown.
+    """
+    fallback_base = np.zeros(sums.shape) if base is None else base
+    if link == links.UNKNOWN.name or not len(sums):
+        return link or links.UNKNOWN.name, fallback_base
+    tolerance = _TOLERANCE * np.ptp(p, axis=0).max() + _FLOAT32_TOLERANCE
+    if link is not None:
+        fitted_base = _best_base(link, sums, p) if base is None else base
+        if (gap := _max_error(link, fitted_base + sums, p)) > tolerance:
+            raise ValueError(
+                f"With link={link!r} the values miss the probabilities by up to {gap:.3g}. Are "
+                "both for the same model, class and rows? Leave out link= to have it found."
+            )
+        return link, fitted_base
+    for name, fitted_base in _candidates(sums, base, p, tolerance):
+        if _max_error(name, fitted_base + sums, p) <= tolerance:
+            return name, fitted_base
+    warn(
+        "These values and probabilities establish no link"
+        + (", and no base, which is set to 0" if base is None else "")
+        + ". Name it with link=, or interpolate one: phi.xai.delta_probability("
+        "link=sf.fit_link(phi.prediction, probabilities)). link='unknown' silences this."
+    )
+    return links.UNKNOWN.name, fallback_base
+
+
+def _candidates(
+    sums: Floats, base: Floats | None, p: Floats, tolerance: float
+) -> Iterator[tuple[str, Floats]]:
+    """Links with their bases, the likeliest first."""
+    if base is None and np.ptp(p, axis=0).max() <= tolerance:
+        return  # Any link reaches a single probability from some base.
+    names = ["logistic", "identity", *["softmax"] * (sums.shape[1] > 1)]
+    standard_links = [(name, _best_base(name, sums, p) if base is None else base) for name in names]
+    yield min(standard_links, key=lambda pair: _max_error(pair[0], pair[1] + sums, p))
+
+    if sums.shape[1] == 1 and len(np.unique(p)) >= _ROWS_FOR_A_SLOPE and np.ptp(sums) > 0:
+        scores = sums if base is None else base + sums
+        slope, intercept = np.polyfit(
+            scores[:, 0], _clipped_logit(p[:, 0]), 1, w=_logit_weight(p[:, 0])
+        )
+        if slope > 0:
+            fitted_base = np.full(sums.shape, intercept / slope) if base is None else base
+            yield f"logistic({slope:.10g})", fitted_base
+        elif np.corrcoef(scores[:, 0], p[:, 0])[0, 1] < -0.5:
+            raise ValueError(
+                "The probabilities fall as the values rise, so they are those of the other class. "
+                "Pass 1 - probabilities."
+            )
+
+
+def _best_base(link: str, sums: Floats, p: Floats) -> Floats:
+    """The constant base that fits best. That of softmax is found up to a shift, and centred."""
+    if link == "identity":
+        gaps, weights = p - sums, np.ones(p.shape)
+    elif link == "logistic":
+        gaps, weights = _clipped_logit(p) - sums, _logit_weight(p) ** 2
+    elif link == "softmax":
+        gaps = np.log(np.maximum(p, _TINY)) - sums
+        gaps -= gaps.mean(axis=1, keepdims=True)
+        weights = np.broadcast_to(_logit_weight(p).min(axis=1, keepdims=True) ** 2, p.shape)
+    else:
+        raise ValueError(f"With link={link!r}, pass base= too.")
+    return np.broadcast_to(np.average(gaps, axis=0, weights=weights), sums.shape)
+
+
+def _max_error(link: str, scores: Floats, p: Floats) -> float:
+    return float(np.abs(links.named(link)(scores) - p).max())
+
+
+def _clipped_logit(p: Floats) -> Floats:
+    return special.logit(np.clip(p, _TINY, 1 - _TINY))
+
+
+def _logit_weight(p: Floats) -> Floats:
+    """The inverse of the logit's slope. Near 0 and 1, rounding moves the log-odds a long way."""
+    return np.maximum(p * (1 - p), _TINY)

@@ -1,8 +1,8 @@
-"""A result whose rows lie in the blocks of Dask arrays."""
+"""Lazy results, whose rows lie in the blocks of Dask arrays."""
 
-from collections.abc import Hashable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 from shapframe._types import Variable
 from shapframe.core.players import Players
 from shapframe.result import features
-from shapframe.result.assembly import construct
-from shapframe.result.construction import unconverted_variable
-from shapframe.result.rows import axis_coordinates, label_index
-from shapframe.result.schema import Slice
+from shapframe.result.coordinates import (
+    axis_coordinates,
+    construct,
+    label_index,
+    unconverted_variable,
+)
+from shapframe.result.schema import ShapValues
 
+Verb = TypeVar("Verb", bound=Callable[..., Any])
 Block = dict[Hashable, NDArray[Any]]
 """Some rows' arrays, by the names of their coordinates."""
 
@@ -24,13 +28,24 @@ _VALUES = "phi"
 _SOLVED = ("base", "prediction", "stderr", "converged")
 
 
+def gathers(verb: Verb) -> Verb:
+    """Compute a lazy result before the verb reads it, or each array would explain the rows anew."""
+
+    @wraps(verb)
+    def gathering(phi: xr.DataArray, *args: Any, **kwargs: Any) -> Any:
+        is_lazy = isinstance(phi, xr.DataArray) and phi.chunks is not None
+        return verb(phi.compute() if is_lazy else phi, *args, **kwargs)
+
+    return cast(Verb, gathering)
+
+
 def solved_block(phi: xr.DataArray) -> Block:
-    """The solvers' arrays."""
+    """The arrays of a partition's result that take a solver to compute."""
     return {_VALUES: phi.data} | {name: phi.coords.variables[name].data for name in _SOLVED}
 
 
 def described_block(frame: pd.DataFrame, players: Players) -> Block:
-    """The feature values."""
+    """The feature values of a partition, which can be read without explaining it."""
     return {
         name: variable.data
         for name, variable in features.feature_coordinates(frame, players).items()
@@ -68,17 +83,17 @@ def _take(name: Hashable, dtype: np.dtype[Any], block: Block) -> NDArray[Any]:
     return block[name].astype(dtype, copy=False)
 
 
-def block_sizes(selection: Slice) -> tuple[int, ...]:
+def block_sizes(selection: ShapValues) -> tuple[int, ...]:
     """The rows in each block. A result in memory is one block."""
     return selection.phi.variable.chunksizes.get("sample", (len(selection),))
 
 
-def contribution_blocks(selection: Slice, feature: Hashable) -> list[Any]:
+def contribution_blocks(selection: ShapValues, feature: Hashable) -> list[Any]:
     """`selection.column(feature)` of each block, delayed."""
     return _delayed(selection, selection.phi.variable[:, selection.position(feature)])
 
 
-def value_blocks(selection: Slice, feature: Hashable) -> list[Any]:
+def value_blocks(selection: ShapValues, feature: Hashable) -> list[Any]:
     """`selection.feature_values(feature)` of each block, delayed."""
     import dask
 
@@ -94,7 +109,7 @@ def value_blocks(selection: Slice, feature: Hashable) -> list[Any]:
     return [read(*block) for block in zip(block_sizes(selection), *parts, strict=True)]
 
 
-def _delayed(selection: Slice, variable: Variable) -> list[Any]:
+def _delayed(selection: ShapValues, variable: Variable) -> list[Any]:
     chunked: Any = (
         variable.set_dims({"sample": len(selection)}).chunk({"sample": block_sizes(selection)}).data
     )

@@ -15,13 +15,11 @@ from shapframe.core.arguments import NameOrSeries, aligned, require_name
 from shapframe.core.links import Link
 from shapframe.errors import EfficiencyError, listing, require_choice
 from shapframe.result import features
-from shapframe.result.construction import unconverted_variable
-from shapframe.result.dtypes import as_stored
-from shapframe.result.rows import label_index, row_index
+from shapframe.result.coordinates import label_index, row_index, unconverted_variable
 from shapframe.solvers import is_sampler
 
 DIMS = ("sample", "feature", "method")
-_ORDER = ("sample", "feature", "partner", "method", "reference", "output")
+DIM_ORDER = ("sample", "feature", "partner", "method", "reference", "output")
 
 
 def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
@@ -39,7 +37,7 @@ def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
             attrs = phi[dim].attrs
             phi = phi.drop_vars(dim).expand_dims(dim).assign_coords({dim: label_index([label])})
             phi[dim].attrs.update(attrs)
-    return phi.transpose(*(dim for dim in _ORDER if dim in phi.dims), ...)
+    return phi.transpose(*(dim for dim in DIM_ORDER if dim in phi.dims), ...)
 
 
 def labels(phi: xr.DataArray, dim: str) -> list[Any]:
@@ -267,12 +265,14 @@ class ShapValues:
         return features.values_of(self.phi, feature)
 
     def feature_or_series(self, given: NameOrSeries, role: str) -> "pd.Series[Any]":
-        """A feature's values, or those of a Series for these rows, on a plain index."""
+        """TRANSITION: bins.by_values"""
         if not isinstance(given, pd.Series):
             require_name(given, role)
             return self.feature_values(given)
         values = aligned(given, self.index, role).reset_index(drop=True)
-        return pd.Series(as_stored(values), name=role if given.name is None else given.name)
+        return pd.Series(
+            features.as_stored(values), name=role if given.name is None else given.name
+        )
 
 
 Slice = ShapValues  # TRANSITION
@@ -329,6 +329,7 @@ def upgraded(phi: xr.DataArray) -> xr.DataArray:
 
     Those versions spelt out a link's parameters in its name.
     """
+    phi = features.with_stored_as(phi)
     if not {"method", "unit"} <= set(phi.coords):
         return phi
     added: dict[Hashable, Variable] = {}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from shapframe.result.construction import unconverted_variable, uncopied_array
+from shapframe.result.coordinates import unconverted_variable, uncopied_array
 
 
 @pytest.mark.parametrize(
