@@ -1,5 +1,5 @@
 """TRANSITION"""
 
-from shapframe.result.features import BOOLEAN, DURATION, as_numbers, number_kind
+from shapframe.result.features import BOOLEAN, DURATION, NUMBER, as_numbers, number_kind
 
-__all__ = ["BOOLEAN", "DURATION", "as_numbers", "number_kind"]
+__all__ = ["BOOLEAN", "DURATION", "NUMBER", "as_numbers", "number_kind"]
