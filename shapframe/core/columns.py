@@ -5,6 +5,7 @@ position among the levels, and a time is seconds since 1970 in UTC.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -184,8 +185,7 @@ def name_list(names: Hashable | Iterable[Hashable]) -> list[Hashable]:
 
 def repeated(names: Iterable[Hashable]) -> list[Hashable]:
     """The names that occur more than once."""
-    index = pd.Index(list(names), dtype=object, tupleize_cols=False)
-    return index[index.duplicated()].unique().tolist()
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def evenly_spaced(frame: pd.DataFrame, most: int = CHECKED_ROWS) -> pd.DataFrame:
@@ -219,6 +219,8 @@ def select(frame: pd.DataFrame, names: Sequence[Hashable], role: str = "frame") 
     require_frame(frame, role)
     present: list[Any] = frame.columns.tolist()
     position = {name: i for i, name in enumerate(present)}
+    if present == list(names) and len(position) == len(present):
+        return frame
     if missing := [name for name in names if name not in position]:
         raise NotFoundError(
             f"The {role} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}. Columns "
@@ -228,4 +230,4 @@ def select(frame: pd.DataFrame, names: Sequence[Hashable], role: str = "frame") 
         raise ValueError(
             f"The {role} has duplicate column names: {listing(repeats)}. Rename or drop the copies."
         )
-    return frame if present == list(names) else frame.iloc[:, [position[name] for name in names]]
+    return frame.take([position[name] for name in names], axis=1)

@@ -1,6 +1,7 @@
 """The numbers that are explained: a model's chosen outputs, on one scale, from named columns."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -165,24 +166,25 @@ class ModelOutput:
             direct, converted = model.direct_response, model.response
         if direct is None or not len(frame):
             return self.call(converted, frame)
-        given = self.select(frame)
-        key = (linked, self.scale == "link", *given.dtypes.tolist())
-        if known.get(key) is False:
-            return self.call(converted, given)
+        if False in known.values() and known.get(self._kind(frame, linked)) is False:
+            return self.call(converted, frame)
         try:
-            outputs, refusal = self.call(direct, given), None
+            outputs, refusal = self.call(direct, frame), ""
         except Exception as error:  # Each library refuses a frame with errors of its own.
             refusal = type(error).__name__
         if refusal:
-            outputs = self.call(converted, given)  # A bug of the model's is raised here.
-            if key in known:
+            outputs = self.call(converted, frame)  # A bug of the model's is raised here.
+            if self._kind(frame, linked) in known:
                 warn(
                     f"This {model.kind} raises {refusal} for these rows, though not for others "
                     "like them. They are checked only against its prediction of converted values."
                 )
-        if len(known) < _MOST_REMEMBERED:
-            known.setdefault(key, not refusal)
+        if (refusal or len(frame) > 1) and len(known) < _MOST_REMEMBERED:
+            known.setdefault(self._kind(frame, linked), not refusal)
         return outputs
+
+    def _kind(self, frame: pd.DataFrame, linked: bool) -> tuple[Any, ...]:
+        return (linked, self.scale == "link", *self.select(frame).dtypes.tolist())
 
     def of_margins(self, margins: Floats, fast: bool = False) -> Floats:
         """The explained outputs of every margin, along the last axis. `fast` is as in `Link`."""
@@ -203,27 +205,30 @@ class ModelOutput:
         The rows keep their index, unless the first such call shows that it needs a plain one, as a
         function that merges may.
         """
-        if frame.index.equals(pd.RangeIndex(len(frame))):
-            return self._call(function, frame.reset_index(drop=True))
-        known, unique = self.convention.takes_index, frame.index.is_unique
-        if unique in known:
-            return self._call(function, frame if known[unique] else frame.reset_index(drop=True))
-        try:
-            outputs = self._call(function, frame)
-        except _INDEX_ERRORS:
-            outputs = None
-        if outputs is None:
-            outputs, known[unique] = self._call(function, frame.reset_index(drop=True)), False
-        elif len(frame) > 1:
-            known[unique] = True
+        index, known = frame.index, self.convention.takes_index
+        if index.equals(pd.RangeIndex(len(frame))):
+            return self._call(function, frame, keeps_index=False)
+        if index.is_unique in known:
+            return self._call(function, frame, known[index.is_unique])
+        with suppress(*_INDEX_ERRORS):  # If the index is not the cause, the next call raises too.
+            outputs = self._call(function, frame, keeps_index=True)
+            if len(frame) > 1:
+                known[index.is_unique] = True
+            return outputs
+        outputs = self._call(function, frame, keeps_index=False)
+        known[index.is_unique] = False
         return outputs
 
-    def _call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
-        shape = (len(frame), len(self.all_outputs))
-        given = self.select(frame)
+    def _call(
+        self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, keeps_index: bool
+    ) -> Floats:
+        shape, given = (len(frame), len(self.all_outputs)), self.select(frame)
         if not len(frame):
             return np.empty(shape)
-        returned = function(given.copy())
+        copy = given.copy()
+        if not keeps_index:
+            copy.index = pd.RangeIndex(len(frame))
+        returned = function(copy)
         try:
             outputs = np.asarray(returned, dtype=np.float64)
         except (TypeError, ValueError) as error:
