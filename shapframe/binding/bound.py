@@ -17,7 +17,7 @@ from shapframe.core.arguments import NameOrSeries, is_column
 from shapframe.core.players import Players
 from shapframe.core.records import Records, as_list
 from shapframe.core.weights import row_weights, weight_columns
-from shapframe.errors import listing, require_type
+from shapframe.errors import listing, require_type, warn
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
 from shapframe.models import describe
@@ -179,9 +179,12 @@ def bind(
 
     features, offsets = _features(options), offset_columns(options.offset)
     offered = list(example.columns) if features is None else features
+    withheld = offsets if features else [*offsets, *_reserved(example, frame, options, reserved)]
+    unreserved = [name for name in offered if name not in withheld]
+    if described.refine:
+        described = described.refine(columns.select(example, unreserved, role))
     if described.columns is None or is_positional(described, offered):
-        withheld = [*offsets, *(_reserved(example, frame, options, reserved) * (features is None))]
-        offered = [name for name in offered if name not in withheld]
+        offered = unreserved
     own_inputs = input_names(described, example, offered)
     inputs = list(dict.fromkeys([*own_inputs, *offsets])) if offsets else own_inputs
     if features is not None and (dropped := [name for name in inputs if name not in features]):
@@ -197,6 +200,11 @@ def bind(
     if offsets:
         linked = with_offset(linked, own_inputs, offsets, columns.select(example, inputs))
         convention = CallingConvention()
+    elif fitted := described.signature.fitted_offset:
+        warn(
+            f"This {described.kind} was fitted with {fitted}, which its predictions here leave "
+            "out. Name the column that adds to its margin with offset=."
+        )
     return BoundModel(described, linked, inputs, example, convention, options)
 
 

@@ -21,10 +21,8 @@ from shapframe.core.columns import CHECKED_ROWS, even_positions, evenly_spaced
 from shapframe.errors import ModelMismatchError, listing, warn
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
-from shapframe.models.expressions import rounding
 from shapframe.models.model import Model
 from shapframe.models.output import CallingConvention, ModelOutput, OutputError, misses
-from shapframe.trees import Ensemble
 
 _LINK_ROWS = 64
 _COMMON_LINKS = (links.LOGISTIC, links.SOFTMAX, links.logistic(2))
@@ -47,16 +45,15 @@ def with_verified_link(
     if model.is_replica or not len(rows):
         return model
     rows = evenly_spaced(rows, _LINK_ROWS)
-    if (score := model.score) is not None:
-        score = with_verified_link(score, inputs, rows, convention)
-        if score.response is None and not _leads_to(score, model, inputs, rows, convention):
-            score = replace(score, link=links.UNKNOWN)
-        model = replace(model, score=score)
-    if model.response is None:
+    # A score that has a response of its own is left to the guard, which refuses a wrong link.
+    score = model.score
+    if score and not score.calls.response and not _leads_to(score, model, inputs, rows, convention):
+        model = replace(model, score=replace(score, link=links.UNKNOWN))
+    if model.calls.response is None:
         return model
     output = ModelOutput(model, inputs, "raw", None, rows, convention)
     try:
-        margins, responses = output.call(model.raw, rows), output.direct(rows, linked=True)
+        margins, responses = output.call(model.calls.raw, rows), output.direct(rows, linked=True)
     except OutputError:  # One scale is unusable. The other can be explained all the same.
         return replace(model, link=links.UNKNOWN)
     # Many links agree at a margin of 0, and far from it.
@@ -78,7 +75,7 @@ def _leads_to(
     if score.link == links.UNKNOWN:
         return False
     inner, whole = (ModelOutput(m, inputs, "raw", None, rows, convention) for m in (score, model))
-    ours = score.link(inner.call(score.raw, rows))
+    ours = score.link(inner.call(score.calls.raw, rows))
     theirs = whole.direct(rows, linked=True)[:, -ours.shape[1] :]
     slack = _TABLE_ERROR * np.ptp(theirs) + 1e-5 * np.abs(theirs).max()
     return bool(np.abs(ours - theirs).max() <= slack)
@@ -116,7 +113,7 @@ class Guard(ABC):
     def _check_link(self, rows: pd.DataFrame, role: str, margins: Floats | None = None) -> None:
         """The result names the link, and so it is checked on every scale."""
         output, link = self.output, self.output.model.link
-        if output.model.response is None or link == links.UNKNOWN:
+        if output.model.calls.response is None or link == links.UNKNOWN:
             return
         if not output.linked and role == "background":
             return  # The link was verified on these rows.
@@ -161,12 +158,12 @@ class ReplicaGuard(Guard):
         matrix = self._encode(rows, role == "background" or not len(self.problem.background))
         direct = self.output.direct(rows, linked=False)
         copied = replica.expression.predict(matrix, 1)
-        slack = rounding(replica.expression, matrix, direct, replica.precision)
+        slack = replica.expression.rounding(matrix, direct, replica.precision)
         if (wrong := ~(np.abs(direct - copied) <= slack)).any():
             cause = _impurity(self.output, rows, False, slack.max())
             self._refuse(rows, role, wrong, direct, copied, "shapframe's copy", cause)
         # The link may be checked on fewer rows, and a matrix product rounds by its batch's size.
-        reusable = isinstance(replica.expression, Ensemble) or self.output.linked
+        reusable = self.problem.ensemble is not None or self.output.linked
         self._check_link(rows, role, direct if reusable else None)
         return matrix
 

@@ -38,8 +38,10 @@ class InputSchema:
         levels: dict[Hashable, Sequence[Hashable]] = {}
         for output, _ in models:
             for position, name in enumerate(output.inputs):
-                (optional if position in output.model.optional else required).add(name)
-            levels |= {output.inputs[i]: labels for i, labels in output.model.levels.items()}
+                (optional if position in output.model.signature.optional else required).add(name)
+            levels |= {
+                output.inputs[i]: labels for i, labels in output.model.signature.levels.items()
+            }
         self._optional = [name for name in self.columns if name in optional - required]
         self._labels = LabelCheck(levels, example)
         self._by_order: dict[tuple[int, tuple[Hashable, ...]], bool] = {}
@@ -50,21 +52,24 @@ class InputSchema:
             columns.require_frame(given)
             rows = columns.select(self.completed(given), self.columns)
             self.warn_of_order(given)
+            labelled = self._read
         else:
-            rows = self._reader(given)
+            rows, labelled = self._reader(given), self._read & self._reader.label_fields
         for output, _ in self._models:
             warn_of_values(output, rows)
-        self._labels.of_frame(rows, self._read)
+        if labelled:
+            self._labels.of_frame(rows, labelled)
         return rows
 
     def records(self, given: Record | Sequence[Record]) -> list[dict[Hashable, Any]]:
         """The rows of `frame` as dicts, with None for a missing value, at a part of its cost."""
         fields = self._reader.values(given)
         for output, _ in self._models:
-            if output.model.notice:
+            if output.model.signature.warning:
                 warn_of_values(output, self._reader(given))
-        for name in self._read.intersection(self._reader.label_fields):
-            self._labels.of_counts(name, Counter(v for v in fields[name] if v is not None))
+        for name, values in fields.items():
+            if name in self._read and name in self._reader.label_fields:
+                self._labels.of_counts(name, Counter(v for v in values if v is not None))
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
 
     @cached_property
@@ -109,9 +114,9 @@ class InputSchema:
         if not set(order) <= set(self.example.columns):
             return False
         rows = columns.evenly_spaced(self.example, _COMPARED_ROWS).reset_index(drop=True)
-        ours = output.call(output.model.raw, rows)
+        ours = output.call(output.model.calls.raw, rows)
         try:
-            theirs = np.asarray(output.model.raw(columns.select(rows, order).copy()), float)
+            theirs = np.asarray(output.model.calls.raw(columns.select(rows, order).copy()), float)
         except Exception:  # It has just taken these rows, so it checks its columns' order itself.
             return False
         return not np.allclose(theirs.reshape(ours.shape), ours, rtol=1e-4, atol=1e-9)
@@ -119,6 +124,6 @@ class InputSchema:
 
 def warn_of_values(output: ModelOutput, rows: pd.DataFrame) -> None:
     """Pass on what the model's adapter has to say of these rows."""
-    notice = output.model.notice
+    notice = output.model.signature.warning
     if notice and len(rows) and (text := notice(output.select(rows))):
         warn(text)

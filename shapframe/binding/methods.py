@@ -124,6 +124,8 @@ def _require_rows_for_weights(options: Options, method: Method) -> None:
     """Refuse weights that would go unused, or be matched with rows that they were not made for."""
     if method.name == "path_dependent" and method.weights is not None and options.offset is None:
         raise ValueError(_NO_WEIGHTS_ON_PATHS)
+    if options.weights is None and method.weights is None:
+        return
     merged = method.applied_to(options)
     if merged.weights is not None and merged.background is None:
         raise ValueError("weights= are those of the background's rows. Pass background= too.")

@@ -23,9 +23,10 @@ from shapframe.core.weights import weight_columns
 from shapframe.errors import listing, warn
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
+from shapframe.models.model import Model
 from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs, label_axes
 from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
-from shapframe.solvers import Solver, choose_solver, fallback_notice
+from shapframe.solvers import Solver, choose_solver, fallback_warning
 from shapframe.solvers.linear import LinearSolver
 from shapframe.solvers.loss import LossSolver
 from shapframe.solvers.solver import widen
@@ -50,6 +51,8 @@ def problems_of(
         options = model.inherited(options)
     else:
         model = description(model)
+        if depends_on_rows(model, options, method):
+            model = bind(model, frame, options)
     by_method = options_by_method(description(model), options, method)
     background, reserved = first_background(by_method), []
     for entry in by_method.values():
@@ -62,6 +65,11 @@ def problems_of(
         on_paths = entry.background is None
         problems[label] = own.problem_against(None, np.empty(0)) if on_paths else own.problem
     return problems
+
+
+def depends_on_rows(model: Model, options: Options, method: Methods | None) -> bool:
+    """Whether the default method is known only once the explained rows have shown the model."""
+    return model.refine is not None and options.background is None and method is None
 
 
 def prepare_each(
@@ -120,12 +128,12 @@ class PreparedExplainer:
                 problem, output = solver.problem, solver.problem.model_output
                 warn_of_values(output, problem.background)
                 # Each has its background checked, but rows are checked once for all that are alike.
-                alike = (id(output.model.raw), solver.uses_replica, output.linked)
+                alike = (id(output.model.calls.raw), solver.uses_replica, output.linked)
                 guard = guard_of(problem, solver.uses_replica)
                 self._guards[solver] = shared.setdefault(alike, guard)
         solvers = list(self.solvers.values())
         by_model = [[solver] for solver in solvers] if self.several else [solvers]
-        for notice in dict.fromkeys(filter(None, map(fallback_notice, by_model))):
+        for notice in dict.fromkeys(filter(None, map(fallback_warning, by_model))):
             warn(notice)
         self.outputs = _shared_outputs(self.solvers)
 
@@ -135,6 +143,9 @@ class PreparedExplainer:
 
     def frame_of(self, given: Records) -> pd.DataFrame:  # TRANSITION
         return given if isinstance(given, pd.DataFrame) else self.schema._reader(given)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_labels"}
 
     def explain(self, given: Records, progress: Progress) -> xr.DataArray:
         """The result for a frame, a record or a list of records."""

@@ -44,7 +44,7 @@ class RecordReader:
         self._fields = {name: _field(known[name]) if name in known else _ANY for name in names}
         self._names = pd.Index(list(self._fields), tupleize_cols=False)
         self._optional = frozenset(optional)
-        self.label_fields = [n for n in names if n not in known or known[n].dtype.kind in "OU"]
+        self.label_fields = {n for n in names if n not in known or known[n].dtype.kind in "OU"}
         """The fields that may hold labels."""
 
     def __call__(self, given: Records) -> pd.DataFrame:

@@ -10,12 +10,11 @@ import xarray as xr
 
 from shapframe.binding.bound import BoundModel, description
 from shapframe.binding.methods import Methods, first_background, options_by_method
-from shapframe.binding.prepared import PreparedExplainer, prepare, prepare_each
+from shapframe.binding.prepared import PreparedExplainer, depends_on_rows, prepare, prepare_each
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series, is_column, require_name
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.files.formats import Location
-from shapframe.core.files.urls import StorageOptions
+from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.players import Groups
 from shapframe.core.records import Records, as_list
 from shapframe.core.weights import Weights
@@ -94,7 +93,10 @@ class Explainer:
         self._several, self._method = isinstance(model, Mapping), method
         self._models = _named_models(model, options, higher_is_worse)
         described = [(description(m), of_model) for m, of_model in self._models.values()]
-        settled = [options_by_method(m, of_model, method) for m, of_model in described]
+        settled = [
+            {} if depends_on_rows(m, given, method) else options_by_method(m, given, method)
+            for m, given in described
+        ]
         self._kinds = [m.kind for m, _ in described]
         self._labels = list(self._models if self._several else settled[0])
         self._n_jobs, self._progress = options.n_jobs, options.progress
@@ -346,6 +348,6 @@ def _empty_frame(models: Iterable[Model]) -> pd.DataFrame:
                 "that show them. Pass background=, or explain some rows first."
             )
         for position, name in enumerate(model.columns):
-            levels = model.levels.get(position)
+            levels = model.signature.levels.get(position)
             data[name] = pd.Series(dtype=pd.CategoricalDtype(list(levels)) if levels else float)
     return pd.DataFrame(data)

@@ -14,7 +14,6 @@ from shapframe.core.fingerprints import fingerprint
 from shapframe.core.players import Players
 from shapframe.core.weights import normalised
 from shapframe.games.options import Options
-from shapframe.models.expressions import used_features
 from shapframe.models.model import Replica
 from shapframe.models.output import ModelOutput
 from shapframe.trees import Ensemble
@@ -107,8 +106,8 @@ class Problem:
 
     @cached_property
     def feature_players(self) -> Ints:
-        """The player of each of the replica's features."""
-        return self.players.positions(self.model_output.inputs)[list(self.replica.sources)]
+        """The player of each of the replica's features, or -1 if it reads several players."""
+        return self.replica.feature_groups(self.players.positions(self.model_output.inputs))
 
     @cached_property
     def unread(self) -> list[Hashable]:
@@ -119,7 +118,7 @@ class Problem:
     @cached_property
     def active(self) -> Ints:
         """The players that can change the prediction, and at least one."""
-        if (replica := self.model_output.model.replica) is None:
-            return np.unique(self.players.positions(self.model_output.inputs))
-        used = self.feature_players[used_features(replica.expression, len(replica.sources))]
+        used = self.players.positions(self.model_output.inputs)
+        if (replica := self.model_output.model.replica) is not None:
+            used = used[replica.used_columns()]
         return np.unique(used) if len(used) else np.zeros(1, dtype=np.int64)

@@ -70,7 +70,7 @@ class ModelOutput:
             )
         model = model.on_scale(scale)
         self.model, self.inputs, self.scale = without_absent(model, inputs), inputs, scale
-        self.linked = scale not in ("raw", "link") and model.response is not None
+        self.linked = scale not in ("raw", "link") and model.calls.response is not None
         """Whether the explained output is not the margin."""
         self.compiled_link = model.link if self.linked and model.link != links.UNKNOWN else None
         """Our copy of the link, where one is to be applied and we know it."""
@@ -83,7 +83,7 @@ class ModelOutput:
     def _find_outputs(self, example: pd.DataFrame) -> list[Hashable]:
         example = self.select(example).iloc[:2]
         try:
-            outputs: Any = self.model.raw(example.copy()) if len(example) else []
+            outputs: Any = self.model.calls.raw(example.copy()) if len(example) else []
         except (KeyError, AttributeError) as error:
             error.add_note(f"{self.model.kind} is given only the columns {listing(self.inputs)}.")
             raise
@@ -132,7 +132,8 @@ class ModelOutput:
         `labels`, where they are known, fit its outputs.
         """
         model, names = self.model, self.all_outputs if len(self.all_outputs) > 1 else [0, 1]
-        if model.classifies or model.columns is not None or model.replica is not None:
+        is_function = model.is_function or (model.columns is None and model.replica is None)
+        if model.classifies or model.task or not is_function:
             return None if model.multilabel else model.classes
         if labels is not None and len(labels) == len(names):
             if len(self.all_outputs) == 1 or set(labels) != set(names):
@@ -150,9 +151,9 @@ class ModelOutput:
 
     def predict(self, frame: pd.DataFrame) -> Floats:
         """The explained outputs, (rows, labels), by the model's own prediction."""
-        if self.linked and self.model.response:
-            return self.pick(self.call(self.model.response, frame))
-        return self.pick(self.call(self.model.raw, frame))
+        if self.linked and self.model.calls.response:
+            return self.pick(self.call(self.model.calls.response, frame))
+        return self.pick(self.call(self.model.calls.raw, frame))
 
     def direct(self, frame: pd.DataFrame, linked: bool) -> Floats:
         """Every output, (rows, outputs), as the user's own call of the model would give it.
@@ -160,11 +161,11 @@ class ModelOutput:
         A library may refuse dtypes that we can convert for it. Its prediction of the converted
         frame then stands in.
         """
-        model, known = self.model, self.convention.takes_directly
-        direct, converted = (model.direct_raw, model.raw)
-        if linked and model.response:
-            direct, converted = model.direct_response, model.response
-        if direct is None or not len(frame):
+        model, known, calls = self.model, self.convention.takes_directly, self.model.calls
+        direct, converted = calls.direct and calls.direct.raw, calls.raw
+        if linked and calls.response:
+            direct, converted = calls.direct and calls.direct.response, calls.response
+        if direct is None or direct is converted or not len(frame):
             return self.call(converted, frame)
         if False in known.values() and known.get(self._kind(frame, linked)) is False:
             return self.call(converted, frame)
