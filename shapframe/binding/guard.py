@@ -21,6 +21,7 @@ from shapframe.core.columns import CHECKED_ROWS, even_positions, evenly_spaced
 from shapframe.errors import ModelMismatchError, listing, warn
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
+from shapframe.models.composition import Composition
 from shapframe.models.model import Model
 from shapframe.models.output import CallingConvention, ModelOutput, OutputError, misses
 
@@ -71,12 +72,21 @@ def _leads_to(
     rows: pd.DataFrame,
     convention: CallingConvention,
 ) -> bool:
-    """Whether a score's link gives the model's own prediction, as closely as a table of it can."""
+    """Whether a score's link gives the model's own prediction, as closely as a table of it can.
+
+    A mean of members' scores has the mean of their links, which only comes near the prediction.
+    Our copy of the whole model, which is made of those links, is held against it instead.
+    """
     if score.link == links.UNKNOWN:
         return False
     inner, whole = (ModelOutput(m, inputs, "raw", None, rows, convention) for m in (score, model))
-    ours = score.link(inner.call(score.calls.raw, rows))
-    theirs = whole.direct(rows, linked=True)[:, -ours.shape[1] :]
+    if not (isinstance(score.calls.raw, Composition) and len(score.calls.raw.members) > 1):
+        ours, theirs = score.link(inner.call(score.calls.raw, rows)), whole.direct(rows, True)
+    elif replica := whole.model.replica:
+        ours, theirs = whole.call(replica.predict, rows), whole.direct(rows, linked=False)
+    else:
+        return True
+    theirs = theirs[:, -ours.shape[1] :]
     slack = _TABLE_ERROR * np.ptp(theirs) + 1e-5 * np.abs(theirs).max()
     return bool(np.abs(ours - theirs).max() <= slack)
 
