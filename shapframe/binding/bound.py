@@ -25,6 +25,7 @@ from shapframe.models.inputs import input_names, is_positional
 from shapframe.models.model import Model
 from shapframe.models.offsets import offset_columns, with_offset
 from shapframe.models.output import CallingConvention, ModelOutput, Output, Scale
+from shapframe.runtime.progress import Progress, progress_bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +175,7 @@ def bind(
         same_features = _features(options) in (_features(model.options), list(model.example))
         if same_features and options.offset == model.options.offset:
             return replace(model, options=options)
-    described = description(model)
+    described = description(model, options.progress)
     example, role = _example(described, frame, options)
 
     features, offsets = _features(options), offset_columns(options.offset)
@@ -208,11 +209,12 @@ def bind(
     return BoundModel(described, linked, inputs, example, convention, options)
 
 
-def description(model: object) -> Model:
+def description(model: object, progress: Progress = "auto") -> Model:
     """The model as its adapter reads it. One that is described or bound is not read again."""
-    if isinstance(model, BoundModel):
-        return model.described
-    return model if isinstance(model, Model) else describe(model)
+    if isinstance(model, BoundModel | Model):
+        return model.described if isinstance(model, BoundModel) else model
+    with progress_bar(None, "Reading the model", progress and "auto"):
+        return describe(model)
 
 
 def require_background(background: pd.DataFrame) -> None:

@@ -50,7 +50,7 @@ def problems_of(
     if isinstance(model, BoundModel):
         options = model.inherited(options)
     else:
-        model = description(model)
+        model = description(model, options.progress)
         if depends_on_rows(model, options, method):
             model = bind(model, frame, options)
     by_method = options_by_method(description(model), options, method)

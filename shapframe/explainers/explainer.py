@@ -323,7 +323,7 @@ def _named_models(
         polarities = dict(higher_is_worse)
     return {
         str(name): (
-            entry if isinstance(entry, BoundModel) else description(entry),
+            entry if isinstance(entry, BoundModel) else description(entry, options.progress),
             replace(options, higher_is_worse=polarities[name]),
         )
         for name, entry in models.items()

@@ -114,10 +114,9 @@ def explain_folds(
                 n_jobs=n_jobs,
                 progress=False,
             )
-            numbers = np.full(len(test), fold)
-            parts.append(phi.assign_coords(fold=("sample", numbers), row=("sample", test)))
+            parts.append(phi.assign_coords(fold=("sample", np.full(len(test), fold))))
             advance(1)
-    return _joined(parts)
+    return _joined(parts, np.concatenate([fold.test for fold in folds]))
 
 
 def _is_several(cv: object) -> bool:
@@ -159,7 +158,7 @@ def _folds(cv: Mapping[str, Any], n_rows: int) -> list[_Fold]:
     return folds
 
 
-def _joined(parts: list[xr.DataArray]) -> xr.DataArray:
+def _joined(parts: list[xr.DataArray], positions: Ints) -> xr.DataArray:
     for dim in parts[0].dims[1:]:
         if any(not part.get_index(dim).equals(parts[0].get_index(dim)) for part in parts):
             raise ValueError(
@@ -167,4 +166,6 @@ def _joined(parts: list[xr.DataArray]) -> xr.DataArray:
                 "stratified folds, or choose one class with output=."
             )
     joined = xr.concat(parts, "sample", coords="different", compat="equals", join="exact")
-    return joined.isel(sample=np.argsort(joined["row"].values, kind="stable"))
+    if "row" not in joined.coords:  # A level of the frame's index may have that name.
+        joined = joined.assign_coords(row=("sample", positions))
+    return joined.isel(sample=np.argsort(positions, kind="stable"))
