@@ -24,6 +24,7 @@ from shapframe.models.model import Model
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
+from shapframe.storage import explainers as saving
 
 _TARGET = "(target)"
 
@@ -146,8 +147,6 @@ class Explainer:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     sf.Explainer(model).save(pathlib.Path(folder, "explainer.json"))
         """
-        from shapframe.storage import explainers as saving
-
         saving.write(
             path, self._prepared_for_saving(), "Explainer", {}, self._example, storage_options
         )
