@@ -1,8 +1,8 @@
 """Gradient-boosted trees on histograms.
 
-`training` checks the input with `targets` and `options`, bins it with `binning`, and then
-alternates between `losses` and `growing`, whose loops are in `kernels`. The outcome is a `model`,
-which `serialization` saves and loads.
+`training` checks the input with `options` and `objectives`, and bins it with `binning`. Each round
+then takes the objective's derivatives and has `growing` fit a tree, whose loops are in `kernels`.
+The outcome is a `model`.
 """
 
 from shapframe.boosting.model import BoostedTrees, load_model

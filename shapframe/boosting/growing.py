@@ -64,6 +64,7 @@ class Grower:
     ) -> None:
         self.bins, self.weights, self.signs = bins, weights, signs
         self.settings, self.min_gain = settings, min_gain
+        self._fewest_to_split = 2 * int(bins.min_leaf.min())
         n_rows, offsets = len(bins.by_row), bins.offsets
         self._gradients, self._hessians = FixedPoint(n_rows), FixedPoint(n_rows)
         self._all_rows = np.arange(n_rows, dtype=np.uint32)
@@ -79,9 +80,7 @@ class Grower:
         self._gradients.load(gradients)
         self._hessians.load(hessians)
         root_histogram = self._histogram(self._all_rows)
-        total = (
-            root_histogram[: self.bins.offsets[1]].sum(axis=0).tolist()
-        )  # Any one column's bins.
+        total = root_histogram[: self.bins.offsets[1]].sum(axis=0).tolist()  # Of any one column
         nodes = [Node((total[GRADIENT], total[HESSIAN], total[COUNT]))]
         # Depth first, so that only one histogram a level is alive.
         pending: list[tuple[Node, Ints, Ints | None]] = [(nodes[0], self._all_rows, root_histogram)]
@@ -116,7 +115,7 @@ class Grower:
     ) -> tuple[Ints | None, Ints | None]:
         """Count the smaller child and subtract for the other. None if neither can be split."""
         left, right = sides
-        too_small = max(len(left), len(right)) < 2 * self.settings.min_leaf
+        too_small = max(len(left), len(right)) < self._fewest_to_split
         if too_small or children[0].depth == self.settings.depth:
             return None, None
         if len(left) <= len(right):
@@ -131,13 +130,12 @@ class Grower:
             self._gradients.unit,
             self._hessians.unit,
             float(self.settings.l2),
-            int(self.settings.min_leaf),
             self.min_gain,
             node.lowest,
             node.highest,
         )
         column, n_left_bins, missing_left, left = kernels.best_split(
-            histogram, offsets, order, self.signs, node.sums, rule
+            histogram, offsets, order, self.signs, self.bins.min_leaf, node.sums, rule
         )
         if column == kernels.NO_SPLIT:
             return None

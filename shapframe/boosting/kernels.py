@@ -36,7 +36,6 @@ class Rule(NamedTuple):
     gradient_unit: float
     hessian_unit: float
     l2: float
-    min_leaf: int
     min_gain: float
     lowest: float
     """With `highest`, the steps that monotone splits above the node still allow."""
@@ -127,10 +126,10 @@ def _step_and_score(sums: Sums, rule: Rule) -> tuple[float, float]:
 
 
 @helper
-def _split_score(left: Sums, total: Sums, sign: int, rule: Rule) -> float:
+def _split_score(left: Sums, total: Sums, sign: int, min_leaf: int, rule: Rule) -> float:
     """The two sides' scores together, or −inf if the split is not allowed."""
     right = total[0] - left[0], total[1] - left[1], total[2] - left[2]
-    if left[COUNT] < rule.min_leaf or right[COUNT] < rule.min_leaf:
+    if left[COUNT] < min_leaf or right[COUNT] < min_leaf:
         return -np.inf
     left_step, left_score = _step_and_score(left, rule)
     right_step, right_score = _step_and_score(right, rule)
@@ -139,7 +138,13 @@ def _split_score(left: Sums, total: Sums, sign: int, rule: Rule) -> float:
 
 @kernel
 def best_split(
-    histogram: Ints, offsets: Ints, order: Ints, signs: Ints, total: Sums, rule: Rule
+    histogram: Ints,
+    offsets: Ints,
+    order: Ints,
+    signs: Ints,
+    min_leaf: Ints,
+    total: Sums,
+    rule: Rule,
 ) -> tuple[int, int, bool, Sums]:
     """Scan each column's bins as `order` lists them. The first of equal gains wins.
 
@@ -161,7 +166,7 @@ def best_split(
                 n_left_bins, sign = last - first, 0
             for side in range(2 if missing[COUNT] else 1):
                 left = _plus(below, missing) if side else below
-                gain = _split_score(left, total, sign, rule) - parent_score
+                gain = _split_score(left, total, sign, min_leaf[column], rule) - parent_score
                 if gain > best_gain:
                     best_gain, best = gain, (column, n_left_bins, side == 1, left)
     return best

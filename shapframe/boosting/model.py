@@ -1,26 +1,33 @@
-"""The fitted model."""
+"""The fitted model, and its file of strict JSON."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shapframe._types import Floats
-from shapframe.boosting import serialization
-from shapframe.boosting.parameters import Parameters
+from shapframe.boosting.objectives import Objective
 from shapframe.core import links
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.columns import encode
-from shapframe.core.files.formats import Location
-from shapframe.core.files.urls import StorageOptions
-from shapframe.trees import LEAF
+from shapframe.core.columns import Column, Kind, encode, repeated, select
+from shapframe.core.files import arrays, labels
+from shapframe.core.files.arrays import Json
+from shapframe.core.files.formats import MODEL
+from shapframe.core.files.locations import Location, StorageOptions
+from shapframe.errors import listing, require_type
+from shapframe.runtime.progress import progress_bar
+from shapframe.trees import LEAF, Ensemble
+from shapframe.trees.validation import validate
 
 _LINKS = {"binary": links.LOGISTIC, "multiclass": links.SOFTMAX, "regression": links.IDENTITY}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BoostedTrees(Parameters):
+class BoostedTrees:
     """Gradient-boosted trees, as `fit` returns them. Columns match by name.
 
     Attributes
@@ -55,6 +62,18 @@ class BoostedTrees(Parameters):
     >>> model.objective, model.link, model.classes_.tolist()
     ('binary', 'logistic', [0, 1])
     """
+
+    columns: tuple[Column, ...]
+    ensemble: Ensemble
+    objective: Objective
+    classes_: NDArray[Any] | None
+    target: Hashable
+    background: pd.DataFrame | None
+
+    @property
+    def features(self) -> list[Hashable]:
+        """The names of the columns that the model reads."""
+        return [column.name for column in self.columns]
 
     @property
     def link(self) -> str:
@@ -150,6 +169,7 @@ class BoostedTrees(Parameters):
         >>> model.predict(df.head(3), threshold=0.7).tolist()
         [0, 1, 0]
         """
+        require_type("threshold", threshold, Real, "a probability from 0 to 1")
         if not 0 <= threshold <= 1:
             raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
         if threshold != 0.5 and self.objective != "binary":
@@ -210,7 +230,8 @@ class BoostedTrees(Parameters):
         >>> len(loaded.background)
         500
         """
-        serialization.save(self, path, storage_options)
+        with progress_bar(None, "Saving"):
+            MODEL.write(_to_json(self), path, storage_options)
 
     def __repr__(self) -> str:
         classes = "" if self.classes_ is None else f", classes={self.classes_.tolist()}"
@@ -220,7 +241,7 @@ class BoostedTrees(Parameters):
         )
 
     def _margins(self, df: pd.DataFrame) -> Floats:
-        """(rows, outputs)"""
+        """The sum of the trees, as (rows, outputs)."""
         return self.ensemble.predict(encode(df, self.columns))
 
     def _labelled(
@@ -264,4 +285,81 @@ def load_model(path: Location, *, storage_options: StorageOptions = None) -> Boo
     >>> loaded.proba(df).equals(model.proba(df))
     True
     """
-    return BoostedTrees(**vars(serialization.load(path, storage_options)))
+    with progress_bar(None, "Loading"), MODEL.read(path, storage_options) as document:
+        return _from_json(document)
+
+
+def _to_json(model: BoostedTrees) -> Json:
+    classes, background = model.classes_, model.background
+    return {
+        "objective": model.objective,
+        "target": labels.to_json(model.target),
+        "classes": None if classes is None else _write_classes(classes),
+        "columns": [_write_column(column) for column in model.columns],
+        "ensemble": model.ensemble.arrays_to_json(arrays.to_list),
+        "background": None if background is None else arrays.frame_to_json(background),
+    }
+
+
+def _from_json(document: Json) -> BoostedTrees:
+    """What is read is checked, since the kernels test no bounds."""
+    classes, background = document["classes"], document["background"]
+    model = BoostedTrees(
+        columns=tuple(_read_column(column) for column in document["columns"]),
+        ensemble=Ensemble.arrays_from_json(document["ensemble"], arrays.from_list),
+        objective=document["objective"],
+        classes_=None if classes is None else _read_classes(classes),
+        target=labels.from_json(document["target"]),
+        background=None if background is None else arrays.frame_from_json(background),
+    )
+    _check_columns(model)
+    _check_outputs(model)
+    validate(model.ensemble, [len(column.levels) for column in model.columns])
+    return model
+
+
+def _write_classes(classes: Any) -> Json:
+    return arrays.to_json(pd.Series(classes, dtype=classes.dtype))
+
+
+def _read_classes(document: Json) -> Any:
+    return arrays.column_from_json(document).to_numpy(copy=True)
+
+
+def _write_column(column: Column) -> Json:
+    levels = [labels.to_json(level) for level in column.levels]
+    return {"name": labels.to_json(column.name), "kind": column.kind, "levels": levels}
+
+
+def _read_column(document: Json) -> Column:
+    levels = tuple(map(labels.from_json, document["levels"]))
+    return Column(labels.from_json(document["name"]), document["kind"], levels)
+
+
+def _check_columns(model: BoostedTrees) -> None:
+    if not model.columns:
+        raise ValueError("it has no columns")
+    if len(set(model.features)) < len(model.features):
+        raise ValueError(f"the columns {listing(repeated(model.features))} are repeated")
+    for column in model.columns:
+        if column.kind not in get_args(Kind) or (column.levels and column.kind != "label"):
+            raise ValueError(f"column {column.name!r} cannot be of the kind {column.kind!r}")
+        if len(set(column.levels)) < len(column.levels):
+            raise ValueError(f"column {column.name!r} has repeated levels")
+    if model.background is not None:
+        encode(select(model.background, model.features, "background"), model.columns)
+
+
+def _check_outputs(model: BoostedTrees) -> None:
+    if model.objective not in get_args(Objective):
+        raise ValueError(f"there is no objective {model.objective!r}")
+    classes = [] if model.classes_ is None else model.classes_.tolist()
+    counts = (len(classes), model.ensemble.n_outputs)
+    n_classes = max(2, len(classes))
+    expected_counts = {"regression": (0, 1), "binary": (2, 1), "multiclass": (n_classes, n_classes)}
+    if counts != expected_counts[model.objective] or (model.classes_ is not None and not classes):
+        raise ValueError(
+            f"a {model.objective} model cannot have {counts[0]} classes and {counts[1]} outputs"
+        )
+    if len(set(classes)) < len(classes):
+        raise ValueError("its classes are repeated")

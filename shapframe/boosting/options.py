@@ -2,17 +2,28 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.boosting.binning import MAX_BINS
-from shapframe.boosting.targets import Objective
+from shapframe.boosting.objectives import Objective
 from shapframe.core.columns import Column, name_list, repeated
-from shapframe.errors import NotFoundError, listing, require_count
+from shapframe.errors import NotFoundError, listing, require_count, shown
+
+MAX_BINS = 65_000
+"""With the bins for infinite and missing values, a column's bins must fit in 16 bits."""
+SMALL_TABLE = 200
+"""In fewer rows, the default `min_leaf` would allow hardly any split, so it is a fifth of them."""
+
+
+class _Default(int):
+    """A default, which can be told from the same number given by the caller."""
+
+
+MIN_LEAF = _Default(80)
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,8 @@ class Settings:
     min_leaf: int
     n_bins: int
     keep_background: int
+    adapts: bool = False
+    """Whether a column with a strong rare value may have a lower `min_leaf`, and more bins."""
 
     def __post_init__(self) -> None:
         require_count("n_trees", self.n_trees, 0)
@@ -35,21 +48,28 @@ class Settings:
         require_count("keep_background", self.keep_background, 0)
         if not isinstance(self.learning_rate, Real) or not 0 < self.learning_rate <= 1:
             raise ValueError(
-                f"learning_rate must be above 0 and at most 1, not {self.learning_rate!r}."
+                f"learning_rate must be above 0 and at most 1, not {shown(self.learning_rate)}."
             )
         if not isinstance(self.l2, Real) or not 0 <= self.l2 < math.inf:
-            raise ValueError(f"l2 must be a finite number, 0 or more, not {self.l2!r}.")
+            raise ValueError(f"l2 must be a finite number, 0 or more, not {shown(self.l2)}.")
+
+    def for_rows(self, n_rows: int) -> "Settings":
+        """The settings for a table of this size. A `min_leaf` that the caller gave is kept."""
+        if self.min_leaf is not MIN_LEAF:
+            return self
+        min_leaf = int(MIN_LEAF) if n_rows >= SMALL_TABLE else max(1, n_rows // 5)
+        return replace(self, min_leaf=min_leaf, adapts=True)
 
 
 def feature_names(
     df: pd.DataFrame,
     features: Hashable | Iterable[Hashable] | None,
     target: Hashable,
-    weight_name: Hashable | None,
+    weight_columns: Sequence[Hashable],
 ) -> list[Hashable]:
     """The columns to learn from: by default all but the target and the weights."""
     if features is None:
-        excluded = {target} if weight_name is None else {target, weight_name}
+        excluded = {target, *weight_columns}
         names: list[Hashable] = [
             name for name in df.columns.unique().tolist() if name not in excluded
         ]

@@ -1,23 +1,29 @@
 """From a frame to a model."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from shapframe._types import Floats, Ints
 from shapframe.boosting.binning import Bins, bin_columns
-from shapframe.boosting.losses import Loss, loss_for
 from shapframe.boosting.model import BoostedTrees
-from shapframe.boosting.options import Settings, feature_names, monotone_signs
-from shapframe.boosting.targets import Objective, is_name, read_target, read_weights
+from shapframe.boosting.objectives import (
+    Objective,
+    SquaredLoss,
+    TrainingLoss,
+    loss_for,
+    read_target,
+)
+from shapframe.boosting.options import MIN_LEAF, Settings, feature_names, monotone_signs
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.columns import Column, encode, require_frame, select
 from shapframe.core.labels import warn_of_untidy_labels
+from shapframe.core.weights import Weights, row_weights, weight_columns
+from shapframe.errors import listing, warn
 from shapframe.runtime.progress import progress_bar
 from shapframe.trees import Ensemble
 
@@ -30,21 +36,22 @@ def fit(
     features: Hashable | Iterable[Hashable] | None = None,
     objective: Objective | None = None,
     positive: Hashable | None = None,
-    weight: Hashable | ArrayLike | None = None,
+    weights: Weights = None,
     monotone: Mapping[Any, int] | None = None,
     n_trees: int = 150,
     depth: int = 3,
     learning_rate: float = 0.05,
     l2: float = 1.0,
-    min_leaf: int = 80,
+    min_leaf: int = MIN_LEAF,
     n_bins: int = 32,
     keep_background: int = 10_000,
+    weight: Weights = None,
 ) -> BoostedTrees:
     """Fit gradient-boosted trees to one column of a frame.
 
     Numbers, times, strings, categoricals and missing values need no preparation. The same input
     gives the same model, bit for bit, on any number of threads. It warns of labels that differ only
-    in case or spaces, and of a column of text that is nearly all numbers.
+    in case or spaces, of a column of text that is nearly all numbers, and of a class of one row.
 
     Parameters
     ----------
@@ -60,7 +67,7 @@ def fit(
         binary, other labels are multi-class, and other numbers are a regression.
     positive
         The class whose probability a binary model gives. By default, the last in sorted order.
-    weight
+    weights
         A column's name, a Series, or an array with a weight a row. Rows of weight 0 are left out.
     monotone
         `{column: +1}` lets the prediction only rise with that column, and −1 only fall.
@@ -73,12 +80,17 @@ def fit(
     l2
         The penalty λ in a leaf's step, −G/(H+λ).
     min_leaf
-        The fewest rows on each side of a split, whatever their weights. Lower it for small frames.
+        The fewest rows on each side of a split, whatever their weights. The default gives way to a
+        fifth of the rows in a table of fewer than 200, and to a rare flag, label or code whose rows
+        clearly differ in the target. A number that you give is kept to, with a warning where it
+        hides such rows.
     n_bins
         A numeric column's thresholds are the quantiles that cut it into this many bins.
     keep_background
         The most training rows that the model keeps as the default background of explanations.
         They are a seeded sample that ignores the weights. 0 keeps none.
+    weight
+        The earlier spelling of `weights`.
 
     Returns
     -------
@@ -99,16 +111,20 @@ def fit(
     """
     require_frame(df)
     settings = Settings(n_trees, depth, learning_rate, l2, min_leaf, n_bins, keep_background)
+    if weight is not None and weights is not None:
+        raise TypeError("weight= is the earlier spelling of weights=. Pass only one of them.")
+    weights = weight if weights is None else weights
     observed = column_or_series(df, target, "target")
     target_name = observed.name if isinstance(target, pd.Series) else target
-    names = feature_names(df, features, target_name, weight if is_name(weight) else None)
+    names = feature_names(df, features, target_name, weight_columns(df, weights))
     inputs = select(df, names)
     if len(inputs) == 0:
         raise ValueError("The frame has no rows to fit on. Check the filter that made it.")
-    weights = read_weights(df, weight)
-    if weights is not None and not weights.all():
-        kept = weights > 0
-        inputs, observed, weights = inputs.iloc[kept], observed.iloc[kept], weights[kept]
+    weighting = None if weights is None else row_weights(df, weights, "frame")
+    if weighting is not None and not weighting.all():
+        kept = weighting > 0
+        inputs, observed, weighting = inputs.iloc[kept], observed.iloc[kept], weighting[kept]
+    settings = settings.for_rows(len(inputs))
 
     if target_name is None:
         target_name = observed.name = "target"
@@ -120,11 +136,16 @@ def fit(
     signs = monotone_signs(monotone, columns, outcome.objective)
     warn_of_untidy_labels(inputs)
     warn_of_untidy_labels(observed.to_frame())
+    loss = loss_for(outcome, weighting)
+    gradients, _ = loss.derivatives(np.repeat(loss.start[:, None], len(inputs), axis=1))
     with progress_bar(None, "Binning"):
-        bins = bin_columns(encode(inputs, columns), columns, n_bins, min_leaf)
+        bins = bin_columns(encode(inputs, columns), columns, settings, gradients)
+    # TRANSITION: keep_background, until the surrogate calls regression_trees
+    if n_trees and not settings.adapts and keep_background:
+        _warn_of_barred_splits(bins, names, settings.min_leaf)
     return BoostedTrees(
         columns=columns,
-        ensemble=_boost(bins, loss_for(outcome, weights), weights, signs, settings),
+        ensemble=_boost(bins, loss, weighting, signs, settings),
         objective=outcome.objective,
         classes_=outcome.classes,
         target=target_name,
@@ -132,8 +153,31 @@ def fit(
     )
 
 
+def regression_trees(
+    matrix: Floats, columns: Sequence[Column], target: Floats, settings: Settings
+) -> Ensemble:
+    """The trees alone, from an encoded (columns, rows) matrix, with no checks and no warnings."""
+    bins, signs = bin_columns(matrix, columns, settings, None), np.zeros(len(columns), np.int64)
+    return _boost(bins, SquaredLoss(target, None), None, signs, settings)
+
+
+def _warn_of_barred_splits(bins: Bins, names: list[Hashable], min_leaf: int) -> None:
+    """Say what the caller's own `min_leaf` keeps the model from learning."""
+    if (n_rows := len(bins.by_row)) < 2 * min_leaf:
+        warn(
+            f"With min_leaf={min_leaf}, a split needs {2 * min_leaf:,} rows. There are {n_rows:,}, "
+            "so the model is a constant. Lower min_leaf, or leave it out to have it chosen."
+        )
+    elif hidden := [name for name, rare in zip(names, bins.rare, strict=True) if rare]:
+        warn(
+            f"Rare values of {listing(hidden)} have a strong effect on the target, but with "
+            f"min_leaf={min_leaf} and quantile bins no split can set their rows apart. Leave out "
+            "min_leaf, and the model makes room for them."
+        )
+
+
 def _boost(
-    bins: Bins, loss: Loss, weights: Floats | None, signs: Ints, settings: Settings
+    bins: Bins, loss: TrainingLoss, weights: Floats | None, signs: Ints, settings: Settings
 ) -> Ensemble:
     """Each round, grow a tree for each output on the derivatives at the margins so far."""
     from shapframe.boosting.growing import Grower

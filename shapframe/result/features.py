@@ -234,9 +234,17 @@ def values_of(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
         .to_numpy()
     )
     examples = frame.iloc[np.unique(combination, return_index=True)[1]].to_dict("records")
-    group = unquote(stored_as(phi, feature).removeprefix("part_").removesuffix("@").lstrip("~"))
+    group = group_name(phi, feature)
     texts = np.fromiter((group_text(group, row) for row in examples), dtype=object)
     return pd.Series(texts[combination], name=feature)
+
+
+def group_name(phi: xr.DataArray, feature: Hashable) -> str:
+    """The name under which a group was explained, even if renamed since, or a feature's name."""
+    place = stored_as(phi, feature)
+    if not place.startswith("part_"):
+        return str(feature)
+    return unquote(place.removeprefix("part_").removesuffix("@").lstrip("~"))
 
 
 def all_values(phi: xr.DataArray) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from shapframe.boosting import fit, growing
 from shapframe.datasets.credit import FORM, make_credit
+from shapframe.errors import ShapframeWarning
 from shapframe.runtime import threads
 
 STUMP = {"n_trees": 1, "depth": 1, "learning_rate": 1, "l2": 0, "min_leaf": 1}
@@ -124,7 +125,7 @@ def test_constant_and_empty_columns_are_never_split_on(credit):
 def test_the_start_is_the_clipped_log_odds():
     df = pd.DataFrame({"x": 0, "y": [0, 0, 0, 1]})
     assert_allclose(fit(df, "y", n_trees=0).ensemble.intercept, np.log(1 / 3))
-    rare = fit(df, "y", n_trees=0, weight=[1, 1, 1, 1e-12])
+    rare = fit(df, "y", n_trees=0, weights=[1, 1, 1, 1e-12])
     assert_allclose(expit(rare.ensemble.intercept), 1e-6)
 
 
@@ -138,7 +139,7 @@ def test_fit_equals_lightgbm_with_missing_values(grid, objective, weight):
         "regression": grid.amount,
     }[objective]
     weights = grid[weight] if weight else None
-    model = fit(X.assign(y=y), "y", objective=objective, weight=weights, n_trees=10, min_leaf=1)
+    model = fit(X.assign(y=y), "y", objective=objective, weights=weights, n_trees=10, min_leaf=1)
     options = {"max_depth": 3, "learning_rate": 0.05, "lambda_l2": 1, "min_data_in_leaf": 0}
     options |= {"objective": objective, "num_class": 3 if objective == "multiclass" else 1}
     booster = lightgbm.train(
@@ -261,13 +262,88 @@ def test_real_credit_data_needs_no_cleaning():
     assert roc_auc_score(test.Status == "good", model.proba(test)) > 0.82
 
 
+# Rare values and small tables
+
+RARE = {
+    "flag": lambda rare, rng: rare * 1,
+    "nearly always": lambda rare, rng: ~rare,
+    "label": lambda rare, rng: np.where(rare, "x", rng.choice(list("abc"), len(rare))),
+    "code": lambda rare, rng: np.where(rare, 3, rng.choice([1, 2, 4, 5], len(rare))),
+    "never": lambda rare, rng: np.where(rare, 999, rng.integers(0, 60, len(rare))),
+    "unknown": lambda rare, rng: np.where(rare, -1, rng.uniform(20, 70, len(rare))),
+    "amount": lambda rare, rng: rare * rng.lognormal(7, 1, len(rare)),
+    "present": lambda rare, rng: np.where(rare, rng.integers(1, 4, len(rare)), np.nan),
+    "ticked": lambda rare, rng: np.where(rare, "yes", None),
+    "missing": lambda rare, rng: np.where(rare, np.nan, rng.normal(size=len(rare))),
+}
+
+
+def with_rare_rows(kind, n_rows, n_rare):
+    rng, rare = np.random.default_rng(0), np.arange(n_rows) < n_rare
+    bad = rng.random(n_rows) < np.where(rare, 0.85, 0.1)
+    return pd.DataFrame({"x": rng.normal(size=n_rows), kind: RARE[kind](rare, rng), "bad": bad})
+
+
+@pytest.mark.parametrize(("n_rows", "n_rare"), [(1_500, 25), (8_000, 100)])
+@pytest.mark.parametrize("kind", RARE)
+def test_a_rare_value_with_a_strong_effect_is_learned(kind, n_rows, n_rare):
+    df = with_rare_rows(kind, n_rows, n_rare)
+    proba = fit(df, "bad", n_trees=30, learning_rate=0.2).proba(df)
+    assert proba[:n_rare].mean() == pytest.approx(df.bad[:n_rare].mean(), abs=0.1)
+    assert proba[n_rare:].max() < 0.5
+
+
+@pytest.mark.parametrize("objective", ["regression", "multiclass"])
+def test_a_rare_label_is_learned_under_any_objective(objective):
+    df = with_rare_rows("label", 600, 8)
+    df["bad"] = np.where(df.label == "x", 9, df.index % 2)
+    predicted = fit(df, "bad", objective=objective, n_trees=30, learning_rate=0.3).predict(df)
+    assert_allclose(predicted[:8], 9, atol=0.2)
+
+
+def test_a_given_min_leaf_is_kept_and_says_what_it_hides():
+    df = with_rare_rows("flag", 1_500, 25)
+    with pytest.warns(ShapframeWarning, match="Rare values of 'flag'"):
+        assert "flag" not in fit(df, "bad", n_trees=5, min_leaf=80).used_features()
+    with pytest.warns(ShapframeWarning, match="needs 160 rows. There are 150"):
+        assert fit(df[:150], "bad", n_trees=5, min_leaf=80).used_features().empty
+
+
+@pytest.mark.parametrize("n_rows", [200, 300, 500, 2_000])
+def test_without_a_strong_rare_value_the_default_is_the_plain_rule(n_rows):
+    df = make_credit(n_rows, seed=0).assign(branch=np.arange(n_rows).astype(str))
+    df["branch"], df["rare"] = "b" + df.branch.str[-2:], df.index % 40 == 0
+    options = {"features": [*FORM, "branch", "rare"], "n_trees": 5}
+    assert_same_trees(fit(df, "repaid", **options), fit(df, "repaid", min_leaf=80, **options))
+
+
+@pytest.mark.parametrize("n_rows", [40, 120, 199, 300])
+def test_a_small_table_is_learned_from(n_rows):
+    df = pd.DataFrame(np.random.default_rng(0).normal(size=(2_000, 3)), columns=list("abc"))
+    df["y"] = 2 * df.a - df.b > 0
+    assert roc_auc_score(df.y[300:], fit(df[:n_rows], "y").proba(df[300:])) > 0.9
+
+
+@pytest.mark.parametrize(("usual", "stray"), [(["good", "bad"], "good."), ([0, 1], 11), ([0], 1)])
+def test_a_class_of_one_row_is_named(usual, stray):
+    df = pd.DataFrame({"x": range(61), "y": [stray, *usual * (60 // len(usual))]})
+    with pytest.warns(ShapframeWarning, match=f"holds {stray!r} in one row only"):
+        fit(df, "y", n_trees=1)
+
+
 # Weights and constraints
+
+
+def test_weight_is_the_earlier_spelling_of_weights(grid):
+    assert_same_trees(*(fit(grid, "amount", n_trees=3, **{s: "w"}) for s in ("weight", "weights")))
+    with pytest.raises(TypeError, match="only one"):
+        fit(grid, "amount", weight="w", weights="w")
 
 
 def test_a_weight_of_two_is_a_repeated_row(grid):
     df = grid.drop(columns="w").assign(times=grid.index % 3)
     options = {"n_trees": 10, "min_leaf": 1}
-    weighted = fit(df, "amount", weight="times", **options)
+    weighted = fit(df, "amount", weights="times", **options)
     repeated = fit(df.loc[df.index.repeat(df.times)].drop(columns="times"), "amount", **options)
     assert weighted.features == list("abc")
     assert_allclose(weighted.predict(df), repeated.predict(df), rtol=0, atol=1e-12)
@@ -277,7 +353,7 @@ def test_a_weight_of_two_is_a_repeated_row(grid):
 
 def test_rows_of_weight_zero_are_left_out(credit):
     kept = credit.income < 60
-    weighted = fit(credit, "repaid", features=FORM, weight=kept, n_trees=10)
+    weighted = fit(credit, "repaid", features=FORM, weights=kept, n_trees=10)
     assert_same_trees(weighted, fit(credit[kept], "repaid", features=FORM, n_trees=10))
     assert weighted.background.equals(credit.loc[kept, FORM])
 
@@ -413,12 +489,13 @@ def test_a_bad_frame_is_refused_with_its_cause(df, message):
         ({"target": "word", "objective": "regression"}, "must be numeric"),
         ({"positive": "yes"}, "Unknown positive class 'yes'. Choose from 0, 1"),
         ({"target": "x", "positive": 1}, "one of two classes"),
-        ({"weight": "w"}, "lacks the column 'w'"),
-        ({"weight": "word"}, "must be numeric"),
-        ({"weight": [1, 2]}, "4 numbers"),
-        ({"weight": [1, -1, np.nan, 1]}, "negative in 2 of 4 rows"),
-        ({"weight": np.zeros(4)}, "Every weight is 0"),
-        ({"weight": SMALL.x[1:]}, "index lacks 1 of the 4"),
+        ({"weights": "w"}, "lacks the column 'w'"),
+        ({"weights": "word"}, "must be numeric"),
+        ({"weights": [1, 2]}, "the frame has 4 rows"),
+        ({"weights": [1, -1, -2, 1]}, "negative in 2 of the frame's 4 rows"),
+        ({"weights": [1, 1, np.nan, 1]}, "missing in 1 of"),
+        ({"weights": np.zeros(4)}, "all zero"),
+        ({"weights": SMALL.x[1:]}, "index lacks 1 of the 4"),
         ({"monotone": {"z": 1}}, "names 'z'"),
         ({"monotone": {"x": "up"}}, r"must give \+1"),
         ({"monotone": {"word": 1}}, "labels in 'word'"),
@@ -457,12 +534,12 @@ def test_a_model_refuses_what_it_cannot_give():
 def test_a_series_is_matched_by_its_index_as_the_target_or_the_weight():
     frame = pd.DataFrame({"income": np.arange(300) % 17, "repaid": np.arange(300) % 17 > 6})
     weights = pd.Series(np.arange(300) % 3)
-    expected = frame.xai.fit("repaid", weight=weights.to_numpy(), n_trees=3, min_leaf=10)
+    expected = frame.xai.fit("repaid", weights=weights.to_numpy(), n_trees=3, min_leaf=10)
     for rows, target in [
         (frame, frame.repaid[::-1]),
         (frame.drop(columns="repaid"), frame.repaid.rename(None)),
     ]:
-        model = rows.xai.fit(target, weight=weights[::-1], n_trees=3, min_leaf=10)
+        model = rows.xai.fit(target, weights=weights[::-1], n_trees=3, min_leaf=10)
         assert model.features == expected.features
         assert model.logit(frame).equals(expected.logit(frame))
     assert model.target == "target"

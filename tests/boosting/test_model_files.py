@@ -92,7 +92,7 @@ def test_files_of_each_version_still_load(version):
 
 def changed(path, where, value):
     """The kept model, whose one tree is full and two splits deep, with one entry changed."""
-    part = document = json.loads((DATA / f"model-{MODEL.version}.json").read_text())
+    part = document = json.loads((DATA / "model-1.json").read_text())  # It has no checksum.
     for key in where[:-1]:
         part = part[key]
     part[where[-1]] = value
