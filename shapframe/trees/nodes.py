@@ -1,4 +1,4 @@
-"""Trees as flat arrays."""
+"""Trees as flat arrays, and the thresholds that make their one routing rule fit any library."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -66,9 +66,32 @@ class Nodes:
 def category_table(
     n_nodes: int, categories: Mapping[int, Iterable[int]]
 ) -> tuple[Ints, tuple[tuple[int, ...], ...]]:
-    """`category_set` and `category_sets`, from the codes that go left at some nodes."""
+    """Make `category_set` and `category_sets` from the codes that go left at some nodes."""
     sets: dict[tuple[int, ...], int] = {}
     category_set = np.full(n_nodes, -1, dtype=np.int32)
     for node, codes in categories.items():
         category_set[node] = sets.setdefault(tuple(sorted(map(int, codes))), len(sets))
     return category_set, tuple(sets)
+
+
+def at_most_in_float32(limits: ArrayLike) -> Floats:
+    """Restate a comparison in float32: return the largest float64 x with `float32(x) <= limit`."""
+    limits = np.asarray(limits, dtype=np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        near = limits.astype(np.float32)
+        below = np.where(near > limits, np.nextafter(near, np.float32(-np.inf)), near)
+        above = np.nextafter(below, np.float32(np.inf))
+        # Past the largest float32, rounding treats infinity as the next power of two.
+        ends = np.clip([below, above], -(2.0**128), 2.0**128, dtype=np.float64)
+        halfway = ends.mean(axis=0)
+        largest = np.where(
+            halfway.astype(np.float32) == below, halfway, np.nextafter(halfway, -np.inf)
+        )
+    return np.where(np.isposinf(limits), np.inf, largest)
+
+
+def below_in_float32(limits: ArrayLike) -> Floats:
+    """Return the largest float64 x with `float32(x) < float32(limit)`, for limits above −inf."""
+    with np.errstate(over="ignore"):
+        rounded = np.asarray(limits, dtype=np.float64).astype(np.float32)
+        return at_most_in_float32(np.nextafter(rounded, np.float32(-np.inf)))

@@ -290,7 +290,7 @@ def test_links_give_the_library_response(kind, loss, target, link):
     assert described.multilabel == (loss == "MultiLogloss")
     assert_direct(model, X, margin(model)(X), None if link == "identity" else response(X))
     if (function := links.named(link)) != links.UNKNOWN:
-        close(function(described.raw(X)), response(X))
+        close(function(described.calls.raw(X)), response(X))
     rows, background, outputs = X[:3], X[-5:], list(described.outputs)
     phi = sf.explain(rows, model, background=background, scale="response", output=outputs)
     close(phi[:, :, 0], brute.interventional(response, rows, background))
@@ -421,7 +421,7 @@ def test_dtypes_and_column_order_change_nothing(dtypes):
     other = X.astype(dtypes).iloc[:, ::-1].assign(extra="x")
     before = other.copy()
     assert_array_equal(sf.explain(other, model), sf.explain(X, model))
-    close(describe(model).raw(other[list(X)])[:, 0], margin(model)(X))
+    close(describe(model).calls.raw(other[list(X)])[:, 0], margin(model)(X))
     pd.testing.assert_frame_equal(other, before)
 
 
@@ -454,7 +454,7 @@ def test_times_are_nanoseconds_whatever_their_unit():
 )
 def test_values_that_catboost_cannot_read_are_refused(change, message):
     described, X = describe(mixed()), labelled()[0].assign(**change)
-    for function in (described.raw, described.replica.encode):
+    for function in (described.calls.raw, described.replica.encode):
         with pytest.raises(ValueError, match=message):
             function(X)
 
@@ -509,7 +509,7 @@ def test_the_model_is_untouched_and_no_file_remains(tmp_path, monkeypatch):
     X, y = labelled()
     for model in (mixed(), combined(y, loss_function="RMSEWithUncertainty")):
         before = pickle.dumps(model)
-        describe(model).raw(X)
+        describe(model).calls.raw(X)
         assert pickle.dumps(model) == before
     assert not list(tmp_path.iterdir())
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import shapframe as sf
 from shapframe.models import describe
-from shapframe.models.adapters.catboost.hashes import _hashes
+from shapframe.models.adapters.catboost.combinations import _hashes
 from shapframe.solvers.walkers import walker_for
 
 LABELS = ["town", "shop", "flag"]

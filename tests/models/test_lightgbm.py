@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import shapframe as sf
 from shapframe.core import links
 from shapframe.models import describe
-from shapframe.models.adapters.versions import installed
+from shapframe.models.adapters import installed_version
 from shapframe.testing import assert_efficiency
 
 ATOL = 1e-9
@@ -173,7 +173,7 @@ def test_an_unknown_kind_of_split_is_an_obstacle():
     text = estimator().fit(*table()).booster_.model_to_string()
     text = re.sub(r"tree_sizes=.*\n", "", text).replace("decision_type=2", "decision_type=14", 1)
     model = describe(lightgbm.Booster(model_str=text))
-    assert (model.replica, model.unsupported_reason) == (None, "an unknown kind of split")
+    assert (model.replica, model.structure.reason) == (None, "an unknown kind of split")
 
 
 @pytest.mark.parametrize(
@@ -350,7 +350,7 @@ def test_nullable_and_arrow_numbers():
 )
 def test_columns_match_by_their_original_names(names):
     X, y = table()
-    if names[0] == "Column_0" and installed("lightgbm") < (4, 7):
+    if names[0] == "Column_0" and installed_version("lightgbm") < (4, 7):
         pytest.skip("This LightGBM may not tell these names from those that it makes up.")
     X.columns = names
     model = estimator().fit(X, y)
@@ -391,7 +391,7 @@ def test_the_model_is_left_alone_and_its_description_pickles(towns):
     described = pickle.loads(pickle.dumps(describe(model)))
     sf.explain(X, model)
     assert pickle.dumps(model) == before
-    assert_array_equal(described.raw(X), model.predict(X))
+    assert_array_equal(described.calls.raw(X), model.predict(X))
     assert_array_equal(described.replica.encode(X), describe(model).replica.encode(X))
 
 
@@ -424,7 +424,7 @@ def test_a_dask_classifier_is_a_classifier():
     X, y = table()
     local, model = estimator("LGBMClassifier").fit(X, y > 0), lightgbm.DaskLGBMClassifier()
     vars(model).update(vars(local))  # What its fit does with the model of one worker.
-    assert describe(model).direct_raw is None
+    assert describe(model).calls.direct is None
     phi = sf.explain(X[:5], model, background=X[5:9], scale="probability")
     assert_efficiency(phi, local.predict_proba(X[:5])[:, 1], atol=ATOL)
 
@@ -439,8 +439,8 @@ def records():
 
 
 def test_levels_are_known_by_column(records, towns):
-    assert describe(towns[0]).levels == {2: tuple(TOWNS)}
-    assert describe(records[0]).levels == {2: tuple(TOWNS), 4: ("east", "west")}
+    assert describe(towns[0]).signature.levels == {2: tuple(TOWNS)}
+    assert describe(records[0]).signature.levels == {2: tuple(TOWNS), 4: ("east", "west")}
 
 
 @given(

@@ -403,7 +403,7 @@ def test_the_model_is_left_alone_and_its_description_pickles(towns):
     described = pickle.loads(pickle.dumps(describe(model)))
     sf.explain(X, model)
     assert pickle.dumps(model) == before
-    assert_array_equal(described.raw(X), margin(model)(X))
+    assert_array_equal(described.calls.raw(X), margin(model)(X))
     assert_array_equal(described.replica.encode(X), describe(model).replica.encode(X))
 
 
@@ -411,7 +411,7 @@ def test_direct_calls_read_categories(towns):
     model, X = towns
     for variant in (model, model.get_booster()):
         assert_direct(variant, X, margin(model)(X))
-    assert describe(model).levels == ({2: TOWNS} if VERSION >= (3, 1) else {})
+    assert describe(model).signature.levels == ({2: TOWNS} if VERSION >= (3, 1) else {})
 
 
 def test_a_model_without_labels_takes_the_codes_of_its_training_dtype(towns):
@@ -445,7 +445,7 @@ def test_zeros_of_sparse_columns_are_noticed_where_training_may_have_missed_them
     advised = frame.sparse.to_dense().replace(0, np.nan)
     assert_efficiency(sf.explain(advised, model), model.predict(matrix), atol=ATOL)
     for unambiguous in (estimator(missing=0).fit(matrix, y), estimator().fit(X, y)):
-        assert not describe(unambiguous).notice(frame)
+        assert not describe(unambiguous).signature.warning(frame)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -458,7 +458,7 @@ def test_a_dask_classifier_is_a_classifier(classes, tmp_path):
     local.save_model(tmp_path / "model.json")
     model = DaskXGBClassifier()
     model.load_model(tmp_path / "model.json")
-    assert describe(model).direct_raw is None
+    assert describe(model).calls.direct is None
     phi = sf.explain(X[:5], model, background=X[5:9], scale="probability", output=0)
     assert_efficiency(phi, local.predict_proba(X[:5])[:, 0], atol=ATOL)
 

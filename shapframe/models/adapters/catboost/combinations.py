@@ -4,28 +4,43 @@ A tree is averaged over its combined splits, by training weight. That leaves an 
 values are exact, and a small remainder, which alone needs draws.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import catboost
 import numpy as np
+import pandas as pd
 
-from shapframe._types import Bools, Ints
-from shapframe.algorithms.combinations import ABOVE, EQUAL, LABEL, CombinedTrees
+from shapframe._types import Bools, Floats, Ints
+from shapframe.algorithms.combinations import ABOVE, EQUAL, LABEL, MAX_DEPTH, CombinedTrees
 from shapframe.core.heads import Affine
+from shapframe.models.adapters.catboost import dumps
 from shapframe.models.adapters.catboost.dumps import Dump, features
-from shapframe.models.adapters.catboost.encoding import Encoder
-from shapframe.models.adapters.catboost.hashes import HashingEncoder
-from shapframe.models.adapters.catboost.inputs import Inputs
-from shapframe.models.adapters.catboost.splits import label_features, tabulate
-from shapframe.models.adapters.catboost.statistics import statistic_values
-from shapframe.models.adapters.catboost.trees import replicate
-from shapframe.models.adapters.rounding import at_most_in_float32
-from shapframe.models.expressions import Composite
+from shapframe.models.adapters.catboost.pools import CatBoostInputs, Label, distinct_labels
+from shapframe.models.adapters.catboost.splits import (
+    FeatureEncoder,
+    label_features,
+    replicate,
+    tabulate,
+)
+from shapframe.models.expressions import Composite, Ensemble
 from shapframe.models.model import Replica
+from shapframe.trees.nodes import at_most_in_float32
 
-MAX_DEPTH = 16
-"""That of CatBoost's oblivious trees."""
+_EMPTY_SLOT = 2**64 - 1
+_STUMP = {
+    "features_info": {
+        "categorical_features": [{"feature_index": 0, "flat_feature_index": 0, "values": [0]}]
+    },
+    "oblivious_trees": [
+        {"splits": [{"split_index": 0}], "leaf_values": [0, 1], "leaf_weights": [1, 1]}
+    ],
+    "scale_and_bias": [1, [0]],
+}
 
 
 class Element(NamedTuple):
@@ -41,8 +56,8 @@ class Split(NamedTuple):
     holds: Bools
 
 
-def replicate_combined(dump: Dump, inputs: Inputs) -> Replica | None:
-    """None if a tree that is not oblivious is too deep to be restated as some that are."""
+def replicate_combined(dump: Dump, inputs: CatBoostInputs) -> Replica | None:
+    """Return None if a tree that is not oblivious is too deep to be restated as some that are."""
     trees = dump.get("oblivious_trees")
     if trees is None:
         paths = [path for root in dump["trees"] for path in _paths(root, [], 0)]
@@ -67,8 +82,9 @@ def replicate_combined(dump: Dump, inputs: Inputs) -> Replica | None:
     replica = replicate(plain, inputs)
     if not (remainders := [remainder for _, remainder in parts if remainder]):
         return replica
-    assert isinstance(replica.encode, Encoder)
-    encoder = HashingEncoder(replica.encode, list(inputs.labels))
+    assert isinstance(replica.encode, FeatureEncoder)
+    assert isinstance(replica.expression, Ensemble)
+    encoder = _HashingEncoder(replica.encode, list(inputs.labels))
     splits = dict(zip(np.flatnonzero(is_plain).tolist(), _plain_splits(plain), strict=True))
     combined = _combined_splits(dump, len(replica.sources))
     splits.update(zip(np.flatnonzero(~is_plain).tolist(), combined, strict=True))
@@ -84,7 +100,7 @@ def replicate_combined(dump: Dump, inputs: Inputs) -> Replica | None:
 
 
 def _paths(node: Dump, splits: list[Dump], leaf: int) -> Iterator[tuple[list[Dump], int, Dump]]:
-    """For each leaf of nested records: its splits, a bit for each of those that hold, and it."""
+    """Yield, for each leaf, the splits above it, a bit for each that holds, and its record."""
     if "split" not in node:
         yield splits, leaf, node
         return
@@ -99,7 +115,7 @@ def _lone_leaf(splits: list[Dump], leaf: int, node: Dump) -> Dump:
 
 
 def _separate(tree: Dump, is_plain: Bools, renumbered: Ints) -> tuple[Dump, Dump | None]:
-    """The averaged tree, and the remainder if there is one."""
+    """Return the averaged tree, and the remainder if there is one."""
     indices = [split["split_index"] for split in tree["splits"] or []]
     averaged = tree | {"splits": [{"split_index": renumbered[i]} for i in indices if is_plain[i]]}
     if len(averaged["splits"]) == len(indices):
@@ -142,7 +158,7 @@ def _combined_splits(dump: Dump, first_hash: int) -> Iterator[Split]:
     for statistic in features(dump, "ctrs"):
         if len(statistic["elements"]) > 1:
             elements = tuple(map(element, statistic["elements"]))
-            keys, values = statistic_values(dump, statistic)
+            keys, values = _statistic_values(dump, statistic)
             for border in statistic["borders"]:
                 yield Split(elements, keys, values > float(np.float32(border)))
 
@@ -175,3 +191,73 @@ def _assemble(trees: list[Dump], splits: dict[int, Split], scale: float) -> Comb
 
 def _firsts(sizes: Sequence[int]) -> Ints:
     return np.cumsum([0, *sizes])
+
+
+def _statistic_values(dump: Dump, statistic: Dump) -> tuple[Ints, Floats]:
+    """Compute a target statistic in CatBoost's own arithmetic.
+
+    Returns its table's keys in order, and the value for each of them and then for any other.
+    """
+    table, kind = dump["ctr_data"][statistic["identifier"]], statistic["ctr_type"]
+    entries, stride = table["hash_map"], table["hash_stride"]
+    keys = np.array(list(map(int, entries[::stride])), dtype=np.uint64)
+    order = np.argsort(keys)[: np.count_nonzero(keys != _EMPTY_SLOT)]
+    counts = np.array([entries[k::stride] for k in range(1, stride)], dtype=np.float64)
+    counts = np.pad(counts[:, order], [(0, 0), (0, 1)])
+    border = statistic["target_border_idx"]
+    if kind.endswith("TargetMeanValue"):
+        part, whole = counts
+    elif kind in ("Counter", "FeatureFreq"):
+        part, whole = counts[0], np.array(table["counter_denominator"])
+    elif kind == "Buckets":
+        part, whole = counts[border], counts.sum(axis=0)
+    else:
+        part, whole = counts[border + 1 :].sum(axis=0), counts.sum(axis=0)
+    prior, prior_count, shift, scale = (
+        np.float32(statistic[name])
+        for name in ("prior_numerator", "prior_denomerator", "shift", "scale")
+    )
+    with np.errstate(all="ignore"):
+        mean = (part.astype(np.float32) + prior) / (whole.astype(np.float32) + prior_count)
+    return keys[order], ((mean + shift) * scale).astype(np.float64)
+
+
+class _HashingEncoder:
+    """Another encoder's features, and then the hashes of some columns' labels."""
+
+    def __init__(self, encoder: FeatureEncoder, columns: list[int]) -> None:
+        self._encoder, self._columns = encoder, columns
+        self.sources = (*encoder.sources, *columns)
+        self._known: dict[bytes, int] = {}
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        distinct = [distinct_labels(frame.iloc[:, column]) for column in self._columns]
+        texts = [list(map(_text, labels)) for _, labels in distinct]
+        # Of two labels with one hash, an export names only one.
+        while new := {text for column in texts for text in column if text not in self._known}:
+            self._known.update(_hashes(list(new)))
+        hashes = [
+            np.array([self._known[text] for text in column], dtype=np.float64)[positions]
+            for column, (positions, _) in zip(texts, distinct, strict=True)
+        ]
+        return np.vstack([self._encoder(frame), *hashes])
+
+
+def _text(label: Label) -> bytes:
+    return label if isinstance(label, bytes) else str(label).encode()
+
+
+def _hashes(texts: list[bytes]) -> dict[bytes, int]:
+    """Find the signed 32-bit hashes, which CatBoost tells only in an export with a pool."""
+    pool = catboost.Pool(np.array(texts, dtype=object)[:, None], cat_features=[0])
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        dumps.load(_STUMP).save_model(str(path), format="json", pool=pool)
+        dump = json.loads(path.read_text(encoding="latin-1"))
+    hashes = {
+        record["value"].encode("latin-1"): (record["hash"] + 2**31) % 2**32 - 2**31
+        for record in features(dump, "cat_features_hash")
+    }
+    if hashes.keys().isdisjoint(texts):
+        raise ValueError(f"CatBoost does not tell the hash of the label {texts[0]!r}.")
+    return hashes

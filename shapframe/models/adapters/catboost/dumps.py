@@ -17,7 +17,7 @@ _LEAF_VALUES = re.compile(r'"leaf_values":\s*\[[^]]*]')
 
 
 def export(model: Any) -> Dump | None:
-    """The model's dump. One with text or embedding features has none."""
+    """Return the model's dump. One with text or embedding features has none."""
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         return None
     with TemporaryDirectory() as folder:
@@ -39,7 +39,7 @@ def export(model: Any) -> Dump | None:
 
 
 def load(dump: Dump) -> Any:
-    """A new model."""
+    """Make a new model of a dump."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         path.write_text(json.dumps(_with_integer_sums(dump), ensure_ascii=False), encoding="utf-8")
@@ -47,7 +47,7 @@ def load(dump: Dump) -> Any:
 
 
 def _with_integer_sums(dump: Dump) -> Dump:
-    """The same model, restated because CatBoost loads a mean's fractional sum as 0.
+    """Restate the same model, because CatBoost loads a mean's fractional sum as 0.
 
     A statistic is `((sum + prior) / count + shift) * scale`. Moving a power of two from the scale
     into the other three changes none of its roundings.
@@ -75,10 +75,10 @@ def _with_integer_sums(dump: Dump) -> Dump:
 
 
 def features(dump: Dump, *kinds: str) -> list[Dump]:
-    """The records of some kinds of feature. The dump leaves out a kind that has none."""
+    """Return the records of some kinds of feature. The dump leaves out a kind that has none."""
     return [record for kind in kinds for record in dump["features_info"].get(kind) or []]
 
 
 def parameters(model: Any, key: str = "params") -> Dump:
-    """A record from the model's metadata. Summed and converted models may lack it."""
+    """Return a record from the model's metadata. Summed and converted models may lack it."""
     return json.loads(dict(model.get_metadata()).get(key, "{}"))

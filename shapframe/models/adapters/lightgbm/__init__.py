@@ -1,7 +1,7 @@
 """LightGBM's estimators and `Booster`."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
@@ -14,13 +14,21 @@ from shapframe._types import Floats
 from shapframe.core import links
 from shapframe.models import composition
 from shapframe.models.adapters import boosters
-from shapframe.models.adapters.lightgbm.inputs import Inputs
-from shapframe.models.adapters.lightgbm.linear_leaves import with_linear_leaves
-from shapframe.models.adapters.lightgbm.trees import SavedTrees
-from shapframe.models.model import Describe, Model, Replica
+from shapframe.models.adapters.lightgbm.label_lists import LightGBMInputs
+from shapframe.models.adapters.lightgbm.text_dump import SavedTrees, with_linear_leaves
+from shapframe.models.model import (
+    Calls,
+    Describe,
+    Model,
+    Opaque,
+    Predict,
+    Replica,
+    Signature,
+    Structure,
+    UnfittedError,
+)
 
 OLDEST = ("LightGBM", (4, 3))
-
 _OBJECTIVES = {
     links.LOGISTIC: "binary multiclassova cross_entropy",
     links.SOFTMAX: "multiclass",
@@ -37,6 +45,7 @@ _ARGUMENTS = {
 _SCALED = ("binary", "multiclassova")
 """The objectives that have the parameter `sigmoid`."""
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
+_RANKING = ("lambdarank", "rank_xendcg")
 
 
 def read(model: Any, describe: Describe) -> Model:
@@ -47,63 +56,69 @@ def read(model: Any, describe: Describe) -> Model:
     objective, *settings = trees.header.get("objective", "custom").split()
     written_link = _link(objective, settings)
     link = _unrounded(written_link, booster, trees) if objective in _SCALED else written_link
-    inputs = Inputs.read(trees.header["feature_infos"].split(), booster.pandas_categorical or [])
-    predictions = _Predictions(booster, inputs, trees.divisor, _predict_options(model))
-    outputs, classes = boosters.output_labels(
-        None if link == links.IDENTITY else _classes(model, objective, trees.n_outputs),
-        trees.n_outputs,
-    )
-    unsupported_reason = trees.unsupported_reason()
-    if classes and predictions.options.get("pred_early_stop"):
-        unsupported_reason = "predictions that stop early"
-    response: Callable[[pd.DataFrame], Floats] = predictions.response
-    if classes and objective == "custom":
-        response = _no_probabilities
+    outside = _outside(model, objective, link, trees.divisor)
+    ranges, label_lists = trees.header["feature_infos"].split(), booster.pandas_categorical or []
+    inputs = LightGBMInputs.read(ranges, label_lists)
+    converted = _ConvertingCalls(booster, inputs, trees.divisor, _predict_options(model))
+    response: Predict | None = outside.calls.response and converted.response
+    direct = outside.calls if boosters.predicts_locally(model) else None
+    if outside.classes and objective == "custom":
+        response, direct = _no_probabilities, direct and replace(direct, response=None)
     elif link != written_link:  # A pickled booster is its text, and would respond differently.
-        response = partial(predictions.through, link)
-    direct = None
-    if boosters.predicts_locally(model):
-        direct = _Direct(model, trees.divisor, trees.n_outputs, _aliases(model))
-    responds = link != links.IDENTITY and response == predictions.response
+        response = partial(converted.through, link)
+        direct = direct and replace(direct, response=None)
+    stops_early = bool(outside.classes and converted.options.get("pred_early_stop"))
+    described = replace(
+        outside,
+        calls=Calls(converted.margin, response, direct=direct),
+        signature=replace(outside.signature, levels=inputs.levels, warning=inputs.warning),
+        structure=_structure(trees, inputs, stops_early),
+    )
+    return boosters.matching_by_name(described)
+
+
+def black_box(model: Any) -> Model:
+    """Describe a model without its text. Its link is then found from its predictions."""
+    booster = _booster(model)
+    objective = str(booster.params.get("objective"))
+    caller = model if boosters.predicts_locally(model) else booster
+    return boosters.matching_by_name(_outside(caller, objective, links.UNKNOWN, 1))
+
+
+def _outside(model: Any, objective: str, link: links.Link, divisor: int) -> Model:
+    """Describe what the model's public methods tell, and call it by those."""
+    booster, linked = _booster(model), link != links.IDENTITY
+    n_outputs = booster.num_model_per_iteration()
+    classifies = objective in _CLASSIFYING if model is booster else hasattr(model, "predict_proba")
+    labels = boosters.fitted_classes(model, n_outputs) if classifies and linked else None
+    outputs, classes = boosters.output_labels(labels, n_outputs)
+    calls = _OwnCalls(model, divisor, n_outputs, _aliases(model))
+    ranker = isinstance(model, lightgbm.LGBMRanker) and objective not in _LINKS
     return Model(
-        kind=type(model).__name__,
-        raw=predictions.margin,
-        response=None if link == links.IDENTITY else response,
+        type(model).__name__,
+        Calls(calls.margin, calls.response if linked else None),
+        Signature(_columns(model, booster.feature_name()), _normalize_name),
         link=link,
-        columns=_columns(model, trees.header["feature_names"].split(" ")),
-        normalize_name=_normalize_name,
         outputs=outputs,
         classes=classes,
-        replica=None if unsupported_reason else _replica(trees, inputs),
-        unsupported_reason=unsupported_reason,
-        direct_raw=direct.margin if direct else None,
-        direct_response=direct.response if direct and responds else None,
-        levels=inputs.levels,
-        notice=inputs.notice,
+        task="ranking" if ranker or objective in _RANKING else None,
     )
 
 
 def _mean_of_folds(model: Any, describe: Describe) -> Model:
-    """The mean of the folds' margins, and the mean of their responses."""
+    """Describe the mean of the folds' margins, and the mean of their responses."""
     if not model.boosters:
-        raise boosters.unfitted(model)
+        raise UnfittedError.of(model, "Train it before explaining it.")
     folds = [describe(booster) for booster in model.boosters]
     first, width = folds[0], model.boosters[0].num_feature()
     margin = composition.mean([composition.margin(fold, width) for fold in folds])
     response = composition.mean([composition.response(fold, width) for fold in folds])
-    whole = replace(
-        first,
-        kind=type(model).__name__,
-        raw=margin,
-        response=first.response and response,
-        direct_raw=None,
-        direct_response=None,
-    )
-    return margin.describes(whole)
+    calls = Calls(margin, first.calls.response and response)
+    return margin.attached_to(replace(first, kind=type(model).__name__, calls=calls))
 
 
 @dataclass(frozen=True)
-class _Direct:
+class _OwnCalls:
     """The predictions of the user's own object, from the frame as it is."""
 
     model: Any
@@ -117,18 +132,15 @@ class _Direct:
 
     def response(self, frame: pd.DataFrame) -> Floats:
         options = _with_threads(self.options, frame)
-        if not hasattr(self.model, "predict_proba"):
-            return self.model.predict(frame, **options)
-        probabilities = self.model.predict_proba(frame, **options)
-        return boosters.output_probabilities(probabilities, self.n_outputs)
+        return boosters.own_response(self.model, frame, self.n_outputs, **options)
 
 
 @dataclass(frozen=True)
-class _Predictions:
-    """The library's own predictions."""
+class _ConvertingCalls:
+    """The booster's predictions of any frame."""
 
     booster: Any
-    inputs: Inputs
+    inputs: LightGBMInputs
     divisor: int
     """A random forest's raw score is a sum, but what goes through the link is the mean."""
     options: dict[str, Any]
@@ -159,16 +171,14 @@ def _no_probabilities(frame: pd.DataFrame) -> NoReturn:
 
 
 def _booster(model: Any) -> Any:
-    if not isinstance(model, lightgbm.Booster | lightgbm.LGBMModel):
-        raise TypeError(f"Cannot explain a {type(model).__name__}. Pass a Booster or an estimator.")
     booster = model if isinstance(model, lightgbm.Booster) else getattr(model, "booster_", None)
     if booster is None or not booster.num_trees():
-        raise boosters.unfitted(model)
+        raise UnfittedError.of(model, "Train it before explaining it.")
     return booster
 
 
 def _predict_options(model: Any) -> dict[str, Any]:
-    """The parameters that an estimator hands on when it predicts."""
+    """Return the parameters that an estimator hands on when it predicts."""
     if isinstance(model, lightgbm.Booster):
         return {}
     options = {k: v for k, v in model.get_params().items() if k.startswith("pred_early_stop")}
@@ -176,7 +186,7 @@ def _predict_options(model: Any) -> dict[str, Any]:
 
 
 def _aliases(model: Any) -> dict[str, Any]:
-    """An estimator's extra parameters. Unless `predict` is given them, it prints their synonyms."""
+    """Return an estimator's extra parameters. Without them, `predict` prints their synonyms."""
     if isinstance(model, lightgbm.Booster):
         return {}
     return {k: v for k, v in model.get_params().items() if k not in _ARGUMENTS}
@@ -204,21 +214,18 @@ def _unrounded(written: links.Link, booster: Any, trees: SavedTrees) -> links.Li
     return min(written, given, key=lambda link: np.abs(link(margins) - responses).max())
 
 
-def _classes(model: Any, objective: str, n_outputs: int) -> Sequence[Hashable] | None:
-    if isinstance(model, lightgbm.LGBMClassifier):
-        return model.classes_.tolist()
-    classifies = isinstance(model, lightgbm.Booster) and objective in _CLASSIFYING
-    return range(max(n_outputs, 2)) if classifies else None
-
-
 def _columns(model: Any, names: list[str]) -> tuple[Hashable, ...] | int:
-    """The names, or their count if LightGBM made them up."""
+    """Return the names, or their count if LightGBM made them up."""
     generated = names == [f"Column_{position}" for position in range(len(names))]
     named = not generated or getattr(model, "_fitted_with_feature_names", False)
     return tuple(names) if named else len(names)
 
 
-def _replica(trees: SavedTrees, inputs: Inputs) -> Replica:
+def _structure(trees: SavedTrees, inputs: LightGBMInputs, stops_early: bool) -> Structure:
+    if stops_early:
+        return Opaque("predictions that stop early", "Without pred_early_stop it would be fast.")
+    if not trees.has_known_splits:
+        return Opaque("an unknown kind of split")
     inputs = replace(inputs, coded=trees.coded, zero_missing=trees.zero_missing)
     expression = with_linear_leaves(trees) if trees.is_linear else trees.ensemble()
     return Replica(expression, inputs.encode, (*range(trees.n_columns), *trees.zero_missing))

@@ -1,7 +1,9 @@
 """XGBoost's estimators and `Booster`."""
 
+import json
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,23 @@ import xgboost
 from shapframe._types import Floats
 from shapframe.core import links
 from shapframe.models.adapters import boosters
-from shapframe.models.adapters.xgboost import ubjson
-from shapframe.models.adapters.xgboost.inputs import Inputs
-from shapframe.models.adapters.xgboost.trees import SavedTrees
-from shapframe.models.model import FLOAT32, Describe, Linear, Model, Replica
+from shapframe.models.adapters.xgboost.binary_dump import SavedTrees, read_learner
+from shapframe.models.adapters.xgboost.categories import XGBoostInputs
+from shapframe.models.expressions import Linear
+from shapframe.models.model import (
+    FLOAT32,
+    Calls,
+    Describe,
+    Model,
+    Predict,
+    Replica,
+    Signature,
+    Structure,
+    Task,
+    UnfittedError,
+)
 
 OLDEST = ("XGBoost", (2, 1))
-
 _OBJECTIVES = {
     links.LOGISTIC: "binary:logistic reg:logistic",
     links.SOFTMAX: "multi:softprob multi:softmax",
@@ -29,58 +41,73 @@ _OBJECTIVES = {
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
 _ORDERED_OUTPUTS = ("reg:quantileerror", "reg:expectileerror")
 """Identity for one output. With several, XGBoost may mix the margins to keep them in order."""
+_TASKS: dict[str, Task] = {"survival": "survival", "rank": "ranking"}
+"""By the first word of the objective."""
 
 
 def read(model: Any, describe: Describe) -> Model:
     booster = _booster(model)
-    learner = _learner(booster)
+    learner = read_learner(booster)
     linear = learner["gradient_booster"]["name"] == "gblinear"
-    missing = getattr(model, "missing", None)
-    inputs = Inputs.read(learner, np.nan if missing is None else float(missing), linear)
-    predictions = _Predictions(booster, inputs, 0 if linear else _rounds(model, booster))
-    intercept = predictions.intercept()
-    objective = learner["objective"]["name"]
-    n_outputs = len(intercept)
-    link = _link(objective, n_outputs)
+    inputs = XGBoostInputs.read(learner, _missing(model), linear)
+    converted = _ConvertingCalls(booster, inputs, 0 if linear else _rounds(model, booster))
+    intercept, objective = converted.intercept(), learner["objective"]["name"]
+    outside = _outside(model, objective, len(intercept), inputs)
+    response: Predict = converted.response
+    if objective == "multi:softmax":
+        response = partial(_softmax, converted.margin)
+    direct = outside.calls if boosters.predicts_locally(model) else None
+    linked = _link(objective, len(intercept)) != links.IDENTITY
+    described = replace(
+        outside,
+        calls=Calls(converted.margin, response if linked else None, direct=direct),
+        signature=replace(outside.signature, levels=inputs.levels, warning=inputs.warning),
+        structure=_structure(learner["gradient_booster"], converted, intercept),
+        replaced_intercept=tuple(intercept.tolist()),
+    )
+    return boosters.matching_by_name(described)
+
+
+def black_box(model: Any) -> Model:
+    """Describe a model without its saved form, which 3.2 garbles for some categories."""
+    booster = _booster(model)
+    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    row = xgboost.DMatrix(np.full((1, booster.num_features()), np.nan), nthread=1)
+    n_outputs = booster.predict(row, output_margin=True, validate_features=False).size
+    caller = model if boosters.predicts_locally(model) else booster
+    return boosters.matching_by_name(_outside(caller, objective, n_outputs, None))
+
+
+def _outside(model: Any, objective: str, n_outputs: int, inputs: XGBoostInputs | None) -> Model:
+    """Describe what the model's public methods tell, and call it by those."""
+    booster, link = _booster(model), _link(objective, n_outputs)
     linked = link != links.IDENTITY
     classifies = linked and _is_classifier(model, objective)
     multilabel = classifies and n_outputs > 1 and link != links.SOFTMAX
-    outputs, classes = boosters.output_labels(
-        range(max(n_outputs, 2)) if classifies and not multilabel else None, n_outputs
-    )
+    labels = boosters.fitted_classes(model, n_outputs) if classifies and not multilabel else None
+    outputs, classes = boosters.output_labels(labels, n_outputs)
     if not linked and callable(getattr(model, "objective", None)):
         link = links.UNKNOWN  # It predicts its margin, whatever the objective made of that.
-    direct = _Direct(model, inputs, n_outputs) if boosters.predicts_locally(model) else None
-    responds = linked and not (model is booster and objective == "multi:softmax")
-    replica, unsupported_reason = _replica(learner["gradient_booster"], predictions, intercept)
-    response = predictions.softmax if objective == "multi:softmax" else predictions.response
+    calls = _OwnCalls(model, inputs, n_outputs)
+    only_labels = model is booster and objective == "multi:softmax"
+    response = partial(_softmax, calls.margin) if only_labels else calls.response
     return Model(
-        kind=type(model).__name__,
-        raw=predictions.margin,
-        response=response if linked else None,
+        type(model).__name__,
+        Calls(calls.margin, response if linked else None, with_offset=calls.offset_margin),
+        Signature(tuple(booster.feature_names or ()) or booster.num_features(), _normalize_name),
         link=link,
-        columns=tuple(learner["feature_names"]) or inputs.count,
-        normalize_name=_normalize_name,
         outputs=outputs,
         classes=classes,
-        replica=replica,
-        unsupported_reason=unsupported_reason,
-        direct_raw=direct.margin if direct else None,
-        direct_response=direct.response if direct and responds else None,
-        multilabel=multilabel,
-        levels=inputs.levels,
-        notice=inputs.notice,
-        replaced_intercept=tuple(intercept.tolist()),
-        direct_with_offset=direct.offset_margin if direct else None,
+        task="multilabel" if multilabel else _TASKS.get(objective.partition(":")[0]),
     )
 
 
 @dataclass(frozen=True)
-class _Direct:
+class _OwnCalls:
     """The predictions of the user's own object, from the frame as it is."""
 
     model: Any
-    inputs: Inputs
+    inputs: XGBoostInputs | None
     n_outputs: int
 
     def margin(self, frame: pd.DataFrame) -> Floats:
@@ -94,13 +121,10 @@ class _Direct:
         return self.model.predict(data, output_margin=True)
 
     def response(self, frame: pd.DataFrame) -> Floats:
-        if not hasattr(self.model, "predict_proba"):
-            return self.model.predict(self._data(frame))
-        probabilities = self.model.predict_proba(self._data(frame))
-        return boosters.output_probabilities(probabilities, self.n_outputs)
+        return boosters.own_response(self.model, self._data(frame), self.n_outputs)
 
     def _data(self, frame: Any) -> Any:
-        if isinstance(frame, pd.DataFrame):  # A Pipeline may hand on a matrix.
+        if self.inputs and isinstance(frame, pd.DataFrame):  # A Pipeline may hand on a matrix.
             self.inputs.require_native(frame)
         if isinstance(self.model, xgboost.Booster):
             threads = 1 if len(frame) <= boosters.FEW_ROWS else None
@@ -109,11 +133,11 @@ class _Direct:
 
 
 @dataclass(frozen=True)
-class _Predictions:
-    """The library's own predictions, with the first `rounds` rounds or, for 0, with all."""
+class _ConvertingCalls:
+    """The booster's predictions of any frame, with the first `rounds` rounds or, for 0, all."""
 
     booster: Any
-    inputs: Inputs
+    inputs: XGBoostInputs
     rounds: int
 
     def margin(self, frame: pd.DataFrame) -> Floats:
@@ -122,12 +146,8 @@ class _Predictions:
     def response(self, frame: pd.DataFrame) -> Floats:
         return self._predict(frame, margin=False)
 
-    def softmax(self, frame: pd.DataFrame) -> Floats:
-        """As `predict_proba` does it where the booster itself gives only the winning class."""
-        return links.SOFTMAX(self.margin(frame).astype(np.float64))
-
     def intercept(self) -> Floats:
-        """`base_score` as a margin: what an offset of zero, which replaces it, takes away.
+        """Find `base_score` as a margin: an offset replaces it, so one of zero takes it away.
 
         Asking spares us each objective's conversion, with its clipping and rounding.
         """
@@ -155,27 +175,25 @@ class _Predictions:
 
 
 def _booster(model: Any) -> Any:
-    if not isinstance(model, xgboost.Booster | xgboost.XGBModel):
-        raise TypeError(f"Cannot explain a {type(model).__name__}. Pass a Booster or an estimator.")
     try:
         booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
         rounds = booster.num_boosted_rounds()
     except ValueError:
         rounds = 0
     if not rounds:
-        raise boosters.unfitted(model)
+        raise UnfittedError.of(model, "Train it before explaining it.")
     return booster
 
 
-def _learner(booster: Any) -> dict[str, Any]:
-    try:
-        return ubjson.parse(bytes(booster.save_raw("ubj")))["learner"]
-    except ValueError as error:
-        raise ValueError(
-            "XGBoost did not save this model in a readable form; version 3.2 cannot where "
-            "categories are unsigned integers. To explain it as a black box, pass its prediction "
-            "function in place of the model, with a background."
-        ) from error
+def _missing(model: Any) -> float:
+    """Return the value that an estimator takes as missing, besides NaN."""
+    missing = getattr(model, "missing", None)
+    return np.nan if missing is None else float(missing)
+
+
+def _softmax(margin: Predict, frame: pd.DataFrame) -> Floats:
+    """Compute the probabilities where the booster itself gives only the winning class."""
+    return links.SOFTMAX(np.asarray(margin(frame), dtype=np.float64))
 
 
 def _rounds(model: Any, booster: Any) -> int:
@@ -196,18 +214,13 @@ def _is_classifier(model: Any, objective: str) -> bool:
     return hasattr(model, "predict_proba")  # The Dask classifiers are no XGBClassifier.
 
 
-def _replica(
-    saved: dict[str, Any], predictions: _Predictions, intercept: Floats
-) -> tuple[Replica | None, str]:
-    """Our copy of the margin, or what stands in its way."""
-    encode, sources = predictions.inputs.encode, tuple(range(predictions.inputs.count))
-    if predictions.inputs.linear:
+def _structure(saved: dict[str, Any], calls: _ConvertingCalls, intercept: Floats) -> Structure:
+    encode, sources = calls.inputs.encode, tuple(range(calls.inputs.count))
+    if calls.inputs.linear:
         weights = np.array(saved["model"]["weights"], np.float64).reshape(-1, len(intercept))
-        return Replica(Linear(weights[:-1], intercept + weights[-1]), encode, sources, FLOAT32), ""
-    trees = SavedTrees(saved, predictions.rounds)
-    if unsupported_reason := trees.unsupported_reason():
-        return None, unsupported_reason
-    return Replica(trees.ensemble(intercept), encode, sources, FLOAT32), ""
+        return Replica(Linear(weights[:-1], intercept + weights[-1]), encode, sources, FLOAT32)
+    trees = SavedTrees(saved, calls.rounds)
+    return trees.obstacle() or Replica(trees.ensemble(intercept), encode, sources, FLOAT32)
 
 
 def _normalize_name(name: Hashable) -> str:

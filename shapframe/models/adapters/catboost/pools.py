@@ -1,4 +1,4 @@
-"""Columns of any dtype, as CatBoost reads them."""
+"""Columns of any dtype, as the pools that CatBoost predicts from."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +9,14 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.core import columns
+from shapframe.models.adapters import boosters
 from shapframe.models.adapters.catboost.dumps import Dump, features
 
 Label = str | bytes | int
 
 
 @dataclass(frozen=True)
-class Inputs:
+class CatBoostInputs:
     """A model's column names, and the positions of those that are not numbers."""
 
     names: tuple[str, ...]
@@ -24,7 +25,7 @@ class Inputs:
     embeddings: tuple[int, ...]
 
     @classmethod
-    def of(cls, model: Any, dump: Dump | None) -> "Inputs":
+    def of(cls, model: Any, dump: Dump | None) -> "CatBoostInputs":
         labels = model.get_cat_feature_indices()
         if dump:
             labels = [
@@ -38,10 +39,11 @@ class Inputs:
         )
 
     def pool(self, frame: pd.DataFrame) -> Any:
-        """The model's columns, in its order, as data that it can predict from."""
-        if self.labels or self.texts or self.embeddings or not _is_plain(*frame.dtypes):
-            parts = {k: self._convert(k, values) for k, (_, values) in enumerate(frame.items())}
-            frame = pd.DataFrame(parts, copy=False)
+        """Make data that the model can predict from, of its columns in its order."""
+        converters: dict[int, boosters.Converter] = dict.fromkeys(self.labels, _categorical)
+        converters |= dict.fromkeys(self.texts + self.embeddings, _objects)
+        if converters or not boosters.is_plain(frame):
+            frame = boosters.converted_frame(frame, converters, _native_numbers)
         return catboost.Pool(
             frame.set_axis(list(self.names), axis=1),
             cat_features=list(self.labels),
@@ -49,27 +51,25 @@ class Inputs:
             embedding_features=list(self.embeddings),
         )
 
-    def _convert(self, position: int, values: "pd.Series[Any]") -> Any:
-        if position in self.labels:
-            # CatBoost hashes a categorical's labels once each, and others once a row.
-            codes, labels = distinct_labels(values)
-            return pd.Categorical.from_codes(codes, pd.Index(labels, dtype=object))
-        if position in self.texts or position in self.embeddings:
-            _require_present(values, values.isna().to_numpy())
-            return pd.Series(values.to_numpy(dtype=object), dtype=object)
-        return values.to_numpy() if _is_plain(values.dtype) else _numbers(values)
+
+def _categorical(values: "pd.Series[Any]") -> "pd.Categorical[Any]":
+    """CatBoost hashes a categorical's labels once each, and those of another dtype once a row."""
+    codes, labels = distinct_labels(values)
+    return pd.Categorical.from_codes(codes, pd.Index(labels, dtype=object))
 
 
-def _is_plain(*dtypes: Any) -> bool:
-    """Whether CatBoost takes these dtypes as numbers just as they are."""
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(dtypes))
+def _objects(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    _require_present(values, values.isna().to_numpy())
+    return pd.Series(values.to_numpy(dtype=object), dtype=object)
+
+
+def _native_numbers(values: "pd.Series[Any]") -> Any:
+    return values.to_numpy() if columns.only_numpy_numbers([values.dtype]) else _numbers(values)
 
 
 def number_matrix(frame: pd.DataFrame) -> Floats:
-    """Columns that the model knows as numbers, as a new (columns, rows) matrix."""
-    if _is_plain(*frame.dtypes):
-        return columns.number_matrix(frame)
-    return np.array([_numbers(values) for _, values in frame.items()])
+    """Convert columns that the model knows as numbers to a new (columns, rows) matrix."""
+    return boosters.converted_matrix(frame, {}, _numbers)
 
 
 def _numbers(values: "pd.Series[Any]") -> Floats:
@@ -85,7 +85,7 @@ def _numbers(values: "pd.Series[Any]") -> Floats:
 
 
 def distinct_labels(values: "pd.Series[Any]") -> tuple[Ints, list[Label]]:
-    """Each row's position among a categorical feature's labels, and those labels."""
+    """Return each row's position among a categorical feature's labels, and those labels."""
     positions, labels = columns.distinct(values)
     _require_present(values, positions < 0)
     for label in labels:

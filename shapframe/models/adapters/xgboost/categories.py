@@ -1,6 +1,7 @@
-"""A frame as an XGBoost model reads it."""
+"""A frame as an XGBoost model reads it. Each version stores its categories in another way."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,12 +11,12 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.errors import listing
-from shapframe.models.adapters import boosters, versions
-from shapframe.models.adapters.xgboost.trees import fewest_categories, tree_model
+from shapframe.models.adapters import boosters, installed_version
+from shapframe.models.adapters.xgboost.binary_dump import fewest_categories, tree_model
 
 _INTEGER_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 """XGBoost's numbers for the dtypes of labels. It refuses any but the dtype of training."""
-_GARBLES_TEXT = versions.installed("xgboost") < (3, 4)
+_GARBLES_TEXT = installed_version("xgboost") < (3, 4)
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,7 @@ class _Labels:
     levels: "pd.Index[Any]"
 
     def categorical(self, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
-        """The column in the training dtype."""
-        positions: Any = np.nan_to_num(self.codes(values), nan=-1).astype(np.int32)
-        return pd.Categorical.from_codes(positions, self.levels)
+        return boosters.categorical(self.codes(values), self.levels)
 
     def codes(self, values: "pd.Series[Any]") -> Floats:
         codes = columns.Column(values.name, "label", tuple(self.levels.tolist())).encode(values)
@@ -67,7 +66,9 @@ class _GarbledLabels:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class XGBoostInputs:
+    """What a model records of its columns."""
+
     count: int
     labels: dict[int, _Labels | _GarbledLabels]
     """By position, for the categorical columns whose labels the model stores."""
@@ -81,7 +82,7 @@ class Inputs:
     """Whether the booster is linear, so that a missing value adds nothing."""
 
     @classmethod
-    def read(cls, learner: dict[str, Any], missing: float, linear: bool) -> "Inputs":
+    def read(cls, learner: dict[str, Any], missing: float, linear: bool) -> "XGBoostInputs":
         stored = tree_model(learner["gradient_booster"]).get("cats", {}).get("enc", [])
         labels = {
             position: _read_labels(entry)
@@ -99,8 +100,8 @@ class Inputs:
         """The labels that are stored intact, by position."""
         return {k: v.levels.tolist() for k, v in self.labels.items() if isinstance(v, _Labels)}
 
-    def notice(self, frame: pd.DataFrame) -> str:
-        """Why the model may not read the frame as it read its training data, if it may not."""
+    def warning(self, frame: pd.DataFrame) -> str:
+        """Say why the model may not read the frame as it read its training data, if it may not."""
         if self.named or self.linear or self.missing == 0:
             return ""
         dtypes = frame.dtypes.items()
@@ -120,23 +121,17 @@ class Inputs:
                 raise ValueError(f"XGBoost does not read column {frame.columns[position]!r} as is.")
 
     def native(self, frame: pd.DataFrame) -> Any:
-        """What the library predicts from. It is left to match labels to codes itself."""
+        """Return what the library predicts from. It is left to match labels to codes itself."""
         if not self.labels and boosters.is_plain(frame):
             with np.errstate(over="ignore"):
                 return frame.to_numpy(dtype=np.float32)
-        return pd.DataFrame(dict(enumerate(self._converted(frame))), copy=False)
+        categoricals = {position: labels.categorical for position, labels in self.labels.items()}
+        return boosters.converted_frame(frame, self._coders(frame) | categoricals)
 
     def encode(self, frame: pd.DataFrame) -> Floats:
-        """The replica's (features, rows) matrix."""
-        if not self.labels and boosters.is_plain(frame):
-            matrix = columns.number_matrix(frame)
-        else:
-            matrix = np.empty(frame.shape[::-1])
-            for position, (_, values) in enumerate(frame.items()):
-                labels = self.labels.get(position)
-                matrix[position] = (
-                    labels.codes(values) if labels else self._convert(position, values)
-                )
+        """Return the replica's (features, rows) matrix."""
+        codes = {position: labels.codes for position, labels in self.labels.items()}
+        matrix = boosters.converted_matrix(frame, self._coders(frame) | codes)
         with np.errstate(over="ignore"):
             for position in self.coded:
                 matrix[position] = matrix[position].astype(np.float32)
@@ -146,21 +141,15 @@ class Inputs:
             matrix[np.isnan(matrix)] = 0.0
         return matrix
 
-    def _converted(self, frame: pd.DataFrame) -> list[Any]:
-        """Each column as floats, or in its training categories."""
-        return [
-            self._convert(position, values) for position, (_, values) in enumerate(frame.items())
-        ]
-
-    def _convert(self, position: int, values: "pd.Series[Any]") -> Any:
-        if position in self.labels:
-            return self.labels[position].categorical(values)
-        if position in self.coded and columns.kind_of(values) == "label" and values.count():
-            return self._codes(position, values)
-        return np.ascontiguousarray(boosters.numbers(values))
+    def _coders(self, frame: pd.DataFrame) -> dict[int, boosters.Converter]:
+        if not self.coded or boosters.is_plain(frame):
+            return {}
+        return {position: partial(self._codes, position) for position in self.coded}
 
     def _codes(self, position: int, values: "pd.Series[Any]") -> Floats:
         """Before 3.1, XGBoost stores no labels, and trusts a categorical's own codes."""
+        if columns.kind_of(values) != "label" or not values.count():
+            return boosters.numbers(values)
         categorical = self.named and _has_categories(values.dtype)
         if categorical and len(values.cat.categories) >= self.coded[position]:
             return np.where(values.isna(), np.nan, values.cat.codes)

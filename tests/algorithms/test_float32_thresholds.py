@@ -3,7 +3,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from shapframe.models.adapters.rounding import at_most_in_float32, below_in_float32
+from shapframe.trees.nodes import at_most_in_float32, below_in_float32
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow")
 

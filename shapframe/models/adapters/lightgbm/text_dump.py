@@ -1,4 +1,4 @@
-"""LightGBM's text format as an ensemble."""
+"""LightGBM's text format as an ensemble, or as trees with linear leaves."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from shapframe._types import Floats, Ints
-from shapframe.trees import LEAF, Ensemble, category_table
+from shapframe.models.expressions import LinearLeaves
+from shapframe.trees import LEAF, Ensemble, Tree, category_table
 
 ZERO = float(np.float32(1e-35))
 """LightGBM reads magnitudes up to this as zero."""
@@ -48,7 +49,7 @@ class SavedTrees:
         return any(tree.get("is_linear", "0") != "0" for tree in self._trees)
 
     def leaf_models(self) -> Iterator[tuple[float, Ints, Floats]]:
-        """Each linear leaf's constant, features and coefficients, in the order of the nodes."""
+        """Yield each linear leaf's constant, features and slopes, in the order of the nodes."""
         for tree in self._trees:
             constants, counts, features, slopes = (
                 np.array(tree.get(field, "").split(), dtype=np.float64)
@@ -65,13 +66,12 @@ class SavedTrees:
                 strict=True,
             )
 
-    def unsupported_reason(self) -> str:
-        """What an ensemble cannot represent, if anything."""
-        known = np.isin(self._missing, [_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING])
-        return "" if known.all() else "an unknown kind of split"
+    @property
+    def has_known_splits(self) -> bool:
+        return bool(np.isin(self._missing, [_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING]).all())
 
     def ensemble(self) -> Ensemble:
-        """Each tree's splits, then its leaves. The leaves include the intercept."""
+        """Lay out each tree's splits and then its leaves. The leaves include the intercept."""
         counts = np.column_stack([self._n_splits, self._n_splits + 1])
         is_split = np.repeat(np.resize([True, False], counts.size), counts.ravel())
         splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
@@ -128,7 +128,7 @@ class SavedTrees:
         return np.where(self._skips_zero, second, self._column).astype(np.int32)
 
     def _categories(self, limits: Floats) -> list[Ints]:
-        """The codes that go left at each split by category. Its threshold numbers a bitset."""
+        """List the codes that go left at each split by category, whose threshold names a bitset."""
         owners = np.repeat(np.arange(len(self._trees)), self._n_splits)[self._by_category]
         bitsets = {owner: _bitsets(self._trees[owner]) for owner in np.unique(owners)}
         numbers = limits[self._by_category].astype(np.int64)
@@ -136,7 +136,7 @@ class SavedTrees:
 
 
 def _chunks(booster: Any) -> Iterator[list[str]]:
-    """A header and some trees at a time, up to the best iteration."""
+    """Yield a header and some trees at a time, up to the best iteration."""
     total = booster.current_iteration()
     total = min(booster.best_iteration, total) if booster.best_iteration > 0 else total
     start, step = 0, 8
@@ -159,6 +159,64 @@ def _bitsets(tree: dict[str, str]) -> list[Ints]:
 
 
 def _past_zero(limits: Floats) -> Floats:
-    """Thresholds moved clear of the values that count as zero, which then go where zero does."""
+    """Move thresholds clear of the values that count as zero, which then go where zero does."""
     cleared = np.where(limits >= 0, ZERO, np.nextafter(-ZERO, -np.inf))
     return np.where(np.abs(limits) <= ZERO, cleared, limits)
+
+
+def with_linear_leaves(saved: SavedTrees) -> LinearLeaves:
+    """Read the trees of `linear_tree`, whose leaves are linear models.
+
+    A leaf falls back on its plain value if a feature that it reads is missing. So each leaf grows
+    a chain of splits, which send the missing values aside.
+    """
+    plain, models = saved.ensemble(), saved.leaf_models()
+    trees: list[Tree] = []
+    slopes = []
+    bounds = [*plain.roots.tolist(), len(plain.left)]
+    for root, end, output in zip(bounds, bounds[1:], plain.output.tolist(), strict=False):
+        nodes = _GrowingTree(plain, root, end)
+        for leaf in np.flatnonzero(plain.left[root:end] == LEAF).tolist():
+            constant, features, coefficients = next(models)
+            fallback = nodes.value[leaf]
+            for feature in features.tolist():
+                leaf = nodes.split(leaf, feature, np.inf, fallback)
+            nodes.value[leaf] = constant
+            slopes += [
+                (len(trees), leaf, f, c) for f, c in zip(features, coefficients, strict=True)
+            ]
+        trees.append(nodes.tree(output))
+    constants = Ensemble.from_trees(trees, plain.intercept)
+    tree, leaf, feature, slope = np.reshape(slopes, (-1, 4)).T
+    nodes_of_terms = constants.roots[tree.astype(np.int64)] + leaf.astype(np.int64)
+    return LinearLeaves(constants, nodes_of_terms, feature.astype(np.int64), slope)
+
+
+class _GrowingTree:
+    """One tree as lists that can grow."""
+
+    def __init__(self, ensemble: Ensemble, root: int, end: int) -> None:
+        def part(name: str) -> Any:
+            return getattr(ensemble, name)[root:end]
+
+        self.left, self.right = (
+            np.where(part(n) < 0, LEAF, part(n) - root).tolist() for n in ("left", "right")
+        )
+        self.feature, self.threshold = part("feature").tolist(), part("threshold").tolist()
+        self.missing_left, self.value = part("missing_left").tolist(), part("value")[:, 0].tolist()
+        sets = enumerate(part("category_set").tolist())
+        self.categories = {node: ensemble.category_sets[s] for node, s in sets if s >= 0}
+
+    def split(self, leaf: int, feature: int, threshold: float, right_value: float) -> int:
+        """Give a leaf two children, and return the left one. Missing values go right."""
+        child = len(self.left)
+        self.left[leaf], self.right[leaf], self.missing_left[leaf] = child, child + 1, False
+        self.feature[leaf], self.threshold[leaf] = feature, threshold
+        for field in (self.left, self.right, self.feature, self.threshold, self.missing_left):
+            field += [LEAF, LEAF]
+        self.value += [0.0, right_value]
+        return child
+
+    def tree(self, output: int) -> Tree:
+        fields = self.left, self.right, self.feature, self.threshold, self.missing_left
+        return Tree(*fields, self.value, np.ones(len(self.left)), output, self.categories)

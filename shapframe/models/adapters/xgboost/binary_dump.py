@@ -1,21 +1,38 @@
-"""XGBoost's saved trees as an ensemble."""
+"""XGBoost's saved model: its Universal Binary JSON, and its trees as an ensemble."""
 
+from struct import Struct
 from typing import Any
 
 import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.models.adapters.rounding import below_in_float32
+from shapframe.models.model import Opaque
 from shapframe.trees import LEAF, Ensemble, category_table
+from shapframe.trees.nodes import below_in_float32
+
+_NUMBERS = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
+_SCALARS = {ord(marker): Struct(f">{code}") for marker, code in _NUMBERS.items()}
+_DTYPES = {ord(marker): np.dtype(f">{code}") for marker, code in _NUMBERS.items()}
+_ARRAY_HEADERS = {b"[$%c" % marker: dtype for marker, dtype in _DTYPES.items()}
+_CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
+_OBJECT, _OBJECT_END, _ARRAY, _STRING, _TYPED = b"{}[S$"
+
+_length = Struct(">xq").unpack_from
+"""Every length is a marker and eight bytes."""
+
+
+def read_learner(booster: Any) -> dict[str, Any]:
+    """Return the saved model as dicts and lists. Its typed arrays are views of the bytes."""
+    return _value(bytes(booster.save_raw("ubj")), 0)[0]["learner"]
 
 
 def tree_model(saved: dict[str, Any]) -> dict[str, Any]:
-    """The model within a saved `gradient_booster`. Older DART boosters wrap another."""
+    """Return the model within a saved `gradient_booster`. Older DART boosters wrap another."""
     return saved.get("gbtree", saved)["model"]
 
 
 def fewest_categories(saved: dict[str, Any], positions: list[int]) -> dict[int, int]:
-    """For each of these columns, how many categories it takes to have the codes of its splits."""
+    """Count, for each of these columns, the categories that the codes of its splits imply."""
     counts = dict.fromkeys(positions, 0)
     for tree in tree_model(saved).get("trees", []) if positions else []:
         features = np.repeat(
@@ -41,14 +58,15 @@ class SavedTrees:
         self._sizes = np.array([len(tree["left_children"]) for tree in self._trees])
         self._roots = (np.cumsum(self._sizes) - self._sizes).astype(np.int32)
 
-    def unsupported_reason(self) -> str:
-        """What an ensemble cannot represent, if anything."""
+    def obstacle(self) -> Opaque | None:
+        """Say what an ensemble cannot represent, if anything."""
         if self._joined("split_type", np.uint8).max() > 1:
-            return "an unknown kind of split"
+            return Opaque("an unknown kind of split")
         for tree, width in zip(self._trees, self._widths, strict=True):
             if width > 1 and not {"leaf_weights", "sum_hessian"} <= tree.keys():
-                return "vector leaves from before XGBoost 3.2"
-        return ""
+                remedy = "A newer XGBoost would make it fast."
+                return Opaque("vector leaves from before XGBoost 3.2", remedy)
+        return None
 
     def ensemble(self, intercept: Floats) -> Ensemble:
         left = self._joined("left_children", np.int32)
@@ -95,7 +113,7 @@ class SavedTrees:
         return category_table(self._sizes.sum(), members)
 
     def _values(self, leaves: Bools, conditions: Floats) -> Floats:
-        """(nodes, 1), or (nodes, outputs) if any tree has vector leaves."""
+        """Return the values, (nodes, 1), or (nodes, outputs) if any tree has vector leaves."""
         scalars = np.where(leaves, conditions, 0.0)
         if max(self._widths) <= 1:
             return scalars[:, None]
@@ -109,3 +127,58 @@ class SavedTrees:
             else:
                 values[nodes, self._outputs[k]] = scalars[nodes]
         return values
+
+
+def _value(data: bytes, offset: int) -> tuple[Any, int]:
+    """Return the value that starts at a position, and the position after it."""
+    marker = data[offset]
+    if marker == _ARRAY:
+        return (
+            _typed_array(data, offset + 2)
+            if data[offset + 1] == _TYPED
+            else _list(data, offset + 2)
+        )
+    if marker == _STRING:
+        return _text(data, offset + 1)
+    if marker == _OBJECT:
+        return _object(data, offset + 1)
+    if scalar := _SCALARS.get(marker):
+        return scalar.unpack_from(data, offset + 1)[0], offset + 1 + scalar.size
+    if marker in _CONSTANTS:
+        return _CONSTANTS[marker], offset + 1
+    raise ValueError(f"Unknown marker {chr(marker)!r} at byte {offset}.")
+
+
+def _text(data: bytes, offset: int) -> tuple[str, int]:
+    end = offset + 9 + _length(data, offset)[0]
+    return data[offset + 9 : end].decode(), end
+
+
+def _object(data: bytes, offset: int) -> tuple[dict[str, Any], int]:
+    """Nearly all members are a tree's typed arrays, so those are read without further calls."""
+    members = {}
+    while data[offset] != _OBJECT_END:
+        end = offset + 9 + _length(data, offset)[0]
+        key = data[offset + 9 : end].decode()
+        if (dtype := _ARRAY_HEADERS.get(data[end : end + 3])) is None:
+            members[key], offset = _value(data, end)
+        else:
+            members[key] = array = np.frombuffer(data, dtype, _length(data, end + 4)[0], end + 13)
+            offset = end + 13 + array.nbytes
+    return members, offset + 1
+
+
+def _list(data: bytes, offset: int) -> tuple[list[Any], int]:
+    items, count, offset = [], _length(data, offset)[0], offset + 9
+    for _ in range(count):
+        item, offset = _value(data, offset)
+        items.append(item)
+    return items, offset
+
+
+def _typed_array(data: bytes, offset: int) -> tuple[Any, int]:
+    dtype = _DTYPES.get(data[offset])
+    if dtype is None:
+        raise ValueError(f"Unknown array type {chr(data[offset])!r} at byte {offset}.")
+    array = np.frombuffer(data, dtype, _length(data, offset + 2)[0], offset + 11)
+    return array, offset + 11 + array.nbytes

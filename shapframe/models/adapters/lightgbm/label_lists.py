@@ -1,6 +1,7 @@
-"""A frame as a LightGBM model reads it."""
+"""A frame as a LightGBM model reads it, which takes finding the column of each list of labels."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from shapframe._types import Bools, Floats
 from shapframe.core import columns
 from shapframe.errors import listing
 from shapframe.models.adapters import boosters
-from shapframe.models.adapters.lightgbm.trees import ZERO
+from shapframe.models.adapters.lightgbm.text_dump import ZERO
 
 
 @dataclass(frozen=True)
-class Inputs:
+class LightGBMInputs:
     """LightGBM stores the labels of each categorical column in turn, but not which columns."""
 
     labels: tuple[tuple[Any, ...], ...]
@@ -29,7 +30,7 @@ class Inputs:
     """These two are as in `SavedTrees`."""
 
     @classmethod
-    def read(cls, feature_infos: list[str], labels: list[list[Any]]) -> "Inputs":
+    def read(cls, feature_infos: list[str], labels: list[list[Any]]) -> "LightGBMInputs":
         needed = [_levels_needed(info) for info in feature_infos]
         fits = np.array([len(levels) for levels in labels])[:, None] >= needed
         if _earliest(fits) is None:  # Further training on other data rewrites the ranges.
@@ -40,28 +41,16 @@ class Inputs:
         return cls(lists, fits, positions, dict(zip(likely, lists, strict=True)) if likely else {})
 
     def native(self, frame: pd.DataFrame) -> Any:
-        """What the library predicts from. It is left to match labels to codes itself."""
+        """Return what the library predicts from. It is left to match labels to codes itself."""
         if not self.labels and boosters.is_plain(frame):
             return frame.to_numpy(dtype=np.float64)
-        labelled = self._labelled(frame)
-        converted = {
-            position: _categorical(labelled[position], values)
-            if position in labelled
-            else boosters.numbers(values)
-            for position, (_, values) in enumerate(frame.items())
-        }
-        return pd.DataFrame(converted, copy=False)
+        converters = {i: partial(_categorical, c) for i, c in self._labelled(frame).items()}
+        return boosters.converted_frame(frame, converters)
 
     def encode(self, frame: pd.DataFrame) -> Floats:
-        """The replica's (features, rows) matrix."""
-        if not self.labels and boosters.is_plain(frame):
-            matrix = columns.number_matrix(frame)
-        else:
-            matrix, labelled = np.empty(frame.shape[::-1]), self._labelled(frame)
-            for position, (_, values) in enumerate(frame.items()):
-                matrix[position] = (
-                    labelled[position].encode if position in labelled else boosters.numbers
-                )(values)
+        """Return the replica's (features, rows) matrix."""
+        converters = {i: column.encode for i, column in self._labelled(frame).items()}
+        matrix = boosters.converted_matrix(frame, converters)
         for position in self.coded:
             np.trunc(matrix[position], out=matrix[position])
         if not self.zero_missing:
@@ -70,7 +59,7 @@ class Inputs:
         copies[np.abs(copies) <= ZERO] = np.nan
         return np.concatenate([matrix, copies])
 
-    def notice(self, frame: pd.DataFrame) -> str:
+    def warning(self, frame: pd.DataFrame) -> str:
         """Point out numbers in a column whose labels are all text: they are probably its codes."""
         dtypes = frame.dtypes.tolist() if self.positions else []
         for position, levels in zip(self.positions or (), self.labels, strict=False):
@@ -86,7 +75,7 @@ class Inputs:
         return ""
 
     def _labelled(self, frame: pd.DataFrame) -> dict[int, columns.Column]:
-        """The categorical columns of training, by position. The frame's dtypes settle any doubt."""
+        """Find the categorical columns of training. The frame's dtypes settle any doubt."""
         positions = self._placement(frame) if self.positions is None else self.positions
         if positions is None:
             candidates = frame.columns[np.flatnonzero(self.fits.any(axis=0))]
@@ -101,7 +90,7 @@ class Inputs:
         }
 
     def _placement(self, frame: pd.DataFrame) -> tuple[int, ...] | None:
-        """The column of each list. One with no values may be of either kind, whatever its dtype."""
+        """Find each list's column. One with no values may be of either kind, whatever its dtype."""
         labelled = np.array([columns.kind_of(values) == "label" for _, values in frame.items()])
         blank = frame.isna().all().to_numpy()
         categorical = np.array([isinstance(dtype, pd.CategoricalDtype) for dtype in frame.dtypes])
@@ -125,14 +114,13 @@ class Inputs:
 
 
 def _categorical(column: columns.Column, values: "pd.Series[Any]") -> "pd.Categorical[Any]":
-    """The column as a categorical of the labels that the model knows, in their order of arrival."""
+    """Make a categorical of the labels that the model knows, in their order of arrival."""
     known = values[~np.isnan(column.encode(values))].unique().tolist()
-    positions: Any = np.nan_to_num(columns.codes(values, known), nan=-1).astype(np.int32)
-    return pd.Categorical.from_codes(positions, pd.Index(known, dtype=object))
+    return boosters.categorical(columns.codes(values, known), pd.Index(known, dtype=object))
 
 
 def _levels_needed(info: str) -> float:
-    """The fewest labels whose codes could explain a column's range, or its list of codes."""
+    """Count the fewest labels whose codes could explain a column's range or its list of codes."""
     if info == "none":
         return 0
     seen = [float(number) for number in info.strip("[]").split(":")]
@@ -142,7 +130,7 @@ def _levels_needed(info: str) -> float:
 
 
 def _earliest(fits: Bools) -> list[int] | None:
-    """Increasing columns, one that fits each row, as far left as can be. None if there are none."""
+    """Choose increasing columns, one that fits each row, as far left as can be, if any do."""
     positions, start = [], 0
     for row in fits:
         if not row[start:].any():
@@ -153,7 +141,7 @@ def _earliest(fits: Bools) -> list[int] | None:
 
 
 def _possible(fits: Bools, required: Bools) -> Bools:
-    """The fits that are part of some choice of increasing columns that has all the required."""
+    """Keep the fits that are part of some choice of increasing columns that has all the required."""
     before, after = _prefixes(fits, required), _prefixes(fits[::-1, ::-1], required[::-1])
     return fits & before & after[::-1, ::-1]
 
@@ -169,7 +157,7 @@ def _prefixes(fits: Bools, required: Bools) -> Bools:
 
 
 def _only_placement(fits: Bools) -> tuple[int, ...] | None:
-    """Increasing columns, one that fits each row, if there is exactly one such choice."""
+    """Choose increasing columns, one that fits each row, if there is exactly one such choice."""
     first, mirrored = _earliest(fits), _earliest(fits[::-1, ::-1])
     if first is None or mirrored is None:
         return None
