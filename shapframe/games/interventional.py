@@ -43,7 +43,7 @@ class InterventionalValues(ValueFunction[tuple[Bools, Ints]]):
 
     @abstractmethod
     def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
-        """The outputs of hybrids. See `PredictHybrids`."""
+        """Return the outputs of hybrids. See `PredictHybrids`."""
 
     def plan(self, coalitions: Bools, references: Ints) -> tuple[Bools, Ints]:
         return np.ascontiguousarray(coalitions.T)[:, None], references
@@ -126,7 +126,7 @@ def _survives(values: "pd.Series[Any]", dtype: Any) -> bool:
 
 
 def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Two columns end to end, in the dtype of either if that loses nothing.
+    """Put two columns end to end, in the dtype of either if that loses nothing.
 
     Otherwise it is one that holds both, and stays categorical if either is.
     """

@@ -11,13 +11,14 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.core import columns
-from shapframe.games.keys import value_keys
+from shapframe.core.kinds import MOST_LEVELS, Domain
+from shapframe.games.game import value_keys
 from shapframe.games.problem import Problem
 
 MARGINAL = ("joint_marginal", "uniform")
 SYNTHETIC_ROWS = 65_536
-_MOST_LEVELS = 20
-"""Whole numbers with more distinct values than this are a range."""
+_FEWEST_CODES = 3
+"""A rarer value stays in its range, though it looks like a special code."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Levels:
     weights: Floats
 
     def at(self, shares: Floats) -> pd.DataFrame:
-        """The values at these quantiles, which lie in [0, 1)."""
+        """Return the values at these quantiles, which lie in [0, 1)."""
         return self.rows.iloc[np.searchsorted(np.cumsum(self.weights)[:-1], shares, "right")]
 
 
@@ -37,7 +38,7 @@ class Range:
     """A column that is uniform from its lowest value to its highest."""
 
     rows: pd.DataFrame
-    """Those two."""
+    """The rows that hold those two."""
     integers: bool
 
     def at(self, shares: Floats) -> pd.DataFrame:
@@ -45,8 +46,7 @@ class Range:
         low, high = ends.tolist()
         dates = type(low) is date
         if not (self.integers or dates):
-            low, high = (float(end) if isinstance(end, Decimal) else end for end in (low, high))
-            return pd.Series(low + pd.Series(shares) * (high - low), name=ends.name).to_frame()
+            return _between(ends, shares).to_frame(ends.name)
         first, last = (end.toordinal() if dates else int(end) for end in (low, high))
         steps = first + np.minimum(shares * (last - first + 1), last - first).astype(np.int64)
         values = [date.fromordinal(day) for day in steps] if dates else steps
@@ -56,8 +56,24 @@ class Range:
 Factor = Levels | Range
 
 
+def _between(ends: "pd.Series[Any]", shares: Floats) -> "pd.Series[Any]":
+    """Return the values at these shares of the way between two numbers or times, in their dtype."""
+    low, high = ends.tolist()
+    if isinstance(low, Decimal):
+        values = [low + Decimal(f"{share:.15f}") * (high - low) for share in shares]
+        if (
+            scale := getattr(getattr(ends.dtype, "pyarrow_dtype", None), "scale", None)
+        ) is not None:
+            values = [round(value, scale) for value in values]
+        return pd.Series(values, dtype=ends.dtype)
+    between: pd.Series[Any] = low + pd.Series(shares) * (high - low)
+    if ends.dtype.kind in "Mm":  # Arrow refuses a cast that drops part of its unit.
+        between = between.dt.as_unit(ends.dt.unit)
+    return between.astype(ends.dtype)
+
+
 def independent_factors(problem: Problem) -> list[Factor]:
-    """The factors that the model reads. A group is drawn whole, unless it holds a range."""
+    """List the factors that the model reads. A group is drawn whole, unless it holds a range."""
     drawn: list[Factor] = []
     for player in problem.active:
         names = problem.players.members[problem.players.names[player]]
@@ -72,30 +88,29 @@ def independent_factors(problem: Problem) -> list[Factor]:
 
 
 def _levels(frame: pd.DataFrame, row_weights: Floats | None = None) -> Levels:
-    """The distinct rows, each as likely as its rows weigh, or else all alike."""
+    """Take the distinct rows, each as likely as its rows weigh, or else all alike."""
     _, first, level = np.unique(value_keys(frame), return_index=True, return_inverse=True)
     weights = np.ones(len(first)) if row_weights is None else np.bincount(level, row_weights)
     return Levels(frame.iloc[first], weights / weights.sum())
 
 
 def _uniform(frame: pd.DataFrame) -> Factor:
-    """Missing and infinite values are never drawn, unless there are no others."""
-    values = frame.iloc[:, 0]
-    labelled = columns.kind_of(values) == "label"
-    x = np.where(values.isna(), np.nan, 0) if labelled else columns.numbers(values)
-    if (usable := np.isfinite(x)).any():
-        frame, x = frame.iloc[np.flatnonzero(usable)], x[usable]
-    levels = _levels(frame)
-    integers = (
-        columns.kind_of(values) == "number" and values.dtype.kind != "m" and not (x % 1).any()
-    )
-    if labelled or not np.ptp(x) > 0 or (integers and len(levels.rows) <= _MOST_LEVELS):
-        return levels
-    return Range(frame.iloc[[int(x.argmin()), int(x.argmax())]], integers)
+    """Make one column's factor. It draws no missing or infinite value, unless there is no other.
+
+    Labels, flags and codes are levels. A range leaves out special codes, such as 999 for "never".
+    """
+    domain = Domain.of(frame.iloc[:, 0])
+    x = domain.numbers(frame.iloc[:, 0])
+    few = len(domain.seen) < 2 or (domain.whole and len(domain.seen) <= MOST_LEVELS)
+    if domain.discrete or few:
+        return _levels(frame.iloc[np.flatnonzero(np.isfinite(x))] if len(domain.seen) else frame)
+    is_code = np.isin(domain.seen, domain.special) & (domain.counts >= _FEWEST_CODES)
+    ends = domain.seen[~is_code][[0, -1]]
+    return Range(frame.iloc[[int(np.argmax(x == end)) for end in ends]], domain.whole)
 
 
 def _filled(problem: Problem, parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """Rows of the given columns, with the first reference's values in all the others."""
+    """Make rows of the given columns, with the first reference's values in all the others."""
     rest = problem.background.iloc[np.zeros(len(parts[0]), dtype=np.int64)]
     chosen = {name: values for part in (rest, *parts) for name, values in part.items()}
     joined = pd.concat([values.reset_index(drop=True) for values in chosen.values()], axis=1)
@@ -109,7 +124,7 @@ def grid_size(factors: list[Factor]) -> float:
 
 
 def grid(problem: Problem, factors: list[Factor]) -> tuple[pd.DataFrame, Floats]:
-    """Every combination of levels, and its weight."""
+    """Return every combination of levels, and its weight."""
     finite = [factor for factor in factors if isinstance(factor, Levels)]
     picks = np.indices([len(factor.rows) for factor in finite]).reshape(len(finite), -1)
     chosen = list(zip(finite, picks, strict=True))
@@ -118,7 +133,7 @@ def grid(problem: Problem, factors: list[Factor]) -> tuple[pd.DataFrame, Floats]
 
 
 def synthetic(problem: Problem, factors: list[Factor]) -> pd.DataFrame:
-    """A Latin hypercube: each factor at evenly spaced quantiles, in an order of its own."""
+    """Draw a Latin hypercube: each factor at evenly spaced quantiles, in an order of its own."""
     rng, shares = (
         np.random.default_rng(problem.options.seed),
         (np.arange(SYNTHETIC_ROWS) + 0.5) / SYNTHETIC_ROWS,
@@ -127,7 +142,7 @@ def synthetic(problem: Problem, factors: list[Factor]) -> pd.DataFrame:
 
 
 def encoded_samples(problem: Problem) -> tuple[Ints, list[tuple[Floats, Floats, Ints]]]:
-    """Each replica feature's factor, and weighted references with the factors that they serve."""
+    """Return each feature's factor, and weighted references with the factors that they serve."""
     if problem.options.method != "uniform":
         players = problem.feature_players
         return players, [(problem.encode(problem.background), problem.weights, players)]
@@ -136,7 +151,7 @@ def encoded_samples(problem: Problem) -> tuple[Ints, list[tuple[Floats, Floats, 
         name: i for i, factor in enumerate(factors) for name in factor.rows
     }
     served = np.array([factor_of.get(name, -2) for name in problem.model_output.inputs])
-    served, samples = served[list(problem.replica.sources)], []
+    served, samples = problem.replica.feature_groups(served), []
     for i, factor in enumerate(factors):
         if isinstance(factor, Range):
             cuts = _cuts(problem, factor, np.flatnonzero(served == i))
@@ -147,7 +162,7 @@ def encoded_samples(problem: Problem) -> tuple[Ints, list[tuple[Floats, Floats, 
 
 
 def _cuts(problem: Problem, factor: Range, features: Ints) -> Floats:
-    """The quantiles, from 0 to 1, between which a range passes the same tests of the trees.
+    """Find the quantiles, from 0 to 1, between which a range passes the same tests of the trees.
 
     A linear model gets even steps. Their midpoints are exact unless a Pipeline bends the column.
     """
@@ -159,7 +174,7 @@ def _cuts(problem: Problem, factor: Range, features: Ints) -> Floats:
 
     marks = np.linspace(0, 1, 1025)
     values = columns.numbers(factor.at(marks).iloc[:, 0])
-    numeric = columns.kind_of(factor.rows.iloc[:, 0]) == "number"
+    numeric = factor.integers or factor.rows.dtypes.iloc[0].kind == "f"
     if numeric and (encoded(marks)[features] == values).all():
         nodes = np.isin(ensemble.feature, features)
         thresholds, span = ensemble.threshold[nodes] - values[0], values[-1] - values[0]

@@ -12,11 +12,11 @@ from shapframe._types import Floats
 from shapframe.core import columns, links
 from shapframe.errors import listing
 from shapframe.models import composition
-from shapframe.models.composition import Formula
-from shapframe.models.guard import evenly_spaced
+from shapframe.models.composition import Composition
+from shapframe.models.expressions import Linear
 from shapframe.models.inputs import input_names, is_positional
 from shapframe.models.linking import LINK_ROWS, with_true_link
-from shapframe.models.model import Linear, Model, Replica
+from shapframe.models.model import Calls, Model, Opaque, Predict, Replica
 from shapframe.models.output import ModelOutput, misses
 
 Offset = Hashable | list[Hashable]
@@ -54,7 +54,7 @@ def with_inputs(
     if not added:
         return model, inputs
     names = list(dict.fromkeys([*inputs, *added]))
-    rows = evenly_spaced(columns.select(frame, names, role), LINK_ROWS)
+    rows = columns.evenly_spaced(columns.select(frame, names, role), LINK_ROWS)
     linked = with_true_link(ModelOutput(model, inputs, "raw", None, rows), rows)
     return with_offset(linked, inputs, added, rows), names
 
@@ -62,78 +62,75 @@ def with_inputs(
 def with_offset(
     model: Model, inputs: list[Hashable], offsets: list[Hashable], rows: pd.DataFrame
 ) -> Model:
-    """The model that adds these columns to its margins. `rows` have its inputs and then those."""
+    """Make the model that adds these columns to its margins. `rows` have its inputs, then those."""
     rows, positions = columns.evenly_spaced(rows, 64), list(map(list(rows).index, offsets))
     output = ModelOutput(model, inputs, "raw", None, rows)
     model = replace(model, outputs=tuple(output.all_outputs))
     margin = model.score or model
-    if margin.classifies and margin.response is None and margin.link == links.IDENTITY:
+    if margin.classifies and margin.calls.response is None and margin.link == links.IDENTITY:
         raise ValueError(
             f"An offset adds to a margin, and this {model.kind} has none: it predicts "
             "probabilities directly. Explain a function that applies the offset."
         )
-    if len(positions) != (width := composition.n_outputs(margin)):
+    if len(positions) != (width := margin.n_outputs):
         raise ValueError(
             f"This {model.kind} has {width} margin{'s' * (width > 1)}, so offset= takes "
             f"{'a list with a column for each' if width > 1 else 'one column'}, not "
             f"{listing(rows.columns[positions])}."
         )
-    shifted, formula = _shifted(margin, inputs, positions, list(rows.columns))
+    shifted, total = _shifted(margin, inputs, positions, list(rows.columns))
     if model.score is None:
         return shifted
 
     # The raw output is the score's link, with a column for each class if it is a probability.
-    link, raw = margin.link, output.call(model.raw, rows)
-    both_classes = width == 1 and raw.shape[1] == 2
-    scores = np.reshape(margin.raw(output.select(rows)), (-1, width)) if len(rows) else raw[:, :1]
-    if link == links.UNKNOWN or model.response or misses(link, scores, raw[:, -width:]).any():
+    link, raw = margin.link, output.call(model.calls.raw, rows)
+    scores = np.reshape(margin.calls.raw(output.select(rows)) if len(rows) else [], (-1, width))
+    if link == links.UNKNOWN or model.calls.response or misses(link, scores, raw[:, -width:]).any():
         raise ValueError(
             f"An offset adds to a margin, and this {model.kind}'s prediction is not a link of "
             "one. Explain a function that applies the offset."
         )
-    formula = formula.then(link)
-    formula = formula.affine([[-1, 1]], [1, 0]) if both_classes else formula
-    whole = _widened(model, inputs, list(rows.columns))
-    described = formula.describes(replace(whole, raw=formula, score=shifted))
-    return replace(described, unsupported_reason=model.unsupported_reason)
+    linked = total.then(link).for_both_classes() if raw.shape[1] == 2 else total.then(link)
+    widened = _widened(model, inputs, list(rows.columns), Calls(linked))
+    described = linked.attached_to(replace(widened, score=shifted))
+    if described.replica:
+        return described
+    return replace(described, structure=model.structure.opaque or Opaque())
 
 
-def _widened(model: Model, inputs: list[Hashable], names: list[Hashable]) -> Model:
-    """What still holds of a model once it reads further columns, after its own."""
-    positional = is_positional(model, inputs)
-    return replace(
-        model,
+def _widened(model: Model, inputs: list[Hashable], names: list[Hashable], calls: Calls) -> Model:
+    """Give a model further columns after its own, and the calls that read them all."""
+    positional, warning = is_positional(model, inputs), model.signature.warning
+    return replace(model, calls=calls).with_signature(
         columns=None if model.columns is None else len(names) if positional else tuple(names),
         names_may_be_invented=False,
-        notice=model.notice and partial(_of_first_columns, model.notice, len(inputs)),
-        path_dependent=None,
-        direct_raw=None,
-        direct_response=None,
-        direct_with_offset=None,
+        warning=warning and partial(_of_first_columns, warning, len(inputs)),
+        fitted_offset="",
     )
 
 
 def _shifted(
     model: Model, inputs: list[Hashable], positions: list[int], names: list[Hashable]
-) -> tuple[Model, Formula]:
-    """The model whose raw output has the offset, and the formula of that output."""
+) -> tuple[Model, Composition]:
+    """Return the model whose raw output has the offset, and that output as a composition."""
     eye, intercept = np.eye(len(positions)), np.array(model.replaced_intercept or 0.0)
-    copy = Replica(Linear(eye, np.zeros(len(eye))), _encode, tuple(range(len(eye))))
-    term = Model("offset", _offsets, outputs=copy.sources, replica=copy)
+    outputs = tuple(range(len(eye)))
+    copy = Replica(Linear(eye, np.zeros(len(eye))), _encode, outputs)
+    term = Model("offset", Calls(_offsets), structure=copy, outputs=outputs)
     members = [composition.margin(model, len(inputs)), composition.margin(term, positions)]
-    formula = composition.side_by_side(members).affine(np.vstack([eye, eye]), -intercept)
+    total = composition.side_by_side(members).affine(np.vstack([eye, eye]), -intercept)
 
-    raw = _Prediction(partial(_added, model.raw, intercept), len(inputs), positions)
-    whole = replace(_widened(model, inputs, names), raw=raw)
-    if model.response:
+    def with_offsets(calls: Calls) -> _Prediction:
+        function = calls.with_offset or partial(_added, calls.raw, intercept)
+        return _Prediction(function, len(inputs), positions)
+
+    raw, direct = with_offsets(model.calls), model.calls.direct
+    response: Predict | None = None
+    if model.calls.response:
         unknown = model.link == links.UNKNOWN
         response = partial(_no_link, model.kind) if unknown else replace(raw, link=model.link)
-        whole = replace(whole, response=response)
-    if native := model.direct_with_offset:
-        whole = replace(whole, direct_raw=replace(raw, function=native))
-    elif direct := model.direct_raw:
-        whole = replace(whole, direct_raw=replace(raw, function=partial(_added, direct, intercept)))
-    return formula.describes(whole), formula
+    calls = Calls(raw, response, direct=direct and Calls(with_offsets(direct)))
+    return total.attached_to(_widened(model, inputs, names, calls)), total
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +154,8 @@ def _added(
     return np.asarray(raw(frame), dtype=np.float64).reshape(offsets.shape) - intercept + offsets
 
 
-def _of_first_columns(notice: Callable[[pd.DataFrame], str], n: int, frame: pd.DataFrame) -> str:
-    return notice(frame.iloc[:, :n])
+def _of_first_columns(warning: Callable[[pd.DataFrame], str], n: int, frame: pd.DataFrame) -> str:
+    return warning(frame.iloc[:, :n])
 
 
 def _offsets(frame: pd.DataFrame) -> Floats:

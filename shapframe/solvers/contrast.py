@@ -8,7 +8,7 @@ import pandas as pd
 from shapframe.algorithms.value_function import Attribution
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
-from shapframe.solvers.registry import against, choose_solver
+from shapframe.solvers.registry import choose_solver, with_background
 from shapframe.solvers.solver import Solver
 
 
@@ -46,7 +46,8 @@ class ContrastSolver(Solver):
         converged = np.ones(len(frame), dtype=bool)
         advance = part_of(advance, 1 / len(inner) / len(outer))
         for i in range(len(outer)):
-            for rows, part in against(self.example, outer.iloc[[i]]).in_chunks(inner, advance):
+            solver = with_background(self.example, outer.iloc[[i]])
+            for rows, part in solver.in_chunks(inner, advance):
                 values[:, i, :, rows] = part.values
                 of_outer[:, i], of_inner[:, rows] = part.base[:, 0], part.prediction
                 if part.stderr is not None and part.converged is not None:

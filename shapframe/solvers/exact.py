@@ -10,11 +10,9 @@ from shapframe._types import Floats
 from shapframe.algorithms import enumeration
 from shapframe.algorithms.value_function import Attribution
 from shapframe.games import marginals
-from shapframe.games.conditional import matching
-from shapframe.games.conditional.game import ConditionalGame
-from shapframe.games.game import Game
+from shapframe.games.conditional import ConditionalGame, matching
+from shapframe.games.game import Game, player_keys, value_keys
 from shapframe.games.interventional import InterventionalGame
-from shapframe.games.keys import player_keys, value_keys
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import run, spans
@@ -66,7 +64,7 @@ class Enumerator(GameSolver):
 
     @abstractmethod
     def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
-        """(outputs, rows, 2^active players)"""
+        """Return the worth of each coalition, (outputs, rows, 2^active players)."""
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         return self.of_worth(self.worth(frame, advance))
@@ -144,8 +142,8 @@ class MatchingEnumerator(Enumerator):
         worth = np.stack(by_row, axis=1)
         if len(alone := np.flatnonzero(np.isnan(worth[0, :, -1]))):
             present = enumeration.members(np.arange(worth.shape[-1]), len(self.active))
-            among_read = present[:, fallback.active] @ (1 << np.arange(len(fallback.active)))
-            instead = fallback.worth(frame.iloc[first[alone]], silent)[..., among_read]
+            coalitions = present[:, fallback.active] @ (1 << np.arange(len(fallback.active)))
+            instead = fallback.worth(frame.iloc[first[alone]], silent)[..., coalitions]
             worth[:, alone] = np.where(np.isnan(worth[:, alone]), instead, worth[:, alone])
         return worth[:, which]
 

@@ -11,16 +11,14 @@ from shapframe.algorithms.value_function import Attribution
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator
-from shapframe.solvers.linear_leaves import LinearLeafSolver
-from shapframe.solvers.native import NativeSolver
+from shapframe.solvers.linear import SumSolver, splits_into_members
 from shapframe.solvers.registry import choose_solver
 from shapframe.solvers.solver import Solver
-from shapframe.solvers.sums import SumSolver, splits
-from shapframe.solvers.tree import TreeSolver
+from shapframe.solvers.tree import LinearLeafSolver, NativeSolver, TreeSolver
 
 
 def pair_solver(problem: Problem, shown: Ints) -> Solver:
-    if splits(problem):
+    if splits_into_members(problem):
         return SumSolver(problem, partial(pair_solver, shown=shown))
     return PairSolver(problem, shown)
 
@@ -66,11 +64,11 @@ class PairSolver(Solver):
     def model_rows(self) -> float:
         return self.solver.model_rows
 
-    def notice(self, frame: pd.DataFrame) -> str:
-        return self.solver.notice(frame)
+    def warning(self, frame: pd.DataFrame) -> str:
+        return self.solver.warning(frame)
 
     def _halves(self, frame: pd.DataFrame, advance: ProgressCallback) -> tuple[Attribution, Floats]:
-        """The Shapley values, and (outputs, pairs, rows)."""
+        """Return the Shapley values, and half of each interaction: (outputs, pairs, rows)."""
         solver = self.solver
         if isinstance(solver, TreeSolver) and len(self.first):
             halves, _ = self.engine(self.problem.encode(frame), part_of(advance, 0.75))
@@ -96,7 +94,7 @@ class PairSolver(Solver):
 
 
 def _may_interact(solver: Solver, n_players: int) -> Bools:
-    """(players, players). The other pairs' values are 0, and take no room until the result."""
+    """Mark the pairs of players that can interact. The others take no memory until the result."""
     if isinstance(solver, TreeSolver):
         return solver.engine.sharing_a_path(n_players)
     is_active = np.isin(

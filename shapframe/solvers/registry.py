@@ -1,25 +1,25 @@
 """Which algorithm serves a problem. The explained rows have no say, so batching changes nothing."""
 
 from collections.abc import Collection
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shapframe.errors import listing
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
+from shapframe.models.model import Opaque
 from shapframe.solvers.compiled import CompiledSolver
 from shapframe.solvers.exact import Enumerator
-from shapframe.solvers.linear import LinearSolver
-from shapframe.solvers.linear_leaves import LinearLeafSolver
+from shapframe.solvers.linear import LinearSolver, SumSolver, splits_into_members
 from shapframe.solvers.loss import LossSolver
-from shapframe.solvers.native import NativeSolver
 from shapframe.solvers.sampled import KernelSolver, PermutationSolver
 from shapframe.solvers.solver import Solver, UnsupportedError
-from shapframe.solvers.sums import SumSolver, splits
 from shapframe.solvers.surrogate import SurrogateSolver
-from shapframe.solvers.tree import TreeSolver
+from shapframe.solvers.tree import LinearLeafSolver, NativeSolver, TreeSolver
 
 SOLVERS: tuple[type[Solver], ...] = (
     TreeSolver,
@@ -32,14 +32,16 @@ SOLVERS: tuple[type[Solver], ...] = (
     KernelSolver,
     SurrogateSolver,
 )
-"""In the order in which `algorithm="auto"` tries them."""
+"""Every algorithm, in the order in which `algorithm="auto"` tries them. Those for one kind of leaf
+come first. `SumSolver` and `LossSolver` only divide a problem among these."""
 
 
 def choose_solver(problem: Problem) -> Solver:
-    """The first solver that is wanted and can serve. Else the most telling refusal is raised."""
+    """Make the first solver that is wanted and can serve, or raise the most telling refusal."""
+    problem = _with_whole_features(problem)
     if problem.options.scale == "loss":
         return LossSolver(problem, choose_solver)
-    if splits(problem):
+    if splits_into_members(problem):
         return SumSolver(problem, choose_solver)
     refusals = []
     for solver in SOLVERS:
@@ -52,8 +54,22 @@ def choose_solver(problem: Problem) -> Solver:
     raise ValueError(str(refusals[-1 if problem.options.algorithm == "permutation" else 0]))
 
 
+def _with_whole_features(problem: Problem) -> Problem:
+    """Do without a replica if the method would take apart the columns of one of its features."""
+    output, replica = problem.model_output, problem.model_output.model.replica
+    if replica is None or not any(isinstance(source, frozenset) for source in replica.sources):
+        return problem
+    by_column = problem.options.method in ("conditional", "uniform")
+    units = np.arange(len(output.inputs)) if by_column else problem.players.positions(output.inputs)
+    if (replica.feature_groups(units) >= 0).all():
+        return problem
+    black_box = copy(output)
+    black_box.model = replace(output.model, structure=Opaque())
+    return replace(problem, model_output=black_box)
+
+
 def with_background(solver: Solver, background: pd.DataFrame, **changes: Any) -> Solver:
-    """A solver of the same interventional problem with another background, and other options."""
+    """Make a solver of the same interventional problem, with another background and options."""
     problem = replace(solver.problem.with_options(**changes), background=background)
     if isinstance(solver, SurrogateSolver):  # Its trees are a control against any background.
         game = InterventionalGame(problem, background, problem.runs_compiled)
@@ -67,7 +83,7 @@ def is_sampler(algorithm: str) -> bool:
 
 
 def fallback_warning(solvers: Collection[Solver]) -> str:
-    """What to tell a caller who left the choice to us, and whose trees the engine cannot take."""
+    """Say why a model is slow and what would help, if the caller left the algorithm to us."""
     model = next(iter(solvers)).problem.model_output.model
     chosen = {solver.algorithm for solver in solvers if solver.problem.options.algorithm == "auto"}
     if not ((opaque := model.structure.opaque) and opaque.reason and chosen):

@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.value_function import Attribution
+from shapframe.core.leaves import Leaf
+from shapframe.games import GAMES
 from shapframe.games.game import Game
 from shapframe.games.problem import Problem
-from shapframe.games.registry import GAMES
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.runtime.threads import spans
+
+Kind = TypeVar("Kind", bound=Leaf)
 
 
 class UnsupportedError(ValueError):
@@ -38,7 +42,7 @@ class Solver(ABC):
 
     @classmethod
     def create(cls, problem: Problem) -> "Solver":
-        """A solver for the problem, or an `UnsupportedError` that says why not."""
+        """Make a solver for the problem, or raise an `UnsupportedError` that says why not."""
         return cls(problem)
 
     @property
@@ -46,9 +50,17 @@ class Solver(ABC):
         """About how many rows it predicts for each that it explains."""
         return 1
 
-    def notice(self, frame: pd.DataFrame) -> str:
-        """What the caller should be told about these rows, if anything."""
+    def warning(self, frame: pd.DataFrame) -> str:
+        """Say what the caller should know about these rows, or return an empty text."""
         return ""
+
+    def notice(self, frame: pd.DataFrame) -> str:  # TRANSITION
+        return self.warning(frame)
+
+    def __init_subclass__(cls) -> None:  # TRANSITION
+        super().__init_subclass__()
+        if "notice" in vars(cls):
+            cls.warning = vars(cls)["notice"]  # type: ignore[method-assign]
 
     @abstractmethod
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
@@ -63,6 +75,34 @@ class Solver(ABC):
             yield rows, self(chunk, part_of(advance, len(chunk)))
 
 
+class LeafSolver(Solver, Generic[Kind]):
+    """An exact algorithm for the margin of a model whose replica is one leaf of a certain kind."""
+
+    exact, uses_replica = True, True
+    leaf_kind: type[Kind]
+    methods: tuple[str, ...]
+    """The methods whose values it can give."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        output, served = problem.model_output, problem.options.method in self.methods
+        leaf = output.model.replica.expression if output.model.replica else None
+        if output.linked or not (served and isinstance(leaf, self.leaf_kind)):
+            raise UnsupportedError(self.refusal())
+        self.leaf: Kind = leaf
+
+    @abstractmethod
+    def refusal(self) -> str:
+        """Say why it does not serve its problem, to a caller who asked for it by name."""
+
+    @abstractmethod
+    def of_matrix(self, matrix: Floats, advance: ProgressCallback) -> Attribution:
+        """Explain rows that the replica has already encoded."""
+
+    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
+        return self.of_matrix(self.problem.encode(frame), advance)
+
+
 class GameSolver(Solver):
     """A solver that sees only a game's value function."""
 
@@ -71,8 +111,8 @@ class GameSolver(Solver):
         self.game, self.uses_replica, self.conditioner = game, game.compiled, game.conditioner
         game.fit()
 
-    def notice(self, frame: pd.DataFrame) -> str:
-        return self.game.notice(frame)
+    def warning(self, frame: pd.DataFrame) -> str:
+        return self.game.warning(frame)
 
 
 def game_of(problem: Problem) -> Game:
@@ -85,7 +125,7 @@ def game_of(problem: Problem) -> Game:
 
 
 def widen(values: Floats, active: Ints, n_players: int) -> Floats:
-    """From (outputs, active players, rows) to every player, with 0 for the others."""
+    """Extend (outputs, active players, rows) to every player, with 0 for the others."""
     wide = np.zeros((len(values), n_players, values.shape[-1]))
     wide[:, active] = values
     return wide

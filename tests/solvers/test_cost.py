@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from shapframe.games.keys import value_keys
+from shapframe.games.game import value_keys
 
 
 def normal_frame(n_rows, n_columns):

@@ -1,9 +1,12 @@
 """A background's columns as ranks and bins, and which of them depend on each other."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 from scipy.sparse.csgraph import connected_components
 
@@ -33,7 +36,7 @@ class Table:
         self._edges = [self._cut(column, BINS - 1) for column in range(self.n_columns)]
 
     def _cut(self, column: int, n_bins: int) -> Floats:
-        """The upper ends of all but the last of up to `n_bins` bins of a column's known values."""
+        """Find the upper ends of all but the last of up to `n_bins` bins of a column's known values."""
         known = self.sorted[column][~np.isnan(self.sorted[column])]
         levels = np.unique(known)
         if self.labelled[column] or len(levels) <= n_bins:
@@ -41,7 +44,7 @@ class Table:
         return np.unique(known[np.arange(1, n_bins) * len(known) // n_bins])
 
     def bins(self, matrix: Floats) -> Bytes:
-        """The bin of each value of some rows, (columns, rows)."""
+        """Return the bin of each value of some rows, (columns, rows)."""
         bins = [
             np.searchsorted(edges, values)
             for edges, values in zip(self._edges, matrix, strict=True)
@@ -49,7 +52,7 @@ class Table:
         return np.where(np.isnan(matrix), BINS - 1, bins).astype(np.uint8)
 
     def normal_scores(self, matrix: Floats | None = None) -> Floats:
-        """Values by their rank in the background, on a normal scale. By default its own."""
+        """Put values, by default the background's own, on a normal scale by their rank in it."""
         if matrix is None:
             return special.ndtri((self.ranks + 0.5) / self.n_rows)
         midranks = [
@@ -74,7 +77,7 @@ class Table:
         return np.array(coarse_bins)
 
     def dependence(self) -> tuple[Floats, Bools]:
-        """(columns, columns): the mutual information less its bias, and who shares a block."""
+        """Return each pair's mutual information less its bias, and whether it shares a block."""
         strength, p_values = np.zeros((2, self.n_columns, self.n_columns))
         p_values += 1
         for i, j in combinations(range(self.n_columns), 2):
@@ -94,7 +97,7 @@ class Table:
 
 
 def standardised(matrix: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and scale, (columns, 1). A constant column gets the scale 1."""
+    """Return each column's mean and scale, (columns, 1). A constant column gets the scale 1."""
     varies = np.ptp(matrix, axis=1, keepdims=True) > 0
     return matrix.mean(axis=1, keepdims=True), np.where(
         varies, matrix.std(axis=1, keepdims=True), 1
@@ -110,14 +113,68 @@ def correlation(matrix: Floats) -> Floats:
 
 
 def correlation_p_values(correlations: Floats, n_rows: int) -> Floats:
-    """The probability of correlations this strong between independent columns."""
+    """Return the probability of correlations this strong between independent columns."""
     return special.betainc(n_rows / 2 - 1, 0.5, np.clip(1 - correlations**2, 0, 1))
 
 
 def blocks(p_values: Floats) -> Bools:
-    """(columns, columns): whether a chain of significant dependences joins two columns."""
+    """Mark each pair of columns that a chain of significant dependences joins."""
     n = len(p_values)
     block = connected_components(
         p_values * max(1, n * (n - 1) / 2) < _FAMILYWISE_ERROR, directed=False
     )[1]
     return block[:, None] == block
+
+
+@dataclass(frozen=True)
+class Field:
+    """One or more columns that the tree conditioner draws as one.
+
+    A discrete group is one field, so that its columns stay a combination that occurs. A label with
+    more levels than there are bins is put in order, so that neighbouring levels can share a bin.
+    """
+
+    columns: Ints
+    levels: "pd.Index[Any] | None" = None
+    """The hashes of its columns' values, in the order of their codes. None keeps one column."""
+    labelled: bool = False
+
+    def encode(self, matrix: Floats) -> Floats:
+        """Return its value in each row, or infinity for a combination that the background lacks."""
+        if self.levels is None:
+            return matrix[self.columns[0]]
+        codes = self.levels.get_indexer(pd.Index(_hashes(matrix[self.columns])))
+        return np.where(codes < 0, np.inf, codes)
+
+
+def _hashes(matrix: Floats) -> "pd.Series[int]":
+    return pd.util.hash_pandas_object(pd.DataFrame(matrix.T + 0.0), index=False)
+
+
+def fields_of(table: Table, players: Ints) -> list[Field]:
+    """Find the fields of a table whose columns belong to these players."""
+    fields = []
+    for player in np.unique(players):
+        columns = np.flatnonzero(players == player)
+        levels = _hashes(table.matrix[columns]).value_counts().index
+        if len(columns) > 1 and len(levels) < max(BINS, table.n_observations / 20):
+            fields.append(Field(columns, levels, labelled=True))
+        else:
+            fields += [
+                Field(np.array([column]), None, table.labelled[column]) for column in columns
+            ]
+    return [_ordered(field, table) if field.labelled else field for field in fields]
+
+
+def _ordered(field: Field, table: Table) -> Field:
+    """Sort many levels by their mean of the other column that they tell most about, if any."""
+    codes, levels = pd.factorize(_hashes(table.matrix[field.columns]))
+    others = np.delete(table.normal_scores(), field.columns, axis=0)
+    if not (BINS <= len(levels) < table.n_observations and len(others)):
+        return field
+    means = pd.DataFrame(others.T).groupby(codes).mean().to_numpy()
+    explained = means[codes].var(axis=0) / others.var(axis=1)
+    freedom = (table.n_observations - len(levels)) / 2, (len(levels) - 1) / 2
+    if special.betainc(*freedom, max(0, 1 - explained.max())) * len(others) > 1e-3:
+        return field
+    return Field(field.columns, pd.Index(levels)[np.argsort(means[:, explained.argmax()])])

@@ -1,6 +1,5 @@
 """Expressions, heads and links as JSON. Each leaf writes, reads and checks its own part."""
 
-from base64 import b64encode
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +71,7 @@ def head_to_json(head: heads.Head) -> Json:
 
 
 def head_from_json(document: Json, width: int) -> tuple[heads.Head, int]:
-    """A head over so many scores, and the number of its outputs."""
+    """Read a head over so many scores, and count its outputs."""
     match document["type"]:
         case "affine":
             affine = heads.Affine(*_read_affine(document, width))
@@ -93,26 +92,13 @@ def head_from_json(document: Json, width: int) -> tuple[heads.Head, int]:
 
 
 def link_to_json(link: links.Link) -> Json:
-    """Write a link by a name that spells it out, as format 1 does, or else by its parameters."""
     if not link.is_portable:
         raise NotPortableError(f"a link with a function of its own ({link.unscaled.kind})")
-    if (name := _full_name(link)) is None:
-        return links.to_json(link)
-    return {"name": name, "gives_probability": bool(link.gives_probability)}
-
-
-def _full_name(link: links.Link) -> str | None:
-    if link.kind == "scaled":
-        inner, *numbers = link.parameters.values()
-        name = _full_name(inner)
-        return name and f"{name}({', '.join(map(repr, numbers))})"
-    if link.kind == "interpolated":
-        points = np.array(list(link.parameters.values()), dtype="<f8")
-        return f"linear[{b64encode(points.tobytes()).decode()}]"
-    return None if link.parameters else link.kind
+    return links.to_json(link)
 
 
 def link_from_json(document: Json) -> links.Link:
+    """Read a link by its kind and parameters, or by the name that spells it out in format 1."""
     name = document["name"] if "name" in document else document["kind"]
     link = links.named(name) if "name" in document else links.from_json(document)
     if link == links.UNKNOWN and name != "unknown":
