@@ -36,7 +36,7 @@ class Table:
         self._edges = [self._cut(column, BINS - 1) for column in range(self.n_columns)]
 
     def _cut(self, column: int, n_bins: int) -> Floats:
-        """Find the upper ends of all but the last of up to `n_bins` bins of a column's known values."""
+        """Cut a column's known values into at most `n_bins` bins, and return the inner edges."""
         known = self.sorted[column][~np.isnan(self.sorted[column])]
         levels = np.unique(known)
         if self.labelled[column] or len(levels) <= n_bins:
