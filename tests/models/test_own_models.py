@@ -1,5 +1,8 @@
 """Classes that describe themselves, against brute force on their own predictions."""
 
+import re
+from pathlib import Path
+
 import brute
 import numpy as np
 import pandas as pd
@@ -7,6 +10,7 @@ import pytest
 from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import shapframe as sf
 
@@ -123,3 +127,31 @@ def test_mistakes_are_named():
         MARGIN * MARGIN
     with pytest.raises(ValueError, match="link must be"):
         MARGIN.then("sigmoid")
+
+
+def test_a_formula_is_a_model():
+    assert_true_values(MARGIN, margin, "tree")
+    probability = MARGIN.then("logistic")
+    assert_true_values(probability, lambda f: expit(margin(f)), scale="probability")
+    assert_true_values(probability, margin, "tree", scale="link")
+    assert_true_values(MARGIN.then("exp"), lambda f: np.exp(margin(f)))
+    assert_true_values(2 * sf.member(MARGIN), lambda f: 2 * margin(f), "tree")
+    assert sf.evaluate(X, probability, Y)["auc"] == pytest.approx(roc_auc_score(Y, margin(X)))
+
+
+def test_a_formula_gives_a_function_its_link():
+    def product(frame):
+        return frame.a * frame.b * frame["c d"]
+
+    formula = sf.member(product, list(X)).then("logistic")
+    assert_true_values(formula, product, scale="link")
+    phi = sf.explain(ROWS, formula, background=BACKGROUND, scale="link")
+    np.testing.assert_allclose(sf.delta_probability(phi).prediction[:, 0], expit(product(ROWS)))
+
+
+def test_the_manual_lists_the_links_that_the_error_lists():
+    with pytest.raises(ValueError, match="link must be") as error:
+        MARGIN.then("sigmoid")
+    page = (Path(__file__).parents[2] / "docs" / "own-models.md").read_text("utf-8")
+    (line,) = (line for line in page.splitlines() if line.startswith("| `a.then("))
+    assert set(re.findall(r'"(\w+)"', line)) == set(re.findall(r"'(\w+)'", str(error.value))[:-1])

@@ -14,6 +14,7 @@ from shapframe.binding.prepared import PreparedExplainer, problems_of
 from shapframe.games.options import Algorithm, Options
 from shapframe.solvers import Solver
 from shapframe.solvers.registry import SOLVERS
+from shapframe.solvers.solver import GameSolver, LeafSolver
 
 
 def test_every_option_names_a_solver():
@@ -52,3 +53,12 @@ def test_a_rows_target_reaches_the_solver_and_is_no_player(applicants, credit_mo
     for phi in (setup.explain(rows, progress=False), lazy):
         assert phi.feature.values.tolist() == sf.FORM
         assert_allclose(phi[:, 0, 0], rows.repaid - credit_model.proba(rows))
+
+
+def test_the_registry_lists_every_algorithm_for_a_leaf_or_a_game():
+    def descendants(cls):
+        return {d for child in cls.__subclasses__() for d in (child, *descendants(child))}
+
+    solvers = descendants(LeafSolver) | descendants(GameSolver)
+    named = {solver for solver in solvers if "algorithm" in vars(solver)}
+    assert named <= set(SOLVERS)
