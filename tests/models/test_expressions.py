@@ -30,15 +30,13 @@ Y = X.a * X.b + 3 * ((LABELLED.g == "u") ^ (LABELLED.h == "x"))
 @cache
 def replicas():
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    by_label = {"one_hot_max_size": 0, "cat_features": ["g", "h"], **quiet}
     tree = DecisionTreeRegressor(max_depth=3)
     models = [
         (tree, X),
         (Ridge(), X),
         (lightgbm.LGBMRegressor(n_estimators=2, linear_tree=True, verbose=-1, n_jobs=1), X),
-        (
-            catboost.CatBoostRegressor(8, one_hot_max_size=0, cat_features=["g", "h"], **quiet),
-            LABELLED,
-        ),
+        (catboost.CatBoostRegressor(60, learning_rate=0.3, **by_label), LABELLED),
         (VotingRegressor([("tree", tree), ("line", Ridge())]), X),
     ]
     described = [(describe(model.fit(rows, Y)).replica, rows) for model, rows in models]

@@ -10,6 +10,7 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.models.model import Calls, Model
+from shapframe.models.output import OutputError
 
 FEW_ROWS = 32
 """Starting threads costs more than predicting this many rows."""
@@ -43,7 +44,7 @@ def own_response(model: Any, data: Any, n_outputs: int, **options: Any) -> Float
         return model.predict(data, **options)
     probabilities = model.predict_proba(data, **options)
     if np.shape(probabilities)[1:] != (max(n_outputs, 2),):
-        raise ValueError(f"predict_proba returned shape {np.shape(probabilities)}.")
+        raise OutputError(f"predict_proba returned shape {np.shape(probabilities)}.")
     return probabilities[:, 1] if n_outputs == 1 else probabilities
 
 

@@ -27,6 +27,7 @@ from shapframe.models.model import (
     Structure,
     UnfittedError,
 )
+from shapframe.models.output import OutputError
 
 OLDEST = ("LightGBM", (4, 3))
 _OBJECTIVES = {
@@ -164,7 +165,7 @@ def _with_threads(options: dict[str, Any], frame: pd.DataFrame) -> dict[str, Any
 
 
 def _no_probabilities(frame: pd.DataFrame) -> NoReturn:
-    raise ValueError(
+    raise OutputError(
         "LightGBM gives no probabilities for a custom objective. Use scale='raw', or pass a "
         "function that applies the link in place of the model."
     )
