@@ -5,8 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from shapframe.cli.arguments import parser
-from shapframe.cli.messages import in_flags
+from shapframe.cli.arguments import in_flags, parser
 from shapframe.errors import ShapframeWarning
 
 _REFUSALS = (ValueError, TypeError, OSError, ImportError, MemoryError)

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from shapframe.core.files import atomic
+from shapframe.core.files.locations import new_file, resolved
 from shapframe.errors import import_extra
 from shapframe.reports.report import report
 from shapframe.result.frames import to_frame
@@ -66,7 +66,7 @@ def _wide(phi: xr.DataArray) -> pd.DataFrame:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     suffix = path.suffix.lower()
-    with atomic.new_file(atomic.resolved(path)) as draft:
+    with new_file(resolved(path)) as draft:
         if suffix == ".parquet":  # A column has one type there, and the features' values are mixed.
             mixed = [name for name, dtype in table.dtypes.items() if dtype == "object"]
             table.astype(dict.fromkeys(mixed, "string")).to_parquet(draft, index=False)

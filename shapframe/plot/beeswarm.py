@@ -10,6 +10,7 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.plot import drawing, outliers, selection, wording
 from shapframe.plot.labels import value_name
+from shapframe.plot.panel import Panel
 from shapframe.result.gathering import gathers
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def beeswarm(
     """A point for each row and feature, coloured by the rank of the feature's value.
 
     Of a feature that holds labels, the levels with the lowest and the highest mean are named.
+    Missing values and special codes, such as 999 for "never", are crosses.
     Features are ordered by their importance in all rows, drawn or not.
 
     Parameters
@@ -69,16 +71,25 @@ def beeswarm(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['debt_ratio', 'income', '3 others']
     """
-    result = selection.nonempty_slice(phi, method, output)
-    top = selection.TopFeatures.of(selection.ranking(result), max_features)
+    result = selection.nonempty_values(phi, method, output)
+    top = selection.leading_features(result, max_features, ax)
     shown = result.rows(selection.subsample(len(result), max_points))
-    places, margins = outliers.clip(top.apply(shown.values)), selection.error_margins(shown.phi)
+    places, margins = outliers.clip(top.apply(shown.values), ax), selection.error_margins(shown.phi)
     values, heights = places.values, np.empty(places.values.shape)
     errors = None if margins is None else places.errors(top.apply(margins.values))
     has_values = selection.has_feature_values(shown)
     features = [shown.feature_values(shown.features[i]) for i in top.kept] if has_values else []
+    codes = [
+        selection.special_codes(result.feature_values(result.features[i]))
+        for i in top.kept[: len(features)]
+    ]
+    cross_note = wording.cross_note(features, codes)
+    features = [
+        column.mask(column.isin(c)) if len(c) else column
+        for column, c in zip(features, codes, strict=True)
+    ]
 
-    ax = drawing.row_axes(ax, drawing.texts(top.names(result.features)), 0.38)
+    ax = drawing.row_axes(ax, top.names(result.features), 0.38)
     edges = np.linspace(np.nanmin(values), np.nanmax(values), _N_BINS)
     for row, x in enumerate(values.T):
         y = heights[:, row] = row + _offsets(np.searchsorted(edges, x))
@@ -100,7 +111,7 @@ def beeswarm(
         selection.rows_note(len(result), len(shown)),
         top.note,
         outlier_note,
-        "× is a missing value" if any(column.isna().any() for column in features) else None,
+        cross_note,
         None if errors is None else selection.ERROR_NOTE,
     )
 
@@ -113,7 +124,7 @@ def _offsets(bins: Any) -> Floats:
 
 
 def _dots(ax: "Axes", x: Floats, y: Floats, count: int, **colour: Any) -> None:
-    ax.scatter(x, y, s=drawing.dot_size(count), linewidths=0, alpha=0.85, **colour)
+    ax.scatter(x, y, s=drawing.dot_size(count, ax), linewidths=0, alpha=0.85, **colour)
 
 
 def _draw_feature(ax: "Axes", x: Floats, y: Floats, row: int, values: "pd.Series[Any]") -> None:
@@ -127,7 +138,7 @@ def _draw_feature(ax: "Axes", x: Floats, y: Floats, row: int, values: "pd.Series
             ax, x[present], y[present], len(x), c=shades, cmap=drawing.LOW_TO_HIGH, vmin=0, vmax=1
         )
     if not present.all():
-        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x)))
+        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x), ax))
 
 
 def _shades(numbers: Floats) -> Floats:
@@ -142,11 +153,11 @@ def _name_levels(ax: "Axes", x: Floats, row: int, values: "pd.Series[Any]") -> A
     order = pd.Series(x).groupby(codes).mean().drop(-1, errors="ignore").sort_values().index
     colours = np.full(len(x), drawing.GREY)
     ends = [(0, x.min(), _LOWEST), (-1, x.max(), _HIGHEST)]
+    box = (8, 1) if Panel.of(ax).is_narrow else (14, 2)
     for end, edge, colour in ends[: len(order)]:
         colours[codes == order[end]] = colour
-        name = drawing.text(value_name(levels[order[end]]), 14, lines=2)
-        drawing.annotate_point(ax, name, edge, row, left=end == 0, color=colour, fontsize=8)
-    ax.margins(x=0.2)
+        name = drawing.text(value_name(levels[order[end]]), *box)
+        drawing.annotate_point(ax, name, edge, row, left=end == 0, color=colour)
     return colours
 
 
@@ -156,4 +167,4 @@ def _draw_key(ax: "Axes", features: "list[pd.Series[Any]]") -> None:
     if any(columns.kind_of(values) != "label" for values in features):
         bar = drawing.colour_bar(ax, ScalarMappable(cmap=drawing.LOW_TO_HIGH), "")
         bar.set_ticks([0, 1], labels=["low", "high"])
-        bar.set_label("Feature value", labelpad=-14)
+        bar.set_label("Feature value", labelpad=-1.4 * float(bar.ax.yaxis.label.get_fontsize()))

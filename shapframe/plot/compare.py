@@ -67,7 +67,7 @@ def compare(
             f"This plot needs two methods, but the result has {listing(methods)}. "
             "Choose two with method=[...]."
         )
-    first, second = (selection.nonempty_slice(phi, label, output) for label in methods)
+    first, second = (selection.nonempty_values(phi, label, output) for label in methods)
     order = np.argsort(-np.abs(first.values - second.values).mean(axis=0), kind="stable")
     top, rows = (
         selection.TopFeatures.of(order, _MAX_COLOURED + 1),
@@ -75,7 +75,7 @@ def compare(
     )
     x, y = first.rows(rows), second.rows(rows)
     errors = {"xerr": selection.error_margins(x.phi), "yerr": selection.error_margins(y.phi)}
-    across, up = outliers.clip(x.values), outliers.clip(y.values)
+    across, up = outliers.clip(x.values, ax), outliers.clip(y.values, ax, "y")
     error_widths = {
         name: places.errors(margins.values).ravel()
         for (name, margins), places in zip(errors.items(), (across, up), strict=True)
@@ -83,7 +83,11 @@ def compare(
     }
 
     ax, handles = drawing.axes(ax, height=5.4), []
-    style: dict[str, Any] = {"s": drawing.dot_size(x.values.size), "linewidths": 0, "alpha": 0.7}
+    style: dict[str, Any] = {
+        "s": drawing.dot_size(x.values.size, ax),
+        "linewidths": 0,
+        "alpha": 0.7,
+    }
     for feature, colour in zip(top.kept, drawing.colours(len(top.kept)), strict=True):
         handles.append(
             ax.scatter(

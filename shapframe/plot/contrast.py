@@ -63,15 +63,15 @@ def contrast(
     """
     phi = schema.contrasts(phi, method, output)
     selection.require_values(phi)
-    result = schema.Slice(phi.isel(reference=0).drop_vars("reference", errors="ignore"))
+    result = schema.ShapValues(phi.isel(reference=0).drop_vars("reference", errors="ignore"))
     row = selection.position_of(result.index, sample, position)
     table = contrast_summary(phi.isel(sample=[row])).droplevel("sample")
     top = selection.TopFeatures.of(
         np.argsort((table["5%"] - table["95%"]).to_numpy()), max_features
-    )
+    ).like_shared_rows(table.index.tolist(), ax)
     table = table.iloc[top.kept]
 
-    ax, y = drawing.row_axes(ax, drawing.texts(table.index.tolist()), 0.36), np.arange(len(table))
+    ax, y = drawing.row_axes(ax, table.index.tolist(), 0.36), np.arange(len(table))
     ax.use_sticky_edges = False
     handles = [
         ax.barh(y, table[high] - table[low], height, table[low], color=drawing.UP, alpha=alpha)
@@ -87,5 +87,5 @@ def contrast(
         f"Row {row_name(result.index[row])} against each reference",
         wording.source_note(result),
         f"{phi.sizes['reference']:,} references",
-        f"{len(top.rest):,} features with less spread are left out" if len(top.rest) else None,
+        f"{len(top.rest):,} features are left out" if len(top.rest) else None,
     )

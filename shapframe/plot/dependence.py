@@ -1,6 +1,6 @@
 """Each row's contribution against the feature's value."""
 
-import importlib
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,13 +8,14 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Ints
-from shapframe.analysis.bins import MISSING, grouping
+from shapframe.analysis.bins import MISSING, groups
 from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
-from shapframe.plot import drawing, outliers, selection, wording
+from shapframe.plot import drawing, outliers, panel, selection, wording
 from shapframe.plot.labels import level_names
+from shapframe.plot.panel import Panel
 from shapframe.result.text import SECONDS, duration_unit
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ def dependence(
 ) -> "Axes":
     """A point for each row: the feature's contribution against its value.
 
-    Labels go by name, and missing values have a column of their own. A few outliers that would
-    squeeze the other points are drawn at the edge, in triangles.
+    Labels, flags and integer codes go by name. Missing values and special codes, such as 999 for
+    "never", have columns of their own. A few outliers that would squeeze the other points are
+    drawn at the edge, in triangles.
 
     Parameters
     ----------
@@ -55,7 +57,8 @@ def dependence(
     color
         A second feature, or a Series on the rows' index, to colour the points by.
     max_levels
-        The most columns of labels, 2 or more. Past it, the rarest share one column.
+        The most columns of labels, 2 or more. Past it, the rarest share one column or, if the
+        labels have an order, those outside one run of them.
     max_points
         The most rows to draw. Past it, a fixed random sample is drawn, with some rows of every
         column.
@@ -85,53 +88,48 @@ def dependence(
     ('Dependence on income', 'income')
     """
     require_count("max_levels", max_levels, 2)
-    result = selection.nonempty_slice(phi, method, output)
+    result = selection.nonempty_values(phi, method, output)
     feature = feature_name(feature)
     values = result.feature_values(feature)
     colour_values = None if color is None else result.feature_or_series(color, "color")
-    levels = _levels(values, _MAX_DISCRETE_VALUES, max_levels)
-    strata = levels.codes if levels else np.isfinite(columns.numbers(values)).astype(int)
+    levels, special = (
+        _levels(values, _MAX_DISCRETE_VALUES, max_levels),
+        selection.special_codes(values),
+    )
+    strata = levels.codes if levels else _columns_apart(columns.numbers(values), special)
     rows = selection.subsample(len(result), max_points, strata)
     shown = result.rows(rows)
-    heights, margins = outliers.clip(shown.column(feature)), selection.error_margins(shown.phi)
-    y = heights.values
+    heights, margins = (
+        outliers.clip(shown.column(feature), ax, "y"),
+        selection.error_margins(shown.phi),
+    )
+    y, x_side = heights.values, np.zeros(len(rows))
 
     ax = drawing.axes(ax)
+    column = selection.one_feature(result, feature)
+    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
     if levels:
-        drawing.name_columns(ax, levels.names)
-        x, x_side = levels.codes[rows] + 0.28 * _jitter(levels.codes[rows]), np.zeros(len(rows))
+        x = strata[rows] + 0.28 * _jitter(strata[rows])
     else:
         values = _in_units(values)
-        places = outliers.clip(_coordinates(values.iloc[rows]))
-        x, x_side = _place_numbers(ax, values.iloc[rows], places.values), places.side
-    if colour_values is None:
-        _dots(ax, x, y, len(x), color=drawing.UP)
-    elif colour_levels := _levels(colour_values, _MAX_COLOURS, _MAX_COLOURS):
-        _colour_by_level(
-            ax, x, y, _Levels(colour_levels.codes[rows], colour_levels.names), colour_values
-        )
-    else:
-        _colour_by_number(ax, x, y, _in_units(colour_values).iloc[rows])
+        places = outliers.clip(np.where(strata[rows], np.nan, _coordinates(values.iloc[rows])), ax)
+        x, x_side = _place_numbers(ax, values, places.values, strata[rows], special), places.side
+    cross_note = _draw_points(ax, x, y, colour_values, rows)
     if margins is not None:
         errors = heights.errors(margins.values[:, shown.position(feature)])
         drawing.error_bars(ax, x, y, yerr=errors, faint=True)
     outlier_note = outliers.mark(ax, x, y, x_side, heights.side)
     drawing.zero_line(ax)
+    if levels:
+        drawing.name_columns(ax, levels.names)
     ax.set_xlabel(drawing.text(values.name, 70))
-    column = selection.one_feature(result, feature)
-    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
-    has_crosses = (
-        colour_values is not None and not colour_levels and colour_values.iloc[rows].isna().any()
-    )
     return drawing.add_titles(
         ax,
         wording.title(column, f"Dependence on {feature}", f", by {feature}"),
         wording.source_note(column),
         selection.rows_note(len(result), len(rows)),
         outlier_note,
-        f"× is a missing {colour_values.name}"
-        if colour_values is not None and has_crosses
-        else None,
+        cross_note,
         None if margins is None else selection.ERROR_NOTE,
     )
 
@@ -140,15 +138,20 @@ def _levels(values: "pd.Series[Any]", max_distinct: int, limit: int) -> _Levels 
     """Labels, or a few distinct numbers, as at most `limit` levels and one for missing values."""
     if columns.kind_of(values) != "label" and values.nunique() > max_distinct:
         return None
-    codes, labels = grouping(values, None, default=max_distinct)
+    codes, labels = groups(values, None)
     counts = np.bincount(codes, minlength=len(labels))
-    present = np.count_nonzero(counts[:-1])
-    kept = selection.commonest(counts[:-1], limit if present <= limit else limit - 1)
-    names = level_names([labels[i] for i in kept])
-    new_codes = np.full(len(labels), len(kept))
-    new_codes[kept] = np.arange(len(kept))
-    if present > len(kept):
-        names.append(f"{present - len(kept):,} others")
+    n_present, ordered = np.count_nonzero(counts[:-1]), selection.is_ordered(values)
+    kept = selection.chosen_levels(counts[:-1], limit - (n_present > limit), ordered)
+    levels = [labels[i] for i in kept]
+    if (
+        len(whole := selection.with_empty_levels(levels, selection.ordered_categories(values)))
+        <= limit
+    ):
+        levels = whole
+    names, places = level_names(levels), {level: i for i, level in enumerate(levels)}
+    new_codes = np.array([places.get(label, len(levels)) for label in labels])
+    if n_present > len(kept):
+        names.append(f"{n_present - len(kept):,} others")
     if counts[-1]:
         new_codes[-1] = len(names)
         names.append(labels[-1])
@@ -170,46 +173,79 @@ def _jitter(codes: Ints) -> Floats:
     return np.where(np.bincount(codes)[codes] > 1, shifts, 0.0)
 
 
-def _dates() -> Any:
-    """A module of Matplotlib that has no type annotations."""
-    return importlib.import_module("matplotlib.dates")
-
-
 def _coordinates(values: "pd.Series[Any]") -> Floats:
     """Numbers, or times as Matplotlib counts them, by the clock of their own zone."""
     if columns.kind_of(values) != "time":
         return columns.numbers(values)
-    return _dates().date2num(pd.DatetimeIndex(values).tz_localize(None).to_numpy())
+    dates = import_module("matplotlib.dates")  # It has no type annotations.
+    return dates.date2num(pd.DatetimeIndex(values).tz_localize(None).to_numpy())
 
 
-def _place_numbers(ax: "Axes", values: "pd.Series[Any]", coordinates: Floats) -> Floats:
-    """Each row's x. Values that have none go in a shaded column on the right."""
-    x = coordinates.copy()
-    if columns.kind_of(values) == "time":
-        _show_dates(ax.xaxis)
-    not_finite = ~np.isfinite(x)
-    if not not_finite.any():
+def _columns_apart(numbers: Floats, special: Floats) -> Ints:
+    """0 for an ordinary number, 1, 2, … for the special codes, and the next for the rest."""
+    codes = np.where(np.isin(numbers, special), np.searchsorted(special, numbers) + 1, 0)
+    return np.where(np.isfinite(numbers), codes, len(special) + 1)
+
+
+def _place_numbers(
+    ax: "Axes", values: "pd.Series[Any]", coordinates: Floats, apart: Ints, special: Floats
+) -> Floats:
+    """Each row's x. Rows that have no place on the scale go in shaded columns on the right."""
+    from matplotlib.ticker import MaxNLocator
+
+    x, is_time = coordinates.copy(), columns.kind_of(values) == "time"
+    is_infinite = np.isinf(columns.numbers(values)).any()
+    all_names = [
+        *level_names(special.tolist()),
+        f"{MISSING}\nor infinite" if is_infinite else MISSING,
+    ]
+    used, slots = np.unique(apart[apart > 0], return_inverse=True)
+    names = [all_names[code - 1] for code in used]
+    low, high = (0.0, 1.0) if apart.all() else (x[apart == 0].min(), x[apart == 0].max())
+    content = (low, high, *names) if names else "dates" if is_time else None
+    drawing.label_axis(ax.xaxis, "", content=content)
+    if is_time:
+        drawing.show_dates(ax.xaxis)
+    elif isinstance(locator := ax.xaxis.get_major_locator(), MaxNLocator):
+        locator.set_params(integer=not (x[apart == 0] % 1).any())
+    if not names:
         return x
-    low, high = (0.0, 1.0) if not_finite.all() else (x[~not_finite].min(), x[~not_finite].max())
-    span = high - low or 1.0
-    ax.set_xlim(low - 0.04 * span, high + 0.2 * span)
-    ax.set_xticks([t for t in ax.get_xticks() if low - 0.04 * span <= t <= high + 0.02 * span])
-    name = MISSING if values[not_finite].isna().all() else f"{MISSING}\nor infinite"
-    ax.set_xticks([high + 0.13 * span], [name], minor=True)
-    ax.axvspan(high + 0.06 * span, high + 0.2 * span, color="#F2F2F2", linewidth=0, zorder=0)
-    x[not_finite] = high + span * (0.13 + 0.045 * _jitter(np.zeros(not_finite.sum(), int)))
+    span, size = high - low or 1.0, 0.85 * panel.font_size("xtick.labelsize")
+    inches = panel.inner_width(ax) - 0.2 * Panel.of(ax).width  # A key may still be added.
+    share = np.clip(1.15 * panel.text_width(names, size) / inches, 0.1, 0.4 / len(names))
+    start, width = high + 0.06 * span, 1.1 * span * share / (1 - share * len(names))
+    centres = start + width * (np.arange(len(names)) + 0.5)
+    ax.set_xlim(low - 0.04 * span, start + width * len(names))
+    ticks = [t for t in ax.get_xticks() if low - 0.04 * span <= t <= high]
+    ax.set_xticks(ticks[:: 2 if Panel.of(ax).is_narrow and len(ticks) > 3 else 1])
+    ax.set_xticks(centres, names, minor=True)
+    size = panel.fitting_size(names, share * inches, np.inf, size)
+    ax.tick_params(axis="x", which="minor", labelsize=size)
+    ax.axvspan(start, start + width * len(names), color="#F2F2F2", linewidth=0, zorder=0)
+    x[apart > 0] = centres[slots] + 0.32 * width * _jitter(slots)
     return x
 
 
-def _show_dates(axis: Any) -> None:
-    locator = _dates().AutoDateLocator(minticks=3, maxticks=8)
-    axis.set_major_locator(locator)
-    axis.set_major_formatter(_dates().ConciseDateFormatter(locator))
+def _draw_points(
+    ax: "Axes", x: Floats, y: Floats, values: "pd.Series[Any] | None", rows: Ints
+) -> str | None:
+    """Draw the rows, coloured by `values`. Returns the footnote that explains any crosses."""
+    if values is None:
+        _dots(ax, x, y, len(x), color=drawing.UP)
+    elif levels := _levels(values, _MAX_COLOURS, _MAX_COLOURS):
+        _colour_by_level(ax, x, y, _Levels(levels.codes[rows], levels.names), values)
+    else:
+        special, shown = selection.special_codes(values), _in_units(values).iloc[rows]
+        _colour_by_number(ax, x, y, shown.mask(shown.isin(special)) if len(special) else shown)
+        return wording.cross_note([shown], [special], values.name)
+    return None
 
 
 def _dots(ax: "Axes", x: Floats, y: Floats, count: int, **colour: Any) -> Any:
     alpha = 0.9 if count < 200 else 0.65
-    return ax.scatter(x, y, s=1.3 * drawing.dot_size(count), linewidths=0, alpha=alpha, **colour)
+    return ax.scatter(
+        x, y, s=1.3 * drawing.dot_size(count, ax), linewidths=0, alpha=alpha, **colour
+    )
 
 
 def _colour_by_level(
@@ -234,6 +270,6 @@ def _colour_by_number(ax: "Axes", x: Floats, y: Floats, values: "pd.Series[Any]"
         dots = _dots(ax, x[present], y[present], len(x), **scale)
         bar = drawing.colour_bar(ax, dots, drawing.text(values.name, 44), extend="both")
         if columns.kind_of(values) == "time":
-            _show_dates(bar.ax.yaxis)
+            drawing.show_dates(bar.ax.yaxis)
     if not present.all():
-        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x)))
+        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x), ax))

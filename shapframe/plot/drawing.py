@@ -1,15 +1,18 @@
-"""What the plots look like: axes, colours, text and units. Matplotlib loads on first use."""
+"""What the plots share: axes, names, colours, keys and titles. Matplotlib loads on first use."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shapframe._types import Floats
 from shapframe.core import bidi
-from shapframe.plot.labels import wrap_label
-from shapframe.plot.wording import quantity_label as quantity_label
-from shapframe.result.schema import Slice
+from shapframe.plot import panel
+from shapframe.plot.labels import text as text
+from shapframe.plot.labels import texts as texts
+from shapframe.plot.panel import AxisName, Panel
+from shapframe.result.schema import ShapValues
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,28 +27,53 @@ LOW_TO_HIGH = "viridis"
 
 _WIDTH = 7.5
 _MAX_INCHES = 16
-_NAME_INCHES = 0.16
-"""The room that a name takes across its line of text."""
-_SMALLEST_FONT = 4.5
 _RESIZABLE_GID = "shapframe"
 """The id of Axes whose figure we made, and so may resize."""
+_POINT_LABEL = "_point"
+"""Marks the text that `annotate_point` wrote."""
+_SHRINK = 0.72
+"""To fit, a name shrinks to this share of its font size before it loses any letters."""
+
+
+class RowNames(NamedTuple):
+    """What the vertical axis of `row_axes` shows."""
+
+    names: tuple[Any, ...]
+    values: tuple[tuple[int, str], ...]
 
 
 def axes(ax: "Axes | None", height: float = 4.4, width: float = _WIDTH) -> "Axes":
     """The caller's Axes, or those of a new figure of this size in inches."""
+    panel.require_axes(ax)
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot(
-            gid=_RESIZABLE_GID
-        )
-    elif ax.get_gid() == _RESIZABLE_GID:
-        ax.figure.figure.set_size_inches(width, height)
+        ax = pyplot.figure(layout="constrained").add_subplot(gid=_RESIZABLE_GID)
+    _resize(ax, _zoom() * width, _zoom() * height)
+    Panel.measure(ax)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
-    ax.tick_params(which="both", color=GREY, labelsize=9)
+    ax.tick_params(which="both", color=GREY)
     ax.set_axisbelow(True)
     return ax
+
+
+def _zoom() -> float:
+    """The figures' sizes suit Matplotlib's default of 10 points, and grow with larger text."""
+    return max(panel.font_size("medium") / 10, 1)
+
+
+def _resize(ax: "Axes", width: float, height: float) -> None:
+    if ax.get_gid() == _RESIZABLE_GID:
+        ax.figure.figure.set_size_inches(width, height)
+
+
+def _enlarge(ax: "Axes", width: float = 0, height: float = 0) -> None:
+    """Make a figure of our own at least this large. The caller's stays as it is."""
+    if ax.get_gid() == _RESIZABLE_GID:
+        space = Panel.of(ax)
+        space.width, space.height = max(space.width, width), max(space.height, height)
+        _resize(ax, space.width, space.height)
 
 
 def offscreen() -> "Axes":
@@ -56,78 +84,89 @@ def offscreen() -> "Axes":
 
 
 def row_axes(
-    ax: "Axes | None", labels: Sequence[str], row_height: float = 0.3, width: float = _WIDTH
+    ax: "Axes | None",
+    names: Sequence[Any],
+    row_height: float = 0.3,
+    width: float = _WIDTH,
+    values: Mapping[int, str] | None = None,
 ) -> "Axes":
-    """Axes with a row for each label, the first on top at y = 0. Labels come from `text`."""
-    lines = max(label.count("\n") + 1 for label in labels)
-    height = 1.5 + max(len(labels), 3) * max(row_height, 0.06 + 0.15 * lines)
-    ax = axes(ax, height, width + 0.07 * max(_longest_line(labels) - 16, 0))
+    """Axes with a row for each name, the first on top at y = 0. `values` follow as "= value"."""
+
+    def labelled(n_characters: int, n_lines: int) -> list[str]:
+        labels = texts(names, min(n_characters * 2 // 3 if values else n_characters, 36), n_lines)
+        for row, value in (values or {}).items():
+            labels[row] += f" = {text(value, np.clip(n_characters // 2, 8, 24), lines=1)}"
+        return labels
+
+    labels = labelled(60, 3)
+    lines = [label.split("\n") for label in labels]
+    height = 1.5 + max(len(names), 3) * max(row_height, 0.06 + 0.17 * max(map(len, lines)))
+    longest = max(len(line) for label in lines for line in label)
+    ax = axes(ax, height, width + 0.08 * max(longest - 16, 0))
+    space, largest = Panel.of(ax), panel.font_size("ytick.labelsize")
+    space.row_height = panel.inner_height(ax) / (len(names) + 0.2)
+    box = (0.45 if values else 0.36) * space.width, space.row_height
+    if ax.get_gid() != _RESIZABLE_GID:
+        n_characters, n_lines = panel.capacity(*box, _SHRINK * largest)
+        labels = labelled(max(n_characters, 9), int(np.clip(n_lines, 1, 3)))
+    panel.claim(ax, "y", RowNames(tuple(names), tuple((values or {}).items())))
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, labelsize=panel.fitting_size(labels, *box, largest))
     ax.spines["left"].set_visible(False)
     return ax
 
 
 def name_columns(ax: "Axes", names: Sequence[Any]) -> None:
     """Name x = 0, 1, …: level where there is room, else slanted, or upright if they are many."""
-    figure, is_resizable = ax.figure.figure, ax.get_gid() == _RESIZABLE_GID
-    if is_resizable:
-        needed = min(2.2 + _NAME_INCHES * len(names), _MAX_INCHES)
-        figure.set_figwidth(max(figure.get_figwidth(), needed))
-    inches = ax.get_position().width * figure.get_figwidth()
-    ticks, size = _legible(len(names), inches)
-    tick_names, characters_per_name = [names[i] for i in ticks], 12.5 * inches / len(names)
-    if max(len(str(name)) for name in tick_names) <= characters_per_name:
-        ax.set_xticks(ticks, texts(tick_names, 80))
-    else:
-        labels = texts(tick_names, 28, lines=2 if characters_per_name > 5.5 else 1)
-        style: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        if is_crowded := len(names) > 4.5 * inches:
-            style = {"rotation": 90, "fontsize": size}
-        ax.set_xticks(ticks, labels, **style)
-        if is_resizable:
-            extra = (0.06 if is_crowded else 0.04) * _longest_line(labels)
-            figure.set_figheight(figure.get_figheight() + extra)
+    space, largest = Panel.of(ax), panel.font_size("xtick.labelsize")
+    _enlarge(ax, width=_length_for(len(names)))
+    ticks, pitch = _legible_ticks(len(names), panel.inner_width(ax))
+    shown = [names[i] for i in ticks]
+    labels, style = texts(shown, 80), dict[str, Any]()
+    size = panel.fitting_size(labels, 0.9 * pitch, np.inf, largest)
+    if size < _SHRINK * largest:
+        style, slope = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}, 0.64
+        if not panel.capacity(0, slope * pitch, _SHRINK * largest)[1]:
+            style, slope = {"rotation": 90}, 1.0
+        length = 20 * panel.em() if ax.get_gid() == _RESIZABLE_GID else 0.22 * space.height / slope
+        labels, size = _fitted(shown, length, slope * pitch, largest, 28, 2)
+        _enlarge(ax, height=space.height + slope * panel.text_width(labels, size))
+    panel.claim(ax, "x", tuple(map(str, names)))
+    ax.set_xticks(ticks, labels, **style)
+    ax.tick_params(axis="x", labelsize=size)
     ax.set_xlim(-0.5, len(names) - 0.5)
 
 
 def name_rows(ax: "Axes", names: Sequence[Any]) -> None:
     """Name y = 0, 1, … of a map."""
-    figure = ax.figure.figure
-    if ax.get_gid() == _RESIZABLE_GID:
-        needed = min(2.2 + _NAME_INCHES * len(names), _MAX_INCHES)
-        figure.set_figheight(max(figure.get_figheight(), needed))
-    ticks, size = _legible(len(names), ax.get_position().height * figure.get_figheight())
-    ax.set_yticks(ticks, texts([names[i] for i in ticks], 24, lines=1), fontsize=size)
+    _enlarge(ax, height=_length_for(len(names)))
+    ticks, pitch = _legible_ticks(len(names), panel.inner_height(ax))
+    width, largest = 0.3 * Panel.of(ax).width, panel.font_size("ytick.labelsize")
+    labels, size = _fitted([names[i] for i in ticks], width, pitch, largest, 24, 1)
+    panel.claim(ax, "y", tuple(map(str, names)))
+    ax.set_yticks(ticks, labels)
+    ax.tick_params(axis="y", labelsize=size)
 
 
-def _legible(count: int, inches: float) -> tuple[range, float]:
-    """The places to name, and the font size. Names are skipped only where none could be read."""
-    size = 60 * inches / count
-    step = int(np.ceil(_SMALLEST_FONT / size))
-    return range(count - 1, -1, -step)[::-1], min(size * step, 9)
+def _length_for(n_names: int) -> float:
+    """The side of a figure along which so many names can stand."""
+    return _zoom() * min(2.2 + 0.17 * n_names, _MAX_INCHES)
 
 
-def _longest_line(labels: Sequence[str]) -> int:
-    return max(len(line) for label in labels for line in label.split("\n"))
+def _legible_ticks(count: int, inches: float) -> tuple[range, float]:
+    """The places to name, and their distance. Names are skipped only where none could be read."""
+    step = int(np.ceil(count / max(panel.capacity(0, inches, panel.LEGIBLE)[1], 1)))
+    return range(count - 1, -1, -step)[::-1], step * inches / count
 
 
-def text(label: Any, width: int = 36, lines: int = 3) -> str:
-    """A label that fits a box of characters, and that Matplotlib does not take for a formula."""
-    from matplotlib import rcParams
-
-    wrapped = "\n".join(map(bidi.embed, wrap_label(label, width, lines).split("\n")))
-    return wrapped.replace("$", r"\$") if rcParams["text.parse_math"] else wrapped
-
-
-def texts(names: Sequence[Any], width: int = 36, lines: int = 3) -> list[str]:
-    """`text` of each name, in a wider box where that is needed to tell them apart."""
-    for box_width in (width, width * 3 // 2, width * 2):
-        labels = [text(name, box_width, lines) for name in names]
-        if len(set(labels)) == len(set(map(str, names))):
-            break
-    return labels
+def _fitted(
+    names: Sequence[Any], width: float, height: float, largest: float, *most: int
+) -> tuple[list[str], float]:
+    """Labels that each fit a box, and their font size. `most` limits the characters and lines."""
+    n_characters, n_lines = np.clip(panel.capacity(width, height, _SHRINK * largest), (8, 1), most)
+    labels = texts(names, int(n_characters), int(n_lines))
+    return labels, panel.fitting_size(labels, width, height, largest)
 
 
 def colours(count: int) -> list[Any]:
@@ -139,27 +178,44 @@ def colours(count: int) -> list[Any]:
     return list(colormaps[LOW_TO_HIGH](np.linspace(0, 0.95, count)))
 
 
-def diverging(result: Slice) -> str:
+def diverging(result: ShapValues) -> str:
     """The colour map of signed values, whose red end is the adverse one."""
     return "RdBu_r" if result.higher_is_worse else "RdBu"
 
 
-def sign_colours(result: Slice, values: Floats) -> list[str]:
+def sign_colours(result: ShapValues, values: Floats) -> list[str]:
     """Blue for each favourable value, and vermilion for each adverse one."""
     return [UP if value > 0 else DOWN for value in (-values if result.higher_is_worse else values)]
 
 
-def is_percent(result: Slice) -> bool:
+def is_percent(result: ShapValues) -> bool:
     return bool(result.record("unit") == "probability")
 
 
-def label_axis(axis: "Axis", label: str, percent: bool) -> None:
-    """Name an axis of values, and show probabilities as percentages."""
+def label_axis(axis: "Axis", label: str, percent: bool = False, content: Hashable = None) -> None:
+    """Name an axis of numbers, and show probabilities as percentages.
+
+    An axis with ticks of any other kind says what it holds in `content`, as for `panel.claim`.
+    """
+    name: AxisName = "x" if axis is axis.axes.xaxis else "y"
+    panel.claim(axis.axes, name, "percent" if percent else content)
+    _set_label(axis, label, percent)
+
+
+def _set_label(axis: "Axis", label: str, percent: bool) -> None:
     from matplotlib.ticker import PercentFormatter
 
     axis.set_label_text(label)
     if percent:
         axis.set_major_formatter(PercentFormatter(1))
+
+
+def show_dates(axis: "Axis") -> None:
+    """Give an axis of Matplotlib's day numbers the ticks of a calendar."""
+    dates: Any = import_module("matplotlib.dates")  # It has no type annotations.
+    locator = dates.AutoDateLocator(minticks=2, maxticks=6)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def zero_line(ax: "Axes", *, vertical: bool = False) -> None:
@@ -175,83 +231,154 @@ def error_bars(ax: "Axes", x: Any, y: Any, *, faint: bool = False, **errors: Flo
     ax.errorbar(x, y, fmt="none", **style)
 
 
-def dot_size(count: int) -> float:
-    """A marker area that suits so many points."""
-    return float(np.clip(350 / np.sqrt(max(count, 1)), 7, 36))
+def dot_size(count: int, ax: "Axes | None" = None) -> float:
+    """A marker area that suits so many points in this panel."""
+    share = 1 if ax is None else min(Panel.of(ax).width / 6, 1)  # TRANSITION: ax is required.
+    return float(np.clip(350 / np.sqrt(max(count, 1)), 7, 36) * share)
 
 
 def crosses(ax: "Axes", x: Floats, y: Floats, size: float) -> Any:
-    """Points whose colour would stand for a missing value."""
+    """Points whose colour would stand for a missing value or a special code."""
     return ax.scatter(x, y, s=size * 1.4, marker="x", color=DOWN, linewidths=0.7, zorder=2.5)
 
 
 def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], title: Any = None) -> None:
     """A legend beside the plot or, where no layout engine would make room, inside it."""
-    placement: dict[str, Any] = {"loc": "best"}
-    if _has_layout(ax):
-        placement = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0), "frameon": False}
-    heading = None if title is None else text(title, 20, lines=3)
+    space, largest = Panel.of(ax), panel.font_size("legend.fontsize")
+    entries = [*names] if title is None else [*names, title]
+    width, height = 0.23 * space.width, panel.inner_height(ax) / (1.25 * len(entries))
+    labels, size = _fitted(entries, width, height, largest, 22, 2)
+    style: dict[str, Any] = {"loc": "best", "handlelength": 1.2, "handletextpad": 0.5}
+    style |= {"labelspacing": 0.3, "fontsize": size, "title_fontsize": size}
+    if panel.has_layout(ax):
+        style |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        style["borderaxespad"] = 0.1
+        space.key_width = panel.text_width(labels, size) + 2.6 * size / 72
     # Some versions of Matplotlib leave out a label that starts with "_", unless it is set later.
     key = ax.legend(
-        handles, [" "] * len(handles), title=heading, fontsize=9, title_fontsize=9, **placement
+        handles, [" "] * len(handles), title=None if title is None else labels[-1], **style
     )
-    for entry, name in zip(key.get_texts(), texts(names, 22, lines=2), strict=True):
-        entry.set_text(name)
+    for entry, label in zip(key.get_texts(), labels, strict=False):
+        entry.set_text(label)
 
 
 def colour_bar(
     ax: "Axes", mappable: Any, label: str, percent: bool = False, **options: Any
 ) -> "Colorbar":
     """A key beside the plot, which stays slim on a tall one."""
-    inches = ax.get_position().height * ax.figure.figure.get_figheight()
-    bar = ax.figure.colorbar(
-        mappable, ax=ax, shrink=min(1, 4 / inches), aspect=30, pad=0.02, **options
-    )
+    space, shrink = Panel.of(ax), min(1, 4 / panel.inner_height(ax))
+    bar = ax.figure.colorbar(mappable, ax=ax, shrink=shrink, aspect=30, pad=0.02, **options)
     bar.ax.spines[:].set_visible(False)
-    bar.ax.tick_params(labelsize=9, color=GREY)
-    label_axis(bar.ax.yaxis, label, percent)
+    bar.ax.tick_params(color=GREY)
+    _set_label(bar.ax.yaxis, label, percent)
+    if space.is_narrow:
+        bar.ax.tick_params(labelsize=min(_note_size(ax), panel.font_size("ytick.labelsize")))
+        bar.ax.yaxis.label.set_fontsize(min(_note_size(ax), panel.font_size("axes.labelsize")))
+    panel.wrap(bar.ax.yaxis.label, ax, "y", 3 * panel.em())
+    space.key_width = (4.5 if space.is_narrow else 6.5) * panel.em()
     return bar
 
 
-def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
-    """Add the title, and a footnote: under the plot or, where it might be cut off there, inside."""
-    ax.set_title(text(title, 56, lines=2), fontsize=11)
-    placement: dict[str, Any] = {"xycoords": ("axes fraction", ax.xaxis.label), "va": "top"}
-    if not _has_layout(ax):
-        background = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
-        placement = {"xycoords": "axes fraction", "va": "bottom", "bbox": background}
-    ax.annotate(
-        _footnote([note for note in notes if note]),
-        (1, 0),
-        xytext=(0, -5 if _has_layout(ax) else 3),
-        textcoords="offset points",
-        ha="right",
-        fontsize=8,
-        color="#666666",
-        zorder=5,
-        **placement,
-    )
-    return ax
-
-
-def _footnote(notes: list[str], width: int = 84) -> str:
-    """Notes side by side, on as few lines as keep each one whole."""
-    lines: list[str] = []
-    for note in map(bidi.isolate_if_needed, notes):
-        if lines and len(lines[-1]) + len(note) + 3 <= width:
-            lines[-1] += f" · {note}"
-        else:
-            lines.append(note)
-    return "\n".join(text(line, width) for line in lines)
-
-
-def _has_layout(ax: "Axes") -> bool:
-    return ax.figure.figure.get_layout_engine() is not None
+def _note_size(ax: "Axes") -> float:
+    return panel.font_size("x-small" if Panel.of(ax).is_narrow else "small")
 
 
 def annotate_point(
-    ax: "Axes", label: str, x: float, y: float, *, left: bool = False, **style: Any
+    ax: "Axes",
+    label: str,
+    x: float,
+    y: float,
+    *,
+    left: bool = False,
+    share: float = 1,
+    **style: Any,
 ) -> None:
-    """Write next to a point."""
-    style = {"ha": "right" if left else "left", "va": "center", "fontsize": 9, "color": INK} | style
-    ax.annotate(label, (x, y), xytext=(-5 if left else 5, 0), textcoords="offset points", **style)
+    """Write next to a point, in a share of its row's height. `add_titles` makes room for it.
+
+    Where rows are split between several bars, a label that could not be read is left out.
+    """
+    size = panel.fitting_size([label], np.inf, share * Panel.of(ax).row_height, _note_size(ax))
+    if share < 1 and size < panel.LEGIBLE:
+        return
+    style = {"ha": "right" if left else "left", "va": "center", "color": INK} | style
+    offset = (-0.5 if left else 0.5) * size, 0
+    style |= {"textcoords": "offset points", "fontsize": size, "label": _POINT_LABEL}
+    ax.annotate(label, (x, y), offset, **style)
+
+
+def _make_room_for_annotations(ax: "Axes") -> None:
+    """Widen the horizontal limits, so that the labels of points end inside the Axes."""
+    ends: list[tuple[float, float]] = []
+    for member in (ax, *panel.siblings(ax, "x")):
+        notes: list[Any] = [note for note in member.texts if note.get_label() == _POINT_LABEL]
+        inches = panel.inner_width(member) if notes else 0
+        for note in notes:
+            note.set_in_layout(False)
+            width = panel.text_width([f"{note.get_text()}   "], note.get_fontsize())
+            width *= 1.12 if note.get_fontweight() == "bold" else 1
+            ends.append((note.xy[0], np.sign(note.xyann[0]) * min(width / inches, 0.6)))
+    if not ends:
+        return
+    (x, share), (low, high) = np.transpose(ends), ax.get_xlim()
+    share = share / max((max(share.max(), 0) - min(share.min(), 0)) / 0.7, 1)
+    for _ in range(20):  # Each widening makes the labels cover more of the data's range.
+        reach = x + share * (high - low)
+        low, high = np.nanmin([low, *reach]), np.nanmax([high, *reach])
+    margin = ax.margins()[0] * (high - low) / (1 + 2 * ax.margins()[0])
+    limits = [low + margin if share.min() < 0 else high - margin, high - margin]
+    ax.update_datalim(np.c_[limits, limits], updatey=False)
+    ax.autoscale_view(scaley=False)
+
+
+def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
+    """Finish a plot: add the title and a footnote, and keep all text within the panel.
+
+    The footnote stands under the plot or, where it might be cut off there, inside it.
+    """
+    from matplotlib.ticker import AutoLocator
+
+    space, has_layout, em = Panel.of(ax), panel.has_layout(ax), panel.em()
+    margin, width = 0.95 * panel.left_margin(ax), panel.inner_width(ax)
+    if isinstance(locator := ax.xaxis.get_major_locator(), AutoLocator) and width < 36 * em:
+        locator.set_params(nbins=max(int(width / (4.5 * em)), 2))
+    _make_room_for_annotations(ax)
+    n_characters = panel.capacity(width + margin, 0, panel.font_size("axes.titlesize"))[0]
+    heading = ax.set_title(text(title, max(n_characters, 16), lines=2))
+    for label in (heading, ax.xaxis.label):
+        # Text that is wider than the Axes ends at its right edge, and runs on over the names.
+        extra = 2 * min(margin, space.key_width + 0.4 * em)
+        if panel.text_width([label.get_text()], float(label.get_fontsize())) > width + extra:
+            label.set(x=1, horizontalalignment="right")
+            extra = margin
+        panel.wrap(label, ax, "x", extra)
+    panel.wrap(ax.yaxis.label, ax, "y", 3 * em)
+
+    style: dict[str, Any] = {"xycoords": ("axes fraction", ax.xaxis.label), "va": "top"}
+    if not has_layout:
+        background = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
+        style, margin = {"xycoords": "axes fraction", "va": "bottom", "bbox": background}, 0
+    size = _note_size(ax)
+    footnote = ax.annotate(
+        _footnote([note for note in notes if note], panel.capacity(width + margin, 0, size)[0]),
+        (1, 0),
+        xytext=(0, -0.5 * size if has_layout else 0.4 * size),
+        textcoords="offset points",
+        ha="right",
+        fontsize=size,
+        color="#666666",
+        zorder=5,
+        **style,
+    )
+    panel.wrap(footnote, ax, "x", margin)
+    return ax
+
+
+def _footnote(notes: list[str], n_characters: int) -> str:
+    """Notes side by side, on as few lines as keep each one whole."""
+    lines: list[str] = []
+    for note in map(bidi.isolate_if_needed, notes):
+        if lines and len(lines[-1]) + len(note) + 3 <= 1.1 * n_characters:
+            lines[-1] += f" · {note}"
+        else:
+            lines.append(note)
+    return "\n".join(text(line, max(4 * n_characters, 100), lines=1) for line in lines)

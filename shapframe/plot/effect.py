@@ -13,13 +13,11 @@ from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
-from shapframe.plot import drawing, selection, wording
+from shapframe.plot import drawing, panel, selection, wording
 from shapframe.plot.labels import level_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MAX_COUNTS = 13
 
 
 def effect(
@@ -36,7 +34,8 @@ def effect(
 ) -> "Axes":
     """A feature's mean contribution by level or bin, in a band of ±1 standard deviation.
 
-    Missing values stand apart from the line, and so do labels that have no order.
+    A line joins levels that have an order. Missing values, special codes, flags and labels without
+    an order stand apart.
 
     Parameters
     ----------
@@ -47,12 +46,12 @@ def effect(
     bins
         The number of bins or their edges, as in `shapframe.effect`.
     by
-        A second feature, or a Series on the rows' index. Each of its seven commonest levels gets
-        a line.
+        A second feature, or a Series on the rows' index. Up to seven of its levels get a line: the
+        commonest or, if they have an order, a run of them.
     by_bins
         Like `bins`, for the second feature.
     max_levels
-        Of a feature that holds labels, this many of the commonest are shown.
+        Of a feature that holds labels, this many are shown, chosen in the same way.
     ax
         The Axes to draw on. By default, those of a new figure.
     method
@@ -80,7 +79,7 @@ def effect(
     ['0–40', '40–60', '60–200']
     """
     require_count("max_levels", max_levels, 1)
-    result = selection.nonempty_slice(phi, method, output)
+    result = selection.nonempty_values(phi, method, output)
     feature = feature_name(feature)
     values, margins = result.feature_values(feature), selection.error_margins(result.phi)
     table = effect_table(result.phi, feature, bins=bins, by=by, by_bins=by_bins)
@@ -88,30 +87,25 @@ def effect(
     if margins is not None:
         errors = effect_table(margins, feature, bins=bins, by=by, by_bins=by_bins)
         table["error"] = errors["mean"].to_numpy()
-    order = table.index.levels[1].tolist() if isinstance(table.index, pd.MultiIndex) else []
-    labelled = columns.kind_of(values) == "label"
-    table, levels = _position_levels(table, max_levels if labelled else len(table))
-    ordered = not labelled or isinstance(values.dtype, pd.CategoricalDtype)
-    has_missing = bool(values.isna().any())
-    n_joined = len(levels) - has_missing if ordered else 0
-    lines = {None: table} if by is None else _split_by_level(table, order)
+    table, levels = _position_levels(table, values, max_levels)
+    lines = {None: table}
+    if by is not None:
+        lines = _split_by_level(table, selection.is_ordered(result.feature_or_series(by, "by")))
 
     ax = drawing.axes(ax)
+    column = selection.one_feature(result, feature)
+    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
     handles = []
     for i, line in enumerate(lines.values()):
         shift = (i - (len(lines) - 1) / 2) * 0.6 / len(lines)
-        handles.append(
-            _draw_line(ax, line, n_joined, shift, 0.5 / max(len(lines), 2), drawing.PALETTE[i])
-        )
+        handles.append(_draw_line(ax, line, shift, 0.5 / max(len(lines), 2), drawing.PALETTE[i]))
     if by is not None:
         drawing.legend(ax, handles, level_names(list(lines)), table.index.names[1])
-    elif len(levels) <= _MAX_COUNTS:
-        _write_counts(ax, table)
+    else:
+        _write_counts(ax, table, len(levels))
     drawing.zero_line(ax)
     drawing.name_columns(ax, level_names(levels))
     ax.set_xlabel(drawing.text(feature, 70))
-    column = selection.one_feature(result, feature)
-    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
     n_shown = sum(int(line["count"].sum()) for line in lines.values())
     return drawing.add_titles(
         ax,
@@ -119,38 +113,48 @@ def effect(
         wording.source_note(column),
         selection.rows_note(len(result)),
         "mean ± 1 standard deviation",
-        f"only the commonest levels, with {n_shown:,} rows" if n_shown < len(result) else None,
+        f"only some levels, with {n_shown:,} rows" if n_shown < len(result) else None,
         None if margins is None else selection.ERROR_NOTE,
     )
 
 
-def _position_levels(table: pd.DataFrame, limit: int) -> tuple[pd.DataFrame, list[Any]]:
-    """The rows of the commonest levels, with their place on the axis as `x`, and those levels.
+def _position_levels(
+    table: pd.DataFrame, values: "pd.Series[Any]", max_levels: int
+) -> tuple[pd.DataFrame, list[Any]]:
+    """The rows of the levels that are shown, and the levels along the axis.
 
-    The last level always stays, since it may be that of the missing values.
+    The rows get their place on the axis as `x`, and whether they lie on the line as `joined`.
+    Missing values are the last level, and always stay.
     """
-    codes, levels = pd.factorize(table.index.get_level_values(0))
+    codes, index = pd.factorize(table.index.get_level_values(0))
+    levels, ordered, n_missing = index.tolist(), selection.is_ordered(values), int(values.hasnans)
+    limit = max_levels if columns.kind_of(values) == "label" else len(levels)
+    counts = np.bincount(codes, table["count"])[: len(levels) - n_missing]
+    kept = [levels[i] for i in selection.chosen_levels(counts, limit - n_missing, ordered)]
+    axis = selection.with_empty_levels(kept, selection.ordered_categories(values))
+    axis += levels[len(counts) :]
+    places = {level: i for i, level in enumerate(axis)}
+    x = np.array([places.get(level, -1) for level in levels])[codes]
+    special = selection.special_codes(values).tolist()
+    is_flag = len(kept) == 2 and all(level in (0, 1) for level in kept)
+    is_amount = [level not in special for level in levels[: len(counts)]] + [False] * n_missing
+    joined = np.array(is_amount)[codes] & (ordered and not is_flag)
+    return table.assign(x=x, joined=joined)[x >= 0], axis
+
+
+def _split_by_level(table: pd.DataFrame, ordered: bool) -> dict[Any, pd.DataFrame]:
+    """The table's rows for each of the second feature's levels that gets a line."""
+    index: Any = table.index
+    codes = index.codes[1]
     counts = np.bincount(codes, table["count"])
-    counts[-1] = np.inf
-    kept = selection.commonest(counts, limit)
-    placed = table.assign(x=np.searchsorted(kept, codes))
-    return placed[np.isin(codes, kept)], levels[kept].tolist()
+    kept = selection.chosen_levels(counts, len(drawing.PALETTE), ordered)
+    return {index.levels[1].tolist()[code]: table[codes == code] for code in kept}
 
 
-def _split_by_level(table: pd.DataFrame, order: list[Any]) -> dict[Any, pd.DataFrame]:
-    """The table's rows for each of the second feature's commonest levels."""
-    code_of = {level: i for i, level in enumerate(order)}
-    codes = np.array([code_of[level] for level in table.index.get_level_values(1)])
-    kept = selection.commonest(np.bincount(codes, table["count"]), len(drawing.PALETTE))
-    return {order[code]: table[codes == code] for code in kept}
-
-
-def _draw_line(
-    ax: "Axes", line: pd.DataFrame, n_joined: int, shift: float, width: float, colour: str
-) -> Any:
-    """Join the first `joined` levels. The others, and a level on its own, get a box for a band."""
+def _draw_line(ax: "Axes", line: pd.DataFrame, shift: float, width: float, colour: str) -> Any:
+    """Join the levels that lie on the line. The others, and a lone one, get a box for a band."""
     x, mean, std, error = line[["x", "mean", "std", "error"]].to_numpy(float).T
-    on_line = (x < n_joined) & (np.count_nonzero(x < n_joined) > 1)
+    on_line = line["joined"].to_numpy() & (line["joined"].sum() > 1)
     x = np.where(on_line, x, x + shift)
     style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 5}
     handle = None
@@ -174,9 +178,13 @@ def _draw_boxes(
         box.sticky_edges.y.clear()
 
 
-def _write_counts(ax: "Axes", table: pd.DataFrame) -> None:
+def _write_counts(ax: "Axes", table: pd.DataFrame, n_levels: int) -> None:
+    """Write each level's number of rows along the bottom, if they can be read there."""
+    labels = [f"n={n:,}" if n < 10_000 else f"n={n / 1000:,.0f}k" for n in table["count"]]
+    width, largest = 0.85 * panel.inner_width(ax) / n_levels, panel.font_size("x-small")
+    if (size := panel.fitting_size(labels, width, np.inf, largest)) < 0.75 * largest:
+        return
     ax.margins(y=0.1)
-    style: dict[str, Any] = {"ha": "center", "fontsize": 7, "color": "#666666"}
-    for x, count in zip(table["x"], table["count"], strict=True):
-        label = f"n={count:,}" if count < 10_000 else f"n={count / 1000:,.0f}k"
+    style: dict[str, Any] = {"ha": "center", "fontsize": size, "color": "#666666"}
+    for x, label in zip(table["x"], labels, strict=True):
         ax.text(x, 0.012, label, transform=ax.get_xaxis_transform(), **style)

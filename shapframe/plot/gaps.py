@@ -25,7 +25,8 @@ def gaps(
 ) -> "Axes":
     """Each group's gap to the baseline as a point, over stacked bars of the features' shares.
 
-    Groups are evenly spaced, in the result's order. A line joins those that are dates or periods.
+    Groups are evenly spaced, in the result's order. A line joins those that are dates or periods,
+    and a period without rows keeps an empty place.
 
     Parameters
     ----------
@@ -58,11 +59,13 @@ def gaps(
     >>> ax.get_title()
     'Gap to 2023'
     """
-    result = selection.nonempty_slice(phi, method, output)
+    result = selection.nonempty_values(phi, method, output)
     if "n_rows" not in result.phi.coords:
         raise ValueError("This needs gaps between groups. Get them with df.xai.gaps(model, by).")
     top = selection.TopFeatures.of(selection.ranking(result), max_features)
-    labels, x = result.index.tolist(), np.arange(len(result))
+    groups = result.index.tolist()
+    labels = selection.with_empty_levels(groups)
+    x = np.arange(len(groups)) if labels == groups else np.array([*map(labels.index, groups)])
     ax = drawing.axes(ax, width=8.5)
     colours = drawing.colours(len(top.kept)) + ["#BBBBBB"] * bool(len(top.rest))
     above, below, handles = np.zeros(len(x)), np.zeros(len(x)), []
@@ -70,15 +73,17 @@ def gaps(
     for shares, colour in zip(top.apply(result.values).T, colours, strict=True):
         handles.append(ax.bar(x, shares, 0.7, np.where(shares < 0, below, above), color=colour))
         above, below = above + np.maximum(shares, 0), below + np.minimum(shares, 0)
-    totals, is_time = result.prediction - result.base, [isinstance(v, _TIMES) for v in labels]
-    ax.plot(x[is_time], totals[is_time], color=drawing.INK, linewidth=1.2)
+    totals, line = result.prediction - result.base, np.full(len(labels), np.nan)
+    line[x] = totals
+    times = np.flatnonzero([isinstance(label, _TIMES) for label in labels])
+    ax.plot(times, line[times], color=drawing.INK, linewidth=1.2)
     points = ax.plot(x, totals, "D", color=drawing.INK, markersize=6, markeredgecolor="white")
     drawing.zero_line(ax)
-    drawing.name_columns(ax, level_names(labels))
     if result.index.name is not None:
         ax.set_xlabel(drawing.text(result.index.name))
     drawing.label_axis(ax.yaxis, wording.quantity_label(result), drawing.is_percent(result))
     drawing.legend(ax, [*points, *handles], ["Whole gap", *top.names(result.features)])
+    drawing.name_columns(ax, level_names(labels))
     return drawing.add_titles(
         ax,
         f"Gap to {row_name(result.phi.attrs.get('baseline', 'the baseline'))}",

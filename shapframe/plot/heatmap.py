@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from shapframe.errors import require_count
-from shapframe.plot import drawing, selection, wording
+from shapframe.plot import drawing, panel, selection, wording
 from shapframe.plot.labels import number, row_name
+from shapframe.plot.panel import Panel
 from shapframe.result import schema
 from shapframe.result.gathering import gathers
 
@@ -64,15 +65,15 @@ def heatmap(
     ['debt_ratio', 'income', '3 others']
     """
     require_count("max_points", max_points, 1)
-    result = selection.nonempty_slice(phi, method, output)
-    top = selection.TopFeatures.of(selection.ranking(result), max_features)
+    result = selection.nonempty_values(phi, method, output)
+    top = selection.leading_features(result, max_features, ax)
     ranks = np.linspace(0, len(result) - 1, min(len(result), max_points)).round().astype(int)
     shown = result.rows(np.argsort(result.prediction, kind="stable")[ranks])
     values, margins = top.apply(shown.values).T, selection.error_margins(shown.phi)
     sizes, percent = np.abs(values), drawing.is_percent(result)
     limit = np.nanquantile(sizes, 0.995, method="higher") or sizes.max() or 1.0
 
-    ax = drawing.row_axes(ax, drawing.texts(top.names(result.features)))
+    ax = drawing.row_axes(ax, top.names(result.features))
     image = ax.imshow(
         values,
         drawing.diverging(result),
@@ -97,18 +98,26 @@ def heatmap(
     )
 
 
-def _name_rows(ax: "Axes", shown: schema.Slice) -> None:
+def _name_rows(ax: "Axes", shown: schema.ShapValues) -> None:
     """A few rows go by their labels, and many by their predictions."""
     total = wording.total_noun(shown)
     if len(shown) <= _MAX_NAMED:
         drawing.name_columns(ax, [row_name(label) for label in shown.index])
         ax.set_xlabel(f"Rows, from the lowest {total} to the highest")
         return
-    ticks = np.linspace(0, len(shown) - 1, 5).round().astype(int)
+    ticks = np.linspace(0, len(shown) - 1, 3 if Panel.of(ax).is_narrow else 5).round().astype(int)
     predictions, percent, unit = (
         shown.prediction[ticks],
         drawing.is_percent(shown),
         shown.record("unit"),
     )
-    ax.set_xticks(ticks, [number(m, percent, size=np.abs(predictions).max()) for m in predictions])
-    ax.set_xlabel(f"Rows in order of {total}" + f" ({unit})" * (unit not in (None, "prediction")))
+    labels = [number(m, percent, size=np.abs(predictions).max()) for m in predictions]
+    name = f"Rows in order of {total}" + f" ({unit})" * (unit not in (None, "prediction"))
+    drawing.label_axis(ax.xaxis, name, content=(len(shown), *labels))
+    width, largest = (
+        0.85 * panel.inner_width(ax) / (len(ticks) - 1),
+        panel.font_size("xtick.labelsize"),
+    )
+    ax.set_xticks(ticks, labels)
+    ax.tick_params(axis="x", labelsize=panel.fitting_size(labels, width, np.inf, largest))
+    ax.set_xlim(-0.5, len(shown) - 0.5)

@@ -42,7 +42,8 @@ def importance(
         A result of `explain`.
     by, by_bins
         Cohorts to set side by side, with 95% intervals, as in `shapframe.importance`. They need one
-        method and one output. Of more than 12, the largest are shown.
+        method and one output. Of more than 12, the largest are shown or, if they have an order
+        as months do, a run of 12.
     max_features
         The most lines of the plot, 2 or more. Past it, the last one sums the least important
         features. None shows all.
@@ -74,9 +75,10 @@ def importance(
     phi = schema.select(phi, method, output)
     selection.require_values(phi)
     if by is not None:
-        return _by_cohort(schema.Slice.of(phi), by, by_bins, max_features, ax)
+        return _by_cohort(schema.ShapValues.of(phi), by, by_bins, max_features, ax)
     table = pd.DataFrame(importance_table(phi, by_bins=by_bins))
     top = selection.TopFeatures.of(np.arange(len(table)), max_features)
+    top = top.like_shared_rows(table.index.tolist(), ax)
     lengths, errors = top.apply(table.to_numpy().T), top.apply(_errors(phi, table).T)
     methods = schema.labels(phi, "method")
     outputs = schema.labels(phi, "output") if "output" in phi.dims else [None]
@@ -86,7 +88,7 @@ def importance(
             part.reshape(len(methods), len(outputs), -1).mean(axis=1) for part in (lengths, errors)
         )
         mean_note, outputs = f"mean of {len(outputs):,} outputs", outputs[:1]
-    series = [schema.Slice.of(phi, *pair) for pair in product(methods, outputs)]
+    series = [schema.ShapValues.of(phi, *pair) for pair in product(methods, outputs)]
     quantities = {wording.quantity_label(result) for result in series}
     percent = all(map(drawing.is_percent, series))
 
@@ -108,7 +110,7 @@ def importance(
 
 
 def _by_cohort(
-    result: schema.Slice,
+    result: schema.ShapValues,
     by: NameOrSeries,
     by_bins: Bins,
     max_features: int | None,
@@ -117,25 +119,32 @@ def _by_cohort(
     table = pd.DataFrame(importance_table(result.phi, by=by, by_bins=by_bins))
     width, percent = len(result.features), drawing.is_percent(result)
     counts, cohorts = table["count"].to_numpy()[::width], table.index.get_level_values(0)[::width]
-    shown = selection.commonest(counts, _MAX_SERIES)
-    top = selection.TopFeatures.of(np.arange(width), max_features)
+    values, features = (
+        result.feature_or_series(by, "by"),
+        table.index.get_level_values(1)[:width].tolist(),
+    )
+    ordered = selection.is_ordered(values)
+    shown = selection.chosen_levels(counts, _MAX_SERIES, ordered)
+    top = selection.TopFeatures.of(np.arange(width), max_features).like_shared_rows(features, ax)
     lengths, errors = (
         top.apply(np.nan_to_num(cells.to_numpy()).reshape(-1, width)[shown])
         for cells in (table["importance"], table["high"] - table["importance"])
     )
-    features = table.index.get_level_values(1)[:width].tolist()
     ax, handles = _draw_bars(ax, top, features, lengths, errors, percent)
     names = level_names(cohorts.tolist())
     drawing.legend(ax, handles, [f"{names[i]} ({counts[i]:,})" for i in shown], cohorts.name)
     drawing.label_axis(ax.xaxis, f"Mean absolute {wording.quantity_label(result).lower()}", percent)
+    levels = cohorts[shown].tolist()
+    whole = selection.with_empty_levels(levels, selection.ordered_categories(values))
+    empty = level_names([level for level in whole if level not in levels])
+    choice = f"a run of {len(shown)}" if ordered else f"the {len(shown)} largest"
     return drawing.add_titles(
         ax,
         wording.title(result, "Feature importance by cohort", ": importance by cohort"),
         wording.source_note(result),
         selection.rows_note(len(result)),
-        f"the {len(shown)} largest of {len(counts):,} cohorts"
-        if len(shown) < len(counts)
-        else None,
+        f"{choice} of {len(counts):,} cohorts" if len(shown) < len(counts) else None,
+        f"no rows in {', '.join(empty[:4])}{', …' * (len(empty) > 4)}" if empty else None,
         top.note,
         selection.ERROR_NOTE,
     )
@@ -150,20 +159,20 @@ def _draw_bars(
     percent: bool,
 ) -> tuple["Axes", list[Any]]:
     """The Axes, and the bars of each series. `lengths` and `errors` are (series, lines)."""
-    labels = drawing.texts(top.names(features))
-    ax = drawing.row_axes(ax, labels, max(0.3, 0.08 + 0.14 * len(lengths)))
+    labels = top.names(features)
+    ax = drawing.row_axes(ax, labels, max(0.3, 0.08 + 0.15 * len(lengths)))
     thickness, handles = 0.76 / len(lengths), []
     for i, colour in enumerate(drawing.colours(len(lengths))):
         y = np.arange(len(labels)) + (i - (len(lengths) - 1) / 2) * thickness
         handles.append(ax.barh(y, lengths[i], thickness, color=colour))
         if errors[i].any():
             drawing.error_bars(ax, lengths[i], y, xerr=errors[i])
-        _write_lengths(ax, lengths[i], errors[i], y, percent, lengths.max())
+        for length, error, height in zip(lengths[i], errors[i], y, strict=True):
+            label = number(length, percent, size=lengths.max())
+            drawing.annotate_point(ax, label, length + error, height, share=1.1 * thickness)
     if len(top.rest):
         for bars in handles:
             bars[-1].set_alpha(0.45)
-    ax.margins(x=0.12)
-    ax.set_xlim(left=0)
     return ax, handles
 
 
@@ -175,15 +184,7 @@ def _errors(phi: xr.DataArray, table: pd.DataFrame) -> Floats:
     return pd.DataFrame(importance_table(margins)).reindex(table.index).to_numpy()
 
 
-def _write_lengths(
-    ax: "Axes", lengths: Floats, errors: Floats, y: Any, percent: bool, size: float
-) -> None:
-    for length, error, height in zip(lengths, errors, y, strict=True):
-        label = number(length, percent, size=size)
-        drawing.annotate_point(ax, label, length + error, height, fontsize=8)
-
-
-def _series_names(series: list[schema.Slice], with_units: bool) -> list[str]:
+def _series_names(series: list[schema.ShapValues], with_units: bool) -> list[str]:
     varied = [
         dim
         for dim in ("method", "output")

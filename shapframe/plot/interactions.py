@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from shapframe._types import Floats
-from shapframe.plot import drawing, selection, wording
+from shapframe.plot import drawing, panel, selection, wording
 from shapframe.plot.labels import number
+from shapframe.plot.panel import Panel
 from shapframe.result import schema
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def interactions(
     >>> sorted(label.get_text() for label in ax.get_yticklabels())
     ['3 others', 'income', 'late_payments']
     """
-    result = schema.Slice(schema.select_one(phi, method, output))
+    result = schema.ShapValues(schema.select_one(phi, method, output))
     if "partner" not in result.phi.dims:
         raise ValueError("This needs interaction values. Get them with df.xai.interactions(model).")
     selection.require_values(result.phi)
@@ -82,17 +83,17 @@ def interactions(
 
     names, percent = top_columns.names(partners), drawing.is_percent(result)
     annotated = len(names) <= _MAX_WRITTEN
-    labels, width = drawing.texts(top_rows.names(features)), max(8, 3 + 0.24 * len(names))
+    labels, width = top_rows.names(features), max(8, 3 + 0.24 * len(names))
     ax = drawing.row_axes(ax, labels, 0.38 if annotated else 0.2, width)
     largest = np.nan_to_num(colour_values).max() or 1.0
     image = ax.imshow(
         colour_values, _blues(), vmin=0, vmax=largest, aspect="auto", interpolation="nearest"
     )
+    ax.grid(False)
+    drawing.colour_bar(ax, image, f"Mean absolute value ({result.record('unit')})", percent)
+    drawing.name_columns(ax, names)
     if annotated:
         _write_cells(ax, cell_values, colour_values > 0.6 * largest, percent)
-    drawing.name_columns(ax, names)
-    ax.grid(False)
-    drawing.colour_bar(ax, image, f"Mean absolute value\n({result.record('unit')})", percent)
     return drawing.add_titles(
         ax,
         "Interactions",
@@ -119,9 +120,15 @@ def _blues() -> Any:
 
 
 def _write_cells(ax: "Axes", values: Floats, dark: Any, percent: bool) -> None:
-    size = np.nan_to_num(values).max()
-    for (row, column), value in np.ndenumerate(values):
-        if not np.isnan(value):
-            label = number(value, percent, size=size)
-            colour = "white" if dark[row, column] else drawing.INK
-            ax.text(column, row, label, ha="center", va="center", fontsize=7.5, color=colour)
+    """Write each cell's value in it, if the cells are large enough for that."""
+    largest, usual = np.nan_to_num(values).max(), panel.font_size("small")
+    labels = {
+        cell: number(value, percent, size=largest)
+        for cell, value in np.ndenumerate(values)
+        if not np.isnan(value)
+    }
+    width, height = 0.9 * panel.inner_width(ax) / values.shape[1], Panel.of(ax).row_height
+    size = panel.fitting_size(list(labels.values()), width, height, usual)
+    for (row, column), label in labels.items() if size >= min(panel.LEGIBLE, usual) else ():
+        colour = "white" if dark[row, column] else drawing.INK
+        ax.text(column, row, label, ha="center", va="center", fontsize=size, color=colour)

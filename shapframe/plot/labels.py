@@ -1,5 +1,6 @@
 """Names, levels and numbers as a reader would write them."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +11,33 @@ import pandas as pd
 from shapframe.core import bidi
 from shapframe.result.text import value_text
 
+_FIGURES = re.compile(r"(?:[-−–+<>\d.,:%() ]|to|(?<=\d)e){1,44}")
+"""A number, a date or a range of them. Cutting it would turn it into another."""
 
-def wrap_label(label: Any, width: int, lines: int) -> str:
+
+def text(label: Any, width: int = 36, lines: int = 3) -> str:
+    """A label that fits a box of characters, and that Matplotlib does not take for a formula."""
+    from matplotlib import rcParams
+
+    wrapped = "\n".join(map(bidi.embed, _wrapped(label, width, lines).split("\n")))
+    return wrapped.replace("$", r"\$") if rcParams["text.parse_math"] else wrapped
+
+
+def texts(names: Sequence[Any], width: int = 36, lines: int = 3) -> list[str]:
+    """Each name as `text`, in a wider box where that is needed to tell them apart."""
+    for box_width in (width, width * 3 // 2, width * 2):
+        labels = [text(name, box_width, lines) for name in names]
+        if len(set(labels)) == len(set(map(str, names))):
+            break
+    return labels
+
+
+def _wrapped(label: Any, width: int, lines: int) -> str:
     """A label wrapped to a box of characters. One that is too long loses its middle."""
     text = " ".join(str(label).split())
+    if _FIGURES.fullmatch(text):
+        parts = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+        return "\n".join(parts) if len(parts) <= lines else text
     wrapped = textwrap.wrap(text, width)
     if len(wrapped) <= lines:
         return "\n".join(wrapped)

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from shapframe.core import columns
+from shapframe.errors import require_type
 from shapframe.plot import drawing
 from shapframe.plot.labels import number, row_name
+from shapframe.plot.panel import Panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,19 +37,21 @@ def monotonicity(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     >>> sf.plot.monotonicity(table).get_title()
     'Monotonicity'
     """
+    require_type("table", table, pd.DataFrame, "a result of monotonicity")
     table = columns.select(table, ["direction", "violations", "worst_step", "exact"], "table")
     if not len(table):
         raise ValueError("The table is empty. Pass at least one feature's row.")
     names = [f"{row_name(k)} {'↑' if sign > 0 else '↓'}" for k, sign in table["direction"].items()]
-    ax = drawing.row_axes(ax, drawing.texts(names))
+    ax = drawing.row_axes(ax, names)
     ax.barh(range(len(table)), table["violations"], 0.62, color=drawing.DOWN)
+    space = "\n" if Panel.of(ax).is_narrow else " "
     for y, (_, share, step, exact) in enumerate(table.itertuples(index=False)):
         label = "none" if exact else "none on a grid"
         if share:
-            label = f"{number(share, True)}, worst step {number(step, False)}"
-        inside = share > 0.6
+            label = f"{number(share, True)},{space}worst step {number(step, False)}"
+        inside = share > 0.5
         colour = "white" if inside else drawing.INK
         drawing.annotate_point(ax, label, share, y, left=inside, color=colour)
-    ax.set_xlim(0, 1)
     drawing.label_axis(ax.xaxis, "Rows whose prediction ever moves the wrong way", True)
+    ax.set_xlim(0, 1)
     return drawing.add_titles(ax, "Monotonicity", "↑ should never fall", "↓ should never rise")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapframe._types import Floats
-from shapframe.plot import drawing
+from shapframe.plot import drawing, panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,11 +31,15 @@ class Clipped:
         return np.where(self.side == 0, margins, 0.0)
 
 
-def clip(values: Floats) -> Clipped:
-    """Of (rows,) or (rows, features). Values that are not finite stay as they are."""
+def clip(values: Floats, ax: "Axes | None" = None, along: panel.AxisName = "x") -> Clipped:
+    """Move the outliers among (rows,) or (rows, features) values that will lie along an axis.
+
+    Values that are not finite stay as they are. So do all on a shared axis, whose edge another
+    plot may move.
+    """
     finite = np.isfinite(values)
     unchanged = Clipped(values, np.zeros(values.shape))
-    if not finite.any():
+    if panel.siblings(ax, along) or not finite.any():
         return unchanged
     series = [column[np.isfinite(column)] for column in values.reshape(len(values), -1).T]
     ends = np.array([_bulk(column) for column in series if len(column)])

@@ -1,13 +1,15 @@
 """The prediction along one feature, or over two."""
 
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.errors import listing, require_choice, require_count
-from shapframe.plot import drawing, outliers
+from shapframe.errors import listing, require_choice, require_count, require_type
+from shapframe.plot import drawing, outliers, panel
 from shapframe.plot.labels import level_names
 
 if TYPE_CHECKING:
@@ -23,7 +25,9 @@ _TITLES = {
 def partial_dependence(
     curve: xr.DataArray, *, max_rows: int = 100, ax: "Axes | None" = None, output: Any = None
 ) -> "Axes":
-    """A line along a feature, bars for its labels, or a map of two features.
+    """A line along a feature, bars for its labels or a flag, or a map of two features.
+
+    Special codes, such as 999 for "never", stand apart from the line.
 
     Parameters
     ----------
@@ -49,6 +53,7 @@ def partial_dependence(
     >>> sf.plot.partial_dependence(curve).get_title()
     'Partial dependence on income'
     """
+    require_type("curve", curve, xr.DataArray, "a result of partial_dependence")
     require_count("max_rows", max_rows, 1)
     names = [str(dim) for dim in curve.dims if dim not in ("sample", "output")]
     if {"feature", "method"} <= set(names) or len(names) not in (1, 2):
@@ -73,76 +78,118 @@ def partial_dependence(
         mean = curve.weighted(weights).mean("sample")
 
     ax = drawing.axes(ax)
+    across = _Grid.of(curve, names[0], on_map=len(names) == 2)
+    if not across.names:
+        drawing.label_axis(ax.xaxis, "", content=across.content)
     if len(names) == 2:
-        mesh = _draw_map(ax, mean.transpose(*names), centred=kind == "accumulated")
+        up = _Grid.of(curve, names[1], on_map=True)
+        mesh = _draw_map(ax, mean.transpose(*names), across, up, centred=kind == "accumulated")
         drawing.colour_bar(ax, mesh, label, unit == "probability")
         ax.set_ylabel(drawing.text(names[1], 44))
         notes.append("their interaction alone" if kind == "accumulated" else None)
         kind = "average" if kind == "individual" else kind
     else:
-        x = _positions(curve.get_index(names[0]))
+        drawing.label_axis(ax.yaxis, label, unit == "probability")
+        curve, mean = curve.transpose(names[0], ...), mean.transpose(names[0], ...)
         if "sample" in curve.dims:
             shown = np.linspace(0, n_rows - 1, min(max_rows, n_rows)).round().astype(int)
-            lines = curve.isel(sample=shown).transpose(names[0], "sample").to_numpy()
-            ax.plot(x, lines, color=drawing.GREY, linewidth=0.6, alpha=0.45)
+            lines = curve.isel(sample=shown).to_numpy()
+            _draw_lines(ax, across, lines, color=drawing.GREY, linewidth=0.6, alpha=0.45)
             notes.append(f"{len(shown):,} in grey, and the mean of all")
-        _draw_means(ax, mean.transpose(names[0], ...), x, bars="sample" not in curve.dims)
-        if x.dtype.kind in "iuf":
-            notes.append(
-                _cut_at_outliers(ax, x.astype(float), curve, mean.transpose(names[0], ...))
-            )
+        _draw_means(ax, mean, across, bars="sample" not in curve.dims)
+        if across.content is None and not panel.siblings(ax, "y"):
+            notes.append(_cut_at_outliers(ax, across.x.astype(float), curve, mean))
         if kind == "accumulated":
             drawing.zero_line(ax)
-        drawing.label_axis(ax.yaxis, label, unit == "probability")
+    across.name_ticks(ax)
     ax.set_xlabel(drawing.text(names[0], 70))
-    _name_points(ax, curve.get_index(names[0]))
     return drawing.add_titles(ax, f"{_TITLES[kind]} {' and '.join(names)}", *notes)
 
 
-def _are_labels(points: "pd.Index[Any]") -> bool:
-    """Values with no place on a scale, and any beside a missing one, stand side by side."""
-    return points.dtype.kind not in "iufM" or points.hasnans or len(points) == 1
+@dataclass(frozen=True)
+class _Grid:
+    """Where the points of one feature's grid stand along an axis."""
+
+    x: Any
+    names: list[str]
+    """Of points that stand side by side, at 0, 1, …. Points on a scale have none."""
+    apart: dict[int, str]
+    """The names of special codes, by their position in the grid. They stand beyond the scale."""
+
+    @classmethod
+    def of(cls, curve: xr.DataArray, feature: str, on_map: bool) -> "_Grid":
+        points: Any = curve.get_index(feature)
+        if isinstance(points, pd.DatetimeIndex):
+            points = points.tz_localize(None)
+        is_code = points.isin(curve[feature].attrs.get("special", []))
+        is_flag = points.dtype.kind in "iuf" and points.isin([0, 1]).all()
+        has_no_scale = points.dtype.kind not in "iufM" or points.hasnans or (~is_code).sum() < 2
+        if has_no_scale or is_flag or (on_map and is_code.any()):
+            return cls(np.arange(len(points)), level_names(points.tolist()), {})
+        if not is_code.any():
+            return cls(points.to_numpy(), [], {})
+        x, codes = points.to_numpy(float, copy=True), np.flatnonzero(is_code).tolist()
+        x[codes] = x[~is_code].max() + 0.2 * np.ptp(x[~is_code]) * np.arange(1, len(codes) + 1)
+        return cls(x, [], dict(zip(codes, level_names(points[codes].tolist()), strict=True)))
+
+    @property
+    def content(self) -> Hashable:
+        """What the axis shows, as `panel.claim` takes it."""
+        if self.names or self.apart:
+            return *self.names, *((self.x[i], name) for i, name in self.apart.items())
+        return "dates" if self.x.dtype.kind == "M" else None
+
+    def name_ticks(self, ax: "Axes") -> None:
+        """Name the points on the horizontal axis."""
+        from matplotlib.ticker import MaxNLocator
+
+        if self.names:
+            drawing.name_columns(ax, self.names)
+        elif self.content == "dates":
+            drawing.show_dates(ax.xaxis)
+        elif isinstance(locator := ax.xaxis.get_major_locator(), MaxNLocator):
+            locator.set_params(integer=not (self.x % 1).any())
+        if self.apart:
+            ordinary = np.delete(self.x, list(self.apart))
+            ticks = MaxNLocator(4, integer=not (ordinary % 1).any()).tick_values(
+                *np.sort(ordinary)[[0, -1]]
+            )
+            ax.set_xticks([t for t in ticks if ordinary.min() <= t <= ordinary.max()])
+            ax.set_xticks(self.x[list(self.apart)], list(self.apart.values()), minor=True)
 
 
-def _positions(points: "pd.Index[Any]") -> Any:
-    if isinstance(points, pd.DatetimeIndex):
-        points = points.tz_localize(None)
-    return np.arange(len(points)) if _are_labels(points) else points.to_numpy()
+def _draw_lines(ax: "Axes", grid: _Grid, y: Any, **style: Any) -> list[Any]:
+    """Join the points of a scale in increasing order, and mark the special codes on their own."""
+    order, codes = [i for i in np.argsort(grid.x) if i not in grid.apart], list(grid.apart)
+    lines = ax.plot(grid.x[order], y[order], **style)
+    if codes:
+        ax.plot(grid.x[codes], y[codes], **style | {"linestyle": "none", "marker": "o", "ms": 4})
+    return lines
 
 
-def _name_points(ax: "Axes", points: "pd.Index[Any]") -> None:
-    from matplotlib.dates import ConciseDateFormatter
-
-    if _are_labels(points):
-        drawing.name_columns(ax, level_names(points.tolist()))
-    elif points.dtype.kind == "M":
-        formatter: Any = ConciseDateFormatter
-        ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
-
-
-def _draw_means(ax: "Axes", mean: xr.DataArray, x: Any, bars: bool) -> None:
-    series, order = mean.to_numpy().reshape(len(x), -1).T, np.argsort(x)
+def _draw_means(ax: "Axes", mean: xr.DataArray, grid: _Grid, bars: bool) -> None:
+    series = mean.to_numpy().reshape(len(grid.x), -1).T
     handles: list[Any] = []
     for i, (y, colour) in enumerate(zip(series, drawing.colours(len(series)), strict=True)):
-        if bars and _are_labels(mean.get_index(mean.dims[0])):
+        if bars and grid.names:
             width = 0.7 / len(series)
-            handles.append(ax.bar(x + (i + 0.5) * width - 0.35, y, width, color=colour))
+            handles.append(ax.bar(grid.x + (i + 0.5) * width - 0.35, y, width, color=colour))
         else:
-            marker = "o" if len(x) <= 25 else ""
-            handles += ax.plot(x[order], y[order], color=colour, lw=2, marker=marker, ms=4)
+            marker = "o" if len(y) <= 25 else ""
+            handles += _draw_lines(ax, grid, y, color=colour, lw=2, marker=marker, ms=4)
     if "output" in mean.dims:
         drawing.legend(ax, handles, mean["output"].data.tolist(), "output")
 
 
 def _cut_at_outliers(ax: "Axes", x: Any, curve: xr.DataArray, mean: xr.DataArray) -> str | None:
     """End the axis before grid points that lie far out. The line keeps its slope towards them."""
-    places = outliers.clip(x)
+    places = outliers.clip(x, ax)
     if not places.side.any():
         return None
     margin = 0.03 * np.ptp(places.values)
     ax.set_xlim(places.values.min() - margin, places.values.max() + margin)
     heights = mean.to_numpy().reshape(len(x), -1)
-    near = curve.transpose(mean.dims[0], ...).to_numpy()[places.side == 0]
+    near = curve.to_numpy()[places.side == 0]
     if padding := 0.06 * np.ptp(near):
         heights = np.clip(heights, near.min() - padding, near.max() + padding)
         ax.set_ylim(near.min() - 2 * padding, near.max() + 2 * padding)
@@ -152,13 +199,14 @@ def _cut_at_outliers(ax: "Axes", x: Any, curve: xr.DataArray, mean: xr.DataArray
     return outliers.mark(ax, across, heights, sides)
 
 
-def _draw_map(ax: "Axes", surface: xr.DataArray, centred: bool) -> Any:
-    across, up = (surface.get_index(dim) for dim in surface.dims)
-    x, y, values = _positions(across), _positions(up), surface.to_numpy()
+def _draw_map(ax: "Axes", surface: xr.DataArray, across: _Grid, up: _Grid, centred: bool) -> Any:
+    x, y, values = across.x, up.x, surface.to_numpy()
     values, largest = values[np.ix_(np.argsort(x), np.argsort(y))], np.abs(values).max() or 1
     style: dict[str, Any] = {"cmap": drawing.LOW_TO_HIGH}
     if centred:
         style = {"cmap": "RdBu", "vmin": -largest, "vmax": largest}
-    if _are_labels(up):
-        drawing.name_rows(ax, level_names(up.tolist()))
+    if up.names:
+        drawing.name_rows(ax, up.names)
+    else:
+        drawing.label_axis(ax.yaxis, "", content=up.content)
     return ax.pcolormesh(np.sort(x), np.sort(y), values.T, shading="nearest", **style)

@@ -1,8 +1,10 @@
-"""What of a result fits on a plot: some of its rows, and its leading features."""
+"""What of a result fits on a plot: some of its rows, its levels and its leading features."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,28 +12,39 @@ import xarray as xr
 
 from shapframe._types import Floats, Ints
 from shapframe.analysis.importance import importance
-from shapframe.errors import NotFoundError, listing, require_count
+from shapframe.core import columns
+from shapframe.core.kinds import Domain
+from shapframe.errors import NotFoundError, OptionTypeError, listing, require_count, shown
+from shapframe.plot import drawing, panel
 from shapframe.result import edits, schema
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 ERROR_NOTE = "error bars: 95% sampling error"
 
 _Z_95 = 1.96
 _MIN_PER_STRATUM = 10
+_PERIOD = re.compile(r"(19|20)\d\d[-/ ]?[QWM]?\d{1,2}([-/]\d\d)?$")
+"""A period as text that sorts in order of time, such as 2024-03 or 2024Q1."""
 
 
-def nonempty_slice(phi: xr.DataArray, method: Any, output: Any) -> schema.Slice:
+def nonempty_values(phi: xr.DataArray, method: Any, output: Any) -> schema.ShapValues:
     """One method and output, with something to draw."""
-    result = schema.Slice.of(phi, method, output)
+    result = schema.ShapValues.of(phi, method, output)
     require_values(result.phi)
     return result
 
 
-def one_feature(result: schema.Slice, feature: Any) -> schema.Slice:
-    return schema.Slice(result.phi.isel(feature=[result.position(feature)]))
+nonempty_slice = nonempty_values  # TRANSITION
+
+
+def one_feature(result: schema.ShapValues, feature: Any) -> schema.ShapValues:
+    return schema.ShapValues(result.phi.isel(feature=[result.position(feature)]))
 
 
 def require_values(phi: xr.DataArray) -> None:
-    """Something to draw, in the unit that the axis will name."""
+    """Refuse an empty result, and warn if its values are no longer in their recorded unit."""
     require_nonempty(phi)
     edits.warn_if_rescaled(phi)
 
@@ -68,7 +81,7 @@ def rows_note(count: int, shown: int | None = None) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 
 
-def ranking(result: schema.Slice) -> Ints:
+def ranking(result: schema.ShapValues) -> Ints:
     """The features' positions, the most important first."""
     schema.require_distinct(result.phi, "feature")
     positions = {name: i for i, name in enumerate(result.features)}
@@ -90,6 +103,17 @@ class TopFeatures:
         cut = len(order) if len(order) <= max_features else max_features - 1
         return cls(order[:cut], order[cut:])
 
+    def like_shared_rows(self, all_names: list[Any], ax: "Axes | None") -> "TopFeatures":
+        """The choice and order of an earlier plot on the same vertical axis, if it can be had."""
+        positions = {name: i for i, name in enumerate(all_names)}
+        for rows in panel.shared_contents(ax, "y"):
+            if isinstance(rows, drawing.RowNames):
+                kept = [positions[name] for name in rows.names if name in positions]
+                other = TopFeatures(np.array(kept, int), np.setdiff1d(range(len(all_names)), kept))
+                if len(kept) == len(self.kept) and tuple(other.names(all_names)) == rows.names:
+                    return other
+        return self
+
     def names(self, all_names: list[Any]) -> list[Any]:
         others = [f"{len(self.rest):,} others"] if len(self.rest) else []
         return [*(all_names[i] for i in self.kept), *others]
@@ -106,13 +130,85 @@ class TopFeatures:
         return "the others are summed" if len(self.rest) else None
 
 
-def commonest(counts: Any, limit: int) -> Ints:
-    """The positions of the largest counts that are not zero, in ascending order of position."""
+def leading_features(
+    result: schema.ShapValues, max_features: int | None, ax: "Axes | None"
+) -> TopFeatures:
+    """The features for the rows of a plot, by importance or as on the axis that it shares."""
+    return TopFeatures.of(ranking(result), max_features).like_shared_rows(result.features, ax)
+
+
+def is_ordered(values: "pd.Series[Any]") -> bool:
+    """Whether a column's levels have an order: numbers, times, periods or ordered categories."""
+    if columns.kind_of(values) != "label" or ordered_categories(values):
+        return True
+    levels = columns.distinct(values)[1]
+    return all(
+        isinstance(level, pd.Period | pd.Timestamp | pd.Interval) or _PERIOD.match(str(level))
+        for level in levels
+    )
+
+
+def ordered_categories(values: "pd.Series[Any]") -> list[Any]:
+    """All the categories of an ordered categorical, with rows or without, or else none."""
+    return values.cat.categories.tolist() if getattr(values.dtype, "ordered", False) else []
+
+
+def chosen_levels(counts: Any, limit: int, ordered: bool) -> Ints:
+    """The positions of at most `limit` levels that have rows, in ascending order.
+
+    They are the commonest or, of ordered levels, the unbroken run that holds the most rows.
+    """
     counts = np.asarray(counts)
-    return np.sort(np.argsort(-counts, kind="stable")[: min(limit, np.count_nonzero(counts))])
+    present = np.flatnonzero(counts)
+    if len(present) <= limit or not ordered or not limit:
+        return np.sort(present[np.argsort(-counts[present], kind="stable")[:limit]])
+    totals = np.convolve(counts[present], np.ones(limit), "valid")
+    return present[len(totals) - 1 - totals[::-1].argmax() :][:limit]
 
 
-def has_feature_values(result: schema.Slice) -> bool:
+def with_empty_levels(levels: Sequence[Any], categories: Sequence[Any] = ()) -> list[Any]:
+    """The levels, and between them the periods or ordered `categories` that have no rows.
+
+    Dates count as periods if they are evenly spaced, in months or in a fixed duration, but for a
+    few holes. Any other level, such as "missing", stays at the end.
+    """
+    ranks = {category: i for i, category in enumerate(categories)}
+    run = [v for v in levels if v in ranks or isinstance(v, pd.Period | pd.Timestamp)]
+    if len(run) < 2 or run != list(levels[: len(run)]):
+        return list(levels)
+    whole: Sequence[Any]
+    if run[0] in ranks:
+        whole = categories[ranks[run[0]] : ranks[run[-1]] + 1]
+    else:
+        whole = _calendar(pd.Index(run), 3 * len(run) + 12)
+    return [*whole, *levels[len(run) :]] if set(run) <= set(whole) else list(levels)
+
+
+def _calendar(times: Any, limit: int) -> list[Any]:
+    """The coarsest even sequence through some increasing times, or none if it is too long."""
+    if not isinstance(times, pd.PeriodIndex | pd.DatetimeIndex) or not times.is_unique:
+        return []
+    unit: Any
+    if isinstance(times, pd.PeriodIndex):
+        steps, unit = np.diff(times.astype("int64")) // times.freq.n, times.freq
+    elif times.is_month_start.all() or times.is_month_end.all():
+        steps = np.diff(12 * times.year + times.month)
+        month = pd.offsets.MonthBegin if times.is_month_start.all() else pd.offsets.MonthEnd
+        steps, unit = steps // max(np.gcd.reduce(steps), 1), month(int(np.gcd.reduce(steps)) or 1)
+    else:
+        steps = np.diff(times.tz_localize(None).normalize()) // np.timedelta64(1, "D")
+        days = int(np.gcd.reduce(steps)) or 1
+        steps, unit = steps // days, pd.DateOffset(days=days)
+    is_short = steps.min() > 0 and steps.sum() < limit
+    return [times[0] + k * unit for k in range(steps.sum() + 1)] if is_short else []
+
+
+def special_codes(values: "pd.Series[Any]") -> Floats:
+    """The numbers of a column that are no amounts, such as 999 for "never"."""
+    return np.empty(0) if columns.kind_of(values) != "number" else Domain.of(values).special
+
+
+def has_feature_values(result: schema.ShapValues) -> bool:
     """Whether any feature's value is known. Values from elsewhere may come without."""
     return "value" in result.phi.coords and any(
         result.feature_values(feature).notna().any() for feature in result.features
@@ -124,7 +220,9 @@ def position_of(index: "pd.Index[Any]", sample: Any, position: int | None) -> in
     if position is not None:
         if sample is not None:
             raise ValueError("Choose the row with sample= or with position=, not both.")
-        if not isinstance(position, Integral) or not -len(index) <= position < len(index):
+        if isinstance(position, bool) or not isinstance(position, Integral):
+            raise OptionTypeError(f"position takes a whole number, not {shown(position)}.")
+        if not -len(index) <= position < len(index):
             raise ValueError(f"There is no position {position!r} among {len(index):,} rows.")
         return position
     if sample is not None:
@@ -140,12 +238,12 @@ def position_of(index: "pd.Index[Any]", sample: Any, position: int | None) -> in
 def _position_of_label(index: "pd.Index[Any]", sample: Any) -> int:
     try:
         positions = np.atleast_1d(np.arange(len(index))[index.get_loc(sample)]).tolist()
-    except (KeyError, TypeError, pd.errors.InvalidIndexError):
+    except (KeyError, TypeError, ValueError, pd.errors.InvalidIndexError):
         positions = []
     if not positions:
         raise NotFoundError(
-            f"No row has the label {sample!r}. The labels start with {listing(index[:3].tolist())}."
-            " To count rows instead, use position=."
+            f"No row has the label {shown(sample)}. sample takes one label, and they start with "
+            f"{listing(index[:3].tolist())}. To count rows instead, use position=."
         )
     if len(positions) > 1:
         raise ValueError(

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from shapframe._types import Floats
-from shapframe.core import links
+from shapframe.core import columns, links
 from shapframe.errors import EfficiencyError
 from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import number, row_name, value_name
@@ -66,9 +66,9 @@ def waterfall(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['Base value', 'rooms = 4', 'age = 10', 'Prediction']
     """
-    result = schema.Slice.of(phi, method, output)
+    result = schema.ShapValues.of(phi, method, output)
     selection.require_nonempty(result.phi)
-    row = schema.Slice(
+    row = schema.ShapValues(
         result.phi[[selection.position_of(result.index, sample, position)]].compute()
     )
     if wording.selected(row, "partner"):
@@ -90,17 +90,16 @@ def waterfall(
         title = f"{name} against {row_name(baseline)}"
     base, prediction, percent = row.base[0], row.prediction[0], drawing.is_percent(row)
 
-    ax = drawing.row_axes(ax, [first, *_labels(row, top), last])
+    names, values = _steps(row, top, is_gap=baseline is not None)
+    ax = drawing.row_axes(ax, [first, *names, last], values=values)
+    drawing.label_axis(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
     ax.use_sticky_edges = False
     _draw_steps(ax, row, steps, errors)
     for y, total in ((0, base), (len(steps) + 1, prediction)):
         ax.plot(total, y, "D", color=drawing.INK, markersize=6)
         drawing.annotate_point(ax, " " + _total(row, total), total, y, fontweight="bold")
-        ax.get_yticklabels()[y].set_fontweight("bold")
-    low, high = ax.get_xlim()
-    ax.set_xlim(low, high + 0.24 * (high - low))
+        ax.yaxis.get_major_ticks()[y].label1.set_fontweight("bold")
     ax.grid(axis="x", color=drawing.PALE)
-    drawing.label_axis(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
     return drawing.add_titles(
         ax,
         title,
@@ -110,17 +109,25 @@ def waterfall(
     )
 
 
-def _labels(row: schema.Slice, top: selection.TopFeatures) -> list[str]:
-    """Each step as "name = value". Values from elsewhere may come without feature values."""
-    labels = drawing.texts(top.names(row.features))
-    if selection.has_feature_values(row):
-        for step, i in enumerate(top.kept):
-            value = value_name(row.feature_values(row.features[i]).iloc[0])
-            labels[step] += f" = {drawing.text(value, 24, lines=1)}"
-    return labels
+def _steps(
+    row: schema.ShapValues, top: selection.TopFeatures, is_gap: bool
+) -> tuple[list[Any], dict[int, str]]:
+    """The steps' names, and the features' values by their line of the plot.
+
+    Values from elsewhere may come without feature values. A group has the mean of a number, and no
+    value for labels, since its commonest label is not what made the gap.
+    """
+    names, values = top.names(row.features), {}
+    for step, i in enumerate(top.kept if selection.has_feature_values(row) else []):
+        column = row.feature_values(row.features[i])
+        if is_gap and (columns.kind_of(column) != "number" or column.dtype.kind == "b"):
+            continue
+        names[step] = f"mean {names[step]}" if is_gap else names[step]
+        values[step + 1] = value_name(column.iloc[0])
+    return names, values
 
 
-def _draw_steps(ax: "Axes", row: schema.Slice, steps: Floats, errors: Floats) -> None:
+def _draw_steps(ax: "Axes", row: schema.ShapValues, steps: Floats, errors: Floats) -> None:
     levels, percent = row.base[0] + np.cumsum([0, *steps]), drawing.is_percent(row)
     starts, ends, y = levels[:-1], levels[1:], np.arange(1, len(levels), dtype=float)
     ax.vlines(levels, np.append(0, y), np.append(y, len(levels)), color=drawing.GREY, linewidth=0.8)
@@ -132,7 +139,7 @@ def _draw_steps(ax: "Axes", row: schema.Slice, steps: Floats, errors: Floats) ->
         drawing.annotate_point(ax, label, right, height)
 
 
-def _total(row: schema.Slice, total: float) -> str:
+def _total(row: schema.ShapValues, total: float) -> str:
     """A base value or prediction. Log-odds come with their probability."""
     size = max(abs(row.base[0]), abs(row.prediction[0]))
     label = number(total, drawing.is_percent(row), size=size)
@@ -142,14 +149,14 @@ def _total(row: schema.Slice, total: float) -> str:
     return label if link is None else f"{label} ({link(np.array(total)):.1%})"
 
 
-def _sigmoid(row: schema.Slice) -> links.Link | None:
-    link = links.named(str(row.record("link")))
+def _sigmoid(row: schema.ShapValues) -> links.Link | None:
+    link = row.link
     is_sigmoid = link.gives_probability and link.elementwise and link.inverse is not None
     return link if is_sigmoid else None
 
 
-def _base_note(row: schema.Slice) -> str | None:
-    """What the base is the mean of, since a link does not carry one mean to the other."""
+def _base_note(row: schema.ShapValues) -> str | None:
+    """Say which mean the base is. The probability of the mean score is not the mean probability."""
     if (link := _sigmoid(row)) is not None:
         mean = "log-odds" if row.record("unit") == "log-odds" else "score"
         probability = link(np.array(row.base[0]))

@@ -17,14 +17,14 @@ from shapframe.result import edits, schema
 
 def effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Exhibit]:
     """The leading features' effects, on the response where the link is known."""
-    result = schema.Slice.of(phi, method, output)
+    result = schema.ShapValues.of(phi, method, output)
     if not count or not selection.has_feature_values(result):
         return []
     leading = schema.select(phi, method).isel(feature=selection.ranking(result)[:count])
-    is_linked = links.named(str(result.record("link"))) != links.IDENTITY and _has_link(leading)
+    is_linked = result.link != links.IDENTITY and _has_link(leading)
     if is_linked and not edits.is_rescaled(result.phi):
         leading = delta_probability(leading)
-    result = schema.Slice.of(leading, output=output)
+    result = schema.ShapValues.of(leading, output=output)
     return [
         Exhibit(str(name), picture(plot.effect, result.phi, name), _effect_table(result, name))
         for name in result.features
@@ -39,7 +39,7 @@ def _has_link(phi: xr.DataArray) -> bool:
     return True
 
 
-def _effect_table(result: schema.Slice, feature: Hashable) -> Table:
+def _effect_table(result: schema.ShapValues, feature: Hashable) -> Table:
     table, percent = effect(result.phi, feature), drawing.is_percent(result)
     names, size = level_names(table.index.tolist()), table["mean"].abs().max()
     rows = [

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from shapframe._version import __version__
-from shapframe.core.files import atomic
+from shapframe.core.files.locations import new_file, resolved
 from shapframe.plot import drawing
 
 MAX_TABLE_ROWS = 25
@@ -69,6 +69,6 @@ def write(path: Path, template: str, **contents: Any) -> Path:
         trim_blocks=True,
     )
     page = environment.get_template(template).render(version=__version__, **contents)
-    with atomic.new_file(atomic.resolved(path)) as draft:
+    with new_file(resolved(path)) as draft:
         draft.write_text(page, "utf-8")
     return path

@@ -11,7 +11,6 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._version import __version__
-from shapframe.core import links
 from shapframe.core.fingerprints import fingerprint
 from shapframe.errors import EfficiencyError
 from shapframe.plot import drawing, selection
@@ -39,7 +38,9 @@ def provenance(
     seeds = ", ".join(map(str, dict.fromkeys(schema.labels(phi, "seed"))))
     sizes, digests = (schema.labels(phi, f"background_{name}") for name in ("size", "fingerprint"))
     backgrounds = dict.fromkeys(pair for pair in zip(sizes, digests, strict=False) if pair[0])
-    adverse = [name for name in methods if schema.Slice.of(phi, name, outputs[0]).higher_is_worse]
+    adverse = [
+        name for name in methods if schema.ShapValues.of(phi, name, outputs[0]).higher_is_worse
+    ]
     records = [
         *records,
         *(("Background", rows_record(size, digest)) for size, digest in backgrounds),
@@ -69,7 +70,7 @@ def outcome_name(target: Hashable, output: Any) -> str:
 
 def explained_rows(phi: xr.DataArray, output: Any) -> str:
     """Their number, and a fingerprint of the feature values that the result holds."""
-    result = schema.Slice.of(phi, schema.labels(phi, "method")[0], output)
+    result = schema.ShapValues.of(phi, schema.labels(phi, "method")[0], output)
     if not phi.size or not selection.has_feature_values(result):
         return selection.rows_note(len(result))
     values = [pd.DataFrame(columns_of(result.phi, name)) for name in result.features]
@@ -88,8 +89,8 @@ def _versions(computed_by: str, modules: Sequence[str]) -> str:
 def _methods(phi: xr.DataArray, output: Any) -> Table:
     records, rows = ["method", "algorithm", "scale", "unit", "link"], []
     for label in schema.labels(phi, "method"):
-        result = schema.Slice.of(phi, label, output)
-        entries = [links.short_name(str(result.record(name) or "unknown")) for name in records]
+        result = schema.ShapValues.of(phi, label, output)
+        entries = [str(result.record(name) or "unknown") for name in records]
         rows.append(
             [*entries, _sampling_error(schema.select(phi, label), drawing.is_percent(result))]
         )

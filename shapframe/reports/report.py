@@ -1,6 +1,6 @@
 """A result as one self-contained HTML file."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,9 @@ import xarray as xr
 
 from shapframe import plot
 from shapframe.analysis.compare import compare
-from shapframe.core.files.urls import StorageOptions, Url, remote
-from shapframe.errors import EfficiencyError, require_count
-from shapframe.plot import drawing, selection
+from shapframe.core.files.locations import StorageOptions, Url, remote
+from shapframe.errors import EfficiencyError, require_count, require_type
+from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import number, row_name, value_name
 from shapframe.reports.effects import effects
 from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, Table, destination, picture, write
@@ -86,6 +86,12 @@ def report(
     >>> path.name, "<h1>Loans</h1>" in page
     ('loans.html', True)
     """
+    require_type("title", title, str, "text")
+    require_type("target", target, Hashable, "the name of what the model predicts")
+    require_type("storage_options", storage_options, Mapping | None, "a dict")
+    if max_features is not None:
+        require_count("max_features", max_features, 2)
+    require_type("path", path, str | PathLike | Url, "a file's path or a URL")
     require_count("n_effects", n_effects, 0)
     require_count("n_rows", n_rows, 0)
     file: Any = remote(path, storage_options) or destination(path)
@@ -98,7 +104,7 @@ def report(
                 "importance": _importance(selected, phi, label, max_features),
                 "effects": effects(all_outputs, methods[0], label, n_effects),
                 "comparison": _comparison(phi, label) if len(methods) > 1 else None,
-                "rows": _rows(schema.Slice.of(phi, methods[0], label), n_rows, max_features),
+                "rows": _rows(schema.ShapValues.of(phi, methods[0], label), n_rows, max_features),
             }
             for label in (outputs[:_MAX_OUTPUTS] if phi.size else [])
         ]
@@ -179,7 +185,7 @@ def _comparison(phi: xr.DataArray, output: Any) -> Table:
     )
 
 
-def _rows(result: schema.Slice, count: int, max_features: int | None) -> list[Exhibit]:
+def _rows(result: schema.ShapValues, count: int, max_features: int | None) -> list[Exhibit]:
     """Rows that are evenly spaced from the lowest prediction to the highest."""
     ranks = np.linspace(0, len(result) - 1, min(count, len(result))).round().astype(int)
     exhibits = []
@@ -204,7 +210,7 @@ def _rank_note(rank: int, count: int) -> str:
     return f": a prediction at percentile {100 * rank / (count - 1):.0f}"
 
 
-def _row_table(row: schema.Slice) -> Table:
+def _row_table(row: schema.ShapValues) -> Table:
     values, percent, order = row.values[0], drawing.is_percent(row), selection.ranking(row)
     has_values, size = selection.has_feature_values(row), np.abs(values).max()
     rows = [
@@ -215,4 +221,4 @@ def _row_table(row: schema.Slice) -> Table:
         ]
         for i in order[:MAX_TABLE_ROWS]
     ]
-    return Table(["Feature", "Value", drawing.quantity_label(row)], rows, len(order) - len(rows))
+    return Table(["Feature", "Value", wording.quantity_label(row)], rows, len(order) - len(rows))

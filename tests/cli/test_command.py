@@ -16,8 +16,7 @@ from pandas.testing import assert_frame_equal
 
 import shapframe as sf
 from shapframe.cli import main
-from shapframe.cli.arguments import parser
-from shapframe.cli.messages import in_flags
+from shapframe.cli.arguments import in_flags, parser
 from shapframe.cli.reading import read_table
 
 FEATURES = ["Income", "debt ratio", "home"]

@@ -152,3 +152,44 @@ def test_one_output_cannot_be_chosen_where_each_row_holds_its_own(homes):
     chosen = phi.isel(output=phi.prediction.argmax("output").squeeze("method", drop=True))
     with pytest.raises(ValueError, match="Each row holds its own output"):
         chosen.xai.plot.beeswarm(output=phi.output.values[0].item())
+
+
+@pytest.fixture(scope="module")
+def coded():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"days": np.where(np.arange(200) % 3, rng.integers(1, 40, 200), 999)})
+    df = df.assign(flag=rng.integers(0, 2, 200), shop=pd.Categorical(rng.choice([7, 30, 500], 200)))
+    return df, lambda X: X.days.mask(X.days == 999, -5) + X.flag + (X.shop == 30)
+
+
+def test_a_special_code_is_no_amount(coded):
+    df, model = coded
+    plot = sf.explain(df, model, background=df[:5]).xai.plot
+    curve = sf.partial_dependence(df, model, "days")
+    for ax in (plot.dependence("days"), sf.plot.partial_dependence(curve)):
+        assert names(ax.get_xticklabels(minor=True)) == ["999"]
+        assert ax.get_xlim()[1] < 60
+    assert ax.lines[0].get_xdata().max() < 40
+    for ax in (plot.beeswarm(), plot.dependence("flag", color="days")):
+        assert "special code (999)" in footnote(ax)
+    assert ax.collections[0].get_array().max() < 40
+    ax = plot.effect("days")
+    assert names(ax.get_xticklabels())[-1] == "999"
+    assert [len(line.get_xdata()) for line in ax.lines if line.get_linestyle() == "None"] == [1]
+
+
+def test_nothing_is_drawn_between_the_values_of_a_flag_or_a_code(coded):
+    df, model = coded
+    plot = sf.explain(df, model, background=df[:5]).xai.plot
+    for feature, levels in (("flag", ["0", "1"]), ("shop", ["7", "30", "500"])):
+        curve = sf.plot.partial_dependence(sf.partial_dependence(df, model, feature))
+        for ax in (curve, plot.effect(feature), plot.dependence(feature)):
+            assert names(ax.get_xticklabels()) == levels
+            assert all(
+                line.get_linestyle() == "None" for line in ax.lines if line.get_marker() == "o"
+            )
+
+
+def test_a_small_panel_cuts_no_number(phi):
+    ax = sf.plot.effect(phi, "age", ax=plt.subplots(figsize=(2.5, 2), layout="constrained")[1])
+    assert names(ax.get_xticklabels()) == names(sf.plot.effect(phi, "age").get_xticklabels())

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import shapframe as sf
 from shapframe.inspection.gaps import gaps
@@ -32,3 +33,65 @@ def test_importance_has_a_bar_for_each_cohort():
     ax = sf.plot.importance(phi, by=MONTH, ax=drawing.offscreen())
     np.testing.assert_allclose([bar.get_width() for bar in ax.patches], [1, 0, 4, 1, 9, 4])
     assert ax.get_legend().get_texts()[2].get_text() == "2024-03 (1)"
+
+
+def test_importance_of_a_hundred_outputs_is_their_mean_for_each_method():
+    rng = np.random.default_rng(0)
+    frame, slopes = pd.DataFrame(rng.normal(size=(8, 3))), rng.normal(size=(3, 100))
+    methods = {
+        "all": sf.Method("interventional", background=frame),
+        "one": sf.Method("interventional", background=frame[:1]),
+    }
+    ax = frame.xai.explain(lambda X: X.to_numpy() @ slopes, method=methods).xai.plot.importance()
+    order = [int(label.get_text()) for label in ax.get_yticklabels()]
+    for bars, centre in zip(ax.containers, [frame.mean(), frame.iloc[0]], strict=True):
+        expected = (frame - centre).abs().mean() * np.abs(slopes).mean(axis=1)
+        np.testing.assert_allclose([bar.get_width() for bar in bars], expected[order])
+    assert ax.figure.get_figheight() < 4
+
+
+def names(labels):
+    return [label.get_text() for label in labels]
+
+
+def test_a_gap_is_not_blamed_on_the_commonest_label():
+    df = DF.assign(town=list("xxxxy"))
+    gap = gaps(
+        df, lambda X: X.a + 9 * (X.town == "y"), pd.Series(list("ppqqq")), features=["a", "town"]
+    )
+    steps = names(sf.plot.waterfall(gap, "q").get_yticklabels())[1:-1]
+    assert steps == ["mean a = 5.667", "town"]
+
+
+@pytest.mark.parametrize("form", ["periods", "text", "ordered"])
+def test_too_many_months_are_cut_to_a_run_and_not_to_the_longest(form):
+    days = pd.Series(pd.period_range("2015-01-01", periods=608).asfreq("M"), name="month")
+    months = {"periods": days, "text": days.astype(str)}.get(form)
+    months = (
+        days.dt.strftime("m%y%m").astype(pd.CategoricalDtype(ordered=True))
+        if months is None
+        else months
+    )
+    df = pd.DataFrame({"a": np.arange(608.0), "month": months})
+    plot = sf.explain(df, lambda X: X.a, background=df[:1]).xai.plot
+    order = [str(month) for month in months.unique()]
+    for labels in (
+        plot.importance(by="month").get_legend().get_texts(),
+        plot.effect("a", by="month").get_legend().get_texts(),
+        plot.effect("month", max_levels=9).get_xticklabels(),
+        plot.dependence("month", max_levels=9).get_xticklabels()[:-1],
+    ):
+        shown = [name.split()[0] for name in names(labels)]
+        assert shown == order[order.index(shown[0]) :][: len(shown)]
+
+
+@pytest.mark.parametrize("as_dates", [False, True])
+def test_a_month_without_rows_keeps_its_place(as_dates):
+    months = pd.PeriodIndex(["2024-01"] * 2 + ["2024-02"] * 2 + ["2024-04"], freq="M")
+    df = DF.assign(month=months.to_timestamp() if as_dates else months)
+    plot = sf.explain(df, score, background=df[:1]).xai.plot
+    stacks = sf.plot.gaps(gaps(df, score, "month"))
+    for ax in (stacks, plot.effect("month"), plot.dependence("month")):
+        assert [name[5:7] for name in names(ax.get_xticklabels())] == ["01", "02", "03", "04"]
+    np.testing.assert_allclose(stacks.lines[0].get_ydata(), [0, 2, np.nan, 4])
+    assert "no rows in 2024-03" in plot.importance(by="month").texts[-1].get_text()
