@@ -11,7 +11,7 @@ from shapframe.core import columns
 from shapframe.plot import drawing, outliers, selection, wording
 from shapframe.plot.labels import value_name
 from shapframe.plot.panel import Panel
-from shapframe.result.gathering import gathers
+from shapframe.result.lazy import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from shapframe.analysis.compare import compare as compare_table
 from shapframe.errors import listing
 from shapframe.plot import drawing, outliers, selection, wording
 from shapframe.result import schema
-from shapframe.result.gathering import gathers
+from shapframe.result.lazy import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,10 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Ints
-from shapframe.analysis.bins import MISSING, groups
+from shapframe.analysis.bins import FEW_LEVELS, MISSING, By, by_values, groups
 from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
+from shapframe.core.kinds import MOST_LEVELS, Domain
 from shapframe.errors import require_count
 from shapframe.plot import drawing, outliers, panel, selection, wording
 from shapframe.plot.labels import level_names
@@ -21,7 +22,6 @@ from shapframe.result.text import SECONDS, duration_unit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_DISCRETE_VALUES = 12
 _MAX_COLOURS = 6
 
 
@@ -35,7 +35,7 @@ def dependence(
     phi: xr.DataArray,
     feature: NameOrSeries,
     *,
-    color: NameOrSeries = None,
+    color: By = None,
     max_levels: int = 60,
     max_points: int = 5_000,
     ax: "Axes | None" = None,
@@ -55,7 +55,8 @@ def dependence(
     feature
         The feature on the horizontal axis.
     color
-        A second feature, or a Series on the rows' index, to colour the points by.
+        What colours the points: a second feature, an index level, a Series on the rows' index or a
+        `pd.Grouper`.
     max_levels
         The most columns of labels, 2 or more. Past it, the rarest share one column or, if the
         labels have an order, those outside one run of them.
@@ -91,9 +92,10 @@ def dependence(
     result = selection.nonempty_values(phi, method, output)
     feature = feature_name(feature)
     values = result.feature_values(feature)
-    colour_values = None if color is None else result.feature_or_series(color, "color")
+    colour_values = None if color is None else by_values(result, color, "color")
+    max_distinct = MOST_LEVELS if Domain.of(values).discrete else FEW_LEVELS
     levels, special = (
-        _levels(values, _MAX_DISCRETE_VALUES, max_levels),
+        _levels(values, max_distinct, max_levels),
         selection.special_codes(values),
     )
     strata = levels.codes if levels else _columns_apart(columns.numbers(values), special)

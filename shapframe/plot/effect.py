@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats
-from shapframe.analysis.bins import Bins
+from shapframe.analysis.bins import Bins, By, by_values
 from shapframe.analysis.effect import effect as effect_table
 from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
@@ -25,7 +25,7 @@ def effect(
     feature: NameOrSeries,
     *,
     bins: Bins = None,
-    by: NameOrSeries = None,
+    by: By = None,
     by_bins: Bins = None,
     max_levels: int = 25,
     ax: "Axes | None" = None,
@@ -46,8 +46,8 @@ def effect(
     bins
         The number of bins or their edges, as in `shapframe.effect`.
     by
-        A second feature, or a Series on the rows' index. Up to seven of its levels get a line: the
-        commonest or, if they have an order, a run of them.
+        A second feature, an index level, a Series on the rows' index or a `pd.Grouper`. Up to seven
+        of its levels get a line: the commonest or, if they have an order, a run of them.
     by_bins
         Like `bins`, for the second feature.
     max_levels
@@ -90,7 +90,7 @@ def effect(
     table, levels = _position_levels(table, values, max_levels)
     lines = {None: table}
     if by is not None:
-        lines = _split_by_level(table, selection.is_ordered(result.feature_or_series(by, "by")))
+        lines = _split_by_level(table, selection.is_ordered(by_values(result, by)))
 
     ax = drawing.axes(ax)
     column = selection.one_feature(result, feature)

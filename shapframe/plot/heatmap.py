@@ -10,7 +10,7 @@ from shapframe.plot import drawing, panel, selection, wording
 from shapframe.plot.labels import number, row_name
 from shapframe.plot.panel import Panel
 from shapframe.result import schema
-from shapframe.result.gathering import gathers
+from shapframe.result.lazy import gathers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,9 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats
-from shapframe.analysis.bins import Bins
+from shapframe.analysis.bins import Bins, By, by_values
 from shapframe.analysis.importance import importance as importance_table
-from shapframe.core.arguments import NameOrSeries
 from shapframe.plot import drawing, selection, wording
 from shapframe.plot.labels import level_names, number
 from shapframe.result import schema
@@ -25,7 +24,7 @@ _MAX_SERIES = 12
 def importance(
     phi: xr.DataArray,
     *,
-    by: NameOrSeries = None,
+    by: By = None,
     by_bins: Bins = None,
     max_features: int | None = 15,
     ax: "Axes | None" = None,
@@ -111,7 +110,7 @@ def importance(
 
 def _by_cohort(
     result: schema.ShapValues,
-    by: NameOrSeries,
+    by: By,
     by_bins: Bins,
     max_features: int | None,
     ax: "Axes | None",
@@ -120,7 +119,7 @@ def _by_cohort(
     width, percent = len(result.features), drawing.is_percent(result)
     counts, cohorts = table["count"].to_numpy()[::width], table.index.get_level_values(0)[::width]
     values, features = (
-        result.feature_or_series(by, "by"),
+        by_values(result, by),
         table.index.get_level_values(1)[:width].tolist(),
     )
     ordered = selection.is_ordered(values)

@@ -176,11 +176,9 @@ def with_empty_levels(levels: Sequence[Any], categories: Sequence[Any] = ()) -> 
     run = [v for v in levels if v in ranks or isinstance(v, pd.Period | pd.Timestamp)]
     if len(run) < 2 or run != list(levels[: len(run)]):
         return list(levels)
-    whole: Sequence[Any]
-    if run[0] in ranks:
-        whole = categories[ranks[run[0]] : ranks[run[-1]] + 1]
-    else:
-        whole = _calendar(pd.Index(run), 3 * len(run) + 12)
+    whole = _calendar(pd.Index(run), 3 * len(run) + 12)
+    if not whole and run[0] in ranks:
+        whole = list(categories[ranks[run[0]] : ranks[run[-1]] + 1])
     return [*whole, *levels[len(run) :]] if set(run) <= set(whole) else list(levels)
 
 

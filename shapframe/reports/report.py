@@ -19,7 +19,7 @@ from shapframe.reports.effects import effects
 from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, Table, destination, picture, write
 from shapframe.reports.provenance import explained_rows, outcome_name, provenance
 from shapframe.result import schema
-from shapframe.result.gathering import gathers
+from shapframe.result.lazy import gathers
 from shapframe.runtime.progress import progress_bar
 
 _MAX_OUTPUTS = 5
