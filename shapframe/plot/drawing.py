@@ -107,7 +107,9 @@ def row_axes(
     space.row_height = panel.inner_height(ax) / (len(names) + 0.2)
     box = (0.45 if values else 0.36) * space.width, space.row_height
     if ax.get_gid() != _RESIZABLE_GID:
-        n_characters, n_lines = panel.capacity(*box, _SHRINK * largest)
+        # A neighbour's labels may leave less height, so further lines need some to spare.
+        n_characters, n_lines = panel.capacity(box[0], 0.7 * box[1], _SHRINK * largest)
+        box = box[0], box[1] * (0.7 if n_lines > 1 else 0.9)
         labels = labelled(max(n_characters, 9), int(np.clip(n_lines, 1, 3)))
     panel.claim(ax, "y", RowNames(tuple(names), tuple((values or {}).items())))
     ax.set_yticks(range(len(labels)), labels)
@@ -127,7 +129,7 @@ def name_columns(ax: "Axes", names: Sequence[Any]) -> None:
     size = panel.fitting_size(labels, 0.9 * pitch, np.inf, largest)
     if size < _SHRINK * largest:
         style, slope = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}, 0.64
-        if not panel.capacity(0, slope * pitch, _SHRINK * largest)[1]:
+        if pitch < 1.6 * largest / 72:
             style, slope = {"rotation": 90}, 1.0
         length = 20 * panel.em() if ax.get_gid() == _RESIZABLE_GID else 0.22 * space.height / slope
         labels, size = _fitted(shown, length, slope * pitch, largest, 28, 2)

@@ -176,17 +176,24 @@ def claim(ax: "Axes", name: AxisName, content: Hashable) -> None:
     this. So the later plot gets an axis of its own, and all of them show their ticks' labels.
     """
     Panel.of(ax).contents[name] = content
-    if all(other == content for other in shared_contents(ax, name)):
-        return
-    from matplotlib.axis import Ticker
+    if any(other != content for other in shared_contents(ax, name)):
+        _stop_sharing(ax, name)
 
-    others, axis = siblings(ax, name), ax.xaxis if name == "x" else ax.yaxis
-    private: Any = ax
-    private._shared_axes[name].remove(ax)  # Matplotlib has no public way to stop sharing.
+
+def _stop_sharing(ax: Any, name: AxisName) -> None:
+    """Give an Axes its own limits and default ticks. Matplotlib has no public way to do so."""
+    from matplotlib.axis import Ticker
+    from matplotlib.scale import scale_factory
+
+    others, axis = siblings(ax, name), getattr(ax, f"{name}axis")
+    ax._shared_axes[name].remove(ax)
+    for ticker in (axis.major, axis.minor):  # These stay with the others, and may refer to `ax`.
+        for part in (ticker.locator, ticker.formatter):
+            part.set_axis(getattr(others[0], f"{name}axis"))
+    axis.major, axis.minor = Ticker(), Ticker()
+    scale_factory(axis.get_scale(), axis).set_default_locators_and_formatters(axis)
+    axis.set_inverted(False)
+    ax.autoscale(axis=name)
     for member in (ax, *others):
         member.tick_params(name, **{"labelbottom" if name == "x" else "labelleft": True})
         member.autoscale_view()
-    axis.major, axis.minor = Ticker(), Ticker()
-    ax.set(**{f"{name}scale": "linear"})  # This restores the default ticks.
-    axis.set_inverted(False)
-    ax.autoscale(axis=name)

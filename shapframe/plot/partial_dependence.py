@@ -54,6 +54,7 @@ def partial_dependence(
     'Partial dependence on income'
     """
     require_type("curve", curve, xr.DataArray, "a result of partial_dependence")
+    require_type("output", output, Hashable, "one label")
     require_count("max_rows", max_rows, 1)
     names = [str(dim) for dim in curve.dims if dim not in ("sample", "output")]
     if {"feature", "method"} <= set(names) or len(names) not in (1, 2):

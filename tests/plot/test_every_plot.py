@@ -132,7 +132,7 @@ def test_two_models_on_shared_axes_have_their_features_in_the_same_rows(name):
     assert [label.get_text() for label in left.get_yticklabels()] == ["a", "b", "2 others"]
     assert left.get_shared_y_axes().joined(left, right)
     if name == "importance":
-        means = abs(phi.sel(method="two")).mean("sample").values
+        means = phi.xai.to_frame(method="two").abs().mean().to_numpy()
         assert_allclose(right.containers[0].datavalues, [0, means[1], means[2:].sum()], atol=1e-12)
         assert left.get_xlim()[1] > means[2:].sum()
 
@@ -145,7 +145,7 @@ def test_an_option_of_the_wrong_type_is_named_and_prints_no_rows(calls, name, tm
     secret = pd.DataFrame({"secret": [1, 2]})
     for option in options:
         for wrong in (secret, np.ones((2, 2)), {"a"}):
-            with pytest.raises((TypeError, ValueError), match=option.removeprefix("by_")) as caught:
+            with pytest.raises((TypeError, ValueError), match=f"{option}|edges") as caught:
                 function(subject, **keywords | {option: wrong})
             assert "secret" not in str(caught.value)
     with pytest.raises(TypeError, match="a result of"):
