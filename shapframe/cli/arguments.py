@@ -118,7 +118,7 @@ def in_flags(message: str, command: ArgumentParser, arguments: Iterable[str] = (
     for sentence in re.split(_SENTENCE_END, text):
         clauses = re.split(_CLAUSE_START, sentence)
         if not sentences:
-            clauses[0] = clauses[0].replace("=", " ").replace("`", "")
+            clauses[0] = re.sub(r"(?<=\w)= ?", " ", clauses[0]).replace("`", "")
         is_python = [bool(_PYTHON.search(clause)) for clause in clauses]
         if any(is_python):
             kept = "".join(clauses[: max(is_python.index(True), not sentences)])

@@ -31,9 +31,9 @@ _MARKS = {
 
 def tidy(text: str) -> str:
     """Text without the differences that a reader cannot see."""
-    if text.isascii():
-        return text.strip(" \t\r\n\0")
-    return normalize("NFC", re.sub("[\xa0\u202f]", " ", text).strip(" \t\r\n\0\u200b\ufeff"))
+    if not text.isascii():
+        text = normalize("NFC", re.sub("[\xa0\u202f]", " ", text)).strip("\u200b\ufeff")
+    return text.strip().strip("\0")
 
 
 def folded(name: object) -> str:

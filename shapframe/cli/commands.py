@@ -26,7 +26,7 @@ def explain(options: Namespace) -> None:
     if options.out:
         writing.write_result(phi, options.out)
     print(inputs.summary)
-    if inputs.target and inputs.rows[inputs.target].notna().all():
+    if inputs.can_score:
         _show("Scores on these rows", evaluate(inputs.rows, inputs.model, inputs.target))
     _show(f"Mean absolute Shapley value ({phi.method.item()}, {options.scale})", importance(phi))
     _name_output(options)

@@ -14,7 +14,7 @@ from shapframe.cli.cells import BOOLEANS, MISSING, folded, misreading, tidy
 from shapframe.cli.model_files import read_model
 from shapframe.cli.reading import find, read_table
 from shapframe.core import columns
-from shapframe.errors import listing, warn
+from shapframe.errors import listing
 from shapframe.inspection.scoring import predict
 from shapframe.models import describe
 from shapframe.models.inputs import input_names, is_positional
@@ -31,6 +31,8 @@ class Inputs:
     model: object
     target: Hashable
     by: Hashable
+    can_score: bool
+    """Whether every row has a target, and the model estimates it: a ranking model does not."""
     keywords: dict[str, Any]
     """Those that `explain`, `audit` and `denial_reasons` all take."""
     summary: str
@@ -54,7 +56,6 @@ class Inputs:
 
         origin, is_ordered = f"from {options.model}", False
         if described is None:
-            _warn_of_stray_classes(training[target])
             if hold_out and background is None:
                 held_out = np.random.default_rng(0).permutation(len(rows)) < len(rows) // 4
                 rows, background = rows[held_out], rows[~held_out]
@@ -87,7 +88,9 @@ class Inputs:
             "output": output,
             "higher_is_worse": options.higher_is_worse,
         }
-        return cls(rows, model, target, by, keywords, "\n".join(summary))
+        has_target = target in rows and not rows[target].hasnans
+        can_score = has_target and described.task not in ("survival", "ranking")
+        return cls(rows, model, target, by, can_score, keywords, "\n".join(summary))
 
 
 def _features(table: pd.DataFrame, options: Namespace, described: Model | None) -> list[Hashable]:
@@ -109,7 +112,7 @@ def _tables(
     """The rows and the background, with names and labels spelled as the model knows them."""
     names = described.columns if described and isinstance(described.columns, tuple) else ()
     hashed = model.get_cat_feature_indices() if hasattr(model, "get_cat_feature_indices") else ()
-    known = {**dict.fromkeys(hashed, ()), **(described.levels if described else {})}
+    known = {**dict.fromkeys(hashed, ()), **(described.signature.levels if described else {})}
     if known and not names:
         names = tuple(_features(_table(options.table, options, {}), options, described))
     levels = {folded(names[position]): labels for position, labels in known.items()}
@@ -188,20 +191,3 @@ def _require_well_read(table: pd.DataFrame, used: list[Any], labels: list[str]) 
     for name, values in table.items():
         if name in used and folded(name) not in exempt and (fault := misreading(values)):
             raise ValueError(f"{fault} To read the column as labels, name it with --labels.")
-
-
-def _warn_of_stray_classes(target: "pd.Series[Any]") -> None:
-    """A mistyped outcome would add a class, or turn two classes into a regression."""
-    counts = target.value_counts()
-    counts = counts[counts > 0]
-    is_stray = counts.to_numpy() == 1
-    if columns.kind_of(target) == "label":
-        is_stray |= counts.index.map(folded).astype(object).duplicated()
-    elif len(counts) - is_stray.sum() != 2 or is_stray.sum() > len(target) / 20:
-        return
-    if is_stray.any() and len(counts) > 2:
-        warn(
-            f"The target {target.name!r} holds {listing(counts.index[is_stray][:5].tolist())} in "
-            "one row only, or as a second spelling. If that is a slip, correct it: it changes the "
-            "kind of model that is fitted."
-        )

@@ -17,12 +17,12 @@ def isolate(text: str) -> str:
 
 
 def isolate_if_needed(text: str) -> str:
-    """For a part of a left-to-right line."""
+    """Isolate a part of a left-to-right line, if that part has right-to-left letters."""
     return isolate(text) if has_right_to_left(text) else text
 
 
 def embed(line: str) -> str:
-    """`isolate_if_needed` in older control characters, since Matplotlib's font lacks isolates."""
+    """Isolate a line with older control characters, since Matplotlib's font lacks the newer."""
     line = line.replace(_FSI, _LRM).replace(_PDI, _LRM)
     if not has_right_to_left(line):
         return line

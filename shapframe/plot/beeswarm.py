@@ -9,8 +9,8 @@ import xarray as xr
 from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.plot import drawing, outliers, selection, wording
-from shapframe.plot.labels import value_name
 from shapframe.plot.panel import Panel
+from shapframe.plot.wording import value_name
 from shapframe.result.lazy import gathers
 
 if TYPE_CHECKING:

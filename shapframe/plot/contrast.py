@@ -7,7 +7,7 @@ import xarray as xr
 
 from shapframe.analysis.contrasts import contrast_summary
 from shapframe.plot import drawing, selection, wording
-from shapframe.plot.labels import row_name
+from shapframe.plot.wording import row_name
 from shapframe.result import schema
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from shapframe.core.arguments import NameOrSeries
 from shapframe.core.kinds import MOST_LEVELS, Domain
 from shapframe.errors import require_count
 from shapframe.plot import drawing, outliers, panel, selection, wording
-from shapframe.plot.labels import level_names
 from shapframe.plot.panel import Panel
+from shapframe.plot.wording import level_names
 from shapframe.result.text import SECONDS, duration_unit
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import numpy as np
 from shapframe._types import Floats
 from shapframe.core import bidi
 from shapframe.plot import panel
-from shapframe.plot.labels import text as text
-from shapframe.plot.labels import texts as texts
 from shapframe.plot.panel import AxisName, Panel
+from shapframe.plot.wording import text as text
+from shapframe.plot.wording import texts as texts
 from shapframe.result.schema import ShapValues
 
 if TYPE_CHECKING:

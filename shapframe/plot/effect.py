@@ -14,7 +14,7 @@ from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
 from shapframe.plot import drawing, panel, selection, wording
-from shapframe.plot.labels import level_names
+from shapframe.plot.wording import level_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.plot import drawing, selection, wording
-from shapframe.plot.labels import level_names, row_name
+from shapframe.plot.wording import level_names, row_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

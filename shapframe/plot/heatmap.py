@@ -7,8 +7,8 @@ import xarray as xr
 
 from shapframe.errors import require_count
 from shapframe.plot import drawing, panel, selection, wording
-from shapframe.plot.labels import number, row_name
 from shapframe.plot.panel import Panel
+from shapframe.plot.wording import number, row_name
 from shapframe.result import schema
 from shapframe.result.lazy import gathers
 

@@ -11,7 +11,7 @@ from shapframe._types import Floats
 from shapframe.analysis.bins import Bins, By, by_values
 from shapframe.analysis.importance import importance as importance_table
 from shapframe.plot import drawing, selection, wording
-from shapframe.plot.labels import level_names, number
+from shapframe.plot.wording import level_names, number
 from shapframe.result import schema
 
 if TYPE_CHECKING:
@@ -176,7 +176,10 @@ def _draw_bars(
 
 
 def _errors(phi: xr.DataArray, table: pd.DataFrame) -> Floats:
-    """Rows share their draws, so a mean's error is bounded only by the mean of their errors."""
+    """The sampling errors of the table's means.
+
+    Rows share their draws, so a mean's error is bounded only by the mean of their errors.
+    """
     margins = selection.error_margins(phi)
     if margins is None:
         return np.zeros(table.shape)

@@ -7,8 +7,8 @@ import xarray as xr
 
 from shapframe._types import Floats
 from shapframe.plot import drawing, panel, selection, wording
-from shapframe.plot.labels import number
 from shapframe.plot.panel import Panel
+from shapframe.plot.wording import number
 from shapframe.result import schema
 
 if TYPE_CHECKING:

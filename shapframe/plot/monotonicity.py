@@ -7,8 +7,8 @@ import pandas as pd
 from shapframe.core import columns
 from shapframe.errors import require_type
 from shapframe.plot import drawing
-from shapframe.plot.labels import number, row_name
 from shapframe.plot.panel import Panel
+from shapframe.plot.wording import number, row_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

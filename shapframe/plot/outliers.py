@@ -27,7 +27,7 @@ class Clipped:
     """−1 for an outlier at the low edge, 1 for one at the high edge, and 0 for the others."""
 
     def errors(self, margins: Floats) -> Floats:
-        """Error bars for the points that are drawn where they lie."""
+        """The widths of error bars, with none for the points that were moved."""
         return np.where(self.side == 0, margins, 0.0)
 
 

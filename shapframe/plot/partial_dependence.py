@@ -10,7 +10,7 @@ import xarray as xr
 
 from shapframe.errors import listing, require_choice, require_count, require_type
 from shapframe.plot import drawing, outliers, panel
-from shapframe.plot.labels import level_names
+from shapframe.plot.wording import level_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

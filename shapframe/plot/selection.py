@@ -30,7 +30,7 @@ _PERIOD = re.compile(r"(19|20)\d\d[-/ ]?[QWM]?\d{1,2}([-/]\d\d)?$")
 
 
 def nonempty_values(phi: xr.DataArray, method: Any, output: Any) -> schema.ShapValues:
-    """One method and output, with something to draw."""
+    """The values of one method and one output. An empty result is refused."""
     result = schema.ShapValues.of(phi, method, output)
     require_values(result.phi)
     return result

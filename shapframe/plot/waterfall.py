@@ -9,7 +9,7 @@ from shapframe._types import Floats
 from shapframe.core import columns, links
 from shapframe.errors import EfficiencyError
 from shapframe.plot import drawing, selection, wording
-from shapframe.plot.labels import number, row_name, value_name
+from shapframe.plot.wording import number, row_name, value_name
 from shapframe.result import schema
 
 if TYPE_CHECKING:

@@ -1,5 +1,7 @@
-"""What a result holds, in words: Shapley values, a slice of interactions, or one contrast."""
+"""The words of plots and pages: names, levels, numbers, and what a result holds."""
 
+import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +10,111 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import bidi
-from shapframe.plot.labels import level_names, row_name
 from shapframe.result.schema import ShapValues
+from shapframe.result.text import value_text
+
+_FIGURES = re.compile(r"(?:[-−–+<>\d.,:%() ]|to|(?<=\d)e){1,44}")
+"""A number, a date or a range of them. Cutting it would turn it into another."""
+
+
+def text(label: Any, width: int = 36, lines: int = 3) -> str:
+    """A label that fits a box of characters, and that Matplotlib does not take for a formula."""
+    from matplotlib import rcParams
+
+    wrapped = "\n".join(map(bidi.embed, _wrapped(label, width, lines).split("\n")))
+    return wrapped.replace("$", r"\$") if rcParams["text.parse_math"] else wrapped
+
+
+def texts(names: Sequence[Any], width: int = 36, lines: int = 3) -> list[str]:
+    """Each name as `text`, in a wider box where that is needed to tell them apart."""
+    for box_width in (width, width * 3 // 2, width * 2):
+        labels = [text(name, box_width, lines) for name in names]
+        if len(set(labels)) == len(set(map(str, names))):
+            break
+    return labels
+
+
+def _wrapped(label: Any, width: int, lines: int) -> str:
+    """A label wrapped to a box of characters. One that is too long loses its middle."""
+    text = " ".join(str(label).split())
+    if _FIGURES.fullmatch(text):
+        parts = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+        return "\n".join(parts) if len(parts) <= lines else text
+    wrapped = textwrap.wrap(text, width)
+    if len(wrapped) <= lines:
+        return "\n".join(wrapped)
+    if lines == 1:
+        return f"{textwrap.wrap(text, width // 2)[0]}…{_ending(text, width // 2 - 1)}"
+    return "\n".join([*wrapped[: lines - 1], "…" + _ending(text, width - 1)])
+
+
+def _ending(text: str, width: int) -> str:
+    """The last whole words that fit, since a cut through "30 days" would leave "0 days"."""
+    return textwrap.wrap(text[::-1], width)[0][::-1]
+
+
+def level_names(levels: Sequence[Any]) -> list[str]:
+    """A feature's levels or bins in words, with digits enough to tell them apart."""
+    ends = [
+        (level.left, level.right) if isinstance(level, pd.Interval) else (level,)
+        for level in levels
+    ]
+    numbers = {end for pair in ends for end in pair if isinstance(end, float)}
+    digits = _digits(numbers)
+    days = [end.date() for end in {end for pair in ends for end in pair} if _is_time(end)]
+    by_day = len(set(days)) == len(days)
+
+    def name(end: Any) -> str:
+        if isinstance(end, float):
+            return _round(end, digits)
+        return str(end.date()) if by_day and _is_time(end) else value_name(end)
+
+    names = [list(dict.fromkeys(map(name, pair))) for pair in ends]
+    dashes = any(sign in end for pair in names if len(pair) > 1 for end in pair for sign in "-−")
+    return [(" to " if dashes else "–").join(pair) for pair in names]
+
+
+def _digits(numbers: set[float]) -> int:
+    """Short numbers, such as edges that someone typed, stay whole. Others are rounded."""
+    if all(float(f"{x:.5g}") == x for x in numbers):
+        return 5
+    return next(n for n in range(3, 18) if len({_round(x, n) for x in numbers}) == len(numbers))
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, pd.Timestamp)
+
+
+def _round(value: float, digits: int) -> str:
+    no_decimals = 10 ** (digits - 1) <= abs(value) < 1e15
+    return format(value, ".0f" if no_decimals else f".{digits}g").replace("-", "−")
+
+
+def value_name(value: Any) -> str:
+    """A feature's value. A time goes by the clock of its own zone."""
+    return value_text(value.tz_localize(None) if _is_time(value) else value)
+
+
+def row_name(label: Any) -> str:
+    """A row's label, with the levels of a MultiIndex side by side."""
+    parts = label if isinstance(label, tuple) else (label,)
+    names = (value_name(part) if _is_time(part) else str(part) for part in parts)
+    return ", ".join(map(bidi.isolate_if_needed, names))
+
+
+def number(value: float, percent: bool, *, signed: bool = False, size: float | None = None) -> str:
+    """A value with the decimals that give three digits to the largest of its kind, `size`."""
+    if value == 0:
+        return "0" + "%" * percent
+    factor = 100 if percent else 1
+    size = abs(size or value) * factor
+    decimals = max(2 - int(np.floor(np.log10(size))), 0) if np.isfinite(size) else 0
+    pattern = ".3g" if decimals > 6 or size >= 1e12 else f",.{decimals}f"
+    return format(value * factor, "+" * signed + pattern).replace("-", "−") + "%" * percent
 
 
 def selected(result: ShapValues, dim: str) -> list[Any]:
-    """The distinct labels that a selection has left of a dimension."""
+    """The labels that were selected from a dimension, such as a partner. Empty if it is whole."""
     if dim not in result.phi.coords or dim in result.phi.dims:
         return []
     return pd.Series(np.ravel(result.phi[dim].values)).drop_duplicates().tolist()

@@ -28,7 +28,7 @@ class Exhibit(NamedTuple):
 
     caption: str
     png: str | None = None
-    """In base 64."""
+    """The picture's bytes in base 64."""
     table: Table | None = None
 
 
@@ -49,7 +49,7 @@ def picture(plot: Callable[..., Any], subject: Any, *arguments: Any, **options: 
 
 
 def destination(path: str | PathLike[str]) -> Path:
-    """The path, checked before any work is done."""
+    """Check that a page can be written at this path, before any work is done."""
     path = Path(path).expanduser()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to write the report in.")

@@ -14,7 +14,7 @@ from shapframe._version import __version__
 from shapframe.core.fingerprints import fingerprint
 from shapframe.errors import EfficiencyError
 from shapframe.plot import drawing, selection
-from shapframe.plot.labels import number
+from shapframe.plot.wording import number
 from shapframe.reports.page import Table
 from shapframe.result import schema
 from shapframe.result.features import columns_of
@@ -33,7 +33,10 @@ class Provenance(NamedTuple):
 def provenance(
     phi: xr.DataArray, records: Sequence[tuple[str, str]], modules: Sequence[str] = ()
 ) -> Provenance:
-    """A page's own records, then the result's. `modules` are those of the model's library."""
+    """How a result was made, after the `records` that a page gives as pairs of name and text.
+
+    The versions listed include those of the packages that provide `modules`.
+    """
     methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
     seeds = ", ".join(map(str, dict.fromkeys(schema.labels(phi, "seed"))))
     sizes, digests = (schema.labels(phi, f"background_{name}") for name in ("size", "fingerprint"))
@@ -69,7 +72,7 @@ def outcome_name(target: Hashable, output: Any) -> str:
 
 
 def explained_rows(phi: xr.DataArray, output: Any) -> str:
-    """Their number, and a fingerprint of the feature values that the result holds."""
+    """How many rows were explained, and a fingerprint of their feature values if it has them."""
     result = schema.ShapValues.of(phi, schema.labels(phi, "method")[0], output)
     if not phi.size or not selection.has_feature_values(result):
         return selection.rows_note(len(result))

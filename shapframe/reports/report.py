@@ -11,14 +11,24 @@ import xarray as xr
 
 from shapframe import plot
 from shapframe.analysis.compare import compare
+from shapframe.analysis.delta import delta_probability, link_of
+from shapframe.analysis.effect import effect
+from shapframe.core import links
 from shapframe.core.files.locations import StorageOptions, Url, remote
 from shapframe.errors import EfficiencyError, require_count, require_type
 from shapframe.plot import drawing, selection, wording
-from shapframe.plot.labels import number, row_name, value_name
-from shapframe.reports.effects import effects
-from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, Table, destination, picture, write
+from shapframe.plot.wording import level_names, number, row_name, value_name
+from shapframe.reports.page import (
+    MAX_TABLE_ROWS,
+    Exhibit,
+    Table,
+    destination,
+    picture,
+    short_table,
+    write,
+)
 from shapframe.reports.provenance import explained_rows, outcome_name, provenance
-from shapframe.result import schema
+from shapframe.result import edits, schema
 from shapframe.result.lazy import gathers
 from shapframe.runtime.progress import progress_bar
 
@@ -166,6 +176,46 @@ def _importance(
             Exhibit("Interactions", picture(plot.interactions, selected, **first_method))
         )
     return exhibits
+
+
+def effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Exhibit]:
+    """The leading features' effects, on the response where the link is known."""
+    result = schema.ShapValues.of(phi, method, output)
+    if not count or not selection.has_feature_values(result):
+        return []
+    leading = schema.select(phi, method).isel(feature=selection.ranking(result)[:count])
+    is_linked = result.link != links.IDENTITY and _has_link(leading)
+    if is_linked and not edits.is_rescaled(result.phi):
+        leading = delta_probability(leading)
+    result = schema.ShapValues.of(leading, output=output)
+    return [
+        Exhibit(str(name), picture(plot.effect, result.phi, name), _effect_table(result, name))
+        for name in result.features
+    ]
+
+
+def _has_link(phi: xr.DataArray) -> bool:
+    """Whether the link is known, and the result has every output that it takes."""
+    try:
+        link_of(phi, None)
+    except ValueError:
+        return False
+    return True
+
+
+def _effect_table(result: schema.ShapValues, feature: Hashable) -> Table:
+    table, percent = effect(result.phi, feature), drawing.is_percent(result)
+    names, size = level_names(table.index.tolist()), table["mean"].abs().max()
+    rows = [
+        [
+            level,
+            f"{count:,}",
+            number(mean, percent, signed=True, size=size),
+            number(std, percent, size=size),
+        ]
+        for level, count, mean, std in table.set_axis(names).itertuples(name=None)
+    ]
+    return short_table([feature, "Rows", "Mean", "Standard deviation"], rows)
 
 
 def _comparison(phi: xr.DataArray, output: Any) -> Table:
