@@ -19,8 +19,9 @@ def describe(model: object) -> Model:
         raise TypeError(f"{model.__name__} is a class. Pass a fitted instance of it.")
     if isinstance(model, custom.Formula):
         return custom.read(model, None, describe)
-    if own_formula := getattr(type(model), "__shapframe__", None):
-        return custom.read(own_formula(model), _by_its_methods(model), describe)
+    if hasattr(type(model), "__shapframe__"):
+        formula = model.__shapframe__()  # type: ignore[attr-defined]
+        return custom.read(formula, _by_its_methods(model), describe)
     return _by_its_methods(model)
 
 

@@ -11,6 +11,7 @@ from types import MethodType
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
 from shapframe.core import columns, links
@@ -37,28 +38,52 @@ def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataF
         return function
     if not len(rows) or (names := _columns_among(owner, rows)) is None:
         return function
-    owner, rows = without_absent(owner, names), columns.evenly_spaced(columns.select(rows, names))
-    kind = f"{owner.kind}.{method.__name__}"
-    named = replace(function, kind=kind, signature=owner.signature, is_function=True)
-    try:
-        returned = function.calls.raw(rows.copy())
-    except (TypeError, ValueError):
-        # It wants a DMatrix, say. If the rows are at fault, the model's own call raises later.
-        if method.__name__ != "predict" or hasattr(method.__self__, "predict_proba"):
-            return function
-        response = composition.response(owner, len(names))
-        return _with_structure(replace(named, task=owner.task), response, None)
+    owner, every_column = without_absent(owner, names), columns.evenly_spaced(rows)
+    rows = columns.select(every_column, names)
+    named = replace(
+        function,
+        kind=f"{owner.kind}.{method.__name__}",
+        signature=owner.signature,
+        task=None if owner.multilabel else owner.task,
+        is_function=True,
+    )
+    direct: Calls | None
+    black_box, direct, returned = named, function.calls, _called(function, rows)
+    if returned is None:  # It may want a column that the model does not read, such as a constant.
+        black_box, direct, returned = function, None, _called(function, every_column)
+    if returned is None:
+        return _without_frames(method, named, owner, len(names)) or function
     values = np.asarray(returned)
-    is_label = method.__name__ == "predict" and owner.classifies and _holds_labels(values)
-    if is_label or values.dtype.kind != "f":
-        return named
-    named = replace(named, task=None if owner.multilabel else owner.task)
+    if values.dtype.kind != "f" or (_may_give_labels(method, owner) and not (values % 1).any()):
+        return black_box
     labels = tuple(returned.columns) if isinstance(returned, pd.DataFrame) else None
     for candidate in _candidates(owner, len(names)):
-        model = _with_structure(named, candidate, labels).with_calls(direct=function.calls)
+        model = _with_structure(named, candidate, labels).with_calls(direct=direct)
         if _agrees(model, rows, values.reshape(len(values), -1)):
             return model
-    return named
+    return black_box
+
+
+def _called(function: Model, rows: pd.DataFrame) -> ArrayLike | None:
+    """Return None if the method refuses these rows. A bug is raised when it is next called."""
+    try:
+        return function.calls.raw(rows.copy())
+    except Exception:  # Each library refuses a frame with errors of its own.
+        return None
+
+
+def _may_give_labels(method: MethodType, owner: Model) -> bool:
+    return method.__name__ == "predict" and owner.classifies
+
+
+def _without_frames(method: MethodType, named: Model, owner: Model, width: int) -> Model | None:
+    """Read a `predict` that takes no such frame, as XGBoost's `Booster`'s, as the response."""
+    has_others = any(hasattr(method.__self__, name) for name in adapters.PREDICTIONS[1:])
+    if method.__name__ != "predict" or has_others or isinstance(owner.structure, Opaque):
+        return None
+    response = composition.response(owner, width)
+    binary = len(owner.classes or ()) == 2
+    return _with_structure(named, response.select([-1]) if binary else response, None)
 
 
 def _columns_among(owner: Model, rows: pd.DataFrame) -> list[Hashable] | None:
@@ -90,16 +115,15 @@ def _with_structure(
     return output.attached_to(replace(model, calls=Calls(output), outputs=outputs))
 
 
-def _holds_labels(values: np.ndarray) -> bool:
-    return values.dtype.kind != "f" or not (values % 1).any()
-
-
 def _agrees(model: Model, rows: pd.DataFrame, returned: Floats) -> bool:
     """Whether our way gives these values. A method may have been passed because it does not."""
     if isinstance(model.structure, Opaque) or returned.shape != (len(rows), model.n_outputs):
         return False
     if (replica := model.replica) is None:
         return np.allclose(model.calls.raw(rows.copy()), returned, _TOLERANCE, _TOLERANCE / 10)
-    matrix = replica.encode(rows.reset_index(drop=True))
+    try:
+        matrix = replica.encode(rows.reset_index(drop=True))
+    except ValueError:  # We refuse a dtype that the library takes.
+        return False
     slack = replica.expression.rounding(matrix, returned, replica.precision)
     return bool((np.abs(replica.expression.predict(matrix, 1) - returned) <= slack).all())

@@ -92,6 +92,15 @@ def test_a_bound_method_that_matches_by_position_still_takes_other_names():
     assert_allclose(phi[..., 0], brute.interventional(booster.predict, ROWS, BACKGROUND))
 
 
+@pytest.mark.parametrize("has_constant", [True, False])
+def test_the_predict_of_a_logit_gives_one_probability(has_constant):
+    sm = pytest.importorskip("statsmodels.api")
+    results = sm.Logit(1 * (Y > 0), sm.add_constant(X)).fit(disp=0)
+    frame = sm.add_constant(X) if has_constant else X
+    phi = sf.explain(frame[:2], results.predict, background=frame[10:20])
+    assert_allclose(phi.prediction[:, 0], results.predict(sm.add_constant(X))[:2])
+
+
 def changed(*arguments, **options):
     raise KeyError("a field of the next version")
 
