@@ -64,11 +64,12 @@ def blank(frame, name, dtype):
 def assert_direct(model, X, raw, response=None):
     """Its direct calls pickle, do not warn, and agree with our own and with the given outputs."""
     described = pickle.loads(pickle.dumps(describe(model)))
-    calls = [(described.direct_raw, described.raw, raw)]
+    ours, theirs = described.calls, described.calls.direct
+    calls = [(theirs.raw, ours.raw, raw)]
     if response is None:
-        assert described.direct_response is None
+        assert theirs.response is None
     else:
-        calls.append((described.direct_response, described.response, response))
+        calls.append((theirs.response, ours.response, response))
     for direct, converted, expected in calls:
         for n in (1, len(X)):
             with warnings.catch_warnings(action="error", category=UserWarning):

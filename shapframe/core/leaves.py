@@ -114,7 +114,7 @@ def by_feature(features: Ints, values: Floats, n_features: int) -> list[Floats |
     """Return the distinct values that belong to each feature, sorted."""
     order = np.argsort(features, kind="stable")
     ends = np.searchsorted(features[order], np.arange(1, n_features))
-    return [np.unique(run) for run in np.split(values[order], ends)][:n_features]
+    return [np.unique(run) for run in np.split(values[order], ends)[:n_features]]
 
 
 def read_finite(values: Any, read: ReadArray) -> Floats:
