@@ -184,7 +184,9 @@ def _given_edges(values: "pd.Series[Any]", bins: Any, option: str) -> "pd.Index[
         edges = pd.DatetimeIndex(edges)
         edges = edges.tz_localize(values.dt.tz) if edges.tz is None else edges
     elif len(edges) > 1 and edges.dtype.kind not in "iufm":  # Durations count as seconds.
-        raise ValueError(f"The edges for {values.name!r} must be numbers, not {shown(bins)}.")
+        raise ValueError(
+            f"The edges of {option} for {values.name!r} must be numbers, not {shown(bins)}."
+        )
     if len(edges) < 2 or not (edges.is_monotonic_increasing and edges.is_unique):
         raise ValueError(
             f"{option} must be a count, or at least two increasing edges, not {shown(bins)}."

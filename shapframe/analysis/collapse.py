@@ -1,6 +1,6 @@
 """Sum the values of columns that belong together, such as one-hot columns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -50,6 +50,7 @@ def collapse(
        means  debt
     0   0.75  -1.0
     """
+    require_type("groups", groups, Mapping | None, "a dict from each name to a list of features")
     phi = schema.select(phi, method, output)
     if "partner" in phi.dims:
         raise ValueError("Interactions cannot be collapsed. Use interactions(..., groups=).")

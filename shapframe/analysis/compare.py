@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Ints
-from shapframe.errors import listing
+from shapframe.errors import listing, require_type
 from shapframe.result import edits, schema
 from shapframe.result.lazy import gathers
+from shapframe.runtime.progress import progress_bar
 
 _NO_REASON = -1
 
@@ -57,6 +58,7 @@ def compare(
     >>> sf.compare(phi)[["sign_agreement", "top_reason_differs"]].loc["old", "new"].to_dict()
     {'sign_agreement': 1.0, 'top_reason_differs': 0.5}
     """
+    require_type("adverse", adverse, int | np.bool_ | None, "True or False")
     methods = schema.labels(schema.select(phi, method), "method")
     if len(methods) < 2:
         raise ValueError(
@@ -77,7 +79,8 @@ def compare(
         )
     signs = {label: -1 if result.higher_is_worse else 1 for label, result in selections.items()}
     values = {label: signs[label] * matrix for label, matrix in values.items()}
-    ranks = {label: _standard_ranks(matrix) for label, matrix in values.items()}
+    with progress_bar(None, "Ranking"):
+        ranks = {label: _standard_ranks(matrix) for label, matrix in values.items()}
     tops = {label: _top_reasons(matrix, adverse) for label, matrix in values.items()}
 
     table = {}

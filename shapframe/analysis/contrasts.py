@@ -10,9 +10,10 @@ import xarray as xr
 
 from shapframe._types import Floats, Ints
 from shapframe.core.weights import copies, effective_size, normalised
-from shapframe.errors import require_count
+from shapframe.errors import require_count, shown
 from shapframe.result import edits, schema
 from shapframe.result.coordinates import label_index, row_index
+from shapframe.runtime.progress import progress_bar
 
 
 def contrast_summary(
@@ -59,6 +60,9 @@ def contrast_summary(
     """
     from scipy.special import stdtrit
 
+    levels = np.ravel(quantiles)
+    if levels.dtype.kind not in "iuf" or not ((levels >= 0) & (levels <= 1)).all():
+        raise ValueError(f"quantiles must lie between 0 and 1, not {shown(quantiles)}.")
     phi = schema.contrasts(phi, method, output)
     n = phi.sizes["reference"]
     values = phi.values.reshape(-1, n)
@@ -69,7 +73,7 @@ def contrast_summary(
     variance = (values - mean[:, None]) ** 2 @ shares**2 * (size / (size - 1) if size > 1 else 1)
     margin = stdtrit(size - 1, 0.975) * np.sqrt(variance)
     table = {"mean": mean, "low": mean - margin, "high": mean + margin}
-    table |= {f"{100 * q:g}%": _quantile(values, q, weights) for q in np.ravel(quantiles)}
+    table |= {f"{100 * q:g}%": _quantile(values, q, weights) for q in levels}
     for sign, has_sign in (("positive", values > 0), ("negative", values < 0)):
         table[sign] = np.average(has_sign, axis=1, weights=weights)
     axes = [row_index(phi).to_flat_index(), phi.get_index("feature")]
@@ -117,20 +121,26 @@ def contrast_clusters(
     1        1             1   -40.0  -8.0
     """
     require_count("k", k, 1)
+    if seed is not None:
+        require_count("seed", seed, 0)
     phi = schema.contrasts(phi, method, output)
     references, keys, rows = row_index(phi, "reference"), [], []
     weights = _reference_weights(phi)
     counts, shares = copies(weights), normalised(weights)
-    for label, attributions in zip(row_index(phi), phi.values.swapaxes(1, 2), strict=True):
-        repeated = attributions.repeat(counts, axis=0)
-        cluster = _k_means(repeated, k, np.random.default_rng(seed))[np.cumsum(counts) - 1]
-        masses = pd.Series(weights).groupby(cluster, sort=False).sum()
-        for rank, number in enumerate(masses.sort_values(ascending=False, kind="stable").index):
-            members = np.flatnonzero(cluster == number)
-            centre = np.average(attributions[members], axis=0, weights=shares[members])
-            typical = members[_distances(attributions[members], centre[None]).argmin()]
-            keys.append((label, rank))
-            rows.append([len(members), masses[number] / masses.sum(), references[typical], *centre])
+    with progress_bar(len(phi), "Clustering") as advance:
+        for label, attributions in zip(row_index(phi), phi.values.swapaxes(1, 2), strict=True):
+            repeated = attributions.repeat(counts, axis=0)
+            cluster = _k_means(repeated, k, np.random.default_rng(seed))[np.cumsum(counts) - 1]
+            masses = pd.Series(weights).groupby(cluster, sort=False).sum()
+            for rank, number in enumerate(masses.sort_values(ascending=False, kind="stable").index):
+                members = np.flatnonzero(cluster == number)
+                centre = np.average(attributions[members], axis=0, weights=shares[members])
+                typical = members[_distances(attributions[members], centre[None]).argmin()]
+                keys.append((label, rank))
+                rows.append(
+                    [len(members), masses[number] / masses.sum(), references[typical], *centre]
+                )
+            advance(1)
     names = label_index(
         ["cluster_size", "cluster_share", "typical_reference", *phi.get_index("feature")]
     )
@@ -144,9 +154,7 @@ def _reference_weights(phi: xr.DataArray) -> Floats:
 
 
 def _quantile(values: Floats, q: float, weights: Floats) -> Floats:
-    """Of each row: NumPy's, were each value repeated in proportion to its weight."""
-    if not 0 <= q <= 1:
-        raise ValueError(f"quantiles must lie between 0 and 1, not {q}.")
+    """Each row's quantile, as NumPy would give it if each value were repeated by its weight."""
     if (weights == 1).all():
         return np.quantile(values, q, axis=1)
     counts = np.ceil(normalised(weights) * 2**40) if (weights % 1).any() else weights
@@ -158,7 +166,7 @@ def _quantile(values: Floats, q: float, weights: Floats) -> Floats:
 
 
 def _distances(points: Floats, centres: Floats) -> Floats:
-    """Squared: (points, centres)."""
+    """The squared distances, as (points, centres)."""
     return ((points[:, None] - centres) ** 2).sum(axis=-1)
 
 

@@ -20,6 +20,7 @@ from shapframe.errors import import_extra
 from shapframe.result import edits, lazy, schema
 from shapframe.result.coordinates import label_index, repeated_rows
 from shapframe.result.schema import ShapValues
+from shapframe.runtime.progress import progress_bar
 
 _EXTREMES = MOST_LEVELS + 2
 """So many distinct values, at each end of a column, show its levels and its special codes."""
@@ -100,7 +101,8 @@ def effect(
     elif by_bins is not None:
         raise ValueError("by_bins= are the bins of by=. Pass by= too.")
     names = [binned.name_of(split.by) for split in splits]
-    table, split_labels = _statistics(selection, feature, splits)
+    with progress_bar(None, "Summarising"):
+        table, split_labels = _statistics(selection, feature, splits)
     edits.warn_of_gaps(table.pop("size") > table["count"], "Those rows are left out.")
     table = table[table["count"] > 0].copy()
     table.loc[table["count"] == 1, "std"] = 0.0

@@ -9,6 +9,7 @@ from scipy import special
 
 from shapframe._types import Floats
 from shapframe.errors import require_choice, warn
+from shapframe.result.importing import finite_numbers
 
 Kind = Literal["linear", "nearest", "pchip"]
 
@@ -101,11 +102,12 @@ def fit_link(scores: ArrayLike, probabilities: ArrayLike, kind: Kind = "linear")
     from scipy.optimize import isotonic_regression
 
     require_choice("kind", kind, get_args(Kind))
-    x, y = (np.asarray(given, dtype=np.float64).ravel() for given in (scores, probabilities))
+    x = finite_numbers(scores, "scores").ravel()
+    y = finite_numbers(probabilities, "probabilities").ravel()
     if len(x) != len(y):
         raise ValueError(f"There are {len(x)} scores but {len(y)} probabilities. Pass one of each.")
-    if not (np.isfinite(x).all() and ((y >= 0) & (y <= 1)).all()):
-        raise ValueError("Scores must be finite, and probabilities between 0 and 1, without NaN.")
+    if not ((y >= 0) & (y <= 1)).all():
+        raise ValueError("probabilities must be between 0 and 1.")
     knots, knot, counts = np.unique(x, return_inverse=True, return_counts=True)
     if len(knots) < 2:
         raise ValueError("A link needs at least two distinct scores. Pass more rows.")

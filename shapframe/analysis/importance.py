@@ -11,6 +11,7 @@ from shapframe.analysis.bins import Bins, By, by_values, grouping, mean_of_repea
 from shapframe.core.boundary import takes_any_frame
 from shapframe.result import edits, schema
 from shapframe.result.coordinates import label_index, repeated_rows
+from shapframe.runtime.progress import progress_bar
 
 _Z_95 = 1.96
 
@@ -80,14 +81,16 @@ def importance(
     if repeats is not None:
         weights = 1 / np.bincount(repeats)[repeats]
         sizes = sizes * xr.Variable("sample", weights / weights.mean())
-    means = sizes.mean("sample", skipna=False)
+    with progress_bar(None, "Summarising"):
+        means = sizes.mean("sample", skipna=False).load()
     column_dims = [dim for dim in means.dims[1:] if means.sizes[dim] > 1]
     table = pd.DataFrame(means.values.reshape(len(means), -1), phi.get_index("feature"))
     if len(phi):
         edits.warn_of_gaps(table.isna(), "A feature with any has no mean.")
     order = (-table.mean(axis=1)).to_numpy().argsort(kind="stable")
     if by is not None:
-        return _by_cohort(phi, order, by, by_bins)
+        with progress_bar(None, "Summarising"):
+            return _by_cohort(phi, order, by, by_bins)
     if by_bins is not None:
         raise ValueError("by_bins= are the bins of by=. Pass by= too.")
     table = table.iloc[order]

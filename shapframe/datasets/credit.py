@@ -1,7 +1,7 @@
 """Loan applicants whose true repayment probability is known, to hold explanations against."""
 
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from shapframe._types import Floats, Ints
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.links import LOGISTIC
-from shapframe.errors import require_count
+from shapframe.errors import require_count, require_type, shown
 
 LEGIT = ["income", "debt_ratio", "history", "late_payments", "employment"]
 """The only causes of repayment."""
@@ -64,9 +64,11 @@ def make_credit(
     """
     require_count("n", n, 0)
     if not isinstance(minority_frac, Real) or not 0 <= minority_frac <= 1:
-        raise ValueError(f"minority_frac must be a share from 0 to 1, not {minority_frac!r}.")
+        raise ValueError(f"minority_frac must be a share from 0 to 1, not {shown(minority_frac)}.")
+    require_type("deployment", deployment, int | np.bool_ | None, "True or False")
+    require_type("extended", extended, int | np.bool_ | None, "True or False")
 
-    rng = np.random.default_rng(seed)
+    rng = _generator(seed)
     group = (rng.random(n) < minority_frac).astype(np.int64)
     causes = _draw_causes(group, rng)
     p_true = LOGISTIC(true_logit(causes).to_numpy())
@@ -118,7 +120,7 @@ def extend_credit(df: pd.DataFrame, *, seed: int | None = None) -> pd.DataFrame:
             "Fill or drop its missing, infinite and negative values."
         )
     # A stream of its own: with the seed of `make_credit`, the noise must not replay the causes.
-    rng = np.random.default_rng(seed).spawn(1)[0]
+    rng = _generator(seed).spawn(1)[0]
     n = len(df)
     return df.assign(
         savings=income * 0.25 * rng.lognormal(0, 0.3, n),
@@ -165,6 +167,12 @@ def true_logit(df: pd.DataFrame) -> "pd.Series[float]":
         + 0.8 * ((income > 60) & (late_payments == 0))
     )
     return pd.Series(logit, index=df.index, name="true_logit")
+
+
+def _generator(seed: int | None) -> np.random.Generator:
+    kinds = Integral | list | tuple | np.ndarray | np.random.Generator | np.random.SeedSequence
+    require_type("seed", seed, kinds | None, "a whole number")
+    return np.random.default_rng(seed)
 
 
 def _draw_causes(group: Ints, rng: np.random.Generator) -> pd.DataFrame:

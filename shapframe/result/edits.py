@@ -39,7 +39,7 @@ def is_rescaled(phi: xr.DataArray) -> bool:
 
 
 def warn_if_rescaled(phi: xr.DataArray) -> None:
-    """For a verb that shows values together with their unit, base or standard error."""
+    """Warn of edited values, in a verb that shows them with their unit, base or standard error."""
     if is_rescaled(phi):
         _warn_of_rescaling()
     elif (
@@ -69,6 +69,7 @@ def _warn_of_rescaling() -> None:
 
 
 def warn_of_gaps(gaps: object, consequence: str) -> None:
+    """Warn if any of these flags of a missing value is set."""
     if np.any(np.asarray(gaps)):
         warn(
             "The result holds NaN, as after `where`, `reindex` or joining results whose labels "

@@ -1,11 +1,13 @@
 """A result as pandas objects."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from shapframe.errors import require_type
 from shapframe.result import edits, schema
 from shapframe.result.coordinates import label_index
 from shapframe.result.features import all_values
@@ -50,6 +52,7 @@ def to_frame(
     1     0.0   1.5
     2     2.0   1.0
     """
+    require_type("long", long, int | np.bool_ | None, "True or False")
     if not long:
         selection = schema.ShapValues.of(phi, method, output)
         return pd.DataFrame(
@@ -138,6 +141,7 @@ def check(
     >>> sf.check(phi).round(9).to_dict()
     {'interventional': 0.0}
     """
+    require_type("tol", tol, Real, "a number")
     phi = schema.select(phi, method, output)
     schema.require_additive(phi, tol)
     gaps = schema.residuals(phi)[0].transpose("method", ...).values

@@ -15,7 +15,7 @@ from shapframe.core import columns, links
 from shapframe.core.boundary import POSITION, takes_any_frame
 from shapframe.core.links import LinkName
 from shapframe.core.players import Players
-from shapframe.errors import listing, require_choice, warn
+from shapframe.errors import listing, require_choice, require_type, warn
 from shapframe.models.output import Scale
 from shapframe.result.assembly import Assembly, MethodRecord, Outputs
 from shapframe.result.coordinates import label_index
@@ -89,9 +89,11 @@ def from_values(
     [0.5, 2.5]
     """
     require_choice("scale", scale, get_args(Scale))
+    require_type("higher_is_worse", higher_is_worse, int | np.bool_ | None, "True or False")
+    require_type("method", method, Hashable, "a label")
     link = _checked_link(link, scale)
     index = _shared_index(values=values, features=features, base=base, probabilities=probabilities)
-    array = _numbers(values, "values")
+    array = finite_numbers(values, "values")
     if array.ndim not in (2, 3):
         raise ValueError(
             f"values has shape {array.shape}, but must be (rows, features) or (rows, features, "
@@ -147,7 +149,8 @@ def _checked_link(link: object, scale: str) -> str | None:
     return link
 
 
-def _numbers(given: Any, role: str) -> Floats:
+def finite_numbers(given: Any, role: str) -> Floats:
+    """An argument as an array of finite floats. `role` is its name."""
     try:
         array = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -251,7 +254,7 @@ def _require_shape(array: Floats, frame: pd.DataFrame) -> None:
 
 def _base(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """(rows, outputs)"""
-    base = _numbers(given, "base")
+    base = finite_numbers(given, "base")
     try:
         return np.broadcast_to(base[:, None] if base.ndim == shape[1] == 1 else base, shape)
     except ValueError:
@@ -263,7 +266,7 @@ def _base(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 def _probabilities(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """(rows, outputs). Of a binary model's two columns, the last goes with a single output."""
-    probabilities = _numbers(given, "probabilities")
+    probabilities = finite_numbers(given, "probabilities")
     if not ((probabilities >= 0) & (probabilities <= 1)).all():
         raise ValueError("probabilities must be between 0 and 1. For other scores, pass base=.")
     if shape[1] == 1 and probabilities.shape in (shape[:1], (shape[0], 2)):

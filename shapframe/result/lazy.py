@@ -19,6 +19,7 @@ from shapframe.result.coordinates import (
     unconverted_variable,
 )
 from shapframe.result.schema import ShapValues
+from shapframe.runtime.progress import progress_bar
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 Block = dict[Hashable, NDArray[Any]]
@@ -33,8 +34,10 @@ def gathers(verb: Verb) -> Verb:
 
     @wraps(verb)
     def gathering(phi: xr.DataArray, *args: Any, **kwargs: Any) -> Any:
-        is_lazy = isinstance(phi, xr.DataArray) and phi.chunks is not None
-        return verb(phi.compute() if is_lazy else phi, *args, **kwargs)
+        if isinstance(phi, xr.DataArray) and phi.chunks is not None:
+            with progress_bar(None, "Computing"):
+                phi = phi.compute()
+        return verb(phi, *args, **kwargs)
 
     return cast(Verb, gathering)
 

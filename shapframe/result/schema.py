@@ -46,6 +46,7 @@ def labels(phi: xr.DataArray, dim: str) -> list[Any]:
 
 
 def require_distinct(phi: xr.DataArray, dim: str) -> None:
+    """Refuse a result whose labels along this dimension repeat."""
     if repeats := columns.repeated(labels(phi, dim)):
         raise features.repeated_labels(dim, repeats)
 
@@ -57,7 +58,10 @@ def require_one_unit(phi: xr.DataArray) -> None:
 
 
 def _constant_along(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...]) -> Variable:
-    """A coordinate without the dimensions, other than these, that `concat` has given it."""
+    """A coordinate along these dimensions only.
+
+    `concat` may have spread it along others. If it varies along those, it is refused.
+    """
     coordinate = phi.coords.variables[name]
     if not (others := [dim for dim in coordinate.dims if dim not in dims]):
         return coordinate
@@ -144,7 +148,7 @@ def links_of(phi: xr.DataArray) -> list[Link]:
 
 
 def _recorded_link(name: object, parameters: object) -> Link:
-    """The name prevails, since a user may have assigned another and left the parameters."""
+    """The link of these two coordinates. A name that the user has assigned outranks the JSON."""
     if parameters and isinstance(parameters, str):
         link = links.from_json(json.loads(parameters))
         if link.name == name:
@@ -191,6 +195,7 @@ class ShapValues:
 
     @classmethod
     def of(cls, phi: xr.DataArray, method: Any = None, output: Any = None) -> "ShapValues":
+        """Select the method and the output. Each may be left out if the result has only one."""
         phi = select_one(phi, method, output)
         require_shapley(phi)
         return cls(phi)
@@ -311,7 +316,7 @@ def is_sampled(phi: xr.DataArray) -> bool:
 
 
 def with_values(phi: xr.DataArray, values: Variable | None = None, **changes: Any) -> xr.DataArray:
-    """A result with new values or coordinates. A text holds for every method.
+    """A result with new values or coordinates. A string is repeated for every method.
 
     `link` takes a `Link` for each method.
     """

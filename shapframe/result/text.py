@@ -32,6 +32,7 @@ def duration_unit(seconds: float) -> str:
 
 
 def group_text(group: Hashable, row: dict[Hashable, Any]) -> Any:
+    """A group's value in one row: the level of one-hot columns, or else each column's value."""
     if all(pd.isna(value) for value in row.values()):
         return np.nan
     set_columns = [str(name) for name, value in row.items() if value == 1]

@@ -182,3 +182,22 @@ def test_style_shows_small_values_and_durations_take_edges():
     assert ">+0.0000100<" in phi.xai.style().to_html()
     edges = pd.to_timedelta([0, 10, 20], unit="D")
     assert phi.xai.effect("wait", bins=edges)["count"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("verb", "option"),
+    [
+        (sf.collapse, "groups"),
+        (sf.compare, "adverse"),
+        (sf.contrast_summary, "quantiles"),
+        (sf.contrast_clusters, "seed"),
+        (sf.to_frame, "long"),
+        (sf.check, "tol"),
+        (sf.style, "max_rows"),
+        (sf.importance, "by"),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_named_and_not_printed(interventional, verb, option):
+    with pytest.raises((TypeError, ValueError), match=f"{option} (takes|must)") as raised:
+        verb(interventional[:3], **{option: pd.DataFrame({"name": ["private"]})})
+    assert "private" not in str(raised.value)
