@@ -16,7 +16,7 @@ from shapframe._types import Variable
 from shapframe.core.files import arrays, labels
 from shapframe.core.files.arrays import Json
 from shapframe.core.files.formats import RESULT, checksum
-from shapframe.result.construction import unconverted_variable, uncopied_array
+from shapframe.result.coordinates import unconverted_variable, uncopied_array
 from shapframe.runtime.threads import spans
 
 _VALUES = "phi"

@@ -10,7 +10,6 @@ from shapframe.core.files import locations
 from shapframe.core.files.formats import RESULT
 from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.errors import import_extra
-from shapframe.result.features import with_stored_as
 from shapframe.result.schema import upgraded
 from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.storage import layout
@@ -127,7 +126,7 @@ def load(
         RESULT.reading(file),
         backend.opened(file) as dataset,
     ):
-        return upgraded(with_stored_as(layout.from_dataset(dataset, lazy)))
+        return upgraded(layout.from_dataset(dataset, lazy))
 
 
 def _suffix(path: Location) -> str:

@@ -1,6 +1,7 @@
 """A saved explainer answers as the model does, also on rows unlike its background."""
 
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import shapframe as sf
+from shapframe.binding import prepare
 from shapframe.core.files.formats import checksum, compact_json
+from shapframe.games.options import Options
+from shapframe.runtime import progress
 from shapframe.storage import explainers as saving
 
 rng = np.random.default_rng(0)
@@ -98,9 +102,11 @@ MODELS = {
 
 def reloaded(explainer, path):
     explainer.save(path)
-    setup, kind, extra = saving.read(path)
-    assert (kind, extra) == ("Explainer", {})
-    return sf.Explainer.from_setup(setup)
+    return sf.load_explainer(path)
+
+
+def model_in(path):
+    return next(iter(saving.read(path)[0].solvers.values())).problem.model_output.model
 
 
 def narrow(data):
@@ -122,11 +128,11 @@ def test_a_loaded_explainer_equals_the_original_beyond_its_background(name, path
     rows = pd.concat([data[:40], data[40:60].assign(income=data.income[40:60] * 1e3)])
     expected, actual = explainer(rows), loaded(rows)
     np.testing.assert_allclose(actual, expected, rtol=1e-7, atol=1e-7)
-    output = next(iter(loaded.setup(rows).solvers.values())).problem.model_output
-    probability = (output.model.response or output.model.raw)(data)[:, -1]
+    copy = model_in(path)
+    probability = (copy.calls.response or copy.calls.raw)(data)[:, -1]
     direct = model.proba(data) if name == "own" else model.predict_proba(data)[:, 1]
     np.testing.assert_allclose(probability, np.ravel(direct), atol=1e-6)
-    encode = output.model.replica.encode
+    encode = copy.replica.encode
     records = rows.astype(object).where(rows.notna(), None).to_dict("records")
     np.testing.assert_array_equal(encode.of_records(records), encode(rows))
 
@@ -154,8 +160,8 @@ def test_the_score_of_a_calibrated_model_survives(path):
     explainer = sf.Explainer(model, background=narrow(data), scale="link")
     loaded = reloaded(explainer, path)
     np.testing.assert_allclose(loaded(data[:5]), explainer(data[:5]), atol=1e-9)
-    score = loaded.setup(data).solvers["interventional"].problem.model_output.model
-    np.testing.assert_allclose(score.response(data)[:, -1], model.predict_proba(data)[:, 1])
+    response = model_in(path).calls.response
+    np.testing.assert_allclose(response(data)[:, -1], model.predict_proba(data)[:, 1])
 
 
 def test_without_a_background_the_file_has_no_row(path):
@@ -225,7 +231,7 @@ RECORD = {"income": 20.0, "age": 30, "state": "WA", "job": None}
     "change", [{"income": "20"}, {"age": [1]}, {"state": 7}, {"state": {}}, {"income": 10**400}]
 )
 def test_a_bad_or_absent_field_is_named(change):
-    encode = saving.read(STORED)[0].solvers["interventional"].problem.replica.encode
+    encode = model_in(STORED).replica.encode
     (field,) = change
     for record in (RECORD | change, {k: v for k, v in RECORD.items() if k != field}):
         with pytest.raises(ValueError, match=repr(field)):
@@ -253,10 +259,72 @@ def test_the_stored_file_loads_without_any_model_library():
 import sys
 sys.modules.update(dict.fromkeys(["sklearn", "xgboost", "lightgbm", "catboost"]))
 import shapframe as sf
-from shapframe.storage import explainers as saving
-print(sf.Explainer.from_setup(saving.read(sys.argv[1])[0])({RECORD}).prediction.item())
+print(sf.load_explainer(sys.argv[1])({RECORD}).prediction.item())
 """
     printed = subprocess.check_output([sys.executable, "-c", program, STORED], text=True)
     model, _ = pipeline(boosted(), pre.StandardScaler())
     row = pd.DataFrame([RECORD | {"job": "unknown"}])
     assert float(printed) == pytest.approx(model.decision_function(row)[0])
+
+
+EXPECTED = json.loads(STORED.with_name("explainer-1-expected.json").read_text())
+"""For a few records: each model's own predictions, and what the release that saved it gave."""
+
+
+@pytest.mark.parametrize("name", sorted(EXPECTED.keys() - {"records", "reasons"}))
+def test_a_released_file_explains_as_it_did_also_when_saved_again(name, path):
+    released = sf.load_explainer(STORED.with_name(f"explainer-1-{name}.json"))
+    for explainer in (released, reloaded(released, path)):
+        phi = explainer(EXPECTED["records"])
+        np.testing.assert_allclose(phi.prediction[:, 0], EXPECTED[name]["prediction"], atol=1e-6)
+        np.testing.assert_allclose(phi[..., 0], EXPECTED[name]["values"], atol=1e-9)
+
+
+def test_released_reasons_on_the_score_of_a_calibrated_model_are_as_they_were():
+    table = sf.load_explainer(STORED.with_name("explainer-1-reasons.json"))(EXPECTED["records"])
+    expected = pd.DataFrame(EXPECTED["reasons"])
+    pd.testing.assert_frame_equal(table[expected.columns], expected, check_dtype=False)
+
+
+def test_a_file_of_version_2_explains_as_its_source_did():
+    """It is the released file of a calibrated model, saved again."""
+    phi = sf.load_explainer(STORED.with_name("explainer-2.json"))(EXPECTED["records"])
+    np.testing.assert_allclose(phi[..., 0], EXPECTED["calibrated"]["values"], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["calibrated", "voting", "lightgbm", "combined catboost"])
+@pytest.mark.filterwarnings("ignore:This .* slower algorithm")
+def test_a_detached_explainer_holds_nothing_of_the_library(name):
+    model, data = MODELS[name]()
+    prepared = prepare(model, None, Options(background=narrow(data)))
+    pickled = pickle.dumps(saving.detach(prepared))
+    assert not [word for word in (b"sklearn", b"lightgbm", b"catboost") if word in pickled]
+    values = pickle.loads(pickled).explain(data[:5], False)
+    np.testing.assert_allclose(values, prepared.explain(data[:5], False), atol=1e-9)
+
+
+def test_the_labels_of_an_example_are_served_but_its_rows_are_not_kept(path):
+    model, _ = MODELS["catboost"]()
+    example = GAPS[GAPS.state == "WA"].dropna()[:1]
+    saving.write(
+        path, prepare(model, None, Options(background=narrow(GAPS))), "Explainer", {}, example
+    )
+    margins = model.predict(CATEGORIES, prediction_type="RawFormulaVal")
+    np.testing.assert_allclose(sf.load_explainer(path)(GAPS).prediction[:, 0], margins, atol=1e-9)
+    assert repr(example.income.item()) not in path.read_text()
+
+
+def test_a_respelled_label_is_flagged_before_and_after_saving(path):
+    model, data = MODELS["scaled linear"]()
+    explainer = sf.Explainer(model, background=narrow(data))
+    for served in (explainer, reloaded(explainer, path)):
+        with pytest.warns(sf.ShapframeWarning, match="'wa' where the known label is 'WA'"):
+            served(RECORD | {"state": "wa", "job": "a"})
+
+
+def test_a_long_save_shows_its_time(path, monkeypatch, capsys):
+    explainer = sf.Explainer(MODELS["scaled linear"]()[0], background=narrow(GAPS))
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr(progress, "_TICK", 0.001)
+    explainer.save(path)
+    assert "Saving" in capsys.readouterr().err

@@ -1,44 +1,21 @@
 """A feature of a numeric column as a curve or as steps, from its values at many points."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 
 import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.algorithms.combinations import CombinedTrees
-from shapframe.models.expressions import Expression, leaves_of
-from shapframe.storage.encoders.encoder import POWERED, TRANSFORMS, Curve, Steps
-from shapframe.trees import Ensemble
+from shapframe.storage.encoders import POWERED, TRANSFORMS, Curve, Steps
 
 _MOST_EXCEPTIONS = 4
 _MOST_STEPS = 20_000
 """Of a feature that no thresholds divide. With more, it is taken to be continuous."""
 
 
-def thresholds_of(expression: Expression, n_features: int) -> list[Floats | None]:
-    """For each feature, all that it is compared with, or None if its value itself counts."""
-    compared: list[list[Floats]] = [[np.empty(0)] for _ in range(n_features)]
-    valued: set[int] = set()
-    for leaf, span in leaves_of(expression):
-        for local, feature in enumerate(range(n_features)[span]):
-            if isinstance(leaf, Ensemble):
-                nodes = (leaf.left >= 0) & (leaf.feature == local)
-                compared[feature].append(leaf.threshold[nodes])
-                if sets := set(leaf.category_set[nodes].tolist()) - {-1}:
-                    last = max(max(leaf.category_sets[k], default=0) for k in sets)
-                    codes = np.arange(-1.0, last + 2)
-                    compared[feature] += [codes, np.nextafter(codes, -np.inf)]
-            elif isinstance(leaf, CombinedTrees):
-                compared[feature].append(leaf.operand[leaf.feature == local])
-            else:
-                valued.add(feature)
-    return [None if k in valued else np.unique(np.concatenate(c)) for k, c in enumerate(compared)]
-
-
 def fit_curve(
     points: Floats, values: Floats, typical: Bools, tolerance: float, powers: Iterable[float]
 ) -> Curve | None:
-    """A curve through all the points, if there is one. The `typical` ones give its slope."""
+    """Find a curve through all the points, if there is one. The `typical` ones give its slope."""
     if np.array_equal(points, values):
         return Curve("identity", 1.0, 0.0, -np.inf, np.inf, {})
     if not tolerance or not np.isfinite(values).any():
@@ -67,7 +44,7 @@ def fit_curve(
 
 
 def is_monotone(values: Floats) -> bool:
-    """Apart from lone values and missing ones, such as a code that stands for missing gives."""
+    """Whether they only rise or only fall, apart from lone values such as a code for missing."""
     values = values[np.isfinite(values)]
     smooth = np.median([values[:-2], values[1:-1], values[2:]], axis=0)
     changes, noise = np.diff(smooth), 1e-6 * np.abs(smooth[1:]) + 1e-12
@@ -75,14 +52,14 @@ def is_monotone(values: Floats) -> bool:
 
 
 def fit_steps(
-    evaluate: Callable[[Floats], Floats],
     points: Floats,
     values: Floats,
     thresholds: Sequence[Floats | None],
-) -> list[Steps] | None:
-    """Narrow each change of a feature down to two neighbouring floats. None if they never end.
+) -> Generator[Floats, Floats, list[Steps] | None]:
+    """Narrow each change of a feature down to two neighbouring floats, by bisection.
 
-    `values` is (features, points). A feature with thresholds changes only where it crosses one.
+    `values` is (features, points). It yields further points, and is sent their values. A feature
+    with thresholds changes only where it crosses one. It returns None if the changes never end.
     """
     most = _MOST_STEPS + sum(len(cuts) for cuts in thresholds if cuts is not None)
     ranks = _flip(points.view(np.int64))
@@ -95,13 +72,13 @@ def fit_steps(
         if np.count_nonzero(changing) > most:
             return None
         starts, stops = ranks[:-1][wide], ranks[1:][wide]
-        parts = int(np.clip(8192 // len(starts), 2, 64))
+        parts = int(np.clip(2048 // len(starts), 2, 64))
         strides = np.maximum(stops // parts - starts // parts - 1, 1)
         between = np.minimum(starts + np.arange(1, parts)[:, None] * strides, stops - 1)
         added = np.unique(between)
         kept = np.r_[True, changing] | np.r_[changing, True]
         order = np.argsort(ranks := np.r_[ranks[kept], added])
-        values = np.hstack([values[:, kept], evaluate(_flip(added).view(np.float64))])[:, order]
+        values = np.hstack([values[:, kept], (yield _flip(added).view(np.float64))])[:, order]
         ranks = ranks[order]
     points = _flip(ranks).view(np.float64)
     return [
@@ -111,7 +88,7 @@ def fit_steps(
 
 
 def _flip(integers: Ints) -> Ints:
-    """From floats' bits to integers in the floats' order, and back."""
+    """Turn the bits of floats into integers that sort as the floats do, or turn those back."""
     return np.where(integers < 0, np.iinfo(np.int64).min - integers, integers)
 
 

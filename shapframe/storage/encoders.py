@@ -1,7 +1,8 @@
-"""From frames or records to a replica's features, with a table or a few functions a column."""
+"""An encoder that needs no model library: a table or a few functions for each column."""
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,6 +16,12 @@ from scipy import special
 
 from shapframe._types import Floats
 from shapframe.core import columns
+from shapframe.core.files import arrays, labels
+from shapframe.core.files.arrays import Json
+
+
+class NotPortableError(ValueError):
+    """A part of a model cannot be copied. The message is a noun phrase that names the part."""
 
 
 def _yeo_johnson(values: Floats, power: float) -> Floats:
@@ -85,6 +92,8 @@ class Steps:
 
 @dataclass(frozen=True, eq=False)
 class NumberColumn:
+    """A column of numbers, with a function for each of its features."""
+
     name: Hashable
     functions: tuple[Curve | Steps, ...]
     low: float
@@ -92,11 +101,16 @@ class NumberColumn:
     """The range that the model accepts."""
     missing: list[float] | None
     """The features of a missing value, or None if the model refuses one."""
+    refused: tuple[float, ...] = ()
+    """Single values within the range that the model refuses, such as 0 before a logarithm."""
 
     def of_series(self, series: "pd.Series[Any]") -> Floats:
         values = columns.Column(self.name).encode(series)
         absent = np.isnan(values)
-        if (outside := (values < self.low) | (values > self.high)).any():
+        outside = (values < self.low) | (values > self.high)
+        for value in self.refused:
+            outside |= values == value
+        if outside.any():
             self._refuse(float(values[outside][0]))
         features = np.empty((len(self.functions), len(values)))
         for row, function in zip(features, self.functions, strict=True):
@@ -115,11 +129,13 @@ class NumberColumn:
                 value = float(value)
             except OverflowError:
                 self._refuse(math.inf)
-        if not self.low <= value <= self.high:
+        if not self.low <= value <= self.high or value in self.refused:
             return _of_missing(self) if math.isnan(value) else self._refuse(value)
         return [function.at(value) for function in self.functions]
 
     def _refuse(self, value: float) -> NoReturn:
+        if value in self.refused:
+            raise ValueError(f"Field {self.name!r} holds {value}, which the model does not accept.")
         raise ValueError(
             f"Field {self.name!r} holds {value}, but the saved model takes only values from "
             f"{self.low:g} to {self.high:g}."
@@ -128,6 +144,8 @@ class NumberColumn:
 
 @dataclass(frozen=True, eq=False)
 class LabelColumn:
+    """A column of labels, with the features of each."""
+
     name: Hashable
     table: Mapping[Any, list[float]]
     unseen: list[float] | None
@@ -135,10 +153,10 @@ class LabelColumn:
     """The features of any other label and of a missing one, or None where those are refused."""
 
     def of_series(self, series: "pd.Series[Any]") -> Floats:
-        positions, labels = columns.distinct(series)
+        positions, distinct = columns.distinct(series)
         if (positions < 0).any():
-            labels.append(None)
-        return np.array([self.of_value(label) for label in labels], dtype=np.float64)[positions].T
+            distinct.append(None)
+        return np.array([self.of_value(label) for label in distinct], dtype=np.float64)[positions].T
 
     def of_value(self, value: Any) -> list[float]:
         try:
@@ -177,11 +195,12 @@ def _of_missing(column: Column) -> list[float]:
 
 @dataclass(frozen=True, eq=False)
 class PortableEncoder:
-    """A `Replica.encode`. Each column gives its features in their order in `sources`."""
+    """Turns a frame into a replica's features. Each column gives its own in their order."""
 
     columns: Mapping[int, Column]
-    """By position. Those that the model drops unread are left out."""
+    """The columns by position. Those that the model drops unread are left out."""
     sources: tuple[int, ...]
+    """For each feature, the position of its column."""
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         if not len(frame):
@@ -206,3 +225,83 @@ class PortableEncoder:
     def _order(self) -> Any:
         """Each feature's place when they are listed column by column."""
         return np.argsort(np.argsort(self.sources, kind="stable"))
+
+
+def to_json(encoder: PortableEncoder) -> Json:
+    entries = [{"position": i} | _write_column(c) for i, c in encoder.columns.items()]
+    return {"sources": list(encoder.sources), "columns": entries}
+
+
+def from_json(document: Json, names: Sequence[Hashable]) -> PortableEncoder:
+    sources = arrays.from_list(document["sources"], np.int64).tolist()
+    positions = [entry["position"] for entry in document["columns"]]
+    if positions != sorted(set(positions) & set(range(len(names)))) or {*sources} - {*positions}:
+        raise ValueError("a feature's column is out of range")
+    widths = Counter(sources)
+    copies = {
+        position: _read_column(entry, names[position], widths[position])
+        for position, entry in zip(positions, document["columns"], strict=True)
+    }
+    return PortableEncoder(copies, tuple(sources))
+
+
+def _write(numbers: Any) -> list[Any] | None:
+    return None if numbers is None else arrays.to_list(np.array(numbers, dtype=np.float64))
+
+
+def _read(document: Any, count: int) -> list[float]:
+    if len(document) != count:
+        raise ValueError(f"an encoder has {len(document)} numbers where it needs {count}")
+    numbers: list[float] = arrays.from_list(document, np.float64).tolist()
+    return numbers
+
+
+def _write_column(column: Column) -> Json:
+    if isinstance(column, LabelColumn):
+        table = [[labels.to_json(label), _write(row)] for label, row in column.table.items()]
+        return {"table": table, "unseen": _write(column.unseen), "missing": _write(column.missing)}
+    return {
+        "functions": list(map(_write_function, column.functions)),
+        "range": _write([column.low, column.high]),
+        "refused": _write(column.refused),
+        "missing": _write(column.missing),
+    }
+
+
+def _read_column(document: Json, name: Hashable, width: int) -> Column:
+    missing = None if document["missing"] is None else _read(document["missing"], width)
+    if "table" in document:
+        table = {labels.from_json(label): _read(row, width) for label, row in document["table"]}
+        unseen = None if document["unseen"] is None else _read(document["unseen"], width)
+        return LabelColumn(name, table, unseen, missing)
+    if len(functions := tuple(map(_read_function, document["functions"]))) != width:
+        raise ValueError(f"column {name!r} has {len(functions)} functions for {width} features")
+    low, high = _read(document["range"], 2)
+    refused = arrays.from_list(document.get("refused", []), np.float64).tolist()
+    return NumberColumn(name, functions, low, high, missing, tuple(refused))
+
+
+def _write_function(function: Curve | Steps) -> Json:
+    if isinstance(function, Steps):
+        return {"edges": _write(function.edges), "heights": _write(function.heights)}
+    return {
+        "transform": function.transform,
+        "power": function.power,
+        "line": _write([function.slope, function.shift]),
+        "clip": _write([function.low, function.high]),
+        "exceptions": [_write(pair) for pair in function.exceptions.items()],
+    }
+
+
+def _read_function(document: Json) -> Curve | Steps:
+    if "edges" in document:
+        edges = arrays.from_list(document["edges"], np.float64)
+        if not (edges[1:] > edges[:-1]).all():
+            raise ValueError("the edges of a step function are out of order")
+        return Steps(edges, np.array(_read(document["heights"], len(edges) + 1)))
+    if document["transform"] not in TRANSFORMS:
+        raise ValueError(f"there is no transform {document['transform']!r}")
+    (slope, shift), (low, high) = _read(document["line"], 2), _read(document["clip"], 2)
+    pairs = [_read(pair, 2) for pair in document["exceptions"]]
+    exceptions, power = {pair[0]: pair[1] for pair in pairs}, float(document["power"])
+    return Curve(document["transform"], slope, shift, low, high, exceptions, power)
