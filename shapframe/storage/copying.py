@@ -6,6 +6,7 @@ docs/saved-explainers.md describes the method.
 import warnings
 from bisect import bisect_left
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np

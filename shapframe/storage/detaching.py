@@ -1,6 +1,6 @@
 """Detach a prepared explainer from its model's library, so that a worker or a file can take it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -19,7 +19,7 @@ from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import progress_bar
 from shapframe.storage import expression_json
 from shapframe.storage.copying import copy_encoder
-from shapframe.storage.encoders import LabelColumn, NotPortableError, PortableEncoder
+from shapframe.storage.encoders import NotPortableError, PortableEncoder
 
 
 def detach(prepared: PreparedExplainer, example: pd.DataFrame | None = None) -> PreparedExplainer:
@@ -112,7 +112,7 @@ def _detached_model(model: Model, rows: pd.DataFrame, is_score: bool = False) ->
     score = None
     with suppress(NotPortableError):  # A problem on that scale has the score as its model.
         score = model.score and _detached_model(model.score, rows)
-    levels = _only_labels(encoder) | dict(model.signature.levels)
+    levels = dict(model.signature.levels)
     signature = Signature(tuple(rows.columns), optional=model.signature.optional, levels=levels)
     has_response = is_score or model.calls.response is not None
     return on_replica(replace(model, score=score), signature, structure, has_response)
@@ -131,12 +131,6 @@ def _opaque_part(model: Model) -> str:
     return reason or (
         f"the member {kinds[0]}" if kinds else "a form that is neither trees nor additive"
     )
-
-
-def _only_labels(encoder: PortableEncoder) -> dict[int, list[Hashable]]:
-    """The labels of each column that takes no others."""
-    tables = {i: c for i, c in encoder.columns.items() if isinstance(c, LabelColumn)}
-    return {i: list(column.table) for i, column in tables.items() if column.unseen is None}
 
 
 def _verified_encoder(

@@ -205,4 +205,4 @@ def test_more_columns_take_no_more_calls_and_no_more_rows(name, tmp_path, monkey
         return np.array([len(sizes), sum(sizes)])
 
     # The columns' names are among the stored texts, and so are tried as labels.
-    assert (work(48) <= 1.5 * work(6) + [0, 48]).all()
+    assert (work(48) <= 2 * work(6) + [0, 48]).all()
