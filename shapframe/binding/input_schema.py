@@ -124,6 +124,6 @@ class InputSchema:
 
 def warn_of_values(output: ModelOutput, rows: pd.DataFrame) -> None:
     """Pass on what the model's adapter has to say of these rows."""
-    notice = output.model.signature.warning
-    if notice and len(rows) and (text := notice(output.select(rows))):
+    warning = output.model.signature.warning
+    if warning and len(rows) and (text := warning(output.select(rows))):
         warn(text)

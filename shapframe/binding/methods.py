@@ -7,7 +7,8 @@ from typing import Any, get_args
 import pandas as pd
 
 from shapframe.binding.bound import require_background
-from shapframe.core.boundary import to_pandas
+from shapframe.core.arguments import aligned
+from shapframe.core.boundary import came_without_labels, takes_any_frame
 from shapframe.core.columns import repeated
 from shapframe.core.weights import Weights, weight_columns
 from shapframe.errors import listing, require_type
@@ -61,8 +62,9 @@ class Method:
     conditioner: Conditioner | None = None
 
     def __post_init__(self) -> None:
-        for name in ("background", "weights"):
-            object.__setattr__(self, name, to_pandas(getattr(self, name)))
+        background, weights = _in_pandas(self.background, self.weights)
+        object.__setattr__(self, "background", background)
+        object.__setattr__(self, "weights", weights)
         self.applied_to(Options())
         if self.conditioner is not None and self.name != "conditional":
             raise ValueError(f"A conditioner is for 'conditional', not for {self.name!r}.")
@@ -76,6 +78,15 @@ class Method:
         """This method, with the options that it leaves open taken from another."""
         unset = [field.name for field in fields(self) if getattr(self, field.name) is None]
         return replace(self, **{name: getattr(defaults, name) for name in unset})
+
+
+@takes_any_frame
+def _in_pandas(background: pd.DataFrame | None, weights: Weights) -> tuple[Any, Weights]:
+    """Weights are matched with polars rows now, while it is known that those have no labels."""
+    is_converted = isinstance(background, pd.DataFrame) and came_without_labels(background.index)
+    if background is not None and is_converted and isinstance(weights, pd.Series):
+        weights = aligned(weights, background.index, "weight")
+    return background, weights
 
 
 Methods = MethodName | Method | Sequence[MethodName | Method] | Mapping[str, MethodName | Method]

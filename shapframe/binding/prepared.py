@@ -27,9 +27,8 @@ from shapframe.models.model import Model
 from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs, label_axes
 from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
 from shapframe.solvers import Solver, choose_solver, fallback_warning
-from shapframe.solvers.linear import LinearSolver
 from shapframe.solvers.loss import LossSolver
-from shapframe.solvers.solver import widen
+from shapframe.solvers.solver import LeafSolver, widen
 from shapframe.solvers.tree import TreeSolver
 
 PATIENCE = 120
@@ -133,8 +132,8 @@ class PreparedExplainer:
                 self._guards[solver] = shared.setdefault(alike, guard)
         solvers = list(self.solvers.values())
         by_model = [[solver] for solver in solvers] if self.several else [solvers]
-        for notice in dict.fromkeys(filter(None, map(fallback_warning, by_model))):
-            warn(notice)
+        for text in dict.fromkeys(filter(None, map(fallback_warning, by_model))):
+            warn(text)
         self.outputs = _shared_outputs(self.solvers)
 
     @property
@@ -199,8 +198,8 @@ class PreparedExplainer:
         encoded, solvers = self.check(frame), list(self.solvers.values())
         self._warn_of_a_long_run(len(frame))
         assembly = self.assembly(frame)
-        for notice in dict.fromkeys(filter(None, (solver.notice(frame) for solver in solvers))):
-            warn(notice)
+        for text in dict.fromkeys(filter(None, (solver.warning(frame) for solver in solvers))):
+            warn(text)
         with progress_bar(len(frame) * len(solvers), "Explaining", progress) as advance:
             for position, solver in enumerate(solvers):
                 for rows, attribution in _solved(solver, frame, encoded[solver], advance):
@@ -243,7 +242,7 @@ def _solved(
     solver: Solver, frame: pd.DataFrame, matrix: Floats | None, advance: ProgressCallback
 ) -> Iterable[tuple[slice, Attribution]]:
     """Each chunk's values, from the guard's matrix if there is one and it is all that is needed."""
-    if matrix is not None and isinstance(solver, TreeSolver | LinearSolver):
+    if matrix is not None and isinstance(solver, LeafSolver):
         return [(slice(None), solver.of_matrix(matrix, part_of(advance, len(frame))))]
     return solver.in_chunks(frame, advance)
 

@@ -13,10 +13,10 @@ from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.errors import listing, require_choice
-from shapframe.games.conditional.choice import UnsuitedError, conditional_game
+from shapframe.games import GAMES
+from shapframe.games.conditional import UnsuitedError, conditional_game
 from shapframe.games.game import Game
 from shapframe.games.options import Conditioner, Options
-from shapframe.games.registry import GAMES
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
 from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar

@@ -74,7 +74,6 @@ class Explainer:
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> None:
-        require_name(target, "target of an Explainer")
         options = Options(
             background=background,
             weights=weights,
@@ -283,6 +282,7 @@ def explain(
         columns.require_frame(df)
     if isinstance(target, pd.Series):
         df, target = _with_target(df, target)
+    require_name(target, "target")
     explainer = Explainer(
         model,
         background=background,

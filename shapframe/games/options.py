@@ -82,6 +82,7 @@ _DEFAULTS = {field.name: field.default for field in fields(Options) if field.def
 _TYPES: dict[str, tuple[Any, str]] = {
     "tol": (Real, "a number, such as 0.01"),
     "budget": (Real, "a number of model rows"),
+    "n_jobs": (Integral, "a whole number of threads"),
     "higher_is_worse": (Integral | np.bool_, "True or False"),
     "groups": (Mapping | pd.Series, "a dict from each group's name to a list of its columns"),
     "target": (Hashable, "a column's name"),

@@ -232,9 +232,11 @@ class ModelOutput:
         returned = function(copy)
         try:
             outputs = np.asarray(returned, dtype=np.float64)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError):
             raise OutputError(
-                f"{self.model.kind} must return numbers, such as a score or a probability: {error}"
+                f"{self.model.kind} must return numbers, such as a score or a probability, but its "
+                f"{type(returned).__name__} holds other values. For a classifier's labels, return "
+                "its probabilities, or pass the model itself."
             ) from None
         if outputs.shape not in (shape, *_squeezed(shape)):
             raise OutputError(

@@ -105,6 +105,8 @@ def test_a_pandas_series_beside_polars_rows_goes_by_position_or_is_refused():
     for index in ([2, 0, 1], [7, 8, 9, 10]):
         with pytest.raises(ValueError, match="reset_index"):
             matched(pd.Series(0, index), "target")
+    with pytest.raises(ValueError, match="reset_index"):
+        sf.Method("uniform", background=pl.DataFrame({"x": [1, 2]}), weights=pd.Series(1, [1, 0]))
 
 
 def large_rows(bound, rows):

@@ -54,6 +54,7 @@ def test_a_parameter_that_verbs_share_has_one_default():
         ("features", [["a"], ["b"]], "features takes a list"),
         ("higher_is_worse", "no", "True or False"),
         ("higher_is_worse", {"a": True}, "True or False"),
+        ("n_jobs", "all", "n_jobs takes a whole number"),
         ("method", 3, "method takes a name"),
         ("scale", X.a, "Unknown scale a Series"),
         ("output", X, "Unknown output a DataFrame"),
