@@ -77,7 +77,7 @@ def head_from_json(document: Json, width: int) -> tuple[heads.Head, int]:
             affine = heads.Affine(*_read_affine(document, width))
             return affine, len(affine.intercept)
         case "link":
-            link = link_from_json(document)
+            link = link_from_json({key: document[key] for key in document.keys() - {"type"}})
             return heads.Linked(link), link(np.ones((1, width))).shape[1]
         case "chain":
             steps = []

@@ -19,7 +19,7 @@ import shapframe as sf
 from shapframe.core.leaves import Leaf
 from shapframe.models import describe
 from shapframe.models.model import Calls, Signature
-from shapframe.storage.explainers import expressions
+from shapframe.storage import expression_json as expressions
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc")).assign(idle=0.0)
