@@ -2,30 +2,32 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Ints
 from shapframe.algorithms.value_function import Attribution
-from shapframe.binding.preparation import prepare
-from shapframe.binding.solving import Setup
+from shapframe.analysis import bins
+from shapframe.analysis.bins import By
+from shapframe.binding import BoundModel, PreparedExplainer, bind, prepare
+from shapframe.binding.bound import description
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.players import Groups
+from shapframe.core.players import Groups, Players
 from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
+from shapframe.errors import NotFoundError, OptionTypeError, listing, shown
 from shapframe.games.options import Algorithm, Options
-from shapframe.inspection import cohorts
-from shapframe.inspection.cohorts import By
-from shapframe.models import describe
 from shapframe.models.inputs import is_positional
 from shapframe.models.model import Model
 from shapframe.models.offsets import Offset, offset_columns
 from shapframe.models.output import Output, Scale
+from shapframe.result.coordinates import label_index
 from shapframe.runtime.progress import Progress, progress_bar
 
+MAX_GROUPS = 1_000
 _BATCH_ROWS = 200
 _MAX_BATCHES = 32
 """Rows that share a sampler's draws share its error, so each batch of a group has its own seed."""
@@ -64,9 +66,9 @@ def gaps(
     model
         A fitted model, or a function of a DataFrame.
     by
-        A column's name, a Series on the rows' index, or a `pd.Grouper`. Groups are in sorted order,
-        or a categorical's own, and rows without a label come last, as "missing". A function is
-        given a column named here only if `features` lists it.
+        The name of a column or of an index level, a Series on the rows' index, or a `pd.Grouper`.
+        Groups are in sorted order, or a categorical's own, and rows without a label come last, as
+        "missing". A function is given a column named here only if `features` lists it.
     baseline
         The label of the group that the others are compared with. By default, the first.
     weights
@@ -98,80 +100,131 @@ def gaps(
     >>> gap.sel(sample=2024).values.ravel().round(2).tolist()
     [2.0, -0.5]
     """
-    options = Options.among(locals())
     if method not in (None, "interventional"):
         raise ValueError(
-            f"gaps takes only method='interventional', not {method!r}: its standard errors need a "
-            "game in which the two groups can change places."
+            f"gaps takes only method='interventional', not {shown(method)}: its standard errors "
+            "need a game in which the two groups can change places."
         )
     columns.require_frame(df)
     if not len(df):
         raise ValueError("The frame is empty, so it has no groups to compare.")
+    options = Options(
+        offset=offset,
+        algorithm=algorithm,
+        scale=scale,
+        output=output,
+        higher_is_worse=higher_is_worse,
+        features=features,
+        groups=groups,
+        tol=tol,
+        budget=budget,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
     shares = np.ones(len(df)) if weights is None else normalised(row_weights(df, weights, "frame"))
-    labels, members = cohorts.split(df, by, np.flatnonzero(shares))
-    origin = cohorts.position_of(labels, baseline)
-    described, reference = describe(model), members[origin]
-    df = _without_bookkeeping(df, described, by, options)
+    labels, members = split(df, by, np.flatnonzero(shares))
+    origin, reserved = _position_of(labels, baseline), weight_columns(df, weights)
+    model = model if isinstance(model, BoundModel) else description(model)
+    offered = [name for name in df.columns if name not in [*reserved, *offset_columns(offset)]]
+    if _is_spare(by, description(model), offered):
+        reserved.append(labels.name)
+    bound = bind(model, df, options, reserved)
+    return compared_groups(bound, bound.schema.frame(df), shares, labels, members, origin)
 
-    options = replace(
-        options,
-        background=df.iloc[reference],
-        weights=None if weights is None else shares[reference],
-        progress=False,
+
+def _is_spare(by: By, model: Model, offered: list[Hashable]) -> bool:
+    """Whether the column of `by` is no input. A model that counts its columns may need it."""
+    if model.columns is None or not is_positional(model, offered):
+        return not isinstance(by, pd.Series)
+    return len(offered) > (model.columns if isinstance(model.columns, int) else len(model.columns))
+
+
+def split(df: pd.DataFrame, by: By, kept: Ints) -> tuple["pd.Index[Any]", list[Ints]]:
+    """Return the groups' labels in order, with "missing" last, and each one's kept positions."""
+    codes, labels = bins.groups(bins.by_values(df, by), None)
+    members = pd.Series(kept).groupby(codes[kept])
+    if members.ngroups > MAX_GROUPS:
+        raise ValueError(
+            f"by= makes {members.ngroups:,} groups, and the most is {MAX_GROUPS:,}. Bin numbers "
+            "with pd.qcut, and times with pd.Grouper(key=…, freq='MS')."
+        )
+    index = label_index(labels[code] for code in np.unique(codes[kept]))
+    return index.set_names([bins.name_of(by)]), [rows.to_numpy() for _, rows in members]
+
+
+def _position_of(labels: "pd.Index[Any]", baseline: Any) -> int:
+    """Find the group that a label names. Text may name a period or a date, as it does in `loc`."""
+    if baseline is None:
+        return 0
+    if not isinstance(baseline, Hashable):
+        raise OptionTypeError(
+            f"baseline takes the label of one of the groups, not {shown(baseline)}. To compare two "
+            "frames, join them with pd.concat({'old': old, 'new': new}, names=['table']), and pass "
+            "by='table'."
+        )
+    for candidates in (labels, label_index(labels[:-1])):  # "missing" hides the others' type.
+        try:
+            matches = np.atleast_1d(np.arange(len(candidates))[candidates.get_loc(baseline)])
+        except (KeyError, TypeError, pd.errors.InvalidIndexError):
+            continue
+        if len(matches) == 1:
+            return int(matches[0])
+    raise NotFoundError(
+        f"baseline={shown(baseline)} names no single group. The groups are "
+        f"{listing(labels[:12].tolist())}{', …' * (len(labels) > 12)}."
     )
-    ((label, problem),) = prepare(described, options, df).items()
-    setup = Setup({label: problem})
-    setups = [setup]
-    if not setup.solvers[label].exact and algorithm != "surrogate":  # Each would fit its own.
-        count = min(max(map(len, members)) // _BATCH_ROWS, _MAX_BATCHES)
-        seeds = ((seed + 1) * _MAX_BATCHES + batch for batch in range(1, count))
-        setups += [Setup({label: problem.with_options(seed=entry)}) for entry in seeds]
-    df = setup.validators[0].completed(df)
-    assembly = setup.assembly(
-        cohorts.typical_rows(df, problem.players, members, shares).set_axis(labels)
-    )
-    with progress_bar(len(members), "Comparing", progress) as advance:
-        for position, rows in enumerate(members):
-            if position == origin:
-                gap = _no_gap(setup.explain(df.iloc[rows[:1]], False))
-            else:
-                swapped = replace(
-                    problem.with_options(weights=None if weights is None else shares[rows]),
-                    background=columns.select(df.iloc[rows], problem.players.columns),
+
+
+def compared_groups(
+    bound: BoundModel,
+    rows: pd.DataFrame,
+    weights: Floats,
+    labels: "pd.Index[Any]",
+    members: list[Ints],
+    origin: int,
+) -> xr.DataArray:
+    """Compute the result of `gaps`. `members` are each group's positions among the checked rows."""
+
+    def against(positions: Ints) -> PreparedExplainer:
+        given = weights[positions] if np.ptp(weights) else None
+        options = replace(bound.options, background=rows.iloc[positions], weights=given)
+        return prepare(bound, None, replace(options, progress=False), "interventional")
+
+    options, reference = bound.options, members[origin]
+    with progress_bar(len(members), "Comparing", options.progress) as advance:
+        explainers = [against(reference)]
+        ((label, solver),) = explainers[0].solvers.items()
+        if not solver.exact and options.algorithm != "surrogate":  # Each would fit its own.
+            for batch in range(1, min(max(map(len, members)) // _BATCH_ROWS, _MAX_BATCHES)):
+                problem = solver.problem.with_options(
+                    seed=(options.seed + 1) * _MAX_BATCHES + batch
                 )
-                batches = np.array_split(rows, np.clip(len(rows) // _BATCH_ROWS, 1, len(setups)))
+                explainers.append(PreparedExplainer({label: problem}))
+        typical = _typical_rows(rows, bound.players, members, weights).set_axis(labels)
+        assembly = explainers[0].assembly(typical)
+        for position, group in enumerate(members):
+            if position == origin:
+                gap = _no_gap(explainers[0].solve(rows.iloc[group[:1]], False))
+            else:
+                count = np.clip(len(group) // _BATCH_ROWS, 1, len(explainers))
+                batches = zip(explainers, np.array_split(group, count), strict=False)
                 gap = _gap(
-                    [setups[i].explain(df.iloc[batch], False) for i, batch in enumerate(batches)],
-                    normalised(shares[rows]),
-                    Setup({label: swapped}).explain(df.iloc[reference], False),
-                    normalised(shares[reference]),
+                    [explainer.solve(rows.iloc[batch], False) for explainer, batch in batches],
+                    normalised(weights[group]),
+                    against(group).solve(rows.iloc[reference], False),
+                    normalised(weights[reference]),
                 )
             assembly.put(0, slice(position, position + 1), gap)
             advance(1)
     assembly.attrs["baseline"] = str(labels[origin]).removesuffix(" 00:00:00")
-    return assembly.finish().assign_coords(n_rows=("sample", [len(rows) for rows in members]))
-
-
-def _without_bookkeeping(df: pd.DataFrame, model: Model, by: By, options: Options) -> pd.DataFrame:
-    """The frame without the columns of `by` and `weights`, for a model that would take them all."""
-    names: list[Hashable] = list(df.columns)
-    if options.features is not None or not (model.columns is None or is_positional(model, names)):
-        return df
-    offsets = offset_columns(options.offset)
-    dropped = weight_columns(df, options.weights)
-    if model.columns is None:
-        is_spare = not isinstance(by, pd.Series)
-    else:
-        count = model.columns if isinstance(model.columns, int) else len(model.columns)
-        is_spare = len(set(names) - {*dropped, *offsets}) > count
-    dropped += [cohorts.name_of(by)] * is_spare
-    return df.iloc[:, [i for i, name in enumerate(names) if name not in dropped or name in offsets]]
+    return assembly.finish().assign_coords(n_rows=("sample", [len(group) for group in members]))
 
 
 def _gap(
     batches: list[xr.DataArray], shares: Floats, baseline: xr.DataArray, baseline_shares: Floats
 ) -> Attribution:
-    """From the results of a group's rows against the baseline, and of the baseline's against it.
+    """Average a group's values against the baseline. The baseline's against it give the error.
 
     The gap is a mean over pairs of rows, a two-sample U-statistic. Its variance is that of each
     side's means over the other side (Hoeffding). Exchanging the rows of a pair only changes the
@@ -180,7 +233,9 @@ def _gap(
     parts = zip(*map(_arrays, batches), strict=True)
     values, errors, base, prediction = (np.concatenate(part, axis=-1) for part in parts)
     starts = np.cumsum([0, *map(len, batches[:-1])])
-    variance = _variance(values, shares) + _variance(_arrays(baseline)[0], baseline_shares)
+    variance = variance_of_mean(values, shares) + variance_of_mean(
+        _arrays(baseline)[0], baseline_shares
+    )
     # A sampler's errors may not cancel within a batch, but those of batches are independent.
     variance += (np.add.reduceat(errors * shares, starts, axis=-1) ** 2).sum(axis=-1)
     return Attribution(
@@ -198,14 +253,53 @@ def _no_gap(row: xr.DataArray) -> Attribution:
 
 
 def _arrays(phi: xr.DataArray) -> list[Floats]:
-    """The values, stderr, base and prediction, with outputs first and rows last."""
+    """Return the values, stderr, base and prediction, with outputs first and rows last."""
     phi = phi.isel(method=0)
     parts = (phi.variable, *(phi[name].variable for name in ("stderr", "base", "prediction")))
     return [part.values.T if "output" in phi.dims else part.values.T[None] for part in parts]
 
 
-def _variance(values: Floats, shares: Floats) -> Floats:
-    """Of a weighted mean along the last axis. One row says nothing of it."""
+def variance_of_mean(values: Floats, weights: Floats) -> Floats:
+    """Estimate the variance of a weighted mean along the last axis. It is NaN for one row."""
+    shares = normalised(weights)
     deviations = values - (values @ shares)[..., None]
     correction = len(shares) / (len(shares) - 1) if len(shares) > 1 else np.nan
     return np.asarray(deviations**2 @ shares**2 * correction)
+
+
+def _typical_rows(
+    frame: pd.DataFrame, players: Players, members: list[Ints], weights: Floats
+) -> pd.DataFrame:
+    """Return each group's means and commonest labels. Grouped dummy columns are one label."""
+    rows = np.concatenate(members)
+    group = np.repeat(np.arange(len(members)), [len(positions) for positions in members])
+    frame, weights = frame.iloc[rows].reset_index(drop=True), weights[rows]
+    typical: dict[Hashable, pd.Series[Any]] = {}
+    for names in players.members.values():
+        parts = columns.select(frame, names)
+        if len(names) > 1 and parts.isin([0, 1]).all(axis=None):
+            codes = np.unique(parts.to_numpy(dtype=bool), axis=0, return_inverse=True)[1].ravel()
+            typical |= dict(_commonest(parts, codes, group, weights).items())
+            continue
+        for name, values in parts.items():
+            if columns.kind_of(values) == "label":
+                typical[name] = _commonest(values, columns.distinct(values)[0], group, weights)
+            else:
+                typical[name] = _mean(values, group, weights)
+    return pd.concat(typical.values(), axis=1).set_axis(label_index(typical), axis=1)
+
+
+def _commonest(values: Any, codes: Ints, group: Ints, weights: Floats) -> Any:
+    totals = pd.Series(weights).groupby([group, codes]).transform("sum")
+    return values.iloc[totals.groupby(group).idxmax().to_numpy()].reset_index(drop=True)
+
+
+def _mean(values: "pd.Series[Any]", group: Ints, weights: Floats) -> "pd.Series[Any]":
+    """Return each group's weighted mean of the values that are present."""
+    numbers = pd.Series(columns.numbers(values))
+    totals = (numbers * weights).groupby(group).sum(min_count=1)
+    means = totals / (numbers.notna() * weights).groupby(group).sum()
+    if columns.kind_of(values) == "time":
+        zone = getattr(values.dtype, "tz", None)
+        return pd.to_datetime(means.round(), unit="s", utc=True).dt.tz_convert(zone)
+    return pd.to_timedelta(means, unit="s") if values.dtype.kind == "m" else means

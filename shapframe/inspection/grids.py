@@ -1,45 +1,138 @@
-"""The values at which a column is tried, in the column's own dtype."""
+"""The values at which a feature is tried, in its column's own dtype."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
+from shapframe.binding import BoundModel
 from shapframe.core import columns
-from shapframe.errors import listing, require_count
+from shapframe.core.kinds import Domain, OneHot, one_hot_sets
+from shapframe.errors import listing, require_count, shown, warn
 
 Values: TypeAlias = "pd.Series[Any]"
+Points = Mapping[Hashable, Values]
+"""For each column that is varied, its value at each point of a grid."""
+
+FEW_ROWS = 20
+"""Fewer rows than this do not show which values their columns can take."""
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """What a curve runs along: a column, or the category that a one-hot set encodes."""
+
+    values: Values
+    """Its value in each row."""
+    known: Values
+    """The values that a grid is drawn from. They include the background's if the rows are few."""
+    encoding: pd.DataFrame | None = None
+    """For a one-hot set or one of its columns, the set's values at each value of the feature."""
+
+    @classmethod
+    def of(cls, df: pd.DataFrame, name: Hashable, bound: BoundModel) -> "Feature":
+        """The feature of this name. Columns are looked for first, and then one-hot sets."""
+        is_column, background = name in list(df.columns), bound.background
+        known = columns.select(df, list(dict.fromkeys([*bound.inputs, *[name] * is_column])))
+        if background is not None and (len(df) < FEW_ROWS or _is_constant(df, name)):
+            known = pd.concat([known, background.filter(list(known.columns))])
+        if is_column:
+            column = cls(_column(df, name), _column(known, name))
+            if name not in bound.inputs or not column.known.isin([0, 1]).all():
+                return column
+        for one_hot in encoded_categories(known, bound):
+            if is_column and name in one_hot.columns:
+                return cls(column.values, column.known, _flag_encoding(known, one_hot, name))
+            if not is_column and name == one_hot.name:
+                encoding = _encoding(known, one_hot)
+                return cls(_decoded(df, one_hot), _decoded(known, one_hot), encoding)
+        return cls(_column(df, name), _column(known, name))
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Domain.of(self.known)
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """The columns that change with it."""
+        return [self.values.name] if self.encoding is None else list(self.encoding.columns)
+
+    def points(self, grid: Values) -> Points:
+        """The values of `columns` at each value of a grid."""
+        if self.encoding is None:
+            return {self.values.name: grid}
+        levels = self.encoding.index.tolist()
+        positions = columns.codes(grid, levels)
+        if np.isnan(positions).any():
+            raise ValueError(f"{self.values.name!r} is one-hot, and takes only {listing(levels)}.")
+        return dict(self.encoding.iloc[positions.astype(np.int64)].items())
+
+
+def _column(frame: pd.DataFrame, name: Hashable) -> Values:
+    return columns.select(frame, [name]).iloc[:, 0]
+
+
+def _is_constant(frame: pd.DataFrame, name: Hashable) -> bool:
+    return name in list(frame.columns) and _column(frame, name).nunique() < 2
+
+
+def encoded_categories(frame: pd.DataFrame, bound: BoundModel) -> list[OneHot]:
+    """The one-hot sets among the model's columns, if the frame has enough rows to show them."""
+    return one_hot_sets(bound.output.select(frame)) if len(frame) >= FEW_ROWS else []
+
+
+def _levels(one_hot: OneHot) -> list[Hashable]:
+    """A level is named after its column. The level that has no column is "none"."""
+    return [*one_hot.columns, *["none"] * one_hot.dropped_level]
+
+
+def _encoding(frame: pd.DataFrame, one_hot: OneHot) -> pd.DataFrame:
+    patterns = pd.DataFrame(one_hot.patterns, _levels(one_hot), one_hot.columns)
+    return patterns.astype(columns.select(frame, one_hot.columns).dtypes.to_dict())
+
+
+def _decoded(frame: pd.DataFrame, one_hot: OneHot) -> Values:
+    flags = columns.number_matrix(columns.select(frame, one_hot.columns))
+    codes: Any = np.where(flags.any(axis=0), flags.argmax(axis=0), len(flags))
+    return pd.Series(
+        pd.Categorical.from_codes(codes, pd.Index(_levels(one_hot))), name=one_hot.name
+    )
+
+
+def _flag_encoding(frame: pd.DataFrame, one_hot: OneHot, name: Hashable) -> pd.DataFrame:
+    """A 0 stands for the level that has no column, or else for the commonest other level."""
+    other = _levels(one_hot)[-1]
+    if not one_hot.dropped_level:
+        other = columns.select(frame, one_hot.columns).sum().drop([name]).astype(float).idxmax()
+    warn(
+        f"{name!r} is one of the one-hot columns {listing(one_hot.columns)}, so they change "
+        f"together: 1 is its own level, and 0 is the level {other!r}. The partial dependence on "
+        f"{one_hot.name!r} shows every level."
+    )
+    return _encoding(frame, one_hot).loc[[other, name]].set_axis([0, 1])
 
 
 def default_grid(values: Values, size: int, tail: float = 0.0) -> Values:
-    """All labels; or up to `size` quantiles, which leave out a `tail` at each end of many."""
+    """The column's values that `Domain.quantiles` picks, in increasing order."""
     require_count("grid", size, 2)
-    present = values.dropna()
-    if columns.kind_of(values) == "label":
-        levels = present.drop_duplicates()
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            grid = levels.sort_values()
-        else:
-            grid = pd.Series(columns.sorted_labels(levels), dtype=values.dtype, name=values.name)
-    else:
-        numbers = columns.numbers(present)
-        present, numbers = present[np.isfinite(numbers)], numbers[np.isfinite(numbers)]
-        distinct, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
-        if len(distinct) > size:
-            ranks = np.linspace(tail, 1 - tail, size) * (len(numbers) - 1)
-            firsts = firsts[np.unique(np.searchsorted(counts.cumsum(), ranks.round(), "right"))]
-        grid = present.iloc[firsts]
-    if not len(grid):
+    domain = Domain.of(values)
+    if not len(domain.seen):
         raise ValueError(f"Column {values.name!r} has no values to make a grid of. Pass grid=.")
-    return grid.reset_index(drop=True)
+    numbers = domain.numbers(values)
+    rows = np.flatnonzero(np.isin(numbers, domain.quantiles(size, tail)))
+    return values.iloc[rows[np.unique(numbers[rows], return_index=True)[1]]].reset_index(drop=True)
 
 
 def given_grid(values: Values, points: Any) -> Values:
     """The caller's points. They take the column's dtype unless that would change them."""
     if np.ndim(points) != 1 or not len(points):
-        raise ValueError(f"The grid of {values.name!r} must be a count, or a list of values.")
+        raise ValueError(
+            f"The grid of {values.name!r} must be a count or a list of values, not {shown(points)}."
+        )
     grid = pd.Series(
         list(np.asarray(points) if hasattr(points, "dims") else points), name=values.name
     )
@@ -83,8 +176,8 @@ def from_numbers(numbers: Floats, like: Values) -> Values:
     return values.astype(dtype)
 
 
-def with_values(rows: pd.DataFrame, replacements: Mapping[Hashable, Values]) -> pd.DataFrame:
-    """The rows with other values in some columns, matched by position."""
+def with_values(rows: pd.DataFrame, replacements: Points) -> pd.DataFrame:
+    """Return the rows with other values in some columns, matched by position."""
     changed = rows.copy(deep=False)
     names: list[Hashable] = list(rows.columns)
     for name, values in replacements.items():

@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
+from shapframe.binding import bind
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.weights import Weights
+from shapframe.core.kinds import Domain
+from shapframe.core.weights import Weights, weight_columns
+from shapframe.errors import require_type, shown, warn
 from shapframe.games.options import Options
 from shapframe.inspection.curves import Curves
-from shapframe.inspection.grids import Values, default_grid, from_numbers
-from shapframe.inspection.thresholds import between_thresholds, thresholds
-from shapframe.models.guard import evenly_spaced
+from shapframe.inspection.grids import FEW_ROWS, Feature, Values, default_grid, from_numbers
+from shapframe.inspection.thresholds import thresholds
 from shapframe.models.model import FLOAT32, FLOAT64
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
-from shapframe.result.rows import label_index
+from shapframe.result.coordinates import label_index
 from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 
 _POINTS = 100
@@ -41,7 +43,8 @@ def monotonicity(
     """Raise a feature through its range in each row, and find where the prediction goes wrong.
 
     Trees are tried on both sides of every threshold. Other models are tried on a grid: 100
-    quantiles and 100 even steps. A change within rounding is no violation.
+    quantiles and 100 even steps. A change within rounding is no violation. Values that cannot
+    occur are not tried, and nor are special codes such as 999, which have no place in the order.
 
     Parameters
     ----------
@@ -55,7 +58,7 @@ def monotonicity(
     scale, output, features, offset, n_jobs, progress
         See `explain`.
     weights
-        Of the rows: a column's name, a Series or an array.
+        How much each row counts: a column's name, a Series or an array.
 
     Returns
     -------
@@ -78,22 +81,21 @@ def monotonicity(
     >>> table.loc["x", ["violations", "worst_step", "row"]].astype(float).tolist()
     [0.25, 1.0, 3.0]
     """
-    options = Options.among(locals(), background=df)
-    directions = directions.to_dict() if isinstance(directions, pd.Series) else directions
-    if not isinstance(directions, Mapping) or not directions:
-        raise ValueError("directions must give +1 or -1 for some columns, as in {'income': +1}.")
-    for name, direction in directions.items():
-        if direction not in (1, -1):
-            raise ValueError(f"The direction of {name!r} must be +1 or -1, not {direction!r}.")
-    curves = Curves(df, model, list(directions), options)
-    grids = {name: _grid(curves, name) for name in directions}
-    slack = _rounding(curves)
-    with progress_bar(len(grids), "Varying", progress) as advance:
-        records = [
-            {"direction": int(directions[name]), **record, "exact": exact}
-            for name, (grid, exact) in grids.items()
-            for record in _scan(curves, grid, directions[name], slack, advance)
-        ]
+    directions = checked_directions(directions)
+    columns.require_frame(df)
+    options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
+    bound = bind(model, df, options, weight_columns(df, weights))
+    records = []
+    with progress_bar(len(directions), "Varying", progress) as advance:
+        curves = Curves(bound, df, list(directions), weights)
+        slack = _rounding(curves)
+        for name, direction in directions.items():
+            feature = Feature.of(df, name, bound)
+            grid, exact = _grid(curves, feature)
+            if len(grid) == 1 and not exact:
+                warn(f"{name!r} has one value in these rows, so it is not tested. Pass more rows.")
+            for record in _scan(curves, feature, grid, direction, slack, advance):
+                records.append({"direction": direction, **record, "exact": exact})
     index = label_index(directions).rename("feature")
     if curves.output.has_output_axis:
         outputs = label_index(curves.output.labels).rename("output")
@@ -102,34 +104,84 @@ def monotonicity(
     return pd.DataFrame(records, index, dtype=object).astype(dtypes)
 
 
-def _grid(curves: Curves, name: Hashable) -> tuple[Values, bool]:
-    """Increasing values, and whether they show all that the model can do."""
-    values = curves.column(name)
-    if columns.kind_of(values) == "label":
-        if not (isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered):
-            raise ValueError(
-                f"The labels of {name!r} have no order. Give them one, with "
-                "pd.Categorical(values, categories, ordered=True)."
-            )
-        levels = pd.Series(values.dtype.categories, dtype=values.dtype, name=name)
-        try:
-            curves.predict(curves.at({name: levels}))
-        except ValueError:  # An encoder that never met one of the categories.
-            return default_grid(values, _POINTS), False
-        return levels, True
+def checked_directions(directions: Any) -> dict[Hashable, int]:
+    """Return `directions=` as a dict, or refuse it."""
+    takes = "a dict of +1 or -1 for some columns, such as {'income': +1}"
+    require_type("directions", directions, Mapping | pd.Series, takes)
+    if not len(directions):
+        raise ValueError(f"directions is empty. It takes {takes}.")
+    for name, direction in directions.items():
+        if np.ndim(direction) or direction not in (1, -1):
+            raise ValueError(f"The direction of {name!r} must be +1 or -1, not {shown(direction)}.")
+    return {name: int(direction) for name, direction in directions.items()}
+
+
+def unordered_codes(domain: Domain) -> Floats:
+    """Return the special codes that have no place in the order. A 0 far below the rest has one."""
+    return domain.special[domain.special != 0]
+
+
+def _grid(curves: Curves, feature: Feature) -> tuple[Values, bool]:
+    """Return increasing values, and whether they show all that the model can do."""
+    values, name, domain = feature.known, feature.values.name, feature.domain
+    if domain.kind == "category":
+        return _ordered_labels(curves, feature.values)
+    if domain.kind == "flag" and len(domain.seen) == 2:
+        return default_grid(values, 2), True
+    quantiles = columns.numbers(default_grid(values, _POINTS))
+    if len(codes := unordered_codes(domain)):
+        warn(
+            f"{name!r} seems to use {', '.join(f'{code:.0f}' for code in codes)} as a special "
+            "code, not as an amount. Like a missing value, a code is left out of the order."
+        )
     if (sides := thresholds(curves, name)) is not None:
-        return between_thresholds(values, sides), True
-    quantiles = default_grid(values, _POINTS)
-    numbers = columns.numbers(quantiles)
-    if len(numbers) == values.nunique() and not (numbers % 1).any():  # They may be codes.
-        return quantiles, False
-    numbers = np.append(numbers, np.linspace(numbers[0], numbers[-1], _POINTS))
-    return from_numbers(np.sort(numbers), values).drop_duplicates(), False
+        numbers = _between_thresholds(sides, domain, len(values) >= FEW_ROWS)
+    else:
+        numbers = quantiles
+        if not (domain.whole and len(numbers) == len(domain.seen)):  # Those may be codes.
+            steps = np.linspace(domain.ordinary[0], domain.ordinary[-1], _POINTS)
+            numbers = np.append(numbers, domain.round_up(steps))
+    return from_numbers(np.setdiff1d(numbers, codes), values).drop_duplicates(), sides is not None
+
+
+def _ordered_labels(curves: Curves, values: Values) -> tuple[Values, bool]:
+    if not (isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered):
+        raise ValueError(
+            f"The labels of {values.name!r} have no order. Give them one, with "
+            "pd.Categorical(values, categories, ordered=True)."
+        )
+    levels = pd.Series(values.dtype.categories, dtype=values.dtype, name=values.name)
+    try:
+        curves.predict(curves.at({values.name: levels}))
+    except ValueError:  # An encoder that never met one of the categories.
+        return default_grid(values, _POINTS), False
+    return levels, True
+
+
+def _between_thresholds(sides: pd.DataFrame, domain: Domain, is_complete: bool) -> Floats:
+    """Pick a value from each interval between thresholds: one of the column's, where it has any.
+
+    If the domain was learnt from enough rows to be complete, only values that can occur are picked.
+    """
+    seen = np.setdiff1d(domain.seen, unordered_codes(domain))
+    if not len(sides):
+        return seen[:1]
+    below, above = columns.numbers(sides["below"]), columns.numbers(sides["above"])
+    points = np.concatenate([below[:1], (above[:-1] + below[1:]) / 2, above[-1:]])
+    if is_complete:
+        points = np.append(np.floor(below[0]), np.ceil(above)) if domain.whole else points
+        within = (points >= domain.seen[0]) & (points <= domain.seen[-1])
+        points[within] = domain.round_up(points[within])
+    intervals, firsts, counts = np.unique(
+        np.searchsorted(below, seen), return_index=True, return_counts=True
+    )
+    points[intervals] = seen[firsts + counts // 2]
+    return points
 
 
 def _rounding(curves: Curves) -> Floats:
-    """For each output, the largest step that rounding may explain."""
-    predicted = curves.predict(evenly_spaced(curves.rows))
+    """Return, for each output, the largest step that rounding may explain."""
+    predicted = curves.predict(columns.evenly_spaced(curves.rows))
     size, spread = np.abs(predicted).max(axis=0), np.ptp(predicted, axis=0)
     if curves.compiled:  # Our sums are in float64, but the library rounded its leaves.
         return 16 * FLOAT64 * size + 2 * curves.problem.replica.precision * spread
@@ -138,13 +190,18 @@ def _rounding(curves: Curves) -> Floats:
 
 
 def _scan(
-    curves: Curves, grid: Values, direction: int, slack: Floats, advance: ProgressCallback
+    curves: Curves,
+    feature: Feature,
+    grid: Values,
+    direction: int,
+    slack: Floats,
+    advance: ProgressCallback,
 ) -> list[dict[str, Any]]:
-    """The findings for each output."""
+    """Walk every row along the grid, and return a line of the table for each output."""
     shape = (len(curves.rows), len(slack))
     worst, position = np.zeros(shape), np.zeros(shape, np.int64)
     if len(grid) > 1:
-        for span, of_rows in curves.individual({grid.name: grid}, advance):
+        for span, of_rows in curves.individual(feature.points(grid), advance):
             wrong_way = -direction * np.diff(of_rows, axis=1)
             steps = wrong_way.max(axis=1)
             beyond_rounding = steps > slack + 16 * FLOAT64 * np.abs(of_rows).max(axis=1)

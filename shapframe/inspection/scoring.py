@@ -1,21 +1,24 @@
 """Predictions of any model, and how good they are."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Bools, Floats
+from shapframe._types import Bools, Floats, Ints
+from shapframe.binding import BoundModel, bind, partitions
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.boundary import takes_any_frame
-from shapframe.errors import listing, require_choice, require_count
-from shapframe.inspection.checks import warn_of_doubtful_predictions
-from shapframe.models import describe
-from shapframe.models.offsets import Offset, with_inputs
-from shapframe.models.output import ModelOutput, Scale
-from shapframe.result.rows import label_index
+from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
+from shapframe.errors import listing, require_choice, require_count, require_type, warn
+from shapframe.games.options import Options
+from shapframe.inspection.grids import encoded_categories, with_values
+from shapframe.models.offsets import Offset
+from shapframe.models.output import Scale
+from shapframe.result.coordinates import label_index
 from shapframe.runtime.progress import Progress, progress_bar
 
 Score = Literal["accuracy", "auc", "log_loss", "rmse", "r2"]
@@ -31,13 +34,15 @@ def predict(
     scale: Scale = "response",
     output: Hashable | Sequence[Hashable] | None = None,
     offset: Offset = None,
+    features: Sequence[Hashable] | None = None,
+    progress: Progress = "auto",
 ) -> "pd.Series[float] | pd.DataFrame":
     """The model's own prediction on the frame's index: for a classifier, a probability.
 
     Parameters
     ----------
     df
-        Rows with the model's inputs.
+        Rows with the model's inputs. A Dask DataFrame gives a lazy Dask Series or DataFrame.
     model
         Any model or function that `explain` takes.
     scale
@@ -47,6 +52,10 @@ def predict(
         An output, such as a class, or a list of them, as in `explain`.
     offset
         A column that adds to the margin, as in `explain`.
+    features
+        The columns to give a function, or the order of training for a model that names none.
+    progress
+        Whether to show a progress bar. "auto" shows one for long work.
 
     Returns
     -------
@@ -68,95 +77,134 @@ def predict(
     >>> sf.predict(df.head(3), model, scale="raw").round(2).tolist()
     [0.28, 0.85, 0.34]
     """
-    columns.require_frame(df)
-    model_output = ModelOutput(*with_inputs(describe(model), df, offset), scale, output, df)
-    warn_of_doubtful_predictions(model_output, df)
-    if model_output.has_output_axis:
-        return pd.DataFrame(model_output.predict(df), df.index, label_index(model_output.labels))
-    return pd.Series(model_output.predict(df)[:, 0], df.index, name="prediction")
+    options = Options(scale=scale, output=output, offset=offset, features=features)
+    with progress_bar(None, "Predicting", progress):
+        bound = bind(model, df, options)
+        table: pd.DataFrame = partitions.table(df, partial(_predictions, bound), bound.schema)
+    return table
 
 
-class _Scorer:
-    """Scores a model's predictions against one frame's target."""
+def _predictions(bound: BoundModel, rows: pd.DataFrame) -> "pd.Series[float] | pd.DataFrame":
+    predicted = bound.predict(rows)
+    index = rows.index if isinstance(rows, pd.DataFrame) else None
+    if bound.output.has_output_axis:
+        return pd.DataFrame(predicted, index, label_index(bound.output.labels))
+    return pd.Series(predicted[:, 0], index, name="prediction")
+
+
+class Scorer:
+    """Scores predictions against one target. They are those of `bound.on("response")`.
+
+    The bound model's `output` chooses one class to score against the rest, or one of its targets.
+    """
 
     def __init__(
-        self, df: pd.DataFrame, model: object, target: NameOrSeries, offset: Offset
+        self, bound: BoundModel, df: pd.DataFrame, target: NameOrSeries, weights: Weights
     ) -> None:
         truth = column_or_series(df, target, "target")
-        self.name = truth.name
-        if not len(df) or truth.isna().any():
+        if not len(truth) or truth.isna().any():
             raise ValueError(
-                f"The target {self.name!r} is missing in {truth.isna().sum()} of {len(df)} rows. "
-                "Pass at least one row, and drop those without a target."
+                f"The target {truth.name!r} is missing in {truth.isna().sum()} of {len(truth)} "
+                "rows. Pass at least one row, and drop those without a target."
             )
-        described = describe(model)
-        # A Series that only shares its name with a column leaves that column an input.
-        inputs = df.iloc[
-            :, [name != self.name or not values.equals(truth) for name, values in df.items()]
-        ]
-        classes = None if described.classes is None else list(described.classes)
-        self.model_output = ModelOutput(
-            *with_inputs(described, inputs, offset), "response", classes, inputs
-        )
-        if classes is None and self.model_output.has_output_axis:
-            raise ValueError(f"{described.kind} has several outputs. Score a function of one.")
-        warn_of_doubtful_predictions(self.model_output, df)
-        if described.columns is None and truth.nunique() == 2:
-            # A function is a classifier if it acts like one.
-            predicted = self.model_output.predict(df)
-            if ((predicted >= 0) & (predicted <= 1)).all():
-                classes = columns.sorted_labels(truth.unique().tolist())
-        self.classifies = classes is not None
-        self.truth = columns.codes(truth, classes) if classes else columns.numbers(truth)
-        if np.isnan(self.truth).any():
+        model, output = bound.model, bound.output
+        model.require_predicted_target()
+        self.target, self.classes = truth.name, bound.options.classes or bound.classes(truth)
+        given = np.ones(len(df)) if weights is None else row_weights(df, weights, "frame")
+        self.weights = given / given.max()
+        self.column: int | None = None
+        """The position of the chosen output from the end, or None if all classes are scored."""
+        if bound.options.output is not None or self.classes is None:
+            if len(output.labels) > 1:
+                raise ValueError(
+                    f"{model.kind} predicts {listing(output.labels)}. Choose the target's with "
+                    "output=."
+                )
+            outputs = list(model.classes or output.all_outputs)
+            self.column = outputs.index(output.labels[0]) - len(outputs)
+        labels = self.classes or ((0, 1) if model.multilabel else None)
+        self.classifies = labels is not None
+        self.observed = columns.codes(truth, labels) if labels else columns.numbers(truth)
+        """The target as numbers, or as the positions of its classes. A chosen class is 1."""
+        if np.isnan(self.observed).any():
             raise ValueError(
-                f"The target holds {listing(truth[np.isnan(self.truth)].unique()[:5])}, but the "
-                f"model's classes are {listing(classes or [])}."
+                f"The target holds {listing(truth[np.isnan(self.observed)].unique()[:5])}, but "
+                f"the model's classes are {listing(labels or [])}."
             )
+        if self.classes and self.column is not None:
+            self.observed = 1.0 * (self.observed == self.column % len(self.classes))
+        self.names = ["accuracy", "auc", "log_loss"] if self.classifies else ["rmse", "r2"]
 
-    def __call__(self, df: pd.DataFrame) -> dict[str, float]:
-        predicted, truth = self.model_output.predict(df), self.truth
+    def chosen(self, predicted: Floats) -> Floats:
+        """Return the predictions that are scored: one column, or one for each class."""
+        if self.classes and predicted.shape[1] == 1:
+            predicted = np.column_stack([1 - predicted, predicted])
+        return predicted if self.column is None else predicted[:, [self.column]]
+
+    def score(self, name: str, predicted: Floats) -> float:
+        """Compute one of the scores in `names`."""
+        predicted, observed, weights = self.chosen(predicted), self.observed, self.weights
+        mean = partial(np.average, weights=weights)
         if not self.classifies:
-            mse, variance = np.mean((predicted[:, 0] - truth) ** 2), np.var(truth)
-            return {"rmse": np.sqrt(mse), "r2": 1 - mse / variance if variance else np.nan}
+            mse = mean((predicted[:, 0] - observed) ** 2)
+            variance = mean((observed - mean(observed)) ** 2)
+            r2 = 1 - mse / variance if np.ptp(observed[weights > 0]) else np.nan
+            return float(np.sqrt(mse) if name == "rmse" else r2)
         if predicted.shape[1] == 1:
             predicted = np.column_stack([1 - predicted, predicted])
-        true_class_probability = predicted[np.arange(len(truth)), truth.astype(int)]
-        present = np.unique(truth).astype(int)
-        return {
-            "accuracy": np.mean(predicted.argmax(axis=1) == truth),
-            "auc": float(np.mean([_auc(predicted[:, k], truth == k) for k in present])),
-            "log_loss": -np.mean(np.log(np.maximum(true_class_probability, 1e-15))),
-        }
+        if name == "accuracy":
+            return float(mean(predicted.argmax(axis=1) == observed))
+        if name == "log_loss":
+            of_true_class = predicted[np.arange(len(observed)), observed.astype(int)]
+            return float(-mean(np.log(np.maximum(of_true_class, 1e-15))))
+        present = [1] if predicted.shape[1] == 2 else np.unique(observed[weights > 0]).astype(int)
+        return float(np.mean([_auc(predicted[:, k], observed == k, weights) for k in present]))
+
+    def scores(self, predicted: Floats) -> dict[str, float]:
+        return {name: self.score(name, predicted) for name in self.names}
 
 
-def _auc(scores: Floats, positive: Bools) -> float:
-    """The chance that a positive outscores a negative, with ties as a half."""
-    n_positive, n_negative = int(positive.sum()), int((~positive).sum())
-    rank_sum = pd.Series(scores).rank().to_numpy()[positive].sum()
-    return (
-        float(rank_sum - n_positive * (n_positive + 1) / 2) / (n_positive * n_negative)
-        if n_negative
-        else np.nan
-    )
+def _auc(scores: Floats, positive: Bools, weights: Floats) -> float:
+    """Return the chance that a positive outscores a negative, with ties as a half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+    pairs = positives.sum() * negatives.sum()
+    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else np.nan
 
 
 @takes_any_frame
 def evaluate(
-    df: pd.DataFrame, model: object, target: NameOrSeries, *, offset: Offset = None
+    df: pd.DataFrame,
+    model: object,
+    target: NameOrSeries,
+    *,
+    weights: Weights = None,
+    output: Hashable = None,
+    offset: Offset = None,
+    features: Sequence[Hashable] | None = None,
+    progress: Progress = "auto",
 ) -> "pd.Series[float]":
     """Score a model's predictions against a target.
 
     Parameters
     ----------
     df
-        Rows with the model's inputs and the target.
+        Rows with the model's inputs and the target. Of a Dask DataFrame, only the predictions, the
+        target and the weights are gathered, and the last two must be its columns.
     model
         Any model or function that `explain` takes.
     target
         The true values: a column's name, or a Series on the frame's index. None may be missing.
+    weights
+        How much each row counts: a column's name, a Series or an array.
+    output
+        One class to score against the rest, or one target of a model that has several.
     offset
         A column that adds to the margin, as in `explain`.
+    features
+        The columns to give a function, or the order of training for a model that names none.
+    progress
+        Whether to show a progress bar. "auto" shows one for long work.
 
     Returns
     -------
@@ -176,8 +224,36 @@ def evaluate(
     >>> sf.evaluate(df, lambda rows: 2 * rows.x, "y").round(2).to_dict()
     {'rmse': 1.0, 'r2': 0.89}
     """
-    scorer = _Scorer(df, model, target, offset)
-    return pd.Series(scorer(df), name=scorer.name)
+    options = Options(scale="response", output=output, offset=offset, features=features)
+    with progress_bar(None, "Predicting", progress):
+        bound = _bound(df, model, target, weights, options)
+        names = [*[target] * isinstance(target, Hashable), *weight_columns(df, weights)]
+        gather = partial(_with_predictions, bound.on("response"), list(dict.fromkeys(names)))
+        rows, predicted = partitions.summary(df, gather, _joined, bound.schema, names)
+        scorer = Scorer(bound, rows, target, weights)
+        return pd.Series(scorer.scores(predicted), name=scorer.target)
+
+
+def _bound(
+    df: pd.DataFrame, model: object, target: NameOrSeries, weights: Weights, options: Options
+) -> BoundModel:
+    """Bind the model. A function is given neither the target's column nor that of the weights."""
+    if columns.is_dask_frame(df):
+        require_type("target", target, Hashable, "a column's name, if the frame is a Dask one")
+    else:
+        column_or_series(df, target, "target")  # A wrong name is refused before the model is met.
+    return bind(model, df, options, [target, *weight_columns(df, weights)])
+
+
+def _with_predictions(
+    bound: BoundModel, names: list[Hashable], rows: pd.DataFrame
+) -> tuple[pd.DataFrame, Floats]:
+    return columns.select(rows, names), bound.predict(rows)
+
+
+def _joined(parts: list[tuple[pd.DataFrame, Floats]]) -> tuple[pd.DataFrame, Floats]:
+    frames, predicted = zip(*parts, strict=True)
+    return pd.concat(frames), np.concatenate(predicted)
 
 
 @takes_any_frame
@@ -186,13 +262,19 @@ def permutation_importance(
     model: object,
     target: NameOrSeries,
     *,
+    weights: Weights = None,
+    output: Hashable = None,
     offset: Offset = None,
+    features: Sequence[Hashable] | None = None,
     score: Score | None = None,
     n_repeats: int = 5,
     seed: int = 0,
     progress: Progress = "auto",
 ) -> pd.DataFrame:
     """Measure how much worse a model scores when each column is shuffled.
+
+    Where shuffling changes a one-hot column, the others of its set follow, so that each row keeps
+    one level.
 
     Parameters
     ----------
@@ -202,8 +284,8 @@ def permutation_importance(
         Any model or function that `explain` takes.
     target
         The true values: a column's name, or a Series on the frame's index. None may be missing.
-    offset
-        A column that adds to the margin, as in `explain`.
+    weights, output, offset, features
+        See `evaluate`. With weights, a shuffled column's values are drawn in proportion to them.
     score
         One of the scores of `evaluate`. By default "auc" for a classifier and "r2" for a regressor.
     n_repeats
@@ -232,22 +314,49 @@ def permutation_importance(
     {'x': 1.98, 'unused': 0.0}
     """
     require_count("n_repeats", n_repeats, 1)
-    scorer, rng = _Scorer(df, model, target, offset), np.random.default_rng(seed)
-    inputs, baseline = scorer.model_output.select(df), scorer(df)
-    score = score or ("auc" if scorer.classifies else "r2")
-    require_choice("score", score, baseline)
-    losses: Any = np.empty((inputs.shape[1], n_repeats))
+    columns.require_frame(df)
+    options = Options(scale="response", output=output, offset=offset, features=features, seed=seed)
+    bound = _bound(df, model, target, weights, options)
+    response, rng = bound.on("response"), np.random.default_rng(options.seed)
+    losses = np.empty((len(bound.inputs), n_repeats))
     with progress_bar(losses.size, "Shuffling", progress) as advance:
+        scorer, rows = Scorer(bound, df, target, weights), response.output.select(df)
+        name = score or ("auc" if scorer.classifies else "r2")
+        require_choice("score", name, scorer.names)
+        baseline, sets = scorer.score(name, response.predict(df)), _one_hot_sets(rows, bound)
+        n, shares = len(rows), normalised(scorer.weights)
         for position, repeat in np.ndindex(losses.shape):
-            shuffled = inputs.copy(deep=False)
-            # As a Series, because pandas would infer another dtype for an array of objects.
-            values: Any = inputs.iloc[rng.permutation(len(df)), position].set_axis(inputs.index)
-            shuffled.isetitem(position, values)
-            before, after = baseline[score], scorer(shuffled)[score]
+            column = bound.inputs[position]
+            donors = rng.choice(n, n, p=shares) if np.ptp(shares) else rng.permutation(n)
+            shuffled = _shuffled(rows, column, sets.get(column), donors)
+            after = scorer.score(name, response.output.predict(shuffled))
             losses[position, repeat] = (
-                after - before if score in _LOWER_IS_BETTER else before - after
+                after - baseline if name in _LOWER_IS_BETTER else baseline - after
             )
             advance(1)
     summary = {"mean": losses.mean(axis=1), "std": losses.std(axis=1, ddof=min(1, n_repeats - 1))}
-    table = pd.DataFrame(summary, label_index(scorer.model_output.inputs).rename("feature"))
+    table = pd.DataFrame(summary, label_index(bound.inputs).rename("feature"))
     return table.sort_values("mean", ascending=False, kind="stable")
+
+
+def _one_hot_sets(rows: pd.DataFrame, bound: BoundModel) -> dict[Hashable, list[Hashable]]:
+    """Return the whole set of each one-hot column, and warn that they are shuffled together."""
+    sets = encoded_categories(rows, bound)
+    if sets:
+        warn(
+            f"The columns of {listing(one_hot.name for one_hot in sets)} look one-hot encoded. "
+            "Where shuffling changes one of them the others follow, so that a row keeps one level. "
+            "A column's loss is thus that of mistaking its level for the others."
+        )
+    return {name: one_hot.columns for one_hot in sets for name in one_hot.columns}
+
+
+def _shuffled(
+    rows: pd.DataFrame, name: Hashable, one_hot: list[Hashable] | None, donors: Ints
+) -> pd.DataFrame:
+    """Give each row its donor's value of a column, and if that changes a level, the whole level."""
+    moved = columns.select(rows, one_hot or [name])
+    if one_hot:
+        flag = columns.numbers(columns.select(rows, [name]).iloc[:, 0])
+        donors = np.where(flag[donors] == flag, np.arange(len(rows)), donors)
+    return with_values(rows, dict(moved.iloc[donors].items()))

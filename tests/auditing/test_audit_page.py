@@ -2,6 +2,7 @@
 
 import html
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import shapframe as sf
 from shapframe.auditing.page import audit
+from shapframe.binding.guard import with_verified_link
+from shapframe.models import describe
 
 FEATURES = ["income", "debt_ratio", "late_payments"]
 
@@ -64,6 +67,7 @@ def test_one_of_several_classes_is_examined(written, applicants):
     assert f"the mean outcome {(recent.grade == 'A').mean():.1%}" in page
     assert "are those of the class A" in page
     assert "commonest reason" in page
+    assert re.search(r"into this. The comparison group has only \d+ rows", page)
 
 
 def test_a_function_may_return_the_probability_of_each_class(written, applicants):
@@ -98,3 +102,61 @@ def test_a_failure_keeps_the_older_file(tmp_path, applicants, credit_model):
     with pytest.raises(ValueError, match="cutoff"):
         audit(applicants[:20], credit_model, path, cutoff=60, **options)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["older"]
+
+
+def test_the_model_is_described_and_bound_once(written, applicants):
+    past, recent = applicants[:600], applicants[600:700]
+    model = LogisticRegression(max_iter=500).fit(past[FEATURES], past.repaid)
+    options = {"cutoff": 0.6, "by": recent.income > 50, "directions": {"income": 1}}
+    watched = {describe.__code__: [], with_verified_link.__code__: []}
+
+    def count(frame, event, _):
+        if event == "call" and frame.f_code in watched and frame.f_back.f_code is not frame.f_code:
+            watched[frame.f_code].append(frame.f_back.f_code.co_name)
+
+    sys.setprofile(count)
+    try:
+        source = written(recent, model, target="repaid", background=past, **options)
+    finally:
+        sys.setprofile(None)
+    assert "Left out" not in source
+    assert [len(callers) for callers in watched.values()] == [1, 1], watched
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+@pytest.mark.parametrize(("higher_is_worse", "good"), [(False, "yes"), (True, "no")])
+def test_a_cutoff_names_the_class_taken_as_good(written, as_function, higher_is_worse, good):
+    df = pd.DataFrame(
+        {"x": np.linspace(-1, 1, 100), "late": ["no", "yes", "no", "yes", "yes"] * 20}
+    )
+    fitted = LogisticRegression().fit(df[["x"]], np.where(df.x > 0, "yes", "no"))
+    model = (lambda rows: fitted.predict_proba(rows)[:, 1]) if as_function else fitted
+    past = df.assign(x=df.x / 10)
+    source = written(
+        df, model, target="late", background=past, cutoff=0.5, higher_is_worse=higher_is_worse
+    )
+    assert f"good outcome is taken to be late = {good}" in text(source).split("Contents")[0]
+
+
+def test_the_built_in_model_brings_its_background(written, applicants, credit_model):
+    page = text(written(applicants[:40], credit_model, target="repaid"))
+    assert f"Background {len(credit_model.background):,} rows" in page
+    with pytest.raises(ValueError, match="needs a background"):
+        written(applicants[:40], lambda rows: rows.p_true, target="repaid")
+
+
+def test_a_one_hot_set_is_one_feature_and_a_code_is_no_amount(written):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"home": rng.choice(["own", "rent", "other"], 300)})
+    df = pd.get_dummies(df).assign(days=np.where(rng.random(300) < 0.4, 999, np.arange(300) % 27))
+
+    def model(rows):
+        assert (rows.filter(like="home").sum(axis=1) == 1).all()
+        return rows.home_own + np.where(rows.days == 999, -1, rows.days / 10)
+
+    df["y"] = model(df) + rng.normal(size=300)
+    with pytest.warns(sf.ShapframeWarning, match="999 as a special code"):
+        page = text(written(df[100:], model, target="y", background=df[:100]))
+    assert "Features 2: home, days" in page
+    assert "never moved against its overall trend in days" in page
+    assert "999 is taken as a special code" in page

@@ -168,3 +168,46 @@ def test_no_value_is_invented_between_one_hot_codes(unknown):
 
 def test_a_feature_without_effect_has_a_flat_accumulated_curve():
     assert not partial_dependence(X, lambda d: d.b, "a", kind="accumulated").any()
+
+
+@pytest.mark.parametrize("kind", ["average", "individual", "accumulated"])
+def test_a_huge_grid_is_refused_before_it_is_made(kind):
+    with pytest.raises(ValueError, match="100,000 × 100,000 points"):
+        partial_dependence(X, lambda d: d.a, ["a", "b"], [np.arange(1e5)] * 2, kind)
+
+
+def test_a_function_that_makes_dummies_of_its_batch_is_refused():
+    def model(rows):
+        dummies = pd.get_dummies(rows.town, drop_first=True)
+        return rows.a + dummies.reindex(columns=["Oslo"], fill_value=0).Oslo
+
+    df = X.assign(town=["Bergen", "Oslo", "Bodø"] * 100)
+    with pytest.raises(sf.ModelMismatchError):
+        partial_dependence(df, model, "town", kind="accumulated")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda **options: partial_dependence(X, lambda d: d.a, "a", kind="accumulated", **options),
+        lambda **options: monotonicity(X, lambda d: d.a, {"a": 1}, **options),
+    ],
+)
+def test_curves_report_their_progress(call, capsys):
+    call(progress=True)
+    assert "Varying" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("call", "takes"),
+    [
+        (lambda: partial_dependence(X, sum, X.a), "feature takes"),
+        (lambda: partial_dependence(X, lambda d: d.a, ["a", "b"], 2.5), "grid takes"),
+        (lambda: partial_dependence(X, lambda d: d.a, "a", X), "a count or a list"),
+        (lambda: monotonicity(X, sum, ["a"]), "directions takes"),
+        (lambda: monotonicity(X, sum, {"a": X.a}), "not a Series"),
+    ],
+)
+def test_an_option_of_the_wrong_type_says_what_it_takes(call, takes):
+    with pytest.raises(ValueError, match=takes):
+        call()

@@ -117,7 +117,7 @@ def test_a_group_shows_its_commonest_label_and_mean_time():
     df["day"] = pd.date_range("2024-01-01", periods=5, tz="Asia/Tokyo")
     df[["k_a", "k_b"]] = [[1, 0], [0, 1], [0, 1], [1, 0], [1, 0]]
     gap = gaps(df, lambda X: X.x.fillna(0) * (X.city == "b"), "g", groups={"k": ["k_a", "k_b"]})
-    result = sf.result.schema.Slice.of(gap)
+    result = sf.result.schema.ShapValues.of(gap)
     shown = {name: result.feature_values(name).tolist() for name in result.features}
     assert shown["city"] == ["b", "c"]
     assert shown["k"] == ["b", "a"]
@@ -154,3 +154,12 @@ def test_a_sampler_adds_little_to_the_errors_of_large_groups():
     exact, sampled = gaps(df, model, "late"), gaps(df, model, "late", algorithm="permutation")
     assert (abs(sampled.values - exact.values) <= exact.stderr.values).all()
     np.testing.assert_allclose(sampled.stderr, exact.stderr, rtol=0.15)
+
+
+def test_two_frames_are_compared_by_joining_them():
+    old, new = (table(seed=seed).drop(columns="g") for seed in (0, 1))
+    with pytest.raises(TypeError, match="not a DataFrame.*pd.concat") as refusal:
+        gaps(new, score, new.a > 0, baseline=old)
+    assert len(str(refusal.value)) < 300
+    gap = gaps(pd.concat({"old": old, "new": new}, names=["table"]), score, "table", "old")
+    assert gap.sel(sample="new").sum() == pytest.approx(score(new).mean() - score(old).mean())

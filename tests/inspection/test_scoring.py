@@ -1,7 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from xgboost import XGBRegressor
 
 import shapframe as sf
 
@@ -50,3 +53,119 @@ def test_permutation_importance_has_its_closed_form(applicants):
 def test_true_probability_is_scored_as_a_classifier(applicants):
     score = applicants.xai.evaluate(lambda x: 1 / (1 + np.exp(-sf.true_logit(x))), "repaid")
     assert score.auc == pytest.approx(metrics.roc_auc_score(applicants.repaid, applicants.p_true))
+
+
+@pytest.fixture(scope="module")
+def graded():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"a": rng.normal(size=200), "b": rng.integers(0, 3, 200)})
+    df["grade"] = np.array(list("xyz"))[np.digitize(df.a + rng.normal(size=200), [-0.5, 0.5])]
+    df["w"] = np.where(np.arange(200) < 50, 0, rng.uniform(0.1, 5, 200))
+    return df, LogisticRegression().fit(df[["a", "b"]], df.grade)
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_weighted_scores_of_all_classes_and_of_one(graded, as_function):
+    df, fitted = graded
+    model = (lambda rows: fitted.predict_proba(rows)) if as_function else fitted
+    proba, by_weight = fitted.predict_proba(df[["a", "b"]]), {"sample_weight": df.w}
+    expected = [
+        metrics.accuracy_score(df.grade, fitted.predict(df[["a", "b"]]), **by_weight),
+        metrics.roc_auc_score(df.grade, proba, multi_class="ovr", **by_weight),
+        metrics.log_loss(df.grade, proba, **by_weight),
+    ]
+    assert_allclose(sf.evaluate(df, model, "grade", weights="w"), expected)
+    one = sf.evaluate(df, model, "grade", weights="w", output=0 if as_function else "x")
+    assert one.auc == pytest.approx(
+        metrics.roc_auc_score(df.grade == "x", proba[:, 0], **by_weight)
+    )
+    assert one.log_loss == pytest.approx(
+        metrics.log_loss(df.grade == "x", proba[:, 0], **by_weight)
+    )
+
+
+def test_one_target_of_several_in_the_named_order_of_columns(graded):
+    df = graded[0].assign(u=lambda df: df.a**3, v=lambda df: df.b + df.a**2)
+    model = LinearRegression().fit(df[["b", "a"]].to_numpy(), df[["v", "u"]])
+    direct, named = model.predict(df[["b", "a"]].to_numpy()), {"features": ["b", "a"]}
+    assert_allclose(sf.predict(df, model, **named), direct)
+    scores = sf.evaluate(df, model, "v", output=0, weights=df.w, **named)
+    assert scores.r2 == pytest.approx(metrics.r2_score(df.v, direct[:, 0], sample_weight=df.w))
+    assert sf.permutation_importance(df, model, "u", output=1, **named).index[0] == "a"
+    with pytest.raises(ValueError, match="Choose the target's with output="):
+        sf.evaluate(df, model, "v", **named)
+
+
+def test_a_dask_frame_is_predicted_lazily_and_scored_alike(graded):
+    dd = pytest.importorskip("dask.dataframe")
+    df, model = graded
+    lazy = dd.from_pandas(df, npartitions=4)  # The first partition has no weight.
+    assert_allclose(sf.predict(lazy, model).compute(), model.predict_proba(df[["a", "b"]]))
+    expected = sf.evaluate(df, model, "grade", weights="w")
+    assert_allclose(sf.evaluate(lazy, model, "grade", weights="w"), expected)
+    for verb in (sf.gaps, sf.partial_dependence, sf.permutation_importance):
+        with pytest.raises(TypeError, match="Dask"):
+            verb(lazy, model, "b")
+
+
+def test_shuffling_draws_values_in_proportion_to_their_weights():
+    df = pd.DataFrame({"x": [2.0, 3.0] * 1000, "w": [9, 1] * 1000}).assign(y=lambda df: df.x)
+    table = sf.permutation_importance(df, lambda d: d.x, "y", weights="w", score="rmse")
+    assert table["mean"].to_dict() == {"x": pytest.approx(np.sqrt(2 * 0.9 * 0.1), abs=0.01)}
+
+
+def test_shuffling_leaves_each_row_one_level():
+    df = pd.get_dummies(pd.DataFrame({"home": ["own", "rent", "other"] * 600}))
+
+    def model(rows):
+        assert (rows.sum(axis=1) == 1).all()
+        return 1.0 * rows.home_own + 2
+
+    with pytest.warns(sf.ShapframeWarning, match="'home' look one-hot"):
+        table = sf.permutation_importance(df, model, model(df).rename("y"))
+    assert_allclose(table["mean"][["home_own", "home_rent"]], [2, 1], atol=0.1)
+
+
+@pytest.mark.parametrize("verb", [sf.evaluate, sf.permutation_importance])
+def test_a_hazard_is_not_scored_as_the_time_that_it_shortens(graded, verb):
+    df = graded[0][["a", "b"]]
+    model = XGBRegressor(objective="survival:cox", n_estimators=2).fit(df, np.exp(-df.a))
+    with pytest.raises(ValueError, match="survival"):
+        verb(df, model, np.exp(-df.a).rename("time"))
+
+
+ROWS = pd.DataFrame({"region": ["north", "south", "east"] * 20, "x": np.arange(60.0)})
+TARGET = ROWS.x + 50 * ROWS.region.eq("north")
+FEES = pd.DataFrame({"region": ["east", "south", "north"], "fee": [1.0, 2.0, 4.0]})
+VERBS = [sf.predict, lambda rows, model: sf.evaluate(rows, model, TARGET)]
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_scoring_names_a_respelled_label(verb):
+    model = ROWS.xai.fit(TARGET, n_trees=2, min_leaf=5)
+    with pytest.warns(sf.ShapframeWarning, match="'NORTH' where the known label is 'north'"):
+        verb(ROWS.replace("north", "NORTH"), model)
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_scoring_points_out_a_function_that_reorders_rows(verb):
+    with pytest.warns(sf.ShapframeWarning, match="order of the rows"):
+        verb(ROWS, lambda d: FEES.merge(d).fee)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_left_merge_is_predicted_in_silence():
+    predicted = ROWS.xai.predict(lambda d: d.merge(FEES, how="left").fee)
+    assert predicted.tolist() == [4, 2, 1] * 20
+
+
+@pytest.mark.parametrize("index", [range(60), [7, 3] * 30])
+def test_shuffling_keeps_a_column_of_objects(index):
+    rows = ROWS.assign(region=pd.Series(["north", None] * 30, dtype=object), y=[0.0, 3.0] * 30)
+
+    def model(frame):
+        return np.array([3.0 * (label is None) for label in frame.region])
+
+    loss = rows.set_axis(index).xai.permutation_importance(model, "y", score="rmse", n_repeats=1)
+    moved = rows.y.to_numpy()[np.random.default_rng(0).permutation(60)]
+    assert loss["mean"]["region"] == pytest.approx(np.sqrt(np.mean((moved - rows.y) ** 2)))
