@@ -7,8 +7,8 @@ from inspect import ismethod
 from shapframe.boosting import BoostedTrees
 from shapframe.core import columns, links
 from shapframe.models import adapters, bound_methods, custom
+from shapframe.models.calls import FrameFunction
 from shapframe.models.model import Calls, Model, Replica, Signature
-from shapframe.models.polars_calls import FrameFunction
 
 
 def describe(model: object) -> Model:

@@ -201,7 +201,7 @@ def test_a_sum_does_without_a_column_that_its_pipeline_drops():
 def test_a_wrapper_points_out_what_its_member_would():
     frame = LABELLED.astype({"town": "category", "town_1": "category"})
     model = en.VotingRegressor(named(light, light)).fit(frame, Y)
-    assert describe(model).levels[3] == list("pqr")
+    assert describe(model).signature.levels[3] == list("pqr")
     assert "holds numbers" in describe(model).notice(frame.assign(town=1))
 
 
@@ -233,7 +233,7 @@ def test_xgboost_inside_a_wrapper_reads_a_sparse_gap_as_missing():
 
 
 def test_a_pipeline_with_a_sampler_explains_its_margin():
-    pipeline = pytest.importorskip("imblearn.pipeline")
+    pipeline = pytest.importorskip("imblearn.pipeline", exc_type=ImportError)
     from imblearn.ensemble import BalancedBaggingClassifier, EasyEnsembleClassifier
     from imblearn.over_sampling import SMOTE
 
@@ -250,14 +250,16 @@ def test_a_pipeline_with_a_sampler_explains_its_margin():
     ["OneHot", "Binary", "Helmert", "RankHot", "Ordinal", "Count", "Target", "WOE", "CatBoost"],
 )
 def test_category_encoders_are_traced(name):
-    encoder = getattr(pytest.importorskip("category_encoders"), f"{name}Encoder")
+    encoder = getattr(
+        pytest.importorskip("category_encoders", exc_type=ImportError), f"{name}Encoder"
+    )
     frame = LABELLED[["town", "b", "town_1"]].rename(columns={"town_1": "town_size"})
     model = make_pipeline(encoder(), forests).fit(frame, (Y > 0).astype(int))
     assert check(model, frame=frame).algorithm == "tree"
 
 
 def test_a_binning_process_is_traced_by_name():
-    binning = pytest.importorskip("optbinning").BinningProcess
+    binning = pytest.importorskip("optbinning", exc_type=ImportError).BinningProcess
     best = {"iv": {"strategy": "highest", "top": 2}}
     step = binning(list(X)[::-1], max_n_prebins=4, selection_criteria=best)
     phi = check(make_pipeline(step, logit).fit(X, Y > 0), frame=X[list(X)[::-1]])

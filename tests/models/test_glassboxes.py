@@ -27,7 +27,7 @@ def assert_true_values(model, predict, algorithm, rows=ROWS, background=BACKGROU
 
 
 def ebm(kind, target, data=X, **options):
-    glassbox = pytest.importorskip("interpret.glassbox")
+    glassbox = pytest.importorskip("interpret.glassbox", exc_type=ImportError)
     options = {"interactions": [(0, 1), (0, 2)], "max_interaction_bins": 8} | options
     model = getattr(glassbox, f"ExplainableBoosting{kind}")(
         outer_bags=1, max_rounds=20, smoothing_rounds=5, n_jobs=1, **options
@@ -71,7 +71,7 @@ def test_without_pairs_the_path_dependent_values_of_an_ebm_are_its_terms():
 
 
 def scorecard(estimator, target, **options):
-    optbinning = pytest.importorskip("optbinning")
+    optbinning = pytest.importorskip("optbinning", exc_type=ImportError)
     process = optbinning.BinningProcess(list(X), max_n_prebins=5, **options)
     with warnings.catch_warnings(action="ignore"):
         return optbinning.Scorecard(process, estimator).fit(X, target, metric_missing="empirical")

@@ -9,13 +9,21 @@ from libraries import assert_explained, table, three_classes
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, PowerTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    PowerTransformer,
+    RobustScaler,
+    StandardScaler,
+)
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
@@ -87,14 +95,12 @@ def test_effects_go_through_the_calibrator_also_after_saving(member, method, out
     phi.xai.save(tmp_path / "phi.nc")
     delta = sf.load(tmp_path / "phi.nc").xai.delta_probability()
     assert delta.unit.item() == "probability"
-    assert_allclose(delta.prediction[:, 0], model.predict_proba(X)[:, int(output)], atol=2e-4)
+    assert_allclose(delta.prediction[:, 0], model.predict_proba(X)[:, int(output)], atol=2e-5)
 
 
 SURE_OF_THEMSELVES = {
     "xgboost": lambda: XGBClassifier(n_estimators=3, max_depth=3, learning_rate=4),
-    "linear": lambda: make_pipeline(
-        MinMaxScaler((-500, 500)), LogisticRegression(max_iter=1000)
-    ),
+    "linear": lambda: make_pipeline(MinMaxScaler((-500, 500)), LogisticRegression(max_iter=1000)),
     "tree": lambda: RandomForestClassifier(1, random_state=0),
     "no probabilities": lambda: LinearSVC(dual=False),
 }
@@ -111,6 +117,17 @@ def test_a_frozen_member_may_give_probabilities_of_nearly_0_and_1(member, method
     assert describe(model).replica is not None
     phi = sf.explain(X, model, background=X[:1], output=list(model.classes_))
     assert_allclose(phi.prediction[:, 0], model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("member", ["forest", "pipeline"])
+def test_three_calibrated_classes_have_a_link_and_can_be_saved(member, method, tmp_path):
+    model = CalibratedClassifierCV(MEMBERS[member](), method=method, cv=2, ensemble=False)
+    expected = model.fit(X, three_classes(y)).predict_proba(ROWS)
+    effects = ROWS.xai.explain(model, background=BACKGROUND, scale="link").xai.delta_probability()
+    assert_allclose(effects.prediction[:, 0], expected, atol=1e-9)
+    sf.Explainer(model, background=BACKGROUND).save(tmp_path / "explainer.json")
+    assert_efficiency(sf.load_explainer(tmp_path / "explainer.json")(ROWS), expected)
 
 
 def test_a_calibration_that_is_not_known_makes_a_black_box():
@@ -132,11 +149,40 @@ def test_a_calibrated_black_box_stays_one():
     assert_explained(model, X, lambda d: model.predict_proba(d)[:, 1], 1e-9, algorithm="exact")
 
 
+class Logarithm(TransformerMixin, BaseEstimator):
+    def fit(self, target, _=None):
+        return self
+
+    def transform(self, target):
+        return np.log2(target)
+
+    def inverse_transform(self, score):
+        return 2**score
+
+
+def checked_exp(score):
+    if np.abs(score).max() > 6:
+        raise OverflowError
+    return np.exp(score)
+
+
+def clipped_exp(score):
+    return np.minimum(np.exp(score), 1e3)
+
+
 TRANSFORMS = {
     "log": {"func": np.log, "inverse_func": lambda score: np.e**score},
     "log1p": {"func": np.log1p, "inverse_func": np.expm1},
     "cube root": {"func": np.cbrt, "inverse_func": lambda score: score**3},
     "power": {"transformer": PowerTransformer()},
+    "own class": {"transformer": Logarithm()},
+    "overflowing": {
+        "transformer": make_pipeline(
+            RobustScaler(with_centering=False), FunctionTransformer(np.log, np.exp), MinMaxScaler()
+        )
+    },
+    "refusing": {"func": np.log, "inverse_func": checked_exp, "check_inverse": False},
+    "clipping": {"func": np.log, "inverse_func": clipped_exp, "check_inverse": False},
 }
 
 
@@ -154,7 +200,21 @@ def test_a_transformed_target_on_both_scales(transform):
 def test_a_standardized_target_is_exact_for_each_of_several():
     model = TransformedTargetRegressor(Ridge(), transformer=StandardScaler())
     assert_explained(model.fit(X, 50 * y + 7), X, model.predict, 1e-9, algorithm="linear")
-    assert_sampled(model.fit(X, np.c_[y, 9 * X.b]), model.predict)
+    assert_explained(model.fit(X, np.c_[y, 9 * X.b]), X, model.predict, 1e-9, algorithm="linear")
+
+
+def test_a_target_transformer_may_change_the_number_of_columns():
+    model = TransformedTargetRegressor(Ridge(), transformer=PCA(2), check_inverse=False)
+    model.fit(X, np.c_[y, X.a, X.b + y])
+    assert_explained(model, X, model.predict, 1e-9, algorithm="linear")
+    assert_explained(model, X, model.regressor_.predict, 1e-9, algorithm="linear", scale="link")
+
+
+def test_a_clip_far_from_0_is_not_taken_for_a_straight_line():
+    model = TransformedTargetRegressor(
+        Ridge(), func=np.copy, inverse_func=lambda s: np.minimum(s, 500), check_inverse=False
+    )
+    assert_efficiency(sf.explain(X, model.fit(X, 400 * y), background=ROWS), model.predict(X))
 
 
 @pytest.mark.parametrize("max_features", [1.0, 2])

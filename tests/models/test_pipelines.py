@@ -10,7 +10,7 @@ from sklearn import preprocessing as pre
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -341,9 +341,49 @@ def test_steps_that_work_in_place_leave_the_frame_alone():
     pd.testing.assert_frame_equal(X, table()[0])
 
 
+def in_pandas(step):
+    return step.set_output(transform="pandas")
+
+
+def from_category_encoders(name):
+    return getattr(pytest.importorskip("category_encoders", exc_type=ImportError), name)(
+        cols=["town"]
+    )
+
+
+ENCODED = {
+    "one-hot": lambda: make_pipeline(by_kind(one_hot()), Ridge()),
+    "before a step that mixes": lambda: make_pipeline(by_kind(pre.TargetEncoder()), PCA(), SVR()),
+    "in a union": lambda: make_pipeline(make_union(by_kind(one_hot()), by_kind("drop")), Ridge()),
+    "after an imputer": lambda: make_pipeline(
+        in_pandas(by_kind(SimpleImputer(strategy="most_frequent"), pre.StandardScaler())),
+        make_column_transformer((one_hot(), [0]), remainder="passthrough"),
+        Ridge(),
+    ),
+    "by the last step": lambda: make_pipeline(
+        in_pandas(by_kind("passthrough")),
+        HistGradientBoostingRegressor(max_iter=2, categorical_features=[0]),
+    ),
+    "in a vote": lambda: VotingRegressor([("only", make_pipeline(by_kind(one_hot()), SVR()))]),
+    "target means": lambda: make_pipeline(from_category_encoders("TargetEncoder"), Ridge()),
+    "leave one out": lambda: make_pipeline(from_category_encoders("LeaveOneOutEncoder"), Ridge()),
+    "binary": lambda: make_pipeline(from_category_encoders("BinaryEncoder"), Ridge()),
+}
+
+
+@pytest.mark.parametrize("name", ENCODED)
+def test_the_labels_that_an_encoder_knows_are_told(name):
+    X, y = table(town=True)
+    X = X.astype({"town": object})
+    model = ENCODED[name]().fit(X, y)
+    assert_allclose(sf.predict(X, model), model.predict(X))
+    with pytest.warns(sf.ShapframeWarning, match="truro"):
+        sf.predict(X[:3].assign(town="truro"), model)
+
+
 def test_a_description_can_be_pickled():
     model, X = fitted(usual(sparse_threshold=1), forest(), town=True, gaps=True)
     described = pickle.loads(pickle.dumps(describe(model)))
-    assert_array_equal(described.raw(X), model.predict(X))
+    assert_array_equal(described.calls.raw(X), model.predict(X))
     ours = described.replica.expression.predict(described.replica.encode(X))
     assert_allclose(ours[:, 0], model.predict(X), rtol=0, atol=1e-12)

@@ -36,7 +36,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 import shapframe as sf
 from shapframe.core import links
 from shapframe.models import describe
-from shapframe.models.adapters.versions import installed
+from shapframe.models.adapters import installed_version
 
 pytestmark = pytest.mark.filterwarnings("error:.*feature names")
 
@@ -62,7 +62,7 @@ def fitted(model, target="number", **options):
 
 def takes_gaps(model):
     if type(model).__name__.startswith("ExtraTree"):
-        return installed("sklearn") >= (1, 6)
+        return installed_version("sklearn") >= (1, 6)
     return not isinstance(model, GradientBoostingRegressor)
 
 
@@ -361,7 +361,7 @@ def test_links_equal_the_librarys_response(model, target, link):
     assert described.link.name == link
     assert_allclose(sf.predict(X, model), native, rtol=0, atol=1e-12)
     if link != "unknown":
-        ours = links.named(link)(described.raw(X))
+        ours = links.named(link)(described.calls.raw(X))
         assert_allclose(ours.reshape(native.shape), native, rtol=0, atol=1e-12)
     phi = sf.explain(X[:3], model, background=X[3:8], scale="response")
     assert_allclose((phi.base + phi.sum("feature"))[:, 0], native[:3], rtol=0, atol=1e-9)
@@ -415,7 +415,7 @@ def test_one_against_one_margins_are_named_for_their_pairs(wrap):
     described = describe(model)
     if hasattr(model, "predict_proba"):
         assert described.outputs == (0, 1, 2)
-        assert_array_equal(described.raw(X), model.predict_proba(X))
+        assert_array_equal(described.calls.raw(X), model.predict_proba(X))
     else:
         assert described.outputs == ((0, 1), (0, 2), (1, 2))
         explained(model, X[:40], "exact")
@@ -520,7 +520,7 @@ def test_a_description_can_be_pickled_and_leaves_the_model_alone(model, algorith
         sf.explain(X[:3], model, background=X[:5])
     assert pickle.dumps(model) == before
     described = pickle.loads(pickle.dumps(describe(model)))
-    assert_allclose(np.ravel(described.raw(X)), margin(model)(X), rtol=0, atol=1e-12)
+    assert_allclose(np.ravel(described.calls.raw(X)), margin(model)(X), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "newton-cg", "newton-cholesky"])
@@ -534,4 +534,4 @@ def test_logistic_regression_has_a_softmax_only_where_its_probabilities_do(solve
 
 def test_histogram_boosting_knows_its_levels():
     model = HistGradientBoostingRegressor(**HIST, categorical_features="from_dtype")
-    assert describe(fitted(model, town=True)[0]).levels == {2: sorted(TOWNS)}
+    assert describe(fitted(model, town=True)[0]).signature.levels == {2: sorted(TOWNS)}

@@ -1,19 +1,19 @@
 """InterpretML's explainable boosting machines. Each term's table is written as one tree."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import links
-from shapframe.models import composition, generalized
+from shapframe.models import composition
 from shapframe.models.adapters import sklearn
-from shapframe.models.adapters.sklearn.calls import Call, InputAdapter
-from shapframe.models.model import Describe, Model, Replica
+from shapframe.models.calls import Call, Caller
+from shapframe.models.estimators import is_a, look_invented
+from shapframe.models.model import Calls, Describe, Model, Opaque, Replica, UnfittedError
 from shapframe.trees import LEAF, Ensemble, Tree
 
 _LINKS = {"logit": links.LOGISTIC, "mlogit": links.SOFTMAX, "log": links.EXP}
@@ -22,46 +22,37 @@ _LEAST_COVER = 1e-9
 
 
 def read(model: Any, describe: Describe) -> Model:
-    is_ebm = any(cls.__name__ == "EBMModel" for cls in type(model).__mro__)
+    is_ebm = is_a(model, "EBMModel", library="interpret")
     if is_ebm and not hasattr(model, "term_scores_"):
-        raise ValueError(f"This {type(model).__name__} is not fitted. Call its fit method first.")
-    whole = sklearn.read(model, describe)
+        raise UnfittedError.of(model)
+    described = sklearn.read(model, describe)
     if not (is_ebm and model.term_features_) or model.link_ == "monoclassification":
-        return whole
-    whole = _with_columns(whole, list(model.feature_names_in_))
-    call = whole.raw
+        return described
+    # It stores names as text, and makes them up for an array.
+    described = described.with_signature(
+        normalize_name=str, names_may_be_invented=look_invented(described.columns)
+    )
+    call, link = described.calls.raw, _LINKS.get(model.link_, links.UNKNOWN)
     assert isinstance(call, Call)
-    replica = _replica(model, call.adapter)
-    if whole.classes:
-        return replace(whole, replica=replica, link=_LINKS.get(model.link_, links.UNKNOWN))
-    whole = replace(whole, outputs=(0,))
+    replica = _replica(model, call.caller)
+    if described.classes:
+        return replace(described, structure=replica, link=link)
+    described = replace(described, outputs=(0,))
     if model.link_ == "identity":
-        return replace(whole, replica=replica)
-    if model.link_ not in _LINKS:
-        return replace(whole, unsupported_reason=f"the link {model.link_!r}")
-    raw_score = replace(call, method="eval_terms", arrange=partial(_total, model.intercept_))
-    terms = replace(whole, raw=raw_score, replica=replica)
+        return replace(described, structure=replica)
+    if link == links.UNKNOWN:
+        return replace(described, structure=Opaque(f"the link {model.link_!r}"))
+    call_score = replace(call, method="eval_terms", arrange=partial(_total, model.intercept_))
+    terms = replace(described, calls=Calls(call_score), structure=replica)
     score = composition.margin(terms, len(model.feature_names_in_))
-    return generalized.behind_link(score, _LINKS[model.link_], whole, raw_score)
+    return composition.with_linked_score(score, link, described, call_score)
 
 
 def _total(intercept: float, terms: Floats) -> Floats:
     return terms.sum(axis=1) + intercept
 
 
-def _with_columns(whole: Model, names: list[str]) -> Model:
-    """It stores names as text, and makes them up for an array."""
-    if names != [f"feature_{i:04}" for i in range(len(names))]:
-        return replace(whole, normalize_name=str)
-    adapter = InputAdapter(len(names))
-    raw, response = (
-        replace(call, adapter=adapter) if isinstance(call, Call) else None
-        for call in (whole.raw, whole.response)
-    )
-    return replace(whole, raw=raw or whole.raw, response=response, names_may_be_invented=True)
-
-
-def _replica(model: Any, adapter: InputAdapter) -> Replica:
+def _replica(model: Any, caller: Caller) -> Replica:
     """A feature is a column's bin. Pairs have coarser bins than single columns."""
     features: dict[tuple[int, int], int] = {}
     # A copy whose terms return their bins' numbers leaves all the reading of values to the library.
@@ -80,18 +71,13 @@ def _replica(model: Any, adapter: InputAdapter) -> Replica:
         trees.append(_tree(table, weights, [features[key] for key in keys]))
     return Replica(
         Ensemble.from_trees(trees, model.intercept_),
-        _Bins(binner, adapter),
+        Call(binner, "eval_terms", caller, _by_feature),
         tuple(column for column, _ in features),
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Bins:
-    binner: Any
-    adapter: InputAdapter
-
-    def __call__(self, frame: pd.DataFrame) -> Floats:
-        return np.ascontiguousarray(self.adapter(frame, self.binner.eval_terms).T)
+def _by_feature(bins: Floats) -> Floats:
+    return np.ascontiguousarray(bins.T)
 
 
 def _tree(table: Floats, weights: Floats, features: list[int]) -> Tree:

@@ -1,74 +1,49 @@
-"""optbinning's Scorecard: a linear model of one number for each binned column."""
+"""optbinning's Scorecard, which is a linear model of one number for each binned column."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from shapframe.models import tracing
 from shapframe.models.adapters import sklearn
-from shapframe.models.adapters.sklearn.calls import positive_class
-from shapframe.models.model import Describe, Model
+from shapframe.models.estimators import is_a
+from shapframe.models.model import Calls, Describe, Model, Signature, UnfittedError
+from shapframe.models.preprocessing import Preprocessor, with_preprocessing
 
 
 def read(model: Any, describe: Describe) -> Model:
-    if not any(cls.__name__ == "Scorecard" for cls in type(model).__mro__):
+    if not is_a(model, "Scorecard", library="optbinning"):
         return sklearn.read(model, describe)
     if getattr(model, "estimator_", None) is None:
-        raise ValueError(f"This {type(model).__name__} is not fitted. Call its fit method first.")
+        raise UnfittedError.of(model)
     inner, process = describe(model.estimator_), model.binning_process_
     names = tuple(pd.Index(process.variable_names).tolist())
-    selected = process.get_support(indices=True).tolist()
-    replica = inner.replica and replace(
-        inner.replica,
-        encode=_OfBins(model, inner.replica.encode),
-        sources=tuple(selected[i] for i in inner.replica.sources),
+    selected = process.get_support(indices=True)
+    optional = frozenset(range(len(names))).difference(selected.tolist())
+    levels = {i: v for i, v in tracing.known_levels([process], {}).items() if i not in optional}
+    transform = partial(
+        process.transform,
+        metric_special=model._metric_special,
+        metric_missing=model._metric_missing,
     )
-    described = Model(
-        type(model).__name__,
-        _OfBins(model, inner.raw),
-        inner.response and _OfBins(model, inner.response),
-        inner.link,
-        columns=names,
-        optional=frozenset(range(len(names))) - set(selected),
-        outputs=inner.outputs,
-        classes=inner.classes,
-        replica=replica,
+    signature = Signature(names, optional=optional, levels=levels)
+    described = with_preprocessing(
+        inner, Preprocessor(transform, inner.columns), signature, selected
     )
-    if inner.classes:
-        margin, response = _Direct(model, "decision_function"), _Direct(model, "predict_proba")
-        return replace(described, direct_raw=margin, direct_response=response)
-    if inner.response:
-        return replace(described, direct_response=_Direct(model, "predict"))
-    return replace(described, direct_raw=_Direct(model, "predict"))
-
-
-def _complete(scorecard: Any, frame: pd.DataFrame) -> pd.DataFrame:
-    """It asks for the columns that it did not select, too, and never reads them."""
-    return frame.reindex(columns=scorecard.binning_process_.variable_names)
-
-
-@dataclass(frozen=True, eq=False)
-class _OfBins:
-    """A function of the weights of evidence, or of the bins' means."""
-
-    scorecard: Any
-    function: Callable[[pd.DataFrame], Any]
-
-    def __call__(self, frame: pd.DataFrame) -> Any:
-        card = self.scorecard
-        return self.function(
-            card.binning_process_.transform(
-                frame, metric_special=card._metric_special, metric_missing=card._metric_missing
-            )
+    predict = partial(_call, model, "predict_proba" if inner.classes else "predict")
+    if inner.calls.response is None:
+        direct = None if inner.classes else Calls(predict)
+    else:
+        margin = (
+            partial(_call, model, "decision_function") if inner.classes else described.calls.raw
         )
+        direct = Calls(margin, predict)
+    return replace(described, kind=type(model).__name__).with_calls(direct=direct)
 
 
-@dataclass(frozen=True, eq=False)
-class _Direct:
-    scorecard: Any
-    method: str
-
-    def __call__(self, frame: pd.DataFrame) -> Any:
-        predict = getattr(self.scorecard, self.method)
-        return positive_class(predict(_complete(self.scorecard, frame)))
+def _call(scorecard: Any, method: str, frame: pd.DataFrame) -> Any:
+    """A scorecard asks for the columns that it did not select too, and never reads them."""
+    complete = frame.reindex(columns=scorecard.binning_process_.variable_names)
+    return sklearn.positive_class(getattr(scorecard, method)(complete))

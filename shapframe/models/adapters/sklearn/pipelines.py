@@ -1,4 +1,4 @@
-"""A Pipeline of scikit-learn or imbalanced-learn, in the columns that it is given."""
+"""A Pipeline of scikit-learn or imbalanced-learn, as a model of the columns that it is given."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,65 +6,73 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.models.adapters.sklearn import provenance
-from shapframe.models.adapters.sklearn.calls import Call, InputAdapter
-from shapframe.models.adapters.sklearn.classes import active_steps, is_a, predicts_as
-from shapframe.models.adapters.sklearn.names import boosters_in, naming, takes_series
-from shapframe.models.adapters.sklearn.preprocessing import Preprocessor, behind
-from shapframe.models.expressions import leaves_of
-from shapframe.models.model import Describe, Linear, Model
+from shapframe.models import estimators, tracing
+from shapframe.models.calls import Call, EstimatorCaller, transformed
+from shapframe.models.estimators import active_steps, count, is_a, is_from
+from shapframe.models.model import Calls, Describe, Model, Opaque, Predict
+from shapframe.models.preprocessing import Preprocessor, with_preprocessing
 
 
 def read(pipeline: Any, describe: Describe) -> Model:
     """Describe the final step, and put the transformers in front of it."""
-    *steps, final = _flattened(pipeline)
+    *steps, final = estimators.flat_steps(pipeline)
     inner = describe(final)
     if not steps:
         return inner
-    names = provenance.input_columns(steps[0])
-    first = provenance.first_step(steps[0])
-    adapter = InputAdapter(names, tuple(steps), series=takes_series(first))
-    adapter = adapter.suiting(*steps, final)
-    has_xgboost = any(map(_is_xgboost, boosters_in(final)))
-    preprocessor = Preprocessor(adapter, inner.columns, absent_is_missing=has_xgboost)
-    sources, reason = None, ""
-    try:
-        sources = _sources(steps, provenance.count(names), provenance.count(inner.columns))
-    except provenance.UntraceableError as error:
-        reason = str(error)
+    signature = replace(
+        estimators.signature_of(steps[0]),
+        optional=tracing.dropped_columns(steps[0]),
+        levels=tracing.known_levels(steps, inner.signature.levels),
+    )
+    caller = EstimatorCaller.of(pipeline)
+    has_xgboost = any(is_from(booster, "xgboost") for booster in estimators.boosters_in(final))
+    # The transformers alone may take a form that the final step refuses, so they decide apart.
+    transform = partial(replace(caller), partial(transformed, steps))
+    preprocessor = Preprocessor(transform, inner.columns, absent_is_missing=has_xgboost)
     if has_xgboost and _has_unlike_members(final) and any(map(_may_be_sparse, steps)):
-        sources, reason = None, "a sparse matrix whose gaps only some members read as missing"
-    described = behind(
-        inner,
-        preprocessor,
-        sources,
-        kind=type(pipeline).__name__,
-        optional=provenance.dropped_columns(steps[0]),
-        levels=provenance.known_levels(steps, range(provenance.count(names) or 0)),
-        **naming(first, names),
-    )
-    raw = _after_transformers(inner.raw, pipeline, preprocessor)
-    if _is_xgboost(final) and not isinstance(inner.raw, Call):
-        # On the matrix as it comes: only our copy needs to read a sparse one.
-        raw = partial(adapter, then=partial(final.predict, output_margin=True))
-    return replace(
-        described,
-        raw=raw,
-        response=inner.response and _after_transformers(inner.response, pipeline, preprocessor),
-        direct_raw=inner.direct_raw and partial(adapter, then=inner.direct_raw),
-        direct_response=inner.direct_response and partial(adapter, then=inner.direct_response),
-        unsupported_reason=inner.unsupported_reason or (reason if _has_trees(inner) else ""),
-    )
+        sources: Ints | Opaque = Opaque(
+            "a sparse matrix whose gaps only some members read as missing",
+            "A dense output of the transformers would keep it fast.",
+        )
+    else:
+        sources = _sources(steps, count(signature.columns), count(inner.columns))
+    described = with_preprocessing(inner, preprocessor, signature, sources)
+
+    def after_steps(function: Callable[[Any], Any]) -> Predict:
+        """The function gets the transformers' output as it comes, as it does in the Pipeline."""
+        return partial(caller, partial(transformed, steps, then=function))
+
+    def of_pipeline(call: Call) -> Call:
+        if call.method.startswith("_"):
+            return replace(call, caller=caller, steps=steps)
+        return replace(call, caller=caller, estimator=pipeline)
+
+    calls, direct = described.calls, inner.calls.direct
+    if isinstance(inner.calls.raw, Call):
+        calls = replace(calls, raw=of_pipeline(inner.calls.raw))
+    elif is_from(final, "xgboost"):  # Only our copy needs a sparse matrix to be made dense.
+        calls = replace(calls, raw=after_steps(partial(final.predict, output_margin=True)))
+    if isinstance(inner.calls.response, Call):
+        calls = replace(calls, response=of_pipeline(inner.calls.response))
+    if direct:
+        response = direct.response and after_steps(direct.response)
+        calls = replace(calls, direct=Calls(after_steps(direct.raw), response))
+    return replace(described, kind=type(pipeline).__name__, calls=calls)
 
 
-def _has_trees(model: Model) -> bool:
-    if model.sum:
-        return any(_has_trees(member.model) for member in model.sum.members)
-    leaves = leaves_of(model.replica.expression) if model.replica else []
-    return model.has_paths or not all(isinstance(leaf, Linear) for leaf, _ in leaves)
+def _sources(steps: list[Any], n_columns: int | None, n_derived: int | None) -> Ints | Opaque:
+    try:
+        if n_columns is None:
+            raise tracing.UntraceableError(steps[0])
+        return tracing.trace(steps, np.arange(n_columns), n_derived)
+    except tracing.UntraceableError as error:
+        return Opaque(
+            str(error),
+            "Steps that treat each column by itself would keep it fast, and so would explaining "
+            "the last step on the transformed columns.",
+        )
 
 
 def _has_unlike_members(model: Any) -> bool:
@@ -77,31 +85,4 @@ def _may_be_sparse(step: Any) -> bool:
         members = step.steps if is_a(step, "Pipeline") else step.transformer_list
         return any(map(_may_be_sparse, active_steps(members)))
     flagged = getattr(step, "sparse_output_", getattr(step, "sparse_output", False))
-    return flagged or takes_series(step) or getattr(step, "encode", None) == "onehot"
-
-
-def _flattened(pipeline: Any) -> list[Any]:
-    """The transformers and then the model, which may itself be the end of a nested Pipeline."""
-    *steps, final = active_steps(pipeline.steps)
-    return steps + (_flattened(final) if predicts_as(final, "Pipeline") else [final])
-
-
-def _sources(steps: list[Any], n_columns: int | None, n_derived: int | None) -> Ints:
-    if n_columns is None:
-        raise provenance.UntraceableError(steps[0])
-    return provenance.trace(steps, np.arange(n_columns), n_derived)
-
-
-def _is_xgboost(model: object) -> bool:
-    return any(cls.__module__.startswith("xgboost.") for cls in type(model).__mro__)
-
-
-def _after_transformers(
-    function: Callable[[pd.DataFrame], Any], pipeline: Any, preprocessor: Preprocessor
-) -> Callable[[pd.DataFrame], Any]:
-    """A function of the final step as one of the Pipeline: by its own method, if it has one."""
-    if not isinstance(function, Call):
-        return partial(preprocessor.apply, function)
-    if function.method.startswith("_"):
-        return replace(function, adapter=preprocessor.adapter)
-    return replace(function, estimator=pipeline, adapter=replace(preprocessor.adapter, steps=()))
+    return flagged or estimators.takes_series(step) or getattr(step, "encode", None) == "onehot"
