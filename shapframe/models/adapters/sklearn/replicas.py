@@ -12,13 +12,13 @@ from shapframe.core import columns, links
 from shapframe.errors import listing
 from shapframe.models import composition
 from shapframe.models.adapters import installed_version
-from shapframe.models.adapters.rounding import at_most_in_float32
 from shapframe.models.calls import Call, EstimatorCaller
 from shapframe.models.estimators import is_a, predicts_as
 from shapframe.models.expressions import Linear
 from shapframe.models.model import FLOAT32, FLOAT64, Calls, Model, Opaque, Predict, Replica
 from shapframe.models.tracing import Levels, merged_levels
 from shapframe.trees import LEAF, Ensemble, Tree
+from shapframe.trees.nodes import at_most_in_float32
 
 _GLM = "_GeneralizedLinearRegressor"
 _LOSS_LINKS = {
