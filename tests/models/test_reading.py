@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import shapframe as sf
 from shapframe.models import describe
-from shapframe.models.adapters.sklearn import trees
+from shapframe.models.adapters.sklearn import replicas
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c d"])
@@ -113,7 +113,7 @@ def changed(*arguments, **options):
         (lambda: lgb("Classifier").fit(X, GRADES), lightgbm.Booster, "model_to_string"),
         (lambda: lgb().fit(X, Y).booster_, lightgbm.Booster, "model_to_string"),
         (lambda: cat("Classifier").fit(X, Y > 0), catboost.CatBoost, "save_model"),
-        (lambda: forest().fit(X, Y > 0), trees, "read"),
+        (lambda: forest().fit(X, Y > 0), replicas, "read"),
     ],
 )
 def test_a_reader_that_fails_gives_the_same_values_from_the_black_box(
