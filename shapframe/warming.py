@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.algorithms.combinations import CombinedTrees
-from shapframe.algorithms.combinations.arrays import ABOVE
+from shapframe.algorithms.combinations import ABOVE, CombinedTrees
+from shapframe.binding import prepare
 from shapframe.binding.methods import Method
-from shapframe.binding.preparation import prepare
-from shapframe.binding.solving import Setup
 from shapframe.boosting import fit
 from shapframe.core import links
 from shapframe.explainers.explainer import explain
@@ -19,7 +17,7 @@ from shapframe.explainers.interactions import interactions
 from shapframe.games.options import Options
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.models.expressions import Expression, Linear
-from shapframe.models.model import Model, Replica
+from shapframe.models.model import Calls, Model, Replica, Signature
 
 _QUIET: dict[str, Any] = {"n_jobs": 1, "progress": False}
 _SAMPLED: dict[str, Any] = {"algorithm": "permutation", "tol": 1.0, **_QUIET}
@@ -54,7 +52,8 @@ def warm_up() -> None:
         interactions(rows, model, method="path_dependent", **_QUIET)
     rows = df[:2]
     explain(rows, shallow, background=background, method="joint_marginal", **_QUIET)
-    explain(rows, shallow, background=background, scale="probability", **_SAMPLED)
+    for sampled in (rows, df[:64]):
+        explain(sampled, shallow, background=background, scale="probability", **_SAMPLED)
     explain(
         rows, shallow, background=df, method=Method("conditional", conditioner="tree"), **_SAMPLED
     )
@@ -62,7 +61,7 @@ def warm_up() -> None:
         partial_dependence(background, shallow, "x0", kind=kind, **_QUIET)
     for expression in (Linear(np.ones((2, 1)), np.zeros(1)), _combined_stump()):
         options = Options(background=background, scale="probability", **_SAMPLED)
-        Setup(prepare(_classifier(expression), options, rows)).explain(rows, False)
+        prepare(_classifier(expression), rows, options, "interventional").explain(rows, False)
 
 
 def _classifier(expression: Expression) -> Model:
@@ -71,15 +70,17 @@ def _classifier(expression: Expression) -> Model:
     def encode(frame: pd.DataFrame) -> Floats:
         return np.ascontiguousarray(frame.to_numpy().T)
 
+    def margin(frame: pd.DataFrame) -> Floats:
+        return expression.predict(encode(frame))
+
     return Model(
         "warm-up",
-        raw=lambda frame: expression.predict(encode(frame)),
-        response=lambda frame: links.LOGISTIC(expression.predict(encode(frame))),
+        Calls(margin, lambda frame: links.LOGISTIC(margin(frame))),
+        Signature(("x0", "x1")),
+        Replica(expression, encode, (0, 1)),
         link=links.LOGISTIC,
-        columns=("x0", "x1"),
         outputs=(1,),
         classes=(0, 1),
-        replica=Replica(expression, encode, (0, 1)),
     )
 
 

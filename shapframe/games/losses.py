@@ -4,8 +4,8 @@ The log loss is one model for each class, and a row takes that of its label. The
 centred prediction f and target y is f² − 2y·f + y².
 """
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,37 +16,75 @@ from shapframe.core import columns, links
 from shapframe.errors import listing
 from shapframe.games.problem import Problem
 from shapframe.models import composition
-from shapframe.models.composition import Formula
-from shapframe.models.model import Model
+from shapframe.models.composition import Composition
+from shapframe.models.model import Calls, Model, Signature
 from shapframe.models.output import ModelOutput
-from shapframe.trees import Ensemble
 
 LEAST_PROBABILITY = 1e-15
 """A smaller one counts as this, as in `evaluate`."""
 
 
-def _log_loss(probabilities: Floats) -> Floats:
+def log_loss(probabilities: Floats) -> Floats:
     return -np.log(np.maximum(probabilities, LEAST_PROBABILITY))
 
 
-def _log_loss_of_leaves(probabilities: Floats) -> Floats:
-    """The compiled sampler rounds leaves, which must not lift a forest's probability of 0."""
-    return _log_loss(np.where(probabilities < 1e-7, 0, probabilities))
-
-
-@dataclass(frozen=True, eq=False)
 class Loss:
-    terms: tuple[Problem, ...]
-    classes: tuple[Hashable, ...] | None
-    centre: float = 0.0
-    """Of the squared error's prediction and target."""
+    """The loss that suits a problem's model: the log loss, or the squared error."""
 
-    @property
-    def unit(self) -> str:
-        return "squared error" if self.classes is None else "log loss"
+    def __init__(self, problem: Problem) -> None:
+        self.problem, output = problem, problem.model_output
+        output.model.require_predicted_target()
+        model, width = replace(output.model, outputs=tuple(output.all_outputs)), len(output.inputs)
+        self.classes = problem.options.classes or output.classes(
+            problem.background, problem.target_labels
+        )
+        self.unit = "squared error" if self.classes is None else "log loss"
+        if self.classes is not None:
+            if model.link == links.STEP:
+                raise ValueError(
+                    f"This {model.kind} gives no probabilities, so it has no log loss."
+                )
+            self.predictions = composition.probabilities(model, width)
+        elif len(output.labels) > 1 or model.multilabel:
+            raise ValueError(
+                f"This {model.kind} has several targets, and a loss is that of one. Choose a "
+                "regressor's with output=, or explain a function of one."
+            )
+        else:
+            self.centre = float(problem.weights @ output.predict(problem.background)[:, 0])
+            response = composition.response(model, width).select(output.positions)
+            self.predictions = response.affine(1, -self.centre)
 
-    def weights(self, target: "pd.Series[Any]") -> tuple[Floats, Floats]:
+    def problem_of(self, explained: Composition, **changes: Any) -> Problem:
+        """The problem of explaining a function of the model in place of its loss."""
+        output, labels = self.problem.model_output, tuple(range(explained.n_outputs))
+        whole = Model(
+            output.model.kind, Calls(explained), Signature(len(output.inputs)), outputs=labels
+        )
+        whole = explained.attached_to(whole)
+        return replace(
+            self.problem.with_options(scale="raw", output=None, target=None, **changes),
+            model_output=ModelOutput(whole, output.inputs, "raw", None, self.problem.background),
+        )
+
+    def terms(self) -> Iterator[Problem]:
+        """A problem for each term, in the order of `weights`."""
+        if self.classes is not None:
+            link = links.Link("log loss", log_loss)
+            for k in range(len(self.classes)):
+                yield self.problem_of(self.predictions.select([k]).then(link))
+            return
+        # The two terms draw independently, so their variances add.
+        options, has_replica = self.problem.options, self.problem.model_output.model.replica
+        linear = {"algorithm": "auto"} if has_replica and options.algorithm != "exact" else {}
+        yield self.problem_of(self.predictions.then(links.named("square")), tol=options.tol / 2)
+        yield self.problem_of(
+            self.predictions, tol=options.tol / 2, seed=options.seed + 1, **linear
+        )
+
+    def weights(self, frame: pd.DataFrame) -> tuple[Floats, Floats]:
         """Each term's weight, (terms, rows), and each row's constant."""
+        target = frame[self.problem.options.target]
         if target.isna().any():
             raise ValueError(
                 f"The target is missing in {target.isna().sum():,} of {len(target):,} rows. Drop "
@@ -64,64 +102,3 @@ class Loss:
                 f"the model's classes are {listing(self.classes)}."
             )
         return np.equal.outer(np.arange(len(self.classes)), codes) * 1.0, np.zeros(len(target))
-
-
-def loss_of(problem: Problem) -> Loss:
-    """The loss that suits the model."""
-    output, options = problem.model_output, problem.options
-    model, width = replace(output.model, outputs=tuple(output.all_outputs)), len(output.inputs)
-
-    def term(formula: Formula, **changes: Any) -> Problem:
-        whole = Model(model.kind, formula, columns=width, outputs=(0,))
-        of_term = ModelOutput(
-            formula.describes(whole), output.inputs, "raw", None, problem.background
-        )
-        settled = replace(options, scale="raw", output=None, target=None, **changes)
-        return replace(problem, model_output=of_term, options=settled)
-
-    classes = model.classes or _classes_of_a_function(problem)
-    if classes is not None and not model.multilabel:
-        if model.link == links.STEP:
-            raise ValueError(f"This {model.kind} gives no probabilities, and so has no log loss.")
-        of_leaves = (
-            not output.linked and model.replica and isinstance(model.replica.expression, Ensemble)
-        )
-        link = links.Link("log loss", _log_loss, fast=_log_loss_of_leaves if of_leaves else None)
-        probabilities = composition.probabilities(model, width)
-        return Loss(
-            tuple(term(probabilities.select([k]).then(link)) for k in range(len(classes))), classes
-        )
-    if len(output.labels) > 1 or model.multilabel:
-        raise ValueError(
-            f"This {model.kind} has several targets, and a loss is that of one. Choose a "
-            "regressor's with output=, or explain a function of one."
-        )
-    centre = float(problem.weights @ output.predict(problem.background)[:, 0])
-    centred = composition.response(model, width).select(output.positions).affine(1, -centre)
-    # The two terms draw independently, so their variances add.
-    linear = {"algorithm": "auto"} if model.replica and options.algorithm != "exact" else {}
-    terms = (
-        term(centred.then(links.named("square")), tol=options.tol / 2),
-        term(centred, tol=options.tol / 2, seed=options.seed + 1, **linear),
-    )
-    return Loss(terms, None, centre)
-
-
-def _classes_of_a_function(problem: Problem) -> tuple[Hashable, ...] | None:
-    """A function is a classifier if it returns probabilities for a target of few labels."""
-    output, labels = problem.model_output, problem.target_labels
-    if output.model.columns is not None or output.model.replica is not None:
-        return None
-    predicted = output.direct(problem.background, linked=True)
-    n_classes = max(predicted.shape[1], 2)
-    in_range = ((predicted >= 0) & (predicted <= 1)).all()
-    rivals = predicted.shape[1] == 1 or np.allclose(predicted.sum(axis=1), 1, atol=1e-4)
-    if not (in_range and rivals) or len(labels or ()) > n_classes:
-        return None
-    if (
-        labels is not None
-        and len(labels) == n_classes
-        and not set(labels) <= set(output.all_outputs)
-    ):
-        return tuple(columns.sorted_labels(labels))
-    return tuple(output.all_outputs) if predicted.shape[1] > 1 else (0, 1)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.boosting import fit
+from shapframe.boosting.options import Settings
+from shapframe.boosting.training import regression_trees
 from shapframe.core import columns
 from shapframe.games.interventional import InterventionalGame
 from shapframe.runtime.threads import one_thread, spans
@@ -19,6 +20,7 @@ _SETTINGS: dict[str, Any] = {
     "n_trees": 1000,
     "depth": 4,
     "learning_rate": 0.2,
+    "l2": 1.0,
     "n_bins": 64,
     "min_leaf": 20,
     "keep_background": 0,
@@ -47,10 +49,10 @@ class Surrogate:
         outputs = np.concatenate([hybrids.predict(picks[:, s]) for s in spans(n_rows, game.batch)])
         pool = self._codes(game.references)
         table = self._table(np.take_along_axis(pool, picks[self.players], axis=1))
-        learned = tuple(columns.Column.learn(values) for _, values in table.items())
+        self._features = tuple(columns.Column.learn(values) for _, values in table.items())
+        matrix = columns.encode(table, self._features)
         with one_thread() if problem.options.n_jobs == 1 else nullcontext():
-            self.trees = [_imitate(table, target) for target in outputs.T]
-        self._features = learned
+            self.trees = [_imitate(matrix, self._features, target) for target in outputs.T]
 
     def _codes(self, frame: pd.DataFrame) -> Floats:
         chosen = columns.select(frame, [column.name for column in self.columns])
@@ -66,10 +68,10 @@ class Surrogate:
         return columns.encode(self._table(self._codes(frame)), self._features)
 
 
-def _imitate(table: pd.DataFrame, target: Floats) -> Ensemble:
+def _imitate(matrix: Floats, features: tuple[columns.Column, ...], target: Floats) -> Ensemble:
     if np.ptp(target) == 0:
         return Ensemble.from_trees([], target[0])
-    return fit(table, pd.Series(target), objective="regression", **_SETTINGS).ensemble
+    return regression_trees(matrix, features, np.ascontiguousarray(target), Settings(**_SETTINGS))
 
 
 def _learn(values: "pd.Series[Any]") -> columns.Column:

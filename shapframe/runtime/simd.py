@@ -1,9 +1,9 @@
 """Vectors as values in Numba kernels.
 
-A vector has 8 lanes of a 64-bit type or 64 lanes of a narrower one, whatever the processor: LLVM
-splits it into the registers that exist. Operators work on each lane and spread a scalar on their
-right. A comparison gives an integer with one bit a lane, which `where` takes. Nothing is bounds
-checked, so arrays are padded to whole vectors.
+Unless a constant number of lanes is given, a vector has 8 lanes of a 64-bit type or 64 lanes of a
+narrower one, whatever the processor: LLVM splits it into the registers that exist. Operators work
+on each lane and spread a scalar on their right. A comparison gives an integer with one bit a lane,
+which `where` takes. Nothing is bounds checked, so arrays are padded to whole vectors.
 """
 
 import operator
@@ -13,9 +13,23 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from shapframe.runtime.threads import spans
+
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+
+FEATURES = frozenset(_FEATURES.split(",")) | {_TRIPLE.partition("-")[0]}
+"""The architecture that kernels are compiled for, and its extensions, as LLVM names them."""
+REGISTER_BYTES = 64 if "+avx512bw" in FEATURES else 32 if "+avx2" in FEATURES else 16
+
+
+def vector_spans(n_rows: int, most: int, threads: int) -> list[slice]:
+    """Even blocks of at most `most` rows that start on whole vectors and fill the threads."""
+    count = max(1, -(-n_rows // (most * threads))) * threads
+    return spans(n_rows, max(1, -(-n_rows // (64 * count))) * 64)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -32,12 +46,13 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-def _primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
     """A function that kernels call, defined by its signature and the code that it emits."""
-    return intrinsic(typer)
+    return intrinsic(prefer_literal=True)(typer)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    """Emit the vector of these lanes, numbered through the first vector and on into the second."""
     order = ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
     return builder.shuffle_vector(first, second, order)
 
@@ -47,7 +62,7 @@ def _as_vector(context: Any, builder: Any, value: Any, value_type: Any, vector: 
         return value
     blank = ir.Constant(context.get_value_type(vector), None)
     scalar = context.cast(builder, value, value_type, vector.dtype)
-    return _shuffle(
+    return shuffle(
         builder, builder.insert_element(blank, scalar, _I32(0)), blank, [0] * vector.lanes
     )
 
@@ -57,21 +72,28 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(array_type)(context, builder, arguments[0])
     parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
     index = [context.cast(builder, part, part_type, types.intp) for part, part_type in parts]
-    first = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
 
 
-@_primitive
-def load(typing: Any, array: Any, index: Any) -> Any:
+def _vector_type(dtype: Any, lanes: Any) -> Vector:
+    is_default = lanes is None or isinstance(lanes, types.NoneType | types.Omitted)
+    return Vector(types.unliteral(dtype), 0 if is_default else lanes.literal_value)
+
+
+@primitive
+def load(typing: Any, array: Any, index: Any, lanes: Any = None) -> Any:
     """The vector that starts at `array[index]`, for a tuple `index`."""
+    vector = _vector_type(array.dtype, lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=1)
+        address = _address(context, builder, signature, arguments)
+        pointer_type = context.get_value_type(vector).as_pointer()
+        return builder.load(builder.bitcast(address, pointer_type), align=1)
 
-    return Vector(array.dtype)(array, index), emit
+    return vector(array, index, lanes or types.none), emit
 
 
-@_primitive
+@primitive
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector from `array[index]` on."""
 
@@ -84,38 +106,18 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, vector), emit
 
 
-@_primitive
-def broadcast(typing: Any, scalar: Any) -> Any:
+@primitive
+def broadcast(typing: Any, scalar: Any, lanes: Any = None) -> Any:
     """The scalar in every lane."""
-    vector = Vector(scalar)
+    vector = _vector_type(scalar, lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _as_vector(context, builder, arguments[0], scalar, vector)
 
-    return vector(scalar), emit
+    return vector(scalar, lanes or types.none), emit
 
 
-@_primitive
-def quarter(typing: Any, vector: Any) -> Any:
-    """The first 16 of 64 lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(builder, arguments[0], arguments[0], list(range(16)))
-
-    return Vector(vector.dtype, 16)(vector), emit
-
-
-@_primitive
-def cut_like(typing: Any, vector: Any, like: Any) -> Any:
-    """As many of the first lanes as another vector has."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(builder, arguments[0], arguments[0], list(range(like.lanes)))
-
-    return like(vector, like), emit
-
-
-@_primitive
+@primitive
 def where(typing: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
     """`if_set` in the lanes whose bit is set, and `if_clear` in the others."""
 
@@ -129,20 +131,20 @@ def where(typing: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
     return if_set(types.uint64, if_set, if_clear), emit
 
 
-@_primitive
+@primitive
 def total(typing: Any, vector: Any) -> Any:
     """The sum of 8 floats."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums = arguments[0]
         for step in (4, 2, 1):
-            sums = builder.fadd(sums, _shuffle(builder, sums, sums, [i ^ step for i in range(8)]))
+            sums = builder.fadd(sums, shuffle(builder, sums, sums, [i ^ step for i in range(8)]))
         return builder.extract_element(sums, _I32(0))
 
     return vector.dtype(vector), emit
 
 
-@_primitive
+@primitive
 def transpose(typing: Any, square: Any) -> Any:
     """Turn a tuple of 8 rows of 8 floats into its 8 columns."""
 
@@ -152,7 +154,7 @@ def transpose(typing: Any, square: Any) -> Any:
             upper = [8 + i - step if i & step else i for i in range(8)]
             lower = [lane + step for lane in upper]
             rows = [
-                _shuffle(builder, rows[i & ~step], rows[i | step], lower if i & step else upper)
+                shuffle(builder, rows[i & ~step], rows[i | step], lower if i & step else upper)
                 for i in range(8)
             ]
         return context.make_tuple(builder, square, rows)
@@ -160,43 +162,27 @@ def transpose(typing: Any, square: Any) -> Any:
     return square(square), emit
 
 
-@_primitive
-def at_highest_bit(typing: Any, table: Any, words: Any) -> Any:
-    """For each 32-bit word, the lane of `table` at its count of leading zeros, modulo 32."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        table, whole = arguments
-        low, high = (_shuffle(builder, table, table, [*range(i, i + 16)]) for i in (0, 16))
-        parts = []
-        for first in range(0, words.lanes, 16):
-            part = _shuffle(builder, whole, whole, list(range(first, first + 16)))
-            zeros = _call(builder, "llvm.ctlz.v16i32", part.type, part, ir.IntType(1)(0))
-            parts.append(_permute(context, builder, low, high, zeros))
-        if len(parts) == 1:
-            return parts[0]
-        front, back = (_shuffle(builder, parts[i], parts[i + 1], list(range(32))) for i in (0, 2))
-        return _shuffle(builder, front, back, list(range(64)))
-
-    return words(table, words), emit
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call of one of LLVM's intrinsic functions."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _permute(context: Any, builder: Any, low: Any, high: Any, positions: Any) -> Any:
-    """Look up 16 positions, modulo 32, in two vectors. AVX-512 has an instruction for it."""
-    if "+avx512f" in context.codegen().magic_tuple()[2]:
-        return _call(builder, "llvm.x86.avx512.vpermi2var.d.512", low.type, low, positions, high)
-    table, entries = _shuffle(builder, low, high, list(range(32))), ir.Constant(low.type, None)
-    for lane in map(_I32, range(16)):
-        position = builder.and_(builder.extract_element(positions, lane), _I32(31))
-        entries = builder.insert_element(entries, builder.extract_element(table, position), lane)
-    return entries
+@primitive
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring the line of `array[index]`, for a tuple `index`, to the second-level cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [line.type], function_type)
+        read, second_level, data = _I32(0), _I32(2), _I32(1)
+        builder.call(function, [line, read, second_level, data])
+
+    return types.void(array, index), emit
 
 
-@_primitive
+@primitive
 def lowest_bit(typing: Any, word: Any) -> Any:
     """The position of the lowest set bit."""
 
@@ -206,7 +192,7 @@ def lowest_bit(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), emit
 
 
-@_primitive
+@primitive
 def count_bits(typing: Any, word: Any) -> Any:
     """The number of set bits."""
 
@@ -217,7 +203,7 @@ def count_bits(typing: Any, word: Any) -> Any:
 
 
 def _define(function: Any, instruction: str) -> None:
-    """Give vectors an operator, from an LLVM instruction or a comparison, unsigned for integers."""
+    """Give vectors an operator, from an LLVM instruction or a comparison."""
     compares = not instruction[0].isalpha()
 
     @type_callable(function)  # type: ignore[untyped-decorator]
@@ -234,9 +220,9 @@ def _define(function: Any, instruction: str) -> None:
         left, right = arguments[0], _as_vector(context, builder, arguments[1], right_type, vector)
         real = isinstance(vector.dtype, types.Float)
         if compares:
-            mask = (builder.fcmp_ordered if real else builder.icmp_unsigned)(
-                instruction, left, right
-            )
+            signed = not real and vector.dtype.signed
+            of_integers = builder.icmp_signed if signed else builder.icmp_unsigned
+            mask = (builder.fcmp_ordered if real else of_integers)(instruction, left, right)
             return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _I64)
         if real:
             return getattr(builder, f"f{instruction}")(left, right, flags=["contract"])

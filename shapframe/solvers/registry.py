@@ -12,13 +12,12 @@ from shapframe.errors import listing
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
 from shapframe.models.model import Opaque
-from shapframe.solvers.compiled import CompiledSolver
+from shapframe.solvers.controlled import CompiledSolver, SurrogateSolver
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.linear import LinearSolver, SumSolver, splits_into_members
 from shapframe.solvers.loss import LossSolver
 from shapframe.solvers.sampled import KernelSolver, PermutationSolver
 from shapframe.solvers.solver import Solver, UnsupportedError
-from shapframe.solvers.surrogate import SurrogateSolver
 from shapframe.solvers.tree import LinearLeafSolver, NativeSolver, TreeSolver
 
 SOLVERS: tuple[type[Solver], ...] = (

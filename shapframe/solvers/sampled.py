@@ -73,8 +73,12 @@ class SamplingSolver(GameSolver):
         if by_default and not self.game.is_sample:
             budget = _ENUMERATED_BUDGETS * BUDGET_FOR_A_PLAYER * len(self.game.active)
             with suppress(UnsupportedError):
-                return Enumerator.create(self.problem.with_options(budget=budget))
+                return self.enumerator(budget)
         return None
+
+    def enumerator(self, budget: int) -> Solver:
+        """The solver of the same problem that enumerates it within this budget."""
+        return Enumerator.create(self.problem.with_options(budget=budget))
 
 
 class DesignSolver(SamplingSolver):

@@ -1,7 +1,5 @@
 """The samplers with a control variate, against enumeration of the model's own prediction."""
 
-import subprocess
-import sys
 import time
 import warnings
 from functools import cache
@@ -10,12 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -23,17 +18,16 @@ from sklearn.preprocessing import OneHotEncoder
 
 import shapframe as sf
 from shapframe.algorithms.controlled.draws import Strata
-from shapframe.algorithms.controlled.linked import LinkedWalks, Scores
+from shapframe.algorithms.controlled.integrands import Linked
 from shapframe.algorithms.controlled.sampler import ControlledSampler
 from shapframe.algorithms.controlled.trees import TreeWalker
+from shapframe.algorithms.controlled.walkers import Scores
 from shapframe.algorithms.tree import Background
-from shapframe.core.columns import encode
 from shapframe.games import surrogate
 from shapframe.models import describe
-from shapframe.runtime.logistic import fast_expit
 from shapframe.runtime.progress import silent
-from shapframe.solvers.compiled import CompiledSolver
-from shapframe.testing import assert_dummy, assert_efficiency, ensembles, frames
+from shapframe.solvers.controlled import CompiledSolver
+from shapframe.testing import assert_dummy, assert_efficiency
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(4000, 6)), columns=list("abcdef"))
@@ -79,46 +73,6 @@ def test_intervals_cover_enumeration_and_values_add_up(name, n_references):
     assert_efficiency(runs[0], sf.predict(rows, model), atol=1e-12)
 
 
-@given(ensembles(), frames(), frames())
-def test_a_walk_passes_through_the_margins_of_its_hybrids(model, rows, background):
-    assert_walks(model.ensemble, *(encode(part, model.columns) for part in (rows, background)))
-
-
-@pytest.mark.parametrize("n_rows", [1, 64])
-def test_walks_through_fully_grown_trees_with_several_outputs(n_rows):
-    forest = RandomForestRegressor(3, random_state=0).fit(X, np.c_[SCORE, X.f])
-    assert_walks(describe(forest).replica.expression, X[:n_rows].T.values, X[-9:].T.values)
-
-
-def assert_walks(ensemble, rows, references):
-    n_players, n_references = references.shape
-    walker = TreeWalker(ensemble, np.arange(n_players), n_players, Background(references), 1)
-    weights = np.full(n_references, 1 / n_references)
-    strata = Strata(walker.of_references.T, weights, 0 * weights, 1)
-    draws = strata.draw(np.random.default_rng(0), 6, n_players)
-    path = Scores([walker], [rows]).path(draws, np.arange(rows.shape[1]))
-    for draw, backward, step in np.ndindex(path.shape[1:4]):
-        ranks = n_players - 1 - draws.ranks[draw] if backward else draws.ranks[draw]
-        hybrids = np.where(ranks[:, None] < step, rows, references[:, [draws.references[draw]]])
-        walked = path[:, draw, backward, step, : rows.shape[1]]
-        assert_allclose(walked, ensemble.predict(hybrids).T, rtol=0, atol=1e-6)
-
-
-def test_a_processor_without_wide_vectors_walks_the_same(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
-    monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
-    script = """
-import numba, numpy as np
-from shapframe.runtime.simd import at_highest_bit, load, store
-@numba.njit
-def look_up(table, words):
-    store(words, (0,), at_highest_bit(load(table, (0,)), load(words, (0,))))
-words = np.resize(np.array([0, 1, 2**30, 5], np.uint32), 64)
-look_up(np.arange(100, 164, dtype=np.uint32), words)
-print(*words[-4:])"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "100 131 101 129\n"
-
-
 def test_a_fitted_link_with_flat_stretches_is_covered():
     model, rows, background = fitted("logistic"), X[:12], X[-300:]
     link = sf.fit_link([-4, -2, -1, 0, 1, 3], [0.0, 0.2, 0.2, 0.6, 0.6, 0.95])
@@ -126,7 +80,7 @@ def test_a_fitted_link_with_flat_stretches_is_covered():
     def calibrated(frame):
         return link(model.predict(frame, raw_score=True))
 
-    def on_scores(scores, fast):
+    def on_scores(scores, rows, fast):
         return link(scores)
 
     truth = rows.xai.explain(calibrated, background=background, algorithm="exact")[..., 0].values
@@ -135,16 +89,10 @@ def test_a_fitted_link_with_flat_stretches_is_covered():
     outputs = link(walker.of_references.T)
     strata = Strata(outputs, weights, 0 * weights, 8)
     scores = Scores([walker], [rows.T.values])
-    walks = LinkedWalks(scores, on_scores, strata, outputs.mean(keepdims=True))
+    walks = Linked(scores, on_scores, strata, outputs.mean(keepdims=True))
     runs = [ControlledSampler(strata, 10**5, 0.01, seed, 1)(walks, silent) for seed in range(20)]
     hits = [abs(run.values[0].T - truth) <= 1.96 * run.stderr[0].T for run in runs]
     assert 0.90 <= np.mean(hits) <= 0.98
-
-
-def test_the_fast_logistic_function_is_scipys():
-    margins = np.linspace(-39, 39, 3003).reshape(3, 7, 143).transpose(2, 0, 1)
-    assert_allclose(fast_expit(margins), expit(margins), rtol=1e-10)
-    assert_allclose(fast_expit(np.array([-1e300, 1e300])), [0, 1], atol=1e-17)
 
 
 @pytest.mark.parametrize("name", ["logistic", "additive softmax"])

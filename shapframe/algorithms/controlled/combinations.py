@@ -12,7 +12,7 @@ from shapframe._types import Floats, Ints
 from shapframe.algorithms.combinations import CombinedTrees
 from shapframe.algorithms.combinations.predict import Predictor, fill_masks, leaf_of, read
 from shapframe.algorithms.controlled.draws import Draws
-from shapframe.algorithms.controlled.scores import Solved, Walker
+from shapframe.algorithms.controlled.walkers import RowScores, Walker
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.simd import lowest_bit
 
@@ -57,6 +57,7 @@ def _runs(firsts: Ints) -> Ints:
 
 class CombinationWalker(Walker):
     exact = False
+    fewest_draws = most_rows = most_draws = 64
 
     def __init__(
         self,
@@ -70,9 +71,9 @@ class CombinationWalker(Walker):
         self.n_players, self.readers = n_players, Readers.of(trees, players, n_players)
         self.of_references = trees.predict(references, n_jobs).T
 
-    def solve(self, matrix: Floats) -> Solved:
+    def solve(self, matrix: Floats) -> RowScores:
         scores = self.trees.predict(matrix, self.n_jobs).T
-        return Solved(np.zeros((len(scores), self.n_players, matrix.shape[1])), scores, matrix)
+        return RowScores(np.zeros((len(scores), self.n_players, matrix.shape[1])), scores, matrix)
 
     def walk(self, encoded: Floats, draws: Draws, path: Floats) -> None:
         trees = self.trees.predictor

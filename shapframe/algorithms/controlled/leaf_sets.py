@@ -1,8 +1,8 @@
 """Trees as sets of leaves, a bit for each, after QuickScorer (Lucchese et al., 2015).
 
-A tree's leaves are dealt into groups of 31. For each player that is tested on the way to a group,
-a row has one word: the leaves that its value leaves possible. A hybrid's leaf is the one bit in the
-AND of its players' words, or lies in another group if no bit is left.
+A tree's leaves are cut into groups of at most 16. For each player that is tested on the way to a
+group, a row has one word: the leaves that its value leaves possible. A hybrid's leaf is the one bit
+in the AND of its players' words, or lies in another group if no bit is left.
 """
 
 from typing import NamedTuple
@@ -11,24 +11,28 @@ import numpy as np
 
 from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.runtime.jit import helper, kernel
+from shapframe.runtime.lookup import BITS, lookup_tables
+from shapframe.runtime.simd import REGISTER_BYTES as LANES
 from shapframe.runtime.simd import broadcast, load, store, where
-from shapframe.trees.channels import TEST_FIELDS, copy_test, passes
+from shapframe.trees.channels import TEST_FIELDS, copy_test
 
-GROUP = 31
-"""A word's highest bit stays clear, so that its entry can serve the empty set."""
-CONDITION = np.dtype([("word", "i4"), ("keep", "u4"), *TEST_FIELDS], align=True)
+CONDITION = np.dtype([("word", "u4"), ("keep", "u2"), *TEST_FIELDS], align=True)
 """A row that fails the test keeps only these bits of one of the group's words."""
+_GROUP_COST = 3
+"""What one more group costs a walk, as a number of tests."""
 
 
 class LeafSets(NamedTuple):
-    values: Ints
-    """(groups + 1, 32): the leaves in whole multiples of `unit`, so that their sums are exact."""
+    tables: Bytes
+    """(groups, 64): the leaves in whole multiples of `unit`, so that their sums are exact."""
     members: Ints
     """(groups,): a bit for each of a group's leaves."""
     first_word: Ints
     """(groups + 1,)"""
     players: Ints
     """(words,)"""
+    tested: Ints
+    """(words,): the leaves whose paths test the word's player."""
     first_condition: Ints
     """(groups + 1,)"""
     conditions: Records
@@ -40,35 +44,55 @@ def leaf_sets(edges: Records, starts: Ints, values: Floats, players: Ints) -> Le
     sizes = edges["end"][starts] - starts
     tree = np.repeat(np.arange(len(starts)), sizes)
     records = np.arange(len(tree)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-    is_leaf = edges["end"][records] == records + 1
-    leaves, tree = records[is_leaf], tree[is_leaf]
-    # A walk's steps are differences, so a tree may be shifted until its first leaf needs no bit.
-    shifted = values[leaves] - values[leaves[np.searchsorted(tree, tree)]]
-    leaves, tree, shifted = (array[shifted != 0] for array in (leaves, tree, shifted))
+    counts = (values[records] != 0) & (sizes[tree] > 1)  # Only leaves have values.
+    leaves, tree = records[counts], tree[counts]
     largest = np.zeros(len(starts))
-    np.maximum.at(largest, tree, np.abs(shifted))
-    unit = float(largest.sum() / 2**29) or 1.0  # No walk moves further than twice their sum.
-    place = (np.arange(len(tree)) - np.searchsorted(tree, tree)) % GROUP
-    bounds = np.append(np.flatnonzero(place == 0), len(leaves))
-    n_groups = len(bounds) - 1
-    room = len(records) + n_groups * int(edges["depth"].max(initial=0))
+    np.maximum.at(largest, tree, np.abs(values[leaves]))
+    unit = float(largest.sum() / (2**30 - len(starts))) or 1.0  # No walk moves twice that far.
+    bounds = _cut(edges, leaves, tree)
+    n_groups, lengths = len(bounds) - 1, np.diff(bounds)
+    multiples = np.zeros((n_groups, BITS), dtype=np.int64)
+    multiples[np.arange(BITS) < lengths[:, None]] = np.round(values[leaves] / unit)
+    most = len(records) + n_groups * int(edges["depth"].max(initial=0))
     sets = LeafSets(
-        np.zeros((n_groups + 1, GROUP + 1), dtype=np.uint32),
-        (2**GROUP - 2 ** (GROUP - np.diff(bounds))).astype(np.uint32),
-        np.zeros(n_groups + 1, dtype=np.int64),
-        np.zeros(room, dtype=np.int64),
-        np.zeros(n_groups + 1, dtype=np.int64),
-        np.zeros(room, dtype=CONDITION),
+        lookup_tables(multiples),
+        (2**lengths - 1).astype(np.uint16),
+        np.zeros(n_groups + 1, dtype=np.uint64),
+        np.zeros(most, dtype=np.uint64),
+        np.zeros(most, dtype=np.uint16),
+        np.zeros(n_groups + 1, dtype=np.uint64),
+        np.zeros(most, dtype=CONDITION),
         unit,
     )
-    multiples = np.round(shifted / unit).astype(np.int32)
-    sets.values[np.cumsum(place == 0) - 1, place + 1] = multiples.view(np.uint32)
     if n_groups:
         _list_conditions(edges, players, leaves, bounds, sets)
     return sets._replace(
         players=sets.players[: sets.first_word[-1]].copy(),
+        tested=sets.tested[: sets.first_word[-1]].copy(),
         conditions=sets.conditions[: sets.first_condition[-1]].copy(),
     )
+
+
+@kernel
+def _cut(edges: Records, leaves: Ints, trees: Ints) -> Ints:
+    """The groups' bounds among the leaves, such that the fewest tests stand in two groups."""
+    cost, previous = np.zeros(len(leaves) + 1, np.int64), np.zeros(len(leaves) + 1, np.int64)
+    for stop in range(1, len(leaves) + 1):
+        best = stop - 1
+        for start in range(stop - 2, max(stop - BITS, 0) - 1, -1):
+            if trees[start] == trees[stop - 1] and cost[start] <= cost[best]:
+                best = start
+        previous[stop], cost[stop] = best, cost[best] + _GROUP_COST
+        if stop < len(leaves) and trees[stop] == trees[stop - 1]:
+            e = leaves[stop]
+            while e > leaves[stop - 1]:  # Up to the last split that both sides of the cut pass.
+                e = edges[e].parent
+            cost[stop] += edges[e].depth + 1
+    bounds, first = np.full(len(leaves) + 1, len(leaves)), len(leaves)
+    while bounds[first]:
+        bounds[first - 1] = previous[bounds[first]]
+        first -= 1
+    return bounds[first:]
 
 
 @kernel
@@ -89,21 +113,26 @@ def _list_conditions(
                 if condition_of[e] < first_condition:
                     condition = sets.conditions[n_conditions]
                     copy_test(edges[e], condition)
-                    condition.word, condition.keep = word_of[player] - first_word, 0xFFFFFFFF
+                    condition.word, condition.keep = word_of[player] - first_word, 0xFFFF
                     condition_of[e] = n_conditions
                     n_conditions += 1
-                sets.conditions[condition_of[e]].keep &= ~(1 << (GROUP - 1 - place))
+                sets.conditions[condition_of[e]].keep &= ~(1 << place)
+                sets.tested[word_of[player]] |= 1 << place
                 e = edges[e].parent
         sets.first_word[group + 1], sets.first_condition[group + 1] = n_words, n_conditions
 
 
 @helper
 def fill_words(sets: LeafSets, group: int, rows: Bytes, words: Ints, first: int) -> None:
-    """Write a group's words for 64 rows, from `words[first]` on."""
-    for word in range(sets.first_word[group + 1] - sets.first_word[group]):
-        store(words, (first + word, 0), broadcast(sets.members[group]))
+    """Write a group's words for some rows, from `words[first]` on. Both are padded to `LANES`."""
+    for word in range(first, first + np.int64(sets.first_word[group + 1] - sets.first_word[group])):
+        for row in range(0, rows.shape[1], LANES):
+            store(words, (word, row), broadcast(sets.members[group], LANES))
     for c in range(sets.first_condition[group], sets.first_condition[group + 1]):
-        condition = sets.conditions[c]
-        at = (first + condition.word, 0)
-        possible = load(words, at)
-        store(words, at, where(passes(rows, condition, 0), possible, possible & condition.keep))
+        test = sets.conditions[c]
+        channel, offset, mask, limit = test.channel, test.offset, test.mask, test.limit
+        word, keep = first + np.int64(test.word), test.keep
+        for row in range(0, rows.shape[1], LANES):
+            passing = (load(rows, (channel, row), LANES) - offset) & mask <= limit
+            possible = load(words, (word, row), LANES)
+            store(words, (word, row), where(passing, possible, possible & keep))

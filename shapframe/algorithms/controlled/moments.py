@@ -18,45 +18,63 @@ _Y, _C, _YY, _YC, _CC, _CCCC = range(N_SUMS)
 
 
 @helper
-def _gain(path: Floats, score: int, draw: int, ranks: Ints, player: int, row: int) -> Any:
-    """What a player adds to a score in both directions together, for 8 rows."""
+def _gain(path: Floats, score: int, draw: int, ranks: Ints, player: int, row: int, n: int) -> Any:
+    """What a player adds to a score in both directions together, for n rows."""
     ahead = np.uint64(ranks[draw, player])
     back = np.uint64(ranks.shape[1] - 1) - ahead
-    after = load(path, (score, draw, 0, ahead + np.uint64(1), row))
-    after_back = load(path, (score, draw, 1, back + np.uint64(1), row))
-    before, before_back = (
-        load(path, (score, draw, 0, ahead, row)),
-        load(path, (score, draw, 1, back, row)),
-    )
-    return (after - before) + (after_back - before_back)
+    after = load(path, (score, draw, 0, ahead + np.uint64(1), row), n)
+    after_back = load(path, (score, draw, 1, back + np.uint64(1), row), n)
+    before = load(path, (score, draw, 0, ahead, row), n)
+    return (after - before) + (after_back - load(path, (score, draw, 1, back, row), n))
 
 
 @kernel
 def add_draws(outputs: Floats, scores: Floats, slopes: Floats, draws: Draws, sums: Floats) -> None:
-    """Add two paths' draws to `sums`, (sums, outputs, players, rows). Rows come in eights.
+    """Add two paths' draws to `sums`, (sums, outputs, players, rows).
 
     The control weighs the scores by `slopes`, (bands, outputs, scores, rows).
     """
-    ranks, bands, weights = draws.ranks, draws.bands, draws.weights
+    n_rows, gains = sums.shape[3], np.empty((len(scores), 2, 8))
+    for draw in range(0, len(draws.ranks), 2):
+        for player in range(draws.ranks.shape[1]):
+            for row in range(0, n_rows - 7, 8):
+                _add_pair(outputs, scores, slopes, draws, draw, player, row, 8, gains, sums)
+            for row in range(n_rows // 8 * 8, n_rows):
+                _add_pair(outputs, scores, slopes, draws, draw, player, row, 1, gains, sums)
+
+
+@helper
+def _add_pair(
+    outputs: Floats,
+    scores: Floats,
+    slopes: Floats,
+    draws: Draws,
+    draw: int,
+    player: int,
+    row: int,
+    n: int,
+    gains: Floats,
+    sums: Floats,
+) -> None:
+    """Add one stratum's two draws, for one player and n rows."""
+    ranks, last_band = draws.ranks, len(slopes) - 1
+    first, second = draws.weights[draw] / 2, draws.weights[draw + 1] / 2
+    band1, band2 = min(draws.bands[draw], last_band), min(draws.bands[draw + 1], last_band)
+    for score in range(len(scores)):
+        store(gains, (score, 0, 0), _gain(scores, score, draw, ranks, player, row, n) * first)
+        store(gains, (score, 1, 0), _gain(scores, score, draw + 1, ranks, player, row, n) * second)
     for output in range(len(outputs)):
-        for draw in range(0, len(ranks), 2):
-            first, second = weights[draw] / 2, weights[draw + 1] / 2
-            for player in range(ranks.shape[1]):
-                for row in range(0, sums.shape[3], 8):
-                    y1 = _gain(outputs, output, draw, ranks, player, row) * first
-                    y2 = _gain(outputs, output, draw + 1, ranks, player, row) * second
-                    c1 = c2 = broadcast(0.0)
-                    for score in range(len(scores)):
-                        slope1 = load(slopes, (bands[draw], output, score, row))
-                        slope2 = load(slopes, (bands[draw + 1], output, score, row))
-                        c1 += _gain(scores, score, draw, ranks, player, row) * slope1
-                        c2 += _gain(scores, score, draw + 1, ranks, player, row) * slope2
-                    c1, c2 = c1 * first, c2 * second
-                    dy, dc = y1 - y2, c1 - c2
-                    terms = (y1 + y2, c1 + c2, dy * dy, dy * dc, dc * dc, dc * dc * dc * dc)
-                    for i in range(N_SUMS):
-                        at = (i, output, player, row)
-                        store(sums, at, load(sums, at) + terms[i])
+        y1 = _gain(outputs, output, draw, ranks, player, row, n) * first
+        y2 = _gain(outputs, output, draw + 1, ranks, player, row, n) * second
+        c1 = c2 = broadcast(0.0, n)
+        for score in range(len(scores)):
+            c1 += load(gains, (score, 0, 0), n) * load(slopes, (band1, output, score, row), n)
+            c2 += load(gains, (score, 1, 0), n) * load(slopes, (band2, output, score, row), n)
+        dy, dc = y1 - y2, c1 - c2
+        terms = (y1 + y2, c1 + c2, dy * dy, dy * dc, dc * dc, (dc * dc) * (dc * dc))
+        for i in range(N_SUMS):
+            at = (i, output, player, row)
+            store(sums, at, load(sums, at, n) + terms[i])
 
 
 def estimate(

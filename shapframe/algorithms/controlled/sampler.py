@@ -13,12 +13,12 @@ import numpy as np
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.controlled import moments
 from shapframe.algorithms.controlled.draws import Draws, Strata
+from shapframe.algorithms.controlled.walkers import Scores
 from shapframe.algorithms.value_function import Attribution, without_noise
 from shapframe.runtime.progress import ProgressCallback
+from shapframe.runtime.simd import vector_spans
 from shapframe.runtime.threads import run_all, spans
 
-BLOCK = 64
-"""The rows that walk together, and the most draws at once."""
 _ROUNDS = {0: 320, 320: 448}
 """The first rounds' lengths, by their starts. Each later one adds half. A long round has fine
 strata, and so less variance than several short ones."""
@@ -28,34 +28,33 @@ _CAUTION = 2.0
 Otherwise the rows that stop are mostly those whose error was underestimated."""
 
 
-class Walks(ABC):
+class Integrand(ABC):
     """The explained outputs of some rows along walks, and the scores that control them."""
 
+    scores: Scores
     prediction: Floats
     """(outputs, rows)"""
     base: Floats
     """(outputs, 1), or (outputs, rows)"""
     slopes: Floats
-    """(bands, outputs, scores, rows): about how much each output moves with each score."""
+    """(bands, outputs, scores, rows): about how much each output moves with each score. One
+    band stands for all."""
     control: Floats
     """(outputs, players, rows): the exact mean of the scores' steps times those slopes."""
     known: Floats | None = None
     """(outputs, players, rows): the exact values of a part of the outputs that is not walked."""
     costly = False
     """Whether a draw calls the model itself."""
-    follows_control: bool
+    follows_control = False
     """Whether the outputs are a function of the scores."""
-    batch: int
-    """The most draws at once, an even number."""
+
+    def batch(self, n_rows: int) -> int:
+        """How many draws so many rows should take at once, an even number."""
+        return self.scores.batch(n_rows)
 
     @abstractmethod
     def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
-        """The paths of the outputs and of the scores, with the rows padded to eights."""
-
-
-def in_eights(rows: Ints) -> Ints:
-    """The rows, with the last one repeated to fill a vector."""
-    return np.append(rows, np.full(-len(rows) % 8, rows[-1]))
+        """The paths of the outputs and of the scores."""
 
 
 @dataclass(frozen=True)
@@ -73,35 +72,42 @@ class ControlledSampler:
         """Draws between checks. They do not depend on `tol`. Costly ones overshoot less."""
         start, last = 0, self.n_draws // 2 * 2
         while start < last:
-            length = min(_ROUNDS.get(start, start // 128 * BLOCK), _LONGEST_ROUND)
+            length = min(_ROUNDS.get(start, start // 128 * 64), _LONGEST_ROUND)
             length = length // 2 if costly and start else length
             yield slice(start, min(start + length, last))
             start += length
 
-    def __call__(self, walks: Walks, advance: ProgressCallback) -> Attribution:
-        control = walks.control
-        (_, n_players, n_rows), total = control.shape, walks.prediction - walks.base
-        known = np.zeros(control.shape) if walks.known is None else walks.known
+    def _blocks(self, n_rows: int, integrand: Integrand) -> list[slice]:
+        """The rows that walk together: whole vectors of them, and some for every thread."""
+        if n_rows < 8 * self.threads:  # These walk one by one in any case.
+            return spans(n_rows, -(-n_rows // self.threads))
+        most = 64 if integrand.costly else integrand.scores.most_rows // 64 * 64
+        return vector_spans(n_rows, most, self.threads)
+
+    def __call__(self, integrand: Integrand, advance: ProgressCallback) -> Attribution:
+        control = integrand.control
+        (_, n_players, n_rows), total = control.shape, integrand.prediction - integrand.base
+        known = np.zeros(control.shape) if integrand.known is None else integrand.known
         total = total - known.sum(axis=1)
-        magnitude = (np.abs(walks.prediction) + np.abs(walks.base))[:, None]
+        magnitude = (np.abs(integrand.prediction) + np.abs(integrand.base))[:, None]
         sums, (values, stderr) = (
             np.zeros((moments.N_SUMS, *control.shape)),
             np.zeros((2, *control.shape)),
         )
         rows, progress = np.arange(n_rows), 0.0
-        for span in self._rounds(walks.costly):
+        for span in self._rounds(integrand.costly):
             rng = np.random.default_rng([self.seed, span.start])
             draws = self.strata.draw(rng, span.stop - span.start, n_players)
-            blocks = [rows[block] for block in spans(len(rows), BLOCK)]
+            blocks = [rows[block] for block in self._blocks(len(rows), integrand)]
             for part in spans(len(draws.ranks), _TASK_DRAWS):
-                run_all(partial(_add, walks, draws.part(part), sums), blocks, self.threads)
+                run_all(partial(_add, integrand, draws.part(part), sums), blocks, self.threads)
                 advance(0)
             mean, variance = moments.estimate(
                 sums[..., rows],
                 span.stop,
                 control[..., rows],
                 total[:, rows],
-                walks.follows_control,
+                integrand.follows_control,
             )
             mean += known[..., rows]
             variance += sums[2][..., rows] / span.stop / self.sample_size
@@ -119,7 +125,7 @@ class ControlledSampler:
                 break
         advance(1 - progress)
         converged = (stderr.max(axis=1) <= self.tol * np.ptp(values, axis=1)).all(axis=0)
-        return Attribution(values, walks.base, walks.prediction, stderr, converged)
+        return Attribution(values, integrand.base, integrand.prediction, stderr, converged)
 
     def _draws_needed(self, values: Floats, stderr: Floats, n_draws: int) -> Floats:
         """For each row, about how many draws bring its errors within `tol`."""
@@ -131,10 +137,9 @@ class ControlledSampler:
         return n_draws * ratios.max(axis=0) ** 2
 
 
-def _add(walks: Walks, draws: Draws, sums: Floats, rows: Ints) -> None:
-    slopes = np.ascontiguousarray(walks.slopes[..., in_eights(rows)])
-    block = np.zeros((*sums.shape[:-1], slopes.shape[-1]))
-    for span in spans(len(draws.ranks), walks.batch):
-        outputs, scores = walks(draws.part(span), rows)
-        moments.add_draws(np.ascontiguousarray(outputs), scores, slopes, draws.part(span), block)
-    sums[..., rows] += block[..., : len(rows)]
+def _add(integrand: Integrand, draws: Draws, sums: Floats, rows: Ints) -> None:
+    slopes, block = np.ascontiguousarray(integrand.slopes[..., rows]), sums.take(rows, axis=-1)
+    for span in spans(len(draws.ranks), integrand.batch(len(rows))):
+        outputs, scores = integrand(part := draws.part(span), rows)
+        moments.add_draws(np.ascontiguousarray(outputs), scores, slopes, part, block)
+    sums[..., rows] = block

@@ -1,26 +1,41 @@
-"""Walks through a tree ensemble, 64 rows at a time."""
+"""Walks through a tree ensemble.
 
+One kernel has rows as a vector's lanes, and the other, for few rows, has draws. Both add the same
+integers, so a row's path is the same in any batch and on any processor.
+"""
+
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapframe._types import Bytes, Floats, Ints
+from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.algorithms.controlled.draws import Draws
 from shapframe.algorithms.controlled.leaf_sets import LeafSets, fill_words, leaf_sets
-from shapframe.algorithms.controlled.scores import Solved, Walker
+from shapframe.algorithms.controlled.walkers import RowScores, Walker
 from shapframe.algorithms.tree import Background, TreeEngine
-from shapframe.algorithms.tree.paths import trace
 from shapframe.runtime.jit import helper, kernel
+from shapframe.runtime.lookup import lookup
 from shapframe.runtime.memory import aligned
-from shapframe.runtime.simd import at_highest_bit, broadcast, cut_like, load, quarter, store, where
+from shapframe.runtime.simd import REGISTER_BYTES as LANES
+from shapframe.runtime.simd import broadcast, load, store, where
 from shapframe.trees import Ensemble
 
-_CACHED_WORDS = 768
-"""The words of so many players stay in the cache while every draw passes through them."""
-_ALL = np.uint32(0xFFFFFFFF)
+_CACHED_WORDS = 256
+"""So many words stay in the cache while every draw passes through them."""
+_ALL, _ONE = np.uint16(0xFFFF), np.uint64(1)
+_STEP = np.dtype(
+    [
+        ("switched", "u4"),  # Where its vector starts in `Workspace.switched`.
+        ("player", "u2"),
+        ("remaining", "u2"),  # The AND of the reference's words that are still to go.
+    ]
+)
 
 
 class TreeWalker(Walker):
+    fewest_draws = 16
+
     def __init__(
         self,
         ensemble: Ensemble,
@@ -29,126 +44,217 @@ class TreeWalker(Walker):
         background: Background,
         n_jobs: int | None,
     ) -> None:
-        self.predictor = predictor = ensemble.predictor
         outputs = list(range(ensemble.n_outputs))
         self.engine = TreeEngine(ensemble, background, players, n_players, outputs, n_jobs=n_jobs)
-        self.references = predictor.channels.encode(background.matrix)
-        self.of_references = predictor.margins(
-            self.references, background.matrix.shape[1], n_jobs
-        ).T
-        tested = np.ascontiguousarray(trace(predictor, players)["player"])
-        self.sets = [leaf_sets(predictor.edges, *predictor.trees_of(k), tested) for k in outputs]
+        self.predictor, self.of_references = ensemble.predictor, self.engine.of_references
 
-    def solve(self, matrix: Floats) -> Solved:
-        return Solved(*self.engine(matrix), self.predictor.channels.encode(matrix))
+    @cached_property
+    def sets(self) -> list[LeafSets]:
+        edges, players = self.predictor.edges, np.ascontiguousarray(self.engine.steps["player"])
+        return [leaf_sets(edges, *self.predictor.trees_of(k), players) for k in self.engine.outputs]
+
+    def solve(self, matrix: Floats) -> RowScores:
+        encoded = self.predictor.channels.encode(matrix)[:, : matrix.shape[1]]
+        return RowScores(*self.engine(matrix), encoded)
 
     def walk(self, encoded: Bytes, draws: Draws, path: Floats) -> None:
-        n_draws, n_players = draws.ranks.shape
-        rows, references = np.zeros((2, len(encoded), 64), dtype=np.uint8)
-        rows[:, : encoded.shape[1]] = encoded
-        references[:, :n_draws] = self.references[:, draws.references]
-        ranks = np.zeros((n_players, 64), dtype=np.uint32)
-        ranks[:, :n_draws] = draws.ranks.T
-        work = Workspace.fitting(n_draws, n_players)
+        (n_draws, n_players), n_rows = draws.ranks.shape, encoded.shape[1]
+        rows, references = _padded(encoded), _padded(self.engine.references[:, draws.references])
+        ranks = _padded(draws.ranks.T.astype(np.int16))
+        by_rows = 3 * n_rows > LANES
+        work = Workspace.fitting(rows.shape[1], ranks.shape[1], n_players, by_rows)
+        if by_rows:
+            steps = aligned((n_draws, 2, n_players, rows.shape[1]), np.uint32)
+        else:
+            steps = aligned((n_rows, 2, n_players, ranks.shape[1]), np.uint32)
         for sets, starts, scores in zip(self.sets, self.of_references, path, strict=True):
-            work.steps[:] = 0
-            _add_steps(sets, rows, references, ranks, encoded.shape[1], work)
-            _sum_steps(
-                work.steps.view(np.int32), draws, starts[draws.references], sets.unit, scores
-            )
+            steps[:] = 0
+            (_walk_rows if by_rows else _walk_draws)(sets, rows, references, ranks, work, steps)
+            by_draw = steps if by_rows else np.ascontiguousarray(steps.swapaxes(0, 3)[:n_draws])
+            _sum_steps(by_draw.view(np.int32), draws, starts[draws.references], sets.unit, scores)
+
+
+def _padded(matrix: Any) -> Any:
+    """A copy with whole vectors along its last axis."""
+    padded = aligned((len(matrix), -(-matrix.shape[1] // LANES) * LANES), matrix.dtype)
+    padded[:, : matrix.shape[1]] = matrix
+    return padded
 
 
 class Workspace(NamedTuple):
-    steps: Ints
-    """(draws, 2, players, 64): what each player adds to the score. The sums wrap round."""
     row_words: Ints
+    """(words, rows)"""
     reference_words: Ints
-    """(words, 64), with the draws as lanes."""
+    """(words, draws)"""
     places: Ints
-    """(words, 64): each word's place in its group, in each draw's order."""
+    """(words, draws): each word's place in its group, in each draw's order."""
     order: Ints
-    """One group's words in one draw's order."""
-    remaining: Ints
-    """For each direction and step, the AND of the reference's words that are still to go."""
+    """Some of one group's words."""
+    listed: Records
+    """(2, steps): for each direction, the steps that can change a row's leaf, the last first."""
+    switched: Ints
+    """For each direction and step, a vector: the AND of the rows' words so far."""
 
     @classmethod
-    def fitting(cls, n_draws: int, n_players: int) -> "Workspace":
-        row_words, reference_words, places = aligned((3, _CACHED_WORDS + n_players, 64), np.uint32)
+    def fitting(cls, n_rows: int, n_draws: int, n_players: int, by_rows: bool) -> "Workspace":
+        n_words = n_players + by_rows * _CACHED_WORDS
         return cls(
-            aligned((n_draws, 2, n_players, 64), np.uint32),
-            row_words,
-            reference_words,
-            places,
+            aligned((n_words, n_rows + LANES), np.uint16),  # Words fall in different cache sets.
+            aligned((n_words, n_draws), np.uint16),
+            aligned((n_words, n_draws), np.uint16),
             np.empty(n_players, dtype=np.uint64),
-            np.empty((2, n_players + 1), dtype=np.uint32),
+            np.empty((2, n_players + 1), dtype=_STEP),
+            aligned((2 * n_players * LANES,), np.uint16),
         )
 
 
 @kernel
-def _add_steps(
-    sets: LeafSets, rows: Bytes, references: Bytes, ranks: Ints, n_rows: int, work: Workspace
+def _walk_rows(
+    sets: LeafSets, rows: Bytes, references: Bytes, ranks: Ints, work: Workspace, steps: Ints
 ) -> None:
+    """Add what each player adds to the score, (draws, 2, players, rows). The sums wrap round."""
     start = 0
     while start < len(sets.members):
         stop, offset = start, sets.first_word[start]
         while stop < len(sets.members) and sets.first_word[stop] - offset < _CACHED_WORDS:
-            first = sets.first_word[stop] - offset
+            first = np.int64(sets.first_word[stop] - offset)
             fill_words(sets, stop, rows, work.row_words, first)
             fill_words(sets, stop, references, work.reference_words, first)
             _fill_places(sets, stop, ranks, work.places, first)
             stop += 1
-        for draw in range(len(work.steps)):
+        for draw in range(np.uint64(len(steps))):
             for group in range(start, stop):
-                if n_rows > 16:
-                    _walk_group(sets, group, offset, draw, broadcast(_ALL), work)
-                else:
-                    _walk_group(sets, group, offset, draw, quarter(broadcast(_ALL)), work)
+                _walk_group(sets, group, offset, draw, work, steps[draw])
         start = stop
 
 
 @helper
 def _fill_places(sets: LeafSets, group: int, ranks: Ints, places: Ints, first: int) -> None:
-    """Sort a group's words for 64 draws at once, by counting those that come earlier."""
+    """Sort a group's words for a vector of draws at once, by counting those that come earlier."""
     players = sets.players[sets.first_word[group] : sets.first_word[group + 1]]
-    for word in range(len(players)):
-        rank, place = load(ranks, (players[word], 0)), broadcast(np.uint32(0))
-        for other in players:
-            place = where(load(ranks, (other, 0)) < rank, place + 1, place)
-        store(places, (first + word, 0), place)
+    for draw in range(0, ranks.shape[1], LANES):
+        for word in range(len(players)):
+            rank, place = load(ranks, (players[word], draw), LANES), broadcast(np.uint16(0), LANES)
+            for other in players:
+                place = where(load(ranks, (other, draw), LANES) < rank, place + 1, place)
+            store(places, (first + word, draw), place)
 
 
 @helper
 def _walk_group(
-    sets: LeafSets, group: int, offset: int, draw: int, full: Any, work: Workspace
+    sets: LeafSets, group: int, offset: Any, draw: Any, work: Workspace, steps: Ints
 ) -> None:
-    """`full` has every bit set, in a lane for each row."""
-    first = np.uint64(sets.first_word[group] - offset)
-    count = np.uint64(sets.first_word[group + 1] - sets.first_word[group])
-    order, remaining, lane, one = work.order, work.remaining, np.uint64(draw), np.uint64(1)
-    players, values = sets.players[offset:], load(sets.values, (group, 0))
-    for word in range(first, first + count):
-        order[work.places[word, lane]] = word
-    ahead = behind = _ALL
-    for step in range(count):
-        last = count - one - step
-        remaining[0, last], remaining[1, last] = ahead, behind
-        ahead = np.uint32(ahead & work.reference_words[order[last], lane])
-        behind = np.uint32(behind & work.reference_words[order[step], lane])
-    switched = switched_back = full
-    before = before_back = at_highest_bit(values, full & ahead)
-    forward, backward = work.steps[draw, 0], work.steps[draw, 1]
-    for step in range(count):
-        word, word_back = order[step], order[count - one - step]
-        switched = switched & cut_like(load(work.row_words, (word, 0)), full)
-        switched_back = switched_back & cut_like(load(work.row_words, (word_back, 0)), full)
-        after = at_highest_bit(values, switched & remaining[0, step])
-        after_back = at_highest_bit(values, switched_back & remaining[1, step])
-        at, at_back = (players[word], 0), (players[word_back], 0)
-        store(forward, at, cut_like(load(forward, at), full) + (after - before))
-        store(
-            backward, at_back, cut_like(load(backward, at_back), full) + (after_back - before_back)
-        )
-        before, before_back = after, after_back
+    """One group in both directions, for every row."""
+    first, count = sets.first_word[group], sets.first_word[group + 1] - sets.first_word[group]
+    order, width = work.order, np.uint64(LANES)
+    for word in range(first - offset, first - offset + count):
+        order[np.uint64(work.places[word, draw])] = word
+    ahead = behind = _ALL, np.uint64(0)
+    for i in range(count):
+        place = count - _ONE - i
+        ahead = _list_step(sets, offset, order[place], draw, place, *ahead, work, 0)
+        behind = _list_step(sets, offset, order[i], draw, count + place, *behind, work, 1)
+    table = load(sets.tables, (group, 0))
+    of_reference = lookup(table, broadcast(ahead[0], LANES))
+    for row in range(0, steps.shape[2], LANES):
+        forward = backward = broadcast(_ALL, LANES)
+        for i in range(count):
+            forward = forward & load(work.row_words, (order[i], row), LANES)
+            backward = backward & load(work.row_words, (order[count - _ONE - i], row), LANES)
+            store(work.switched, (i * width,), forward)
+            store(work.switched, ((count + i) * width,), backward)
+        _take_steps(table, of_reference, work.listed[0], ahead[1], row, work.switched, steps[0])
+        _take_steps(table, of_reference, work.listed[1], behind[1], row, work.switched, steps[1])
+
+
+@helper
+def _list_step(
+    sets: LeafSets,
+    offset: Any,
+    word: Any,
+    draw: Any,
+    place: Any,
+    remaining: Any,
+    count: Any,
+    work: Workspace,
+    direction: int,
+) -> tuple[Any, Any]:
+    """List a step, unless the reference's remaining words rule out every leaf that it tests.
+
+    It returns `remaining` and `count` for the step before. There is no branch to mispredict.
+    """
+    step = work.listed[direction, count]
+    step.switched, step.player = place * np.uint64(LANES), sets.players[offset + word]
+    step.remaining = remaining
+    count += np.uint64(remaining & sets.tested[offset + word] != 0)
+    return np.uint16(remaining & work.reference_words[word, draw]), count
+
+
+@helper
+def _take_steps(
+    table: Any, before: Any, listed: Records, count: Any, row: int, switched: Ints, steps: Ints
+) -> None:
+    for i in range(count):
+        step = listed[count - _ONE - i]
+        after = lookup(table, load(switched, (step.switched,), LANES) & step.remaining)
+        store(steps, (step.player, row), load(steps, (step.player, row), LANES) + (after - before))
+        before = after
+
+
+@kernel
+def _walk_draws(
+    sets: LeafSets, rows: Bytes, references: Bytes, ranks: Ints, work: Workspace, steps: Ints
+) -> None:
+    """The same for few rows, (rows, 2, players, draws). Each lane has an order of its own.
+
+    So a step is not taken from the one before it. A player's step is found from the words of those
+    players that share a path with it, each the row's or the reference's according to its rank.
+    """
+    others = work.order
+    for group in range(len(sets.members)):
+        fill_words(sets, group, rows, work.row_words, 0)
+        fill_words(sets, group, references, work.reference_words, 0)
+        words = slice(sets.first_word[group], sets.first_word[group + 1])
+        players, tested, table = sets.players[words], sets.tested[words], sets.tables[group]
+        for word in range(np.uint64(len(players))):
+            n_others = np.uint64(0)
+            for other in range(np.uint64(len(players))):
+                others[n_others] = other
+                n_others += np.uint64((tested[other] & tested[word] != 0) & (other != word))
+            for row in range(np.uint64(len(steps))):
+                _add_step(table, players, tested, word, others[:n_others], row, ranks, work, steps)
+
+
+@helper
+def _add_step(
+    table: Bytes,
+    players: Ints,
+    tested: Ints,
+    word: Any,
+    others: Ints,
+    row: Any,
+    ranks: Ints,
+    work: Workspace,
+    steps: Ints,
+) -> None:
+    values, player = load(table, (0,)), players[word]
+    for draw in range(0, ranks.shape[1], LANES):
+        rank = load(ranks, (player, draw), LANES)
+        forward = backward = broadcast(tested[word], LANES)
+        for other in others:
+            earlier = load(ranks, (players[other], draw), LANES) < rank
+            of_row = broadcast(work.row_words[other, row], LANES)
+            of_reference = load(work.reference_words, (other, draw), LANES)
+            forward = forward & where(earlier, of_row, of_reference)
+            backward = backward & where(earlier, of_reference, of_row)
+        of_reference = load(work.reference_words, (word, draw), LANES)
+        for direction, possible in enumerate((forward, backward)):
+            after = lookup(values, possible & work.row_words[word, row])
+            step, at = (
+                after - lookup(values, possible & of_reference),
+                (row, direction, player, draw),
+            )
+            store(steps, at, load(steps, at, LANES) + step)
 
 
 @kernel
@@ -156,14 +262,15 @@ def _sum_steps(steps: Ints, draws: Draws, starts: Floats, unit: float, path: Flo
     n_players, n_rows = steps.shape[2], path.shape[3]
     order, total = np.empty(n_players, dtype=np.int64), np.empty(n_rows, dtype=np.int32)
     for draw in range(len(steps)):
+        start = starts[draw]
         for player in range(n_players):
             order[draws.ranks[draw, player]] = player
         for backward in range(2):
             total[:] = 0
-            path[draw, backward, 0] = starts[draw]
+            path[draw, backward, 0] = start
             for step in range(n_players):
                 added = steps[draw, backward, order[n_players - 1 - step if backward else step]]
                 scores = path[draw, backward, step + 1]
                 for row in range(n_rows):
                     total[row] += added[row]
-                    scores[row] = starts[draw] + unit * total[row]
+                    scores[row] = start + unit * total[row]

@@ -15,6 +15,7 @@ from shapframe.algorithms.tree.paths import Paths, trace
 from shapframe.algorithms.tree.plan import BLOCK, MAX_BITS, Workload, plan
 from shapframe.runtime.memory import aligned, padded
 from shapframe.runtime.progress import ProgressCallback, silent
+from shapframe.runtime.simd import vector_spans
 from shapframe.runtime.threads import cuts, run_all, shared_pool, spans, thread_count
 from shapframe.trees import Ensemble
 
@@ -66,17 +67,24 @@ class TreeEngine:
         self.steps = trace(
             predictor, players, game.ratios if isinstance(game, Independent) else None
         )
-        self.base = np.array([self._base(output) for output in outputs])
+        self.of_references = self._margins(self.references, self.n_references)
+        """(outputs, references)"""
+        if self.n_references:
+            self.base = np.average(self.of_references, axis=1, weights=self.weights)
+        else:
+            self.base = np.array([self._mean_leaf(output) for output in outputs])
         self._programs: tuple[int, list[_Program]] = (0, [])
 
     def __getstate__(self) -> dict[str, object]:
         """Without the tables, which take longer to send than to build."""
         return vars(self) | {"_programs": (0, [])}
 
-    def _base(self, output: int) -> float:
-        if self.n_references:
-            margin = self.predictor.margin(self.references, self.n_references, output, self.threads)
-            return float(np.average(margin, weights=self.weights))
+    def _margins(self, rows: Bytes, n_rows: int) -> Floats:
+        margin = self.predictor.margin
+        return np.array([margin(rows, n_rows, k, self.threads) for k in self.outputs])
+
+    def _mean_leaf(self, output: int) -> float:
+        """The base where every player is absent and independent."""
         starts, values = self.predictor.trees_of(output)
         if not len(starts):
             return float(self.predictor.ensemble.intercept[output])
@@ -118,8 +126,7 @@ class TreeEngine:
         for program, output_values in zip(self._planned(1), out, strict=True):
             program.run_row(rows, output_values)
             advance(1 / len(self.outputs))
-        margins = [self.predictor.margin(rows, 1, k, 1) for k in self.outputs]
-        return out[:, :-1, None], np.array(margins)
+        return out[:, :-1, None], self._margins(rows, 1)
 
     def _solve(self, matrix: Floats, advance: ProgressCallback) -> tuple[Floats, Floats]:
         n_rows = matrix.shape[1]
@@ -134,8 +141,7 @@ class TreeEngine:
                 advance(share / len(self.outputs))
             if trims:
                 output_values[:] = vectors[:, :n_rows]
-        margins = [self.predictor.margin(rows, n_rows, k, self.threads) for k in self.outputs]
-        return out[:, :-1, :n_rows], np.array(margins)
+        return out[:, :-1, :n_rows], self._margins(rows, n_rows)
 
     def _planned(self, n_rows: int) -> list["_Program"]:
         """Programs for about this many rows. The last ones are kept, with their tables."""
@@ -187,11 +193,11 @@ class _Program:
             # Large tables are read by more rows at a time, to pay for bringing them into the cache.
             size = _READS * int(_lines(batch).sum() / batch["slabs"].sum())
             size = min(max(size, BLOCK), 8 * BLOCK)
-            run_all(read, _blocks(n_rows, size, threads), threads)
+            run_all(read, vector_spans(n_rows, size, threads), threads)
             yield 4 * batch["slabs"].sum() / self.cycles
 
         size = traversal.ROWS if self.n_references or len(self.pairs) else BLOCK
-        blocks = _blocks(n_rows, size, threads)
+        blocks = vector_spans(n_rows, size, threads)
         for work, cycles in self._direct_steps(rows, min(n_rows, size), out):
             for span in spans(len(blocks), 4 * threads):
                 run_all(work, blocks[span], threads)
@@ -285,9 +291,3 @@ class _Program:
 
 def _lines(batch: Records) -> Ints:
     return batch["slabs"] << batch["bits"]
-
-
-def _blocks(n_rows: int, max_size: int, threads: int) -> list[slice]:
-    """Even blocks of at most `most` rows that start on whole vectors and fill the threads."""
-    count = max(1, -(-n_rows // (max_size * threads))) * threads
-    return spans(n_rows, max(1, -(-n_rows // (64 * count))) * 64)

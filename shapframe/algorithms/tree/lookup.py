@@ -7,8 +7,7 @@ import numpy as np
 from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.algorithms.tree.layout import Layout
 from shapframe.runtime.jit import helper, kernel
-from shapframe.runtime.prefetch import prefetch
-from shapframe.runtime.simd import broadcast, load, store, transpose, where
+from shapframe.runtime.simd import broadcast, load, prefetch, store, transpose, where
 from shapframe.trees.channels import passes
 
 ROWS = 256

@@ -12,8 +12,7 @@ import numpy as np
 from shapframe._types import Bools, Bytes, Floats, Ints, Records
 from shapframe.algorithms.tree.quadrature import gauss_legendre
 from shapframe.runtime.jit import helper, kernel
-from shapframe.runtime.prefetch import prefetch
-from shapframe.runtime.simd import broadcast, load, store, total
+from shapframe.runtime.simd import broadcast, load, prefetch, store, total
 
 
 @helper

@@ -19,9 +19,20 @@ from shapframe.runtime import simd
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned
 from shapframe.runtime.simd import where
-from shapframe.runtime.unrolled import broadcast, load, store
 from shapframe.trees.channels import passes
 
+
+@helper
+def load(array: Floats, index: Any) -> Any:
+    return simd.load(array, index, 64)
+
+
+@helper
+def broadcast(x: float) -> Any:
+    return simd.broadcast(x, 64)
+
+
+store = simd.store
 _PRODUCT, _LEFT_SUM, _RIGHT_SUM, _POINT = 0, 64, 128, 192
 """Where a quadrature point keeps its vectors, and their total length."""
 

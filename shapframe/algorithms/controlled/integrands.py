@@ -1,0 +1,138 @@
+"""What the sampler averages, for each way in which outputs can depend on scores."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shapframe._types import Floats, Ints
+from shapframe.algorithms.controlled.draws import Draws, Strata
+from shapframe.algorithms.controlled.sampler import Integrand
+from shapframe.algorithms.controlled.walkers import Scores
+from shapframe.algorithms.value_function import ValueFunction
+
+Outputs = Callable[[Floats, Ints, bool], Floats]
+"""From (..., rows, scores) to (..., rows, outputs), given the rows' positions. The flag allows a
+faster way that rounds more."""
+
+_SHARES = np.array([1, 3, 5]) / 6
+"""Of the way from a reference to a row."""
+
+
+class Linked(Integrand):
+    """Outputs that are any function of the scores, whose exact values are the control."""
+
+    follows_control = True
+
+    def __init__(self, scores: Scores, link: Outputs, strata: Strata, base: Floats) -> None:
+        self.scores, self.link, self.base = scores, link, base
+        rows = np.arange(scores.of_rows.shape[1])
+        self.prediction = link(scores.of_rows.T, rows, False).T
+        self.slopes = self._slopes(strata, rows) * scores.is_exact[:, None]
+        masses, first = strata.masses[:, None, None, None], 0
+        mean_slopes = (masses * self.slopes).sum(axis=0)
+        self.control = np.einsum("osr,spr->opr", mean_slopes, scores.exact)
+        for walker in scores.walkers:
+            span = slice(first, first := first + len(walker.of_references))
+            if (shifts := walker.band_shifts(strata)) is None:
+                self.slopes[:, :, span] = mean_slopes[:, span]
+            else:
+                weighted = masses * self.slopes[:, :, span]
+                self.control += np.einsum("bosr,bsp->opr", weighted, shifts, optimize=True)
+
+    def _slopes(self, strata: Strata, rows: Ints) -> Floats:
+        """Between each band and each row, by differences wide enough to cross a flat stretch."""
+        references = np.concatenate([walker.of_references for walker in self.scores.walkers])
+        starts, ends = strata.band_means(references)[:, None], self.scores.of_rows.T
+        points = starts + _SHARES[:, None, None, None] * (ends - starts)
+        widths = references.std(axis=1) / 4 + 1e-4 * np.abs(references).max(axis=1) + 1e-6
+        with np.errstate(all="ignore"):
+            rises = [
+                self.link(points + step, rows, True) - self.link(points - step, rows, True)
+                for step in np.diag(widths)
+            ]
+            slopes = np.mean(rises, axis=1).transpose(1, 3, 0, 2) / (2 * widths[:, None])
+        return np.nan_to_num(slopes, posinf=0, neginf=0)
+
+    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
+        path = self.scores.path(draws, rows)
+        return self.link(path.transpose(1, 2, 3, 4, 0), rows, True).transpose(4, 0, 1, 2, 3), path
+
+
+class Affine(Integrand):
+    """Outputs that are affine in the scores. Only the scores that are not exact are walked."""
+
+    def __init__(self, scores: Scores, weights: Floats, prediction: Floats, base: Floats) -> None:
+        """`weights` is (outputs, scores)."""
+        self.scores, self.prediction, self.base = scores, prediction, base
+        self.known = np.tensordot(weights, scores.exact, 1)
+        self.weights = weights[:, ~scores.is_exact]
+        self.control = np.zeros(self.known.shape)
+        self.slopes = np.zeros((1, len(weights), 0, prediction.shape[1]))
+
+    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
+        path = self.scores.path(draws, rows, with_exact=False)
+        return np.einsum("os,s...->o...", self.weights, path), path[:0]
+
+
+class SquaredError(Integrand):
+    """(f − y)² for an f that is affine in exact scores, on a walk from f(b) to f(x).
+
+    It is (f − f(b))(f − f(x)) + (f(b) + f(x) − 2y)·f, and a constant. The second term has exact
+    values. The first cancels between an order and its reverse, unless players interact.
+    """
+
+    def __init__(
+        self, scores: Scores, weights: Floats, known: Floats, prediction: Floats, base: Floats
+    ) -> None:
+        """`weights`, (1, scores), give f. `known` has the second term's values."""
+        self.scores, self.weights, self.known = scores, weights, known
+        self.prediction, self.base = prediction, base
+        self.control = np.zeros(known.shape)
+        self.slopes = np.zeros((1, 1, 0, prediction.shape[1]))
+
+    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
+        path = self.scores.path(draws, rows)
+        f = np.einsum("os,s...->o...", self.weights, path)
+        product = f - f[..., :1, :]
+        f -= f[..., -1:, :].copy()
+        return np.multiply(product, f, out=product), path[:0]
+
+
+class Opaque(Integrand):
+    """A black box, whose control is a model that imitates it, with a score for each output."""
+
+    costly = True
+
+    def __init__(
+        self,
+        value_function: ValueFunction[Any],
+        scores: Scores,
+        of_references: Floats,
+        prediction: Floats,
+        base: Floats,
+        n_hybrids: int,
+    ) -> None:
+        """A call of the model takes about `n_hybrids` rows."""
+        self.value_function, self.scores, self.control = value_function, scores, scores.exact
+        self.of_references, self.prediction, self.base = of_references, prediction, base
+        n_outputs, n_players, n_rows = self.control.shape
+        self.slopes = np.eye(n_outputs)[None, ..., None].repeat(n_rows, axis=-1)
+        self._n_walks = n_hybrids // (2 * n_players)
+
+    def batch(self, n_rows: int) -> int:
+        return min(max(self._n_walks // n_rows // 2 * 2, 2), self.scores.walkers[0].most_draws)
+
+    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
+        scores, n_players = self.scores.path(draws, rows), draws.ranks.shape[1]
+        ranks = np.stack([draws.ranks, n_players - 1 - draws.ranks], axis=1)
+        coalitions = ranks[:, :, None] < np.arange(1, n_players)[:, None]
+        plan = self.value_function.plan(
+            coalitions.reshape(-1, n_players), draws.references.repeat(2 * (n_players - 1))
+        )
+        between = self.value_function(plan, rows)
+        path = np.empty(scores.shape)
+        path[:, :, :, 0] = self.of_references[:, draws.references, None, None]
+        path[:, :, :, 1:-1] = np.moveaxis(between, -1, 0).reshape(path[:, :, :, 1:-1].shape)
+        path[:, :, :, -1] = self.prediction[:, None, None, rows]
+        return path, scores
