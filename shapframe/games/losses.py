@@ -41,9 +41,7 @@ class Loss:
         self.unit = "squared error" if self.classes is None else "log loss"
         if self.classes is not None:
             if model.link == links.STEP:
-                raise ValueError(
-                    f"This {model.kind} gives no probabilities, so it has no log loss."
-                )
+                raise ValueError(f"This {model.kind} gives no probabilities, and so no log loss.")
             self.predictions = composition.probabilities(model, width)
         elif len(output.labels) > 1 or model.multilabel:
             raise ValueError(
@@ -77,10 +75,9 @@ class Loss:
         # The two terms draw independently, so their variances add.
         options, has_replica = self.problem.options, self.problem.model_output.model.replica
         linear = {"algorithm": "auto"} if has_replica and options.algorithm != "exact" else {}
-        yield self.problem_of(self.predictions.then(links.named("square")), tol=options.tol / 2)
-        yield self.problem_of(
-            self.predictions, tol=options.tol / 2, seed=options.seed + 1, **linear
-        )
+        tol = options.tol / 2
+        yield self.problem_of(self.predictions.then(links.named("square")), tol=tol)
+        yield self.problem_of(self.predictions, tol=tol, seed=options.seed + 1, **linear)
 
     def weights(self, frame: pd.DataFrame) -> tuple[Floats, Floats]:
         """Each term's weight, (terms, rows), and each row's constant."""

@@ -250,11 +250,8 @@ def _add_step(
         of_reference = load(work.reference_words, (word, draw), LANES)
         for direction, possible in enumerate((forward, backward)):
             after = lookup(values, possible & work.row_words[word, row])
-            step, at = (
-                after - lookup(values, possible & of_reference),
-                (row, direction, player, draw),
-            )
-            store(steps, at, load(steps, at, LANES) + step)
+            before, at = lookup(values, possible & of_reference), (row, direction, player, draw)
+            store(steps, at, load(steps, at, LANES) + (after - before))
 
 
 @kernel
