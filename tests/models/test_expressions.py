@@ -30,13 +30,13 @@ Y = X.a * X.b + 3 * ((LABELLED.g == "u") ^ (LABELLED.h == "x"))
 @cache
 def replicas():
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
-    by_label = {"one_hot_max_size": 0, "cat_features": ["g", "h"], **quiet}
+    by_label = {"one_hot_max_size": 0, "max_ctr_complexity": 2, "cat_features": ["g", "h"], **quiet}
     tree = DecisionTreeRegressor(max_depth=3)
     models = [
         (tree, X),
         (Ridge(), X),
         (lightgbm.LGBMRegressor(n_estimators=2, linear_tree=True, verbose=-1, n_jobs=1), X),
-        (catboost.CatBoostRegressor(60, learning_rate=0.3, **by_label), LABELLED),
+        (catboost.CatBoostRegressor(20, learning_rate=0.3, **by_label), LABELLED),
         (VotingRegressor([("tree", tree), ("line", Ridge())]), X),
     ]
     described = [(describe(model.fit(rows, Y)).replica, rows) for model, rows in models]
