@@ -147,14 +147,10 @@ class Composition(Structure):
             max(replica.precision for replica in replicas),
         )
 
-    describes, sealed = attached_to, as_member  # TRANSITION
+    describes = attached_to  # TRANSITION
 
 
 Formula = Composition  # TRANSITION
-
-
-def n_outputs(model: Model) -> int:  # TRANSITION
-    return model.n_outputs
 
 
 def margin(model: Model, positions: Sequence[int] | int) -> Composition:

@@ -218,10 +218,6 @@ def leaves_of(expression: Expression) -> list[tuple[Leaf, slice]]:  # TRANSITION
     return expression.parts
 
 
-def used_features(expression: Expression, n_features: int) -> Ints:  # TRANSITION
-    return expression.used_features(n_features)
-
-
 def rounding(
     e: Expression, matrix: Floats, outputs: Floats, precision: float
 ) -> Floats:  # TRANSITION

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from shapframe._types import Bools, Floats, Ints
 from shapframe.core.leaves import Expression
 from shapframe.core.links import IDENTITY, Link
-from shapframe.models.expressions import Linear as Linear  # TRANSITION
 
 FLOAT32 = 2.0**-23
 FLOAT64 = 2.0**-44
@@ -285,8 +284,7 @@ class Model:
             terms = inside.get("sum", was if hasattr(was, "members") else None)
             opaque = was.opaque or Opaque()
             if (reason := inside.get("unsupported_reason", opaque.reason)) != opaque.reason:
-                remedies = [text for cause, text in _REMEDIES.items() if cause in reason]
-                opaque = Opaque(reason, *remedies[:1])
+                opaque = Opaque(reason)
             given["structure"] = replace(terms, joined=replica) if terms else replica or opaque
         if given.pop("multilabel", False):
             given["task"] = "multilabel"
@@ -332,27 +330,3 @@ class UnfittedError(ValueError):
 
 Describe = Callable[[object], Model]
 """`describe`, which each adapter is given, so that it can read the models inside a wrapper."""
-
-
-def Sum(members: Any, head: Any) -> Any:  # TRANSITION
-    from importlib import import_module
-
-    module = import_module("shapframe.models.composition")
-    return module.Composition(members, head, len(head.intercept))
-
-
-_REMEDIES = {  # TRANSITION
-    "mix columns": "Steps that treat each column by itself would keep it fast, and so would "
-    "explaining the last step on the transformed columns.",
-    "sparse matrix": "A dense output of the transformers would keep it fast.",
-    "combined categories": "Training with max_ctr_complexity=1 would keep it on the engine.",
-    "stop early": "Without pred_early_stop it would be fast.",
-    "custom init": "With the default init it would be fast.",
-    "before XGBoost": "A newer XGBoost would make it fast.",
-    "text features": "Numeric columns in their place would make it fast.",
-    "embedding features": "Numeric columns in their place would make it fast.",
-    "neither trees nor additive": "Trees or a linear model in its place would make it fast.",
-    "hard votes": "Soft votes, or single trees under AdaBoost, would be fast.",
-    "weighted median": "Gradient boosting or bagging of the same trees would be fast.",
-    "passthrough": "A linear final step, or passthrough=False, would make it fast.",
-}

@@ -1,6 +1,6 @@
 """A column that adds to a model's margin, as one more of its inputs."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
@@ -14,8 +14,7 @@ from shapframe.errors import listing
 from shapframe.models import composition
 from shapframe.models.composition import Composition
 from shapframe.models.expressions import Linear
-from shapframe.models.inputs import input_names, is_positional
-from shapframe.models.linking import LINK_ROWS, with_true_link
+from shapframe.models.inputs import is_positional
 from shapframe.models.model import Calls, Model, Opaque, Predict, Replica
 from shapframe.models.output import ModelOutput, misses
 
@@ -31,32 +30,6 @@ def offset_columns(offset: Offset) -> list[Hashable]:
             "own, in a background too. Add it to the frames with df.assign(offset=…)."
         )
     return names
-
-
-def with_inputs(
-    model: Model,
-    frame: pd.DataFrame,
-    offset: Offset = None,
-    features: Sequence[Hashable] | None = None,
-    reserved: Sequence[Hashable] = (),
-    role: str = "frame",
-) -> tuple[Model, list[Hashable]]:
-    """TRANSITION. The model with its offset, if any, and the columns that it then reads.
-
-    A model that names no columns is not given the offset's, nor the `reserved` ones.
-    """
-    added = offset_columns(offset)
-    offered = list(frame.columns if features is None else features)
-    if model.columns is None or is_positional(model, offered):
-        withheld = [*added, *(reserved if features is None else ())]
-        offered = [name for name in offered if name not in withheld]
-    inputs = input_names(model, frame, offered)
-    if not added:
-        return model, inputs
-    names = list(dict.fromkeys([*inputs, *added]))
-    rows = columns.evenly_spaced(columns.select(frame, names, role), LINK_ROWS)
-    linked = with_true_link(ModelOutput(model, inputs, "raw", None, rows), rows)
-    return with_offset(linked, inputs, added, rows), names
 
 
 def with_offset(

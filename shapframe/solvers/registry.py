@@ -91,6 +91,3 @@ def fallback_warning(solvers: Collection[Solver]) -> str:
         f"This {model.kind} has {opaque.reason}, which the tree engine cannot represent. "
         f"It is explained by the slower algorithm {listing(sorted(chosen))}. {opaque.remedy}"
     )
-
-
-against, fallback_notice = with_background, fallback_warning  # TRANSITION

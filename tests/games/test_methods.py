@@ -2,6 +2,7 @@
 
 import warnings
 from decimal import Decimal
+from functools import partial
 from itertools import product
 
 import brute
@@ -255,7 +256,7 @@ def test_joint_marginal_is_interventional_on_the_product(model, rows, background
         every = every.merge(background[names], how="cross")
     options = {"groups": {"pair": parts[0]} if grouped else None}
     expected = rows.xai.explain(model, background=every, **options)
-    for explained in (model, model.logit):
+    for explained in (model, partial(model.logit)):
         phi = rows.xai.explain(explained, background=background, method="joint_marginal", **options)
         assert_allclose(phi, expected, atol=1e-10)
         assert_allclose(phi.base, expected.base, atol=1e-10)
@@ -280,7 +281,9 @@ def test_black_boxes_agree_with_the_tree_engine_within_their_errors(method):
     X = X.assign(when=pd.Timestamp("2020-01-01") + pd.to_timedelta(y, unit="D"))
     model = X.assign(y=y).xai.fit("y", n_trees=20, min_leaf=10)
     exact = X[:10].xai.explain(model, background=X, method=method)
-    sampled = X[:10].xai.explain(model.logit, background=X, method=method, tol=0, budget=50_000)
+    sampled = X[:10].xai.explain(
+        partial(model.logit), background=X, method=method, tol=0, budget=50_000
+    )
     assert (exact.algorithm.item(), sampled.algorithm.item()) == ("tree", "permutation")
     assert (abs(sampled.values - exact.values) <= 4 * sampled.stderr.values + 1e-4).all()
 
@@ -359,7 +362,7 @@ def test_uniform_over_dates_and_decimals(kind):
     model = frame.xai.fit("y", objective="regression", min_leaf=1, n_trees=1, depth=1)
     tree, box = (
         frame[-1:].xai.explain(f, background=frame[["x"]], method="uniform")
-        for f in (model, model.logit)
+        for f in (model, partial(model.logit))
     )
     assert box.item() == pytest.approx(tree.item(), rel=1e-3)
     if kind != "decimal":

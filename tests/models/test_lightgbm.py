@@ -211,10 +211,10 @@ def test_links(objective, link, params):
     booster = lightgbm.train(PARAMS | params | {"objective": objective}, data, 4)
     model, native = describe(booster), booster.predict(X)
     assert model.link.name == link
-    assert_allclose(copied(booster, X), model.raw(X), rtol=0, atol=ATOL)
-    assert_allclose(links.named(link)(model.raw(X)), native, rtol=0, atol=ATOL)
-    assert_array_equal((model.response or model.raw)(X), native)
-    assert_direct(booster, X, model.raw(X), None if link == "identity" else native)
+    assert_allclose(copied(booster, X), model.calls.raw(X), rtol=0, atol=ATOL)
+    assert_allclose(links.named(link)(model.calls.raw(X)), native, rtol=0, atol=ATOL)
+    assert_array_equal((model.calls.response or model.calls.raw)(X), native)
+    assert_direct(booster, X, model.calls.raw(X), None if link == "identity" else native)
 
 
 def test_probabilities():

@@ -23,7 +23,7 @@ from scipy import sparse
 import shapframe as sf
 from shapframe.core import links
 from shapframe.models import describe
-from shapframe.models.model import Linear
+from shapframe.models.expressions import Linear
 from shapframe.testing import assert_efficiency
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(booster=|XGBRF).* is deprecated")
@@ -222,7 +222,7 @@ def test_intercepts_and_links(objective, link, params):
     assert model.link.name == link
     assert_efficiency(sf.explain(X, booster), margin(booster)(X), atol=ATOL)
     assert_allclose(links.named(link)(copied(booster, X)), native, rtol=ATOL, atol=1e-5)
-    assert_array_equal((model.response or model.raw)(X), native)
+    assert_array_equal((model.calls.response or model.calls.raw)(X), native)
     assert_direct(booster, X, margin(booster)(X), None if link == "identity" else native)
 
 

@@ -9,7 +9,6 @@ met. It has `read(model, describe)`, which returns a `Model`, and it may have:
 """
 
 import re
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -39,17 +38,13 @@ def read(model: object, describe: Describe) -> Model:
     except Exception as error:  # An unforeseen model can make a reader fail in any way.
         if error in members_errors or isinstance(error, UnfittedError | MemoryError | Warning):
             raise
-        if "is not fitted" in str(error):  # TRANSITION
-            raise
         general = import_module(f"{__name__}.{_GENERAL}")
-        fallback = getattr(general, "black_box", None) or general._black_box  # TRANSITION
-        black_box: Callable[[object], Model] = getattr(adapter, "black_box", fallback)
-        described = black_box(model)
-        warn_of_failed_reading(model, error)
+        described = getattr(adapter, "black_box", general.black_box)(model)
+        _warn_of_failed_reading(model, error)
     return described
 
 
-def warn_of_failed_reading(model: object, error: Exception) -> None:
+def _warn_of_failed_reading(model: object, error: Exception) -> None:
     cause = str(error).partition("\n")[0][:200]
     warn(
         f"shapframe could not read the inside of this {type(model).__name__} "
@@ -88,8 +83,7 @@ def _package(cls: type) -> str:
 
 def _require_supported(package: str) -> None:
     """Refuse a library that is older than any that `python run.py oldest` tests."""
-    default = ("scikit-learn", (1, 4)) if package == "sklearn" else ("", ())  # TRANSITION
-    name, oldest = getattr(_adapter(package), "OLDEST", default)
+    name, oldest = getattr(_adapter(package), "OLDEST", ("", ()))
     if oldest and installed_version(package) < oldest:
         raise ImportError(
             f"shapframe needs {name} {oldest[0]}.{oldest[1]} or later, but "

@@ -1,3 +1,0 @@
-"""TRANSITION"""
-
-from shapframe.games import GAMES as GAMES

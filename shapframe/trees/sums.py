@@ -1,5 +1,0 @@
-"""TRANSITION: use `Ensemble.weighted_sum`."""
-
-from shapframe.trees.ensemble import Ensemble
-
-weighted_sum = Ensemble.weighted_sum
