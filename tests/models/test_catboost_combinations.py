@@ -15,9 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import shapframe as sf
+from shapframe.algorithms.controlled.combinations import CombinationWalker
 from shapframe.models import describe
 from shapframe.models.adapters.catboost.combinations import _hashes
-from shapframe.solvers.walkers import walker_for
 
 LABELS = ["town", "shop", "flag"]
 SAMPLED = {"algorithm": "permutation", "tol": 0.005, "budget": 3_000_000}
@@ -178,7 +178,7 @@ def test_intervals_cover_and_rows_do_not_depend_on_their_batch():
 def test_a_pickled_walker_and_dask_give_the_same_values():
     X, replica = strangers(), describe(fitted()).replica
     matrix, players = replica.encode(X[:9]), np.array(replica.sources)
-    walker = walker_for(replica.expression.leaves[1], players, 6, matrix, np.full(9, 1 / 9), 1)
+    walker = CombinationWalker(replica.expression.leaves[1], players, 6, matrix, 1)
     copy, encode = pickle.loads(pickle.dumps((walker, replica.encode)))
     assert_array_equal(copy.solve(encode(X)).scores, walker.solve(replica.encode(X)).scores)
     explain = partial(sf.explain, model=fitted(), background=X[-30:], algorithm="permutation")
