@@ -53,14 +53,15 @@ def name_of(by: By) -> Hashable:
 
 
 def _named_values(rows: pd.DataFrame | ShapValues, name: Hashable) -> "pd.Series[Any]":
-    is_frame = isinstance(rows, pd.DataFrame)
-    if name is not None and name not in (rows.columns if is_frame else rows.features):
-        if name in rows.index.names:
-            return pd.Series(rows.index.get_level_values(rows.index.names.index(name)))
-        if not is_frame and name in rows.phi.coords and rows.phi[name].dims == ("sample",):
-            return pd.Series(rows.phi[name].values)
+    """A column outranks a level of the index, which outranks a result's other coordinates."""
+    names = rows.columns if isinstance(rows, pd.DataFrame) else rows.features
+    if name is not None and name not in names and name in rows.index.names:
+        return pd.Series(rows.index.get_level_values(rows.index.names.index(name)))
     if isinstance(rows, pd.DataFrame):
         return columns.select(rows, [name]).iloc[:, 0]
+    coordinate = rows.phi.coords.variables.get(name)
+    if name not in names and coordinate is not None and coordinate.dims == ("sample",):
+        return pd.Series(coordinate.values)
     return rows.feature_values(name)
 
 
@@ -74,7 +75,8 @@ def _grouper_values(rows: pd.DataFrame | ShapValues, by: pd.Grouper) -> "pd.Seri
         frame = frame.reset_index(drop=True)
         frame[key] = _named_values(rows, key).array
         is_known = frame[key].notna().to_numpy()
-    codes, labels = np.full(len(rows), -1), []
+    codes = np.full(len(rows), -1)
+    labels: list[Any] = []
     # Missing times would misalign the periods.
     for label, members in frame[is_known].groupby(by, observed=True):
         if len(members):

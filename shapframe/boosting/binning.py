@@ -125,8 +125,10 @@ def _rare_values(
     is_hidden = sizes < min_leaf
     if thresholds is not None:
         # A threshold parts two groups if as many rows lie below it as up to the end of the first.
-        rows_below = [np.searchsorted(finite, cuts, "right") for cuts in (ends[:-1], thresholds)]
-        is_unparted = ~np.isin(*rows_below)
+        up_to_ends, up_to_thresholds = (
+            np.searchsorted(finite, cuts, "right") for cuts in (ends[:-1], thresholds)
+        )
+        is_unparted = ~np.isin(up_to_ends, up_to_thresholds)
         shares_bin = np.append(False, is_unparted) | np.append(is_unparted, False)
         is_hidden[:-1] |= shares_bin & (sizes[:-1] < _RARE_SHARE * len(values))
     is_hidden &= sizes >= _MIN_RARE_ROWS

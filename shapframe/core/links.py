@@ -5,7 +5,7 @@ does not know, such as a user's function, can be applied but not stored.
 """
 
 import re
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -43,33 +43,17 @@ class Link:
     """A compiled `function` for the samplers, which may differ in the last digits."""
     parameters: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
     """The arguments from which its kind was made: numbers, lists of numbers, or other links."""
-    name: str = field(default="", compare=False, repr=False)  # TRANSITION: becomes `short_name`
-
-    def __post_init__(self) -> None:  # TRANSITION
-        if self.kind == "unknown" and self.name:
-            object.__setattr__(self, "kind", self.name)
-        name = self.kind
-        if self.kind == "scaled":
-            inner, *numbers = self.parameters.values()
-            name = f"{inner.name}({', '.join(map(repr, numbers))})"
-            if numbers[1:] == [0, 1, 0] and float(f"{numbers[0]:.10g}") == numbers[0]:
-                name = f"{inner.name}({numbers[0]:.10g})"
-        elif "margins" in self.parameters:
-            points = b64encode(np.array(list(self.parameters.values()), "<f8").tobytes()).decode()
-            name = f"{'pchip' if self.kind == 'tabulated' else 'linear'}[{points}]"
-        object.__setattr__(self, "name", name)
 
     def __call__(self, margins: Floats) -> Floats:
         return self.function(margins)
 
     @property
-    def short_name(self) -> str:
+    def name(self) -> str:
         """A short name for readers, such as "logistic", "logistic(2)" or "scaled exp"."""
         if self.kind != "scaled":
             return self.kind
         inner, slope, *others = self.parameters.values()
-        name = inner.short_name
-        return f"{name}({slope:.10g})" if others == [0, 1, 0] else f"scaled {name}"
+        return f"{inner.name}({slope:.10g})" if others == [0, 1, 0] else f"scaled {inner.name}"
 
     @property
     def unscaled(self) -> "Link":
@@ -164,8 +148,8 @@ def tabulated(function: Function, low: float, high: float) -> Link:
 
 def power(exponent: float) -> Link:
     """The margin to a power."""
-    parameters = {"exponent": float(exponent)}
-    return Link("power", partial(_power, **parameters), rising=False, parameters=parameters)
+    function = partial(_power, float(exponent))
+    return Link("power", function, rising=False, parameters={"exponent": float(exponent)})
 
 
 def chain(links: Sequence[Link]) -> Link:
@@ -281,10 +265,6 @@ def named(name: str) -> Link:
     return _PLAIN.get(name, UNKNOWN)
 
 
-def short_name(name: str) -> str:  # TRANSITION
-    return re.sub(r"(linear|pchip)\[.+\]", "interpolated", name)
-
-
 def _scaled(
     function: Function, slope: float, shift: float, height: float, floor: float, margins: Floats
 ) -> Floats:
@@ -343,7 +323,7 @@ def _snapped(slack: float, probabilities: Floats) -> Floats:
     return np.where(np.abs(probabilities - 0.5) > 0.5 - slack, probabilities > 0.5, probabilities)
 
 
-def _power(margins: Floats, exponent: float) -> Floats:
+def _power(exponent: float, margins: Floats) -> Floats:
     return margins**exponent
 
 

@@ -170,8 +170,9 @@ def true_logit(df: pd.DataFrame) -> "pd.Series[float]":
 
 
 def _generator(seed: int | None) -> np.random.Generator:
-    kinds = Integral | list | tuple | np.ndarray | np.random.Generator | np.random.SeedSequence
-    require_type("seed", seed, kinds | None, "a whole number")
+    kinds = (Integral, list, tuple, np.ndarray, np.random.Generator, np.random.SeedSequence)
+    if seed is not None:
+        require_type("seed", seed, kinds, "a whole number")
     return np.random.default_rng(seed)
 
 

@@ -10,7 +10,6 @@ import xarray as xr
 from shapframe._types import Floats, Variable
 from shapframe._version import __version__
 from shapframe.algorithms.value_function import Attribution
-from shapframe.core import links
 from shapframe.core.links import Link
 from shapframe.core.players import Players
 from shapframe.result.coordinates import axis_coordinates, construct, label_index
@@ -24,7 +23,7 @@ class MethodRecord(NamedTuple):
 
     explainer: str
     scale: str
-    link: Link | str  # TRANSITION: only Link
+    link: Link
     unit: str
     algorithm: str
     conditioner: str = ""
@@ -72,12 +71,6 @@ _REMEDIES = {
 }
 
 
-def _as_link(link: Link | str) -> Link:  # TRANSITION
-    if isinstance(link, Link):
-        return link
-    return Link(link, links.UNKNOWN) if links.named(link) == links.UNKNOWN else links.named(link)
-
-
 def label_axes(players: Players, methods: list[MethodRecord], outputs: Outputs) -> xr.Coordinates:
     """The coordinates that are the same for any rows. They are slow to make."""
     axes: dict[Hashable, Any] = {
@@ -86,7 +79,7 @@ def label_axes(players: Players, methods: list[MethodRecord], outputs: Outputs) 
     }
     for name, per_method in zip(MethodRecord._fields, zip(*methods, strict=True), strict=True):
         if name == "link":
-            axes |= link_coordinates([_as_link(link) for link in per_method])
+            axes |= link_coordinates(per_method)
         else:
             axes[name] = xr.Variable("method", np.array(per_method))
     if outputs.axis:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import xarray as xr
 
 from shapframe._types import Floats, Variable
 from shapframe.core import columns, links
-from shapframe.core.arguments import NameOrSeries, aligned, require_name
 from shapframe.core.links import Link
 from shapframe.errors import EfficiencyError, listing, require_choice
 from shapframe.result import features
@@ -127,7 +126,7 @@ def per_method(phi: xr.DataArray, name: str) -> list[Any]:
     return broadcast_coord(phi, name, ("method",)).values.tolist()
 
 
-def link_coordinates(method_links: Sequence[Link]) -> dict[Hashable, Variable]:
+def link_coordinates(method_links: Sequence[Link]) -> dict[Any, Variable]:
     """The coordinates that record each method's link: its short name, and any parameters as JSON.
 
     The JSON is held as objects, so joining results along `sample` repeats a pointer, not a table.
@@ -242,7 +241,7 @@ class ShapValues:
         names, texts = (set(labels(self.phi, name)) for name in ("link", "link_parameters"))
         if len(names) != 1 or len(texts) > 1:
             return links.UNKNOWN
-        return _recorded_link(*names, next(iter(texts), ""))
+        return _recorded_link(names.pop(), next(iter(texts), ""))
 
     def record(self, name: str) -> Any:
         """A scalar coordinate, such as "method", "scale", "unit" or "output"; None if absent.
@@ -268,16 +267,6 @@ class ShapValues:
     def feature_values(self, feature: Hashable) -> "pd.Series[Any]":
         """A feature's value in each row, on a plain index."""
         return features.values_of(self.phi, feature)
-
-    def feature_or_series(self, given: NameOrSeries, role: str) -> "pd.Series[Any]":
-        """TRANSITION: bins.by_values"""
-        if not isinstance(given, pd.Series):
-            require_name(given, role)
-            return self.feature_values(given)
-        values = aligned(given, self.index, role).reset_index(drop=True)
-        return pd.Series(
-            features.as_stored(values), name=role if given.name is None else given.name
-        )
 
 
 Slice = ShapValues  # TRANSITION
@@ -320,7 +309,7 @@ def with_values(phi: xr.DataArray, values: Variable | None = None, **changes: An
 
     `link` takes a `Link` for each method.
     """
-    if isinstance(changes.get("link"), list):  # TRANSITION: always a list
+    if "link" in changes:
         changes |= link_coordinates(changes["link"])
     for name, change in changes.items():
         if isinstance(change, str):
@@ -344,15 +333,17 @@ def upgraded(phi: xr.DataArray) -> xr.DataArray:
     if "link" in phi.coords and "link_parameters" not in phi.coords:
         names = phi.coords.variables["link"]
         positions, distinct = pd.factorize(names.values.ravel(), use_na_sentinel=False)
-        spelt = [(str(name), links.named(str(name))) for name in distinct]
-        known = [Link(name, link) if link == links.UNKNOWN else link for name, link in spelt]
+        known = list(map(_spelt_out, map(str, distinct)))
         for key, variable in link_coordinates(known).items():
             values = variable.values[positions].reshape(names.shape)
             added[key] = unconverted_variable(names.dims, values)
     return phi.assign_coords(added) if added else phi
 
 
-with_polarity = upgraded  # TRANSITION
+def _spelt_out(name: str) -> Link:
+    """The link of a released name. One that cannot be restored keeps its name."""
+    link = links.named(name)
+    return replace(link, kind=name) if link == links.UNKNOWN else link
 
 
 def join_methods(parts: list[xr.DataArray]) -> xr.DataArray:

@@ -45,7 +45,7 @@ def result_with(link, method="m"):
 def test_a_link_is_restored_from_its_kind_and_parameters(name):
     link, formula = CASES[name]
     restored = links.from_json(json.loads(json.dumps(links.to_json(link))))
-    assert (restored, restored.short_name, restored.is_portable) == (link, name, True)
+    assert (restored, restored.name, restored.is_portable) == (link, name, True)
     assert_allclose(restored(MARGINS), formula(MARGINS), rtol=1e-13)
 
 
@@ -110,7 +110,7 @@ def test_rows_with_different_parameters_are_not_given_one_link():
 def test_a_released_file_keeps_its_calibration():
     """Its coordinate `probability` is what the two calibrated classifiers predicted."""
     phi = sf.load(Path(__file__).parents[1] / "data" / "result-1-calibrated.nc")
-    assert [link.short_name for link in schema.links_of(phi)] == ["interpolated", "scaled logistic"]
+    assert [link.name for link in schema.links_of(phi)] == ["interpolated", "scaled logistic"]
     assert_allclose(sf.delta_probability(phi).prediction, phi.probability, atol=1e-12)
 
 
