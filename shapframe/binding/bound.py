@@ -202,9 +202,10 @@ def bind(
         linked = with_offset(linked, own_inputs, offsets, columns.select(example, inputs))
         convention = CallingConvention()
     elif fitted := described.signature.fitted_offset:
+        column = "a column of its logarithm" if "exposure" in fitted else "its column"
         warn(
             f"This {described.kind} was fitted with {fitted}, which its predictions here leave "
-            "out. Name the column that adds to its margin with offset=."
+            f"out. Name {column} with offset=."
         )
     return BoundModel(described, linked, inputs, example, convention, options)
 

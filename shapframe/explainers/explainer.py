@@ -25,6 +25,7 @@ from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress
 from shapframe.storage import explainers as saving
+from shapframe.storage.detaching import detach
 
 _TARGET = "(target)"
 
@@ -149,6 +150,25 @@ class Explainer:
         saving.write(
             path, self._prepared_for_saving(), "Explainer", {}, self._example, storage_options
         )
+
+    def detach(self) -> Self:
+        """The explainer that `save` and `load_explainer` would give, without a file between.
+
+        It needs no model library, so a worker or a service that receives it need not have one.
+
+        Returns
+        -------
+        Explainer
+
+        Examples
+        --------
+        >>> import shapframe as sf
+        >>> df = sf.make_credit(500, seed=0)
+        >>> model = df.xai.fit("repaid", features=sf.LEGIT, n_trees=5)
+        >>> sf.Explainer(model).detach()(df[:2]).shape
+        (2, 5, 1)
+        """
+        return self.from_setup(detach(self._prepared_for_saving(), self._example))
 
     def __repr__(self) -> str:
         return f"Explainer({', '.join(self._kinds)}, method={self._labels})"

@@ -68,8 +68,6 @@ class Options:
         if self.budget is not None and not 1 <= self.budget < float("inf"):
             raise ValueError(f"budget must be a positive number of model rows, not {self.budget}.")
 
-    context: tuple[Hashable, ...] = ()  # TRANSITION
-
     @classmethod
     def among(cls, arguments: Mapping[str, Any], **overrides: Any) -> "Options":
         """TRANSITION"""

@@ -1,5 +1,6 @@
 """A model is described, linked and probed once, and every verb has its checks."""
 
+import pickle
 from collections import Counter
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from shapframe.binding import bind
 from shapframe.core import links
 from shapframe.games.options import Options
 from shapframe.models import describe
+from shapframe.models.model import Calls
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(90, 2)), columns=["a", "b"])
@@ -173,7 +175,7 @@ def test_the_guard_says_when_the_models_own_method_refuses_some_rows():
             raise OverflowError
         return rows.a
 
-    explainer = sf.Explainer(replace(describe(lambda d: d.a), direct_raw=picky), background=X)
+    explainer = sf.Explainer(describe(lambda d: d.a).with_calls(direct=Calls(picky)), background=X)
     with pytest.warns(sf.ShapframeWarning, match="raises OverflowError for these rows"):
         explainer(X[:2].assign(a=100.0))
 
@@ -182,7 +184,7 @@ def test_the_link_of_a_score_is_held_against_the_models_prediction():
     model = CalibratedClassifierCV(LinearSVC(), cv=2, ensemble=False).fit(X, Y)
     true = describe(model)
     score = bind(true, X, Options()).model.score
-    assert_allclose(score.link(score.raw(X)).ravel(), model.predict_proba(X)[:, 1])
+    assert_allclose(score.link(score.calls.raw(X)).ravel(), model.predict_proba(X)[:, 1])
     wrong = replace(true, score=replace(true.score, link=links.EXP))
     assert bind(wrong, X, Options()).model.score.link == links.UNKNOWN
 
@@ -192,3 +194,10 @@ def test_a_missing_prediction_is_reported_without_the_row():
     with pytest.raises(ValueError, match="1 of 90 rows, in which 'b' may be missing") as caught:
         bind(lambda d: d.b, rows, Options()).predict(rows)
     assert "Secret" not in str(caught.value)
+
+
+def test_a_detached_explainer_holds_nothing_of_the_models_library():
+    model = LogisticRegression().fit(X, Y)
+    pickled = pickle.dumps(sf.Explainer(model, background=X).detach())
+    assert b"sklearn" not in pickled
+    assert_allclose(pickle.loads(pickled)(X)[..., 0], (X - X.mean()) * model.coef_, atol=1e-12)

@@ -53,6 +53,8 @@ def test_one_untidy_value_is_found_in_a_column_of_any_length(values, example):
 def test_many_unknown_labels_are_named():
     with pytest.warns(sf.ShapframeWarning, match="'field'.*'N', in 75%.*'north'"):
         check(["N", "N", "S", "east"] * 5, REGIONS)
+    with pytest.warns(sf.ShapframeWarning, match="'field'.*'N', in 67%"):
+        check(["N", "N", "east"], REGIONS)
 
 
 @pytest.mark.parametrize(
@@ -88,4 +90,4 @@ def test_fit_warns_of_a_spreadsheet_error():
 
 def test_boosted_trees_know_their_rare_labels_too():
     frame = pd.DataFrame({"x": 1.0, "region": ["east"] + ["north"] * 19, "y": [0, 1] * 10})
-    assert describe(frame.xai.fit("y", n_trees=1)).levels == {1: ("east", "north")}
+    assert describe(frame.xai.fit("y", n_trees=1)).signature.levels == {1: ("east", "north")}
