@@ -132,7 +132,7 @@ def _with_text_restored(frame: Any, example: pd.DataFrame) -> Any:
     """
     import dask
 
-    texts = {}
+    texts: dict[Hashable, tuple[Any, Any]] = {}
     for name, values in example.items():
         dtype = frame.dtypes[name]
         if not isinstance(dtype, pd.StringDtype) or dtype == values.dtype:

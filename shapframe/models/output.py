@@ -162,10 +162,11 @@ class ModelOutput:
         frame then stands in.
         """
         model, known, calls = self.model, self.convention.takes_directly, self.model.calls
-        direct, converted = calls.direct and calls.direct.raw, calls.raw
+        own = calls.direct or calls
+        direct, converted = own.raw, calls.raw
         if linked and calls.response:
-            direct, converted = calls.direct and calls.direct.response, calls.response
-        if direct is None or direct is converted or not len(frame):
+            direct, converted = own.response or calls.response, calls.response
+        if direct is converted or not len(frame):
             return self.call(converted, frame)
         if False in known.values() and known.get(self._kind(frame, linked)) is False:
             return self.call(converted, frame)

@@ -195,6 +195,9 @@ def test_trees_fitted_on_polars_are_explained_as_they_predict_on_polars(loans, l
         "lightgbm": lightgbm.LGBMRegressor(n_estimators=5, verbose=-1),
         "sklearn": HistGradientBoostingRegressor(max_iter=5),
     }[library]
+    version = tuple(map(int, xgboost.__version__.split(".")[:2]))
+    if (library, kind) == ("xgboost", "Categorical") and version >= (3, 5):
+        pytest.skip("XGBoost itself refuses to fit a polars Categorical.")
     labels = sorted(loans.Home.dropna().unique(), reverse=True)
     dtype = pl.Enum(labels) if kind == "Enum" else pl.Categorical
     table = in_polars(loans).select("Income", "Age", pl.col("Home").cast(dtype))
