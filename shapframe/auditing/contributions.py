@@ -24,9 +24,9 @@ from shapframe.binding import prepare
 from shapframe.core import columns
 from shapframe.inspection.gaps import compared_groups, split, variance_of_mean
 from shapframe.plot import drawing
-from shapframe.plot.labels import level_names, number
-from shapframe.reports.effects import effects as effect_exhibits
+from shapframe.plot.wording import level_names, number
 from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, Table, picture, short_table
+from shapframe.reports.report import effects as effect_exhibits
 from shapframe.result.coordinates import label_index
 from shapframe.result.schema import ShapValues
 
@@ -252,7 +252,7 @@ def _draw_intervals(
     table: pd.DataFrame, column: str, label: str, *, is_harm: bool = False, ax: "Axes"
 ) -> "Axes":
     """Draw a bar for each row, with whiskers from its `low` to its `high`."""
-    ax = drawing.row_axes(ax, drawing.texts(table.index.tolist()), 0.24, width=6)
+    ax = drawing.row_axes(ax, table.index.tolist(), 0.24, width=6)
     values, rows = table[column].to_numpy(), range(len(table))
     ax.barh(
         rows, values, 0.7, color=[drawing.DOWN if is_harm and v > 0 else drawing.UP for v in values]

@@ -159,5 +159,5 @@ def _draw_calibration(tables: dict[str, pd.DataFrame], percent: bool, *, ax: "Ax
     ax.axline((start, start), slope=1, color=drawing.GREY, ls="--", lw=0.8, label="Perfect")
     drawing.label_axis(ax.xaxis, "Mean prediction", percent)
     drawing.label_axis(ax.yaxis, "Mean outcome", percent)
-    ax.legend(frameon=False)
+    drawing.legend(ax, *ax.get_legend_handles_labels())
     return ax

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapframe.plot.labels import number
+from shapframe.plot.wording import number
 from shapframe.reports.page import Exhibit, Table
 
 Block = str | Table | list[Exhibit]

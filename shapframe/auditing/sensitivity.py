@@ -18,7 +18,7 @@ from shapframe.errors import ShapframeWarning
 from shapframe.inspection.monotonicity import monotonicity as monotonicity_table
 from shapframe.inspection.monotonicity import unordered_codes
 from shapframe.models.offsets import offset_columns
-from shapframe.plot.labels import level_names, number, row_name
+from shapframe.plot.wording import level_names, number, row_name
 from shapframe.reports.page import Table, short_table
 from shapframe.result.coordinates import label_index
 

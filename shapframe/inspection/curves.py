@@ -39,8 +39,7 @@ class Curves:
         if isinstance(bound, pd.DataFrame):  # TRANSITION
             options: Any = weights
             bound, df, weights = bind(df, bound, options), bound, options.weights
-        if not len(df):
-            raise ValueError("The frame is empty. Pass at least one row.")
+        require_rows(df)
         # The rows lend each other their values, so they are their own background.
         self.bound = bind(bound, None, replace(bound.options, background=df, weights=None))
         self.bound.check(df)
@@ -98,8 +97,9 @@ class Curves:
         """Return the weighted mean of the rows' curves: (points, outputs)."""
         ensemble, varied = self.problem.ensemble, self.features_of(points)
         if ensemble is None or varied is None or self.output.linked:
-            parts = self.individual(points, advance)
-            return np.sum([np.einsum("r,rpo->po", self.weights[s], c) for s, c in parts], axis=0)
+            # Equal weights become 1, so that the mean of a constant is exactly that constant.
+            parts, weights = self.individual(points, advance), self.weights / self.weights.max()
+            return sum(np.einsum("r,rpo->po", weights[s], c) for s, c in parts) / weights.sum()
         from shapframe.trees.curves import TreeCurves
 
         trees = TreeCurves(ensemble, varied, self._encoded(points))
@@ -154,6 +154,13 @@ class Curves:
             return self.output.of_margins(flat).reshape(*margins.shape[:2], -1)
 
         return curves
+
+
+def require_rows(df: pd.DataFrame) -> None:
+    """Refuse anything but a pandas frame that has rows."""
+    columns.require_frame(df)
+    if not len(df):
+        raise ValueError("The frame is empty. Pass at least one row.")
 
 
 def _count(points: Points) -> int:

@@ -20,6 +20,7 @@ from shapframe.core.players import Groups, Players
 from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
 from shapframe.errors import NotFoundError, OptionTypeError, listing, shown
 from shapframe.games.options import Algorithm, Options
+from shapframe.inspection.curves import require_rows
 from shapframe.models.inputs import is_positional
 from shapframe.models.model import Model
 from shapframe.models.offsets import Offset, offset_columns
@@ -105,9 +106,7 @@ def gaps(
             f"gaps takes only method='interventional', not {shown(method)}: its standard errors "
             "need a game in which the two groups can change places."
         )
-    columns.require_frame(df)
-    if not len(df):
-        raise ValueError("The frame is empty, so it has no groups to compare.")
+    require_rows(df)
     options = Options(
         offset=offset,
         algorithm=algorithm,
@@ -125,11 +124,11 @@ def gaps(
     shares = np.ones(len(df)) if weights is None else normalised(row_weights(df, weights, "frame"))
     labels, members = split(df, by, np.flatnonzero(shares))
     origin, reserved = _position_of(labels, baseline), weight_columns(df, weights)
-    model = model if isinstance(model, BoundModel) else description(model)
     offered = [name for name in df.columns if name not in [*reserved, *offset_columns(offset)]]
-    if _is_spare(by, description(model), offered):
-        reserved.append(labels.name)
-    bound = bind(model, df, options, reserved)
+    with progress_bar(None, "Preparing", progress):
+        model = model if isinstance(model, BoundModel) else description(model)
+        reserved += [labels.name] * _is_spare(by, description(model), offered)
+        bound = bind(model, df, options, reserved)
     return compared_groups(bound, bound.schema.frame(df), shares, labels, members, origin)
 
 

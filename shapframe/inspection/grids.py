@@ -121,7 +121,7 @@ def default_grid(values: Values, size: int, tail: float = 0.0) -> Values:
     require_count("grid", size, 2)
     domain = Domain.of(values)
     if not len(domain.seen):
-        raise ValueError(f"Column {values.name!r} has no values to make a grid of. Pass grid=.")
+        raise ValueError(f"Column {values.name!r} has no values to try: all are missing.")
     numbers = domain.numbers(values)
     rows = np.flatnonzero(np.isin(numbers, domain.quantiles(size, tail)))
     return values.iloc[rows[np.unique(numbers[rows], return_index=True)[1]]].reset_index(drop=True)

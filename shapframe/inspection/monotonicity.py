@@ -14,14 +14,14 @@ from shapframe.core.kinds import Domain
 from shapframe.core.weights import Weights, weight_columns
 from shapframe.errors import require_type, shown, warn
 from shapframe.games.options import Options
-from shapframe.inspection.curves import Curves
+from shapframe.inspection.curves import Curves, require_rows
 from shapframe.inspection.grids import FEW_ROWS, Feature, Values, default_grid, from_numbers
 from shapframe.inspection.thresholds import thresholds
 from shapframe.models.model import FLOAT32, FLOAT64
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.result.coordinates import label_index
-from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
+from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
 
 _POINTS = 100
 
@@ -82,11 +82,11 @@ def monotonicity(
     [0.25, 1.0, 3.0]
     """
     directions = checked_directions(directions)
-    columns.require_frame(df)
+    require_rows(df)
     options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
-    bound = bind(model, df, options, weight_columns(df, weights))
     records = []
-    with progress_bar(len(directions), "Varying", progress) as advance:
+    with progress_bar(100 * len(directions), "Varying", progress) as percent:
+        bound = bind(model, df, options, weight_columns(df, weights))
         curves = Curves(bound, df, list(directions), weights)
         slack = _rounding(curves)
         for name, direction in directions.items():
@@ -94,7 +94,7 @@ def monotonicity(
             grid, exact = _grid(curves, feature)
             if len(grid) == 1 and not exact:
                 warn(f"{name!r} has one value in these rows, so it is not tested. Pass more rows.")
-            for record in _scan(curves, feature, grid, direction, slack, advance):
+            for record in _scan(curves, feature, grid, direction, slack, part_of(percent, 100)):
                 records.append({"direction": direction, **record, "exact": exact})
     index = label_index(directions).rename("feature")
     if curves.output.has_output_axis:

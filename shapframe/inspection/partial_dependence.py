@@ -17,7 +17,7 @@ from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, weight_columns
 from shapframe.errors import listing, require_choice, require_type, shown, warn
 from shapframe.games.options import Options
-from shapframe.inspection.curves import Curves
+from shapframe.inspection.curves import Curves, require_rows
 from shapframe.inspection.grids import (
     Feature,
     Points,
@@ -100,12 +100,13 @@ def partial_dependence(
     {1: 2.0, 2: 4.0, 3: 6.0}
     """
     require_choice("kind", kind, get_args(CurveKind))
-    columns.require_frame(df)
+    require_rows(df)
     names = _names(df, feature)
     requests = _requests(grid, names)
     options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
-    bound = bind(model, df, options, weight_columns(df, weights))
-    varied = [Feature.of(df, name, bound) for name in names]
+    with progress_bar(None, "Preparing", progress):
+        bound = bind(model, df, options, weight_columns(df, weights))
+        varied = [Feature.of(df, name, bound) for name in names]
     changed = [name for entry in varied for name in entry.columns]
     if columns.repeated(changed):
         raise ValueError(f"{listing(names)} are of the same one-hot set. Pass only one of them.")
@@ -119,8 +120,8 @@ def partial_dependence(
     if kind == "individual":
         require_room((len(df), *shape), "The curves", "Pass fewer rows or a smaller grid.")
 
-    with progress_bar(1, "Varying", progress) as advance:
-        curves = Curves(bound, df, changed, weights)
+    with progress_bar(100, "Varying", progress) as percent:
+        curves, advance = Curves(bound, df, changed, weights), part_of(percent, 100)
         positions = list(np.indices(shape[:-1]).reshape(len(names), -1))
         if kind == "accumulated":
             values = _accumulated(curves, varied, grids, advance)
@@ -143,9 +144,8 @@ def partial_dependence(
         attrs={"kind": kind, "scale": scale, "unit": bound.output.unit, "n_rows": len(df)},
     )
     for dim, entry, used in zip(axes, varied, grids, strict=True):
-        if len(
-            codes := entry.domain.special[np.isin(entry.domain.special, entry.domain.numbers(used))]
-        ):
+        special = entry.domain.special
+        if len(codes := special[np.isin(special, entry.domain.numbers(used))]):
             curve[dim].attrs["special"] = codes.tolist()
     if kind == "individual":
         curve = curve.assign_coords(axis_coordinates(df.index))

@@ -15,6 +15,7 @@ from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
 from shapframe.errors import listing, require_choice, require_count, require_type, warn
 from shapframe.games.options import Options
+from shapframe.inspection.curves import require_rows
 from shapframe.inspection.grids import encoded_categories, with_values
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
@@ -102,10 +103,11 @@ class Scorer:
         self, bound: BoundModel, df: pd.DataFrame, target: NameOrSeries, weights: Weights
     ) -> None:
         truth = column_or_series(df, target, "target")
-        if not len(truth) or truth.isna().any():
+        require_rows(df)
+        if truth.isna().any():
             raise ValueError(
                 f"The target {truth.name!r} is missing in {truth.isna().sum()} of {len(truth)} "
-                "rows. Pass at least one row, and drop those without a target."
+                "rows. Drop those."
             )
         model, output = bound.model, bound.output
         model.require_predicted_target()
@@ -316,7 +318,8 @@ def permutation_importance(
     require_count("n_repeats", n_repeats, 1)
     columns.require_frame(df)
     options = Options(scale="response", output=output, offset=offset, features=features, seed=seed)
-    bound = _bound(df, model, target, weights, options)
+    with progress_bar(None, "Preparing", progress):
+        bound = _bound(df, model, target, weights, options)
     response, rng = bound.on("response"), np.random.default_rng(options.seed)
     losses = np.empty((len(bound.inputs), n_repeats))
     with progress_bar(losses.size, "Shuffling", progress) as advance:
