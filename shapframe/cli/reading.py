@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import zlib
 from collections import Counter
@@ -108,23 +109,34 @@ def _evenness(text: str, sep: str) -> int:
 
 def _worksheet_lines(path: Path, sheet: str | None, decimal: str) -> _Lines:
     import_extra("openpyxl", "cli")
-    options: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False}
-    options["engine"] = {".xls": "xlrd", ".ods": "odf"}.get(path.suffix.lower(), "openpyxl")
-    values = pd.read_excel(path, sheet or 0, **options).fillna("")
-    if options["engine"] == "openpyxl":
-        sources = pd.read_excel(path, sheet or 0, engine_kwargs={"data_only": False}, **options)
-        values = values.reindex_like(sources).astype(object).fillna("")
-        results = set(values.to_numpy()[(sources.fillna("") != values).to_numpy()])
+    engine: Any = {".xls": "xlrd", ".ods": "odf"}.get(path.suffix.lower(), "openpyxl")
+
+    def as_text(cell: object) -> str:
+        if isinstance(cell, float):  # An error, such as #DIV/0!, arrives as NaN.
+            return "" if math.isnan(cell) else str(cell).replace(".", decimal)
+        return str(cell)
+
+    def read(**engine_options: bool) -> pd.DataFrame:
+        options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
+        cells = pd.read_excel(
+            path, sheet or 0, engine=engine, engine_kwargs=engine_options, **options
+        )
+        return cells.map(as_text)
+
+    cells = read()
+    if engine == "openpyxl":
+        formulas = read(data_only=False)
+        cells = cells.reindex(formulas.index, columns=formulas.columns, fill_value="")
+        results = set(cells.to_numpy()[(formulas != cells).to_numpy()])
         remedy = "Open the workbook in a spreadsheet program and save it."
         if results == {""}:
             raise ValueError(f"its formulas have never been calculated. {remedy}")
-        if results == {0}:  # Some programs store 0 for a formula that they cannot calculate.
+        if results == {"0"}:  # Some programs store 0 for a formula that they cannot calculate.
             warn(f"Every formula in {path} gives 0, as if it had not been calculated. {remedy}")
-    if values.shape[1] < 2:
+    if cells.shape[1] < 2:
         raise ValueError("the worksheet holds no table. Name another with --sheet.")
-    text = values.map(lambda v: str(v).replace(".", decimal) if isinstance(v, float) else str(v))
-    rows = enumerate(text.to_numpy().tolist(), 1)
-    return {number: cells for number, cells in rows if "".join(cells).strip()}
+    rows = enumerate(cells.to_numpy().tolist(), 1)
+    return {number: row for number, row in rows if "".join(row).strip()}
 
 
 def _named_cells(lines: _Lines, header: int | None, names: Sequence[str]) -> pd.DataFrame:

@@ -233,9 +233,9 @@ def error_bars(ax: "Axes", x: Any, y: Any, *, faint: bool = False, **errors: Flo
     ax.errorbar(x, y, fmt="none", **style)
 
 
-def dot_size(count: int, ax: "Axes | None" = None) -> float:
+def dot_size(count: int, ax: "Axes") -> float:
     """A marker area that suits so many points in this panel."""
-    share = 1 if ax is None else min(Panel.of(ax).width / 6, 1)  # TRANSITION: ax is required.
+    share = min(Panel.of(ax).width / 6, 1)
     return float(np.clip(350 / np.sqrt(max(count, 1)), 7, 36) * share)
 
 

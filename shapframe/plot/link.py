@@ -64,7 +64,7 @@ def link(
     >>> sf.plot.link(phi, "logistic").get_title()
     'From score to probability'
     """
-    result = selection.nonempty_slice(phi, method, output)
+    result = selection.nonempty_values(phi, method, output)
     rows = selection.subsample(len(result), max_points)
     shown = schema.select(phi, method).isel(sample=rows)
     linked = schema.ShapValues.of(delta_probability(shown, link), output=output)
@@ -85,7 +85,7 @@ def link(
     heights = curve(np.tile(grid[:, None], len(outputs)))[:, column]
 
     ax = drawing.axes(ax)
-    size, percent = 2 * drawing.dot_size(len(rows)), drawing.is_percent(linked)
+    size, percent = 2 * drawing.dot_size(len(rows), ax), drawing.is_percent(linked)
     handles = [
         ax.plot(grid, heights, color=drawing.INK, linewidth=1.2)[0],
         ax.scatter(scores[:-1], responses[:-1], size, drawing.UP, alpha=0.5, linewidths=0),

@@ -36,9 +36,6 @@ def nonempty_values(phi: xr.DataArray, method: Any, output: Any) -> schema.ShapV
     return result
 
 
-nonempty_slice = nonempty_values  # TRANSITION
-
-
 def one_feature(result: schema.ShapValues, feature: Any) -> schema.ShapValues:
     return schema.ShapValues(result.phi.isel(feature=[result.position(feature)]))
 
