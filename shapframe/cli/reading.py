@@ -73,6 +73,8 @@ def read_table(
 
 
 def _text_lines(path: Path, sep: str | None, quote: str, encoding: str) -> _Lines:
+    if len(quote) != 1:
+        raise ValueError("--quote must be one character.")
     files = import_extra("fsspec", "cli").filesystem("file")
     with files.open(path, "rt", compression="infer", encoding=encoding) as file:
         text = file.read().removeprefix("\N{BYTE ORDER MARK}")
@@ -155,26 +157,29 @@ def _named_cells(lines: _Lines, header: int | None, names: Sequence[str]) -> pd.
                 "quotes, or name the separator with --sep and the header's line with --header."
             )
     table = pd.DataFrame.from_dict(body, "index", dtype=object)
-    is_used = [any(map(str.strip, column)) for _, column in table.items()]
+    used = [i for i in range(width) if any(map(str.strip, table.iloc[:, i]))]
     if names:
-        table = table if len(names) == width else table.loc[:, is_used]
-        if len(names) != table.shape[1]:
-            raise ValueError(f"it has {table.shape[1]} columns, and --names gives {len(names)}.")
+        kept = list(range(width)) if len(names) == width else used
+        if len(names) != len(kept):
+            raise ValueError(f"it has {len(kept)} columns, and --names gives {len(names)}.")
     else:
-        names = [tidy(name) for name in lines[start]]
-        if len(names) == width - 1:  # R leaves out the field above the rows' names.
-            names = ["", *names] if is_used[-1] else [*names, ""]
-        if any(names[width:]) or len(names) < width:
-            raise ValueError(f"line {start} has {len(names)} names for {width} columns.")
-        table = table.loc[
-            :, [bool(name) or used for name, used in zip(names, is_used, strict=False)]
-        ]
-        names = [names[position] for position in table.columns]
-        if header is None and _is_data(names, table[:100].to_numpy().tolist()):
+        written = [tidy(name) for name in lines[start]]
+        if len(written) == width - 1 and width - 1 not in used:
+            written.append("")
+        elif len(written) == width - 1 and table.iloc[:, 0].is_unique:
+            written.insert(0, "")  # R leaves out the field above the rows' names.
+        if any(written[width:]) or len(written) < width:
+            raise ValueError(
+                f"its header, line {start}, has {len(written)} names for {width} columns."
+            )
+        if header is None and _is_data(written[:width], table[:100].to_numpy().tolist()):
             raise ValueError(
                 f"it seems to have no header, since line {start} holds numbers like the rest. Name "
                 f"the columns with --names, or pass --header {start} if that line is the header."
             )
+        kept = sorted({*used, *(i for i in range(width) if written[i])})
+        names = [written[i] for i in kept]
+    table = table.iloc[:, kept]
     if "" in names[1:]:
         raise ValueError(f"column {names.index('', 1) + 1} has values but no name in the header.")
     if repeats := repeated(names):
@@ -182,7 +187,7 @@ def _named_cells(lines: _Lines, header: int | None, names: Sequence[str]) -> pd.
     position, first = next((i, cell) for i, cell in enumerate(table.iloc[-1]) if cell.strip())
     if re.fullmatch(_TOTAL, first.strip(), re.I) and (table.iloc[:, position] == first).sum() == 1:
         raise ValueError(f"its last row, {first!r}, sums up the others. Remove it.")
-    return table.set_axis(names, axis=1).reset_index(drop=True)
+    return table.set_axis(list(names), axis=1).reset_index(drop=True)
 
 
 def _header_line(lines: _Lines, width: int) -> int:

@@ -142,7 +142,7 @@ def _levels(values: "pd.Series[Any]", max_distinct: int, limit: int) -> _Levels 
         return None
     codes, labels = groups(values, None)
     counts = np.bincount(codes, minlength=len(labels))
-    n_present, ordered = np.count_nonzero(counts[:-1]), selection.is_ordered(values)
+    n_present, ordered = int(np.count_nonzero(counts[:-1])), selection.is_ordered(values)
     kept = selection.chosen_levels(counts[:-1], limit - (n_present > limit), ordered)
     levels = [labels[i] for i in kept]
     if (

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -326,7 +326,8 @@ def _make_room_for_annotations(ax: "Axes") -> None:
     for _ in range(20):  # Each widening makes the labels cover more of the data's range.
         reach = x + share * (high - low)
         low, high = np.nanmin([low, *reach]), np.nanmax([high, *reach])
-    margin = ax.margins()[0] * (high - low) / (1 + 2 * ax.margins()[0])
+    padding = cast(tuple[float, float], ax.margins())[0]  # Autoscaling will add this share.
+    margin = padding * (high - low) / (1 + 2 * padding)
     limits = [low + margin if share.min() < 0 else high - margin, high - margin]
     ax.update_datalim(np.c_[limits, limits], updatey=False)
     ax.autoscale_view(scaley=False)

@@ -11,6 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from shapframe.errors import require_type
 
 if TYPE_CHECKING:
@@ -42,11 +44,12 @@ class Panel:
     @classmethod
     def measure(cls, ax: "Axes") -> "Panel":
         """Start the record of a new plot."""
-        parent, box = ax.figure.bbox.size / ax.figure.dpi, ax.get_position().size
-        if (place := ax.get_subplotspec()) is not None:
-            box = place.get_position(ax.figure).size
+        figure: Any = ax.figure
+        place = ax.get_subplotspec()
+        box = ax.get_position() if place is None else place.get_position(figure)
         # Before a figure is laid out, an Axes covers about 70% of its cell in the grid.
-        panel = _PANELS[ax] = cls(*(parent * (box / 0.7).clip(max=1)))
+        shares = np.minimum(np.divide(box.size, 0.7), 1)
+        panel = _PANELS[ax] = cls(*(shares * figure.bbox.size / figure.dpi))
         return panel
 
     @staticmethod
@@ -109,7 +112,8 @@ def font_size(name: str) -> float:
     from matplotlib import rcParams
     from matplotlib.font_manager import FontProperties
 
-    return FontProperties(size=rcParams.get(name, name)).get_size_in_points()
+    settings: Any = rcParams
+    return FontProperties(size=settings.get(name, name)).get_size_in_points()
 
 
 def em() -> float:

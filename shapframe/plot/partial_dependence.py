@@ -164,7 +164,8 @@ def _draw_lines(ax: "Axes", grid: _Grid, y: Any, **style: Any) -> list[Any]:
     order, codes = [i for i in np.argsort(grid.x) if i not in grid.apart], list(grid.apart)
     lines = ax.plot(grid.x[order], y[order], **style)
     if codes:
-        ax.plot(grid.x[codes], y[codes], **style | {"linestyle": "none", "marker": "o", "ms": 4})
+        style.update(linestyle="none", marker="o", ms=4)
+        ax.plot(grid.x[codes], y[codes], **style)
     return lines
 
 

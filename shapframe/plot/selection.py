@@ -185,7 +185,8 @@ def _calendar(times: Any, limit: int) -> list[Any]:
         return []
     unit: Any
     if isinstance(times, pd.PeriodIndex):
-        steps, unit = np.diff(times.astype("int64")) // times.freq.n, times.freq
+        unit = times.freq
+        steps = np.diff(times.astype("int64")) // unit.n
     elif times.is_month_start.all() or times.is_month_end.all():
         steps = np.diff(12 * times.year + times.month)
         month = pd.offsets.MonthBegin if times.is_month_start.all() else pd.offsets.MonthEnd

@@ -95,6 +95,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(loans, name):
         (b"x,y\n1.5,0\n?,1\n?,1\n", "'?' in row 2"),
         (b"x,y\n2024-01-01,0\n2024-02-30,1\n", "'2024-02-30' in row 2"),
         (b"x,y\n" + b"".join(b"%d kg,1\n" % i for i in range(20)), "without the unit"),
+        (b"x,y\n1,5,0\n1,7,1\n2,5,1\n", "2 names for 3 columns"),
         (b"1.5,red,0\n2.5,blue,1\n", "--names"),
         (b'x,y\na,0\n"b,1\nc,0\n', "quote in line 3"),
         (b"x,y\n$5,0\n$6,1\n", "'$5'"),
