@@ -59,7 +59,8 @@ class BoundModel:
     @cached_property
     def output(self) -> ModelOutput:
         """The outputs that the options choose. Its own `predict` checks no rows."""
-        scale: Scale = "response" if self.options.scale == "loss" else self.options.scale
+        is_loss = self.options.scale == "loss" and self.options.target is not None
+        scale: Scale = "response" if is_loss else self.options.scale
         return ModelOutput(
             self.model, self.inputs, scale, self.options.output, self.example, self.convention
         )

@@ -136,13 +136,6 @@ class PreparedExplainer:
             warn(text)
         self.outputs = _shared_outputs(self.solvers)
 
-    @property
-    def validators(self) -> list[Any]:  # TRANSITION
-        return [self.schema] * (len(self.solvers) if self.several else 1)
-
-    def frame_of(self, given: Records) -> pd.DataFrame:  # TRANSITION
-        return given if isinstance(given, pd.DataFrame) else self.schema._reader(given)
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_labels"}
 

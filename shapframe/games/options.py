@@ -68,13 +68,6 @@ class Options:
         if self.budget is not None and not 1 <= self.budget < float("inf"):
             raise ValueError(f"budget must be a positive number of model rows, not {self.budget}.")
 
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any], **overrides: Any) -> "Options":
-        """TRANSITION"""
-        names = [field.name for field in fields(cls) if field.name != "method"]
-        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
-        return cls(**given | overrides)
-
 
 _DEFAULTS = {field.name: field.default for field in fields(Options) if field.default is not None}
 _TYPES: dict[str, tuple[Any, str]] = {

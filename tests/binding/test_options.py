@@ -100,3 +100,8 @@ def test_a_dict_of_cross_validations_goes_along_method():
             np.testing.assert_allclose(phi.sel({"method": name})[test], expected)
     with pytest.raises(ValueError, match="different folds"):
         sf.explain_folds(X, cvs | {"ridge": folds(Ridge(), KFold(3, shuffle=True, random_state=0))})
+
+
+def test_a_verb_without_a_target_refuses_the_loss():
+    with pytest.raises(ValueError, match="scale='loss' is for `explain`"):
+        sf.predict(X, MODELS["repay"], scale="loss")

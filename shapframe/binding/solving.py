@@ -1,5 +1,0 @@
-"""TRANSITION: use `shapframe.binding.PreparedExplainer`."""
-
-from shapframe.binding.prepared import PreparedExplainer
-
-Setup = PreparedExplainer
