@@ -219,7 +219,7 @@ def reasons(scope: Scope, cutoff: float | None) -> Section:
         f"The good outcome is taken to be {target} = {good}, so a row is declined if its "
         f"probability of {target} = {scope.examined_class} is "
         f"{'above' if policy.higher_is_worse else 'below'} {policy.cutoff:g}. "
-        f"{len(declined.rows):,} of {len(scope.positions):,} rows are declined"
+        f"By that rule, {len(declined.rows):,} of {len(scope.positions):,} rows are declined"
     )
     if np.ptp(scope.explained.weights):
         rule += f", or {share(declined.weights.sum() / scope.explained.weights.sum())} by weight"
@@ -233,6 +233,12 @@ def reasons(scope: Scope, cutoff: float | None) -> Section:
     ]
     if n_compared < FEW_ROWS:
         text = f"The comparison group has only {n_compared} rows, too few to vouch for the reasons."
+        findings.append(Finding(text, concern=True))
+    if scope.given_groups is None and scope.options.groups:
+        text = (
+            f"The reasons treat the one-hot columns of {series(scope.options.groups)} one by one, "
+            "so they may cite a level that the applicant lacks. Group them (groups=)."
+        )
         findings.append(Finding(text, concern=True))
     rows = [[name, *map(share, row)] for name, *row in citations.itertuples(name=None)]
     blocks: list[Block] = [

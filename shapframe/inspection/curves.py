@@ -99,7 +99,8 @@ class Curves:
         if ensemble is None or varied is None or self.output.linked:
             # Equal weights become 1, so that the mean of a constant is exactly that constant.
             parts, weights = self.individual(points, advance), self.weights / self.weights.max()
-            return sum(np.einsum("r,rpo->po", weights[s], c) for s, c in parts) / weights.sum()
+            sums = [np.einsum("r,rpo->po", weights[span], curves) for span, curves in parts]
+            return np.asarray(np.sum(sums, axis=0) / weights.sum())
         from shapframe.trees.curves import TreeCurves
 
         trees = TreeCurves(ensemble, varied, self._encoded(points))

@@ -124,7 +124,8 @@ def gaps(
     shares = np.ones(len(df)) if weights is None else normalised(row_weights(df, weights, "frame"))
     labels, members = split(df, by, np.flatnonzero(shares))
     origin, reserved = _position_of(labels, baseline), weight_columns(df, weights)
-    offered = [name for name in df.columns if name not in [*reserved, *offset_columns(offset)]]
+    withheld = [*reserved, *offset_columns(offset)]
+    offered: list[Hashable] = [name for name in df.columns if name not in withheld]
     with progress_bar(None, "Preparing", progress):
         model = model if isinstance(model, BoundModel) else description(model)
         reserved += [labels.name] * _is_spare(by, description(model), offered)

@@ -122,7 +122,7 @@ def partial_dependence(
 
     with progress_bar(100, "Varying", progress) as percent:
         curves, advance = Curves(bound, df, changed, weights), part_of(percent, 100)
-        positions = list(np.indices(shape[:-1]).reshape(len(names), -1))
+        positions = np.indices(shape[:-1]).reshape(len(names), -1)
         if kind == "accumulated":
             values = _accumulated(curves, varied, grids, advance)
         elif kind == "average":
@@ -195,8 +195,8 @@ def _grid(feature: Feature, request: Any, kind: CurveKind, n_features: int) -> V
     return grid
 
 
-def _points(features: list[Feature], grids: list[Values], positions: list[Ints]) -> Points:
-    """Return the columns' values at these positions in the features' grids."""
+def _points(features: list[Feature], grids: list[Values], positions: Ints) -> Points:
+    """Return the columns' values at these positions in the grids: (features, points)."""
     return {
         name: values.iloc[chosen]
         for feature, grid, chosen in zip(features, grids, positions, strict=True)
@@ -247,7 +247,7 @@ def _accumulated(
         report = part_of(advance, len(members) / np.sum(takers) / len(corners))
         moves = np.zeros((len(members), sums.shape[-1]))
         for corner in corners:
-            altered = with_values(members, _points(features, grids, list(cells - corner[:, None])))
+            altered = with_values(members, _points(features, grids, cells - corner[:, None]))
             if not curves.compiled:  # Such a batch may lack a label, which a function may mind.
                 curves.bound.check(columns.evenly_spaced(altered, _CHECKED_ROWS), "altered")
             moves += (-1) ** corner.sum() * curves.predict(altered, report)

@@ -14,6 +14,7 @@ from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
 from shapframe.errors import listing, require_choice, require_count, require_type, warn
+from shapframe.games.losses import LEAST_PROBABILITY
 from shapframe.games.options import Options
 from shapframe.inspection.curves import require_rows
 from shapframe.inspection.grids import encoded_categories, with_values
@@ -158,7 +159,7 @@ class Scorer:
             return float(mean(predicted.argmax(axis=1) == observed))
         if name == "log_loss":
             of_true_class = predicted[np.arange(len(observed)), observed.astype(int)]
-            return float(-mean(np.log(np.maximum(of_true_class, 1e-15))))
+            return float(-mean(np.log(np.maximum(of_true_class, LEAST_PROBABILITY))))
         present = [1] if predicted.shape[1] == 2 else np.unique(observed[weights > 0]).astype(int)
         return float(np.mean([_auc(predicted[:, k], observed == k, weights) for k in present]))
 
@@ -229,7 +230,7 @@ def evaluate(
     options = Options(scale="response", output=output, offset=offset, features=features)
     with progress_bar(None, "Predicting", progress):
         bound = _bound(df, model, target, weights, options)
-        names = [*[target] * isinstance(target, Hashable), *weight_columns(df, weights)]
+        names = weight_columns(df, weights) + ([] if isinstance(target, pd.Series) else [target])
         gather = partial(_with_predictions, bound.on("response"), list(dict.fromkeys(names)))
         rows, predicted = partitions.summary(df, gather, _joined, bound.schema, names)
         scorer = Scorer(bound, rows, target, weights)

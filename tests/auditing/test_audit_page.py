@@ -160,3 +160,12 @@ def test_a_one_hot_set_is_one_feature_and_a_code_is_no_amount(written):
     assert "Features 2: home, days" in page
     assert "never moved against its overall trend in days" in page
     assert "999 is taken as a special code" in page
+
+
+def test_reasons_that_split_a_one_hot_set_are_a_finding(written):
+    df = pd.get_dummies(pd.DataFrame({"home": ["own", "rent"] * 30, "y": [1, 1, 0] * 20}))
+    with pytest.warns(sf.ShapframeWarning, match="one-hot"):
+        source = written(
+            df, lambda d: 0.3 + 0.22 * d.home_own, target="y", background=df, cutoff=0.5
+        )
+    assert "into this. The reasons treat the one-hot columns of home one by one" in text(source)
