@@ -99,8 +99,9 @@ class _NumberCopier:
 
     def __init__(self, probe: Probe, levels: Levels, positions: list[int], single: bool) -> None:
         self.probe, self.levels = probe, levels
-        finite = {i: _finite_numbers(probe.columns[i]) for i in positions}
+        finite = {i: _finite_numbers(probe.columns[i], levels.get(i, ())) for i in positions}
         self.seen = {i: numbers for i, numbers in finite.items() if numbers is not None}
+        """The sorted numbers that the rows hold, for each column of numbers."""
         float32 = {i for i in self.seen if probe.columns[i].dtype == np.float32}
         self.single = float32 if single else set()
         self.continuous = self._taking_new_numbers()
@@ -109,6 +110,7 @@ class _NumberCopier:
         self.special = {i: self._stored_by_steps(i) for i in self.seen}
         """The numbers that a step treats specially, at first as the steps store them."""
         self.limits = [self._limits(self.continuous, side) for side in (-1, 1)]
+        """The lower limits, with their sign turned, and the upper ones."""
         for pole in _POLES:
             inside = [i for i in self.continuous if self._within(i, np.array([pole])).size]
             taken = probe.accepted(self._typed({i: np.array([pole]) for i in inside}))
@@ -160,39 +162,41 @@ class _NumberCopier:
         Columns of one treatment are moved outwards together, until the model refuses one. That
         settles all of them if it happens at a pole, or so far out that it can only be an overflow.
         """
-        starts = {i: (side * self.seen[i]).max() for i in group}
-
-        def refuses(x: float) -> bool:
-            values = {i: np.array([side * max(x, start)]) for i, start in starts.items()}
-            return self.probe.attempt(self._typed(values)) is None
-
-        if not group or not refuses(np.inf):
+        if not group or not self._refuses(group, side, np.inf):
             return dict.fromkeys(group, _Limit(np.inf, np.inf))
         if len(parts := self.probe.alike(group)) == 1:
-            ladder = np.r_[
-                side * self._grid(group[0]) if len(group) == 1 else _COMMON_POINTS, _BEYOND
-            ]
-            ladder = np.unique(np.r_[min(starts.values()), ladder[ladder > min(starts.values())]])
-
-            def is_past(rung: int) -> bool:
-                is_gap = ladder[rung] in _POLES and not refuses(ladder[rung + 1])
-                return not is_gap and refuses(ladder[rung])
-
-            far = max(1, len(ladder) - len(_BEYOND) - 1)
-            low, high = (1, far) if refuses(ladder[far]) else (far + 1, len(ladder) - 1)
-            rung = bisect_left(range(len(ladder)), True, min(low, high), high, key=is_past)
-            taken, refused = ladder[rung - 1 : rung + 1].tolist()
-            known = side * np.concatenate(
-                [x for i in group for x in (self.seen[i], self.special[i])]
-            )
+            taken, refused = self._boundary(group, side)
+            known = side * np.concatenate([np.r_[self.seen[i], self.special[i]] for i in group])
             is_far = taken > 1e6 * max(1, np.abs(known).max())
             if is_far and taken != _LARGEST_FLOAT32:
                 limit = _Limit(min(taken, _LARGEST_PROBED), float(np.finfo(np.float64).max))
                 return dict.fromkeys(group, limit)
-            if is_far or len(group) == 1 or (refused - taken < 1e-15 and known.max() <= refused):
+            is_pole = refused - taken < 1e-15 and known.max() <= refused
+            if is_far or is_pole or len(group) == 1:
                 return dict.fromkeys(group, _Limit(taken, float(np.nextafter(refused, -np.inf))))
             parts = halves(group)
         return {i: limit for part in parts for i, limit in self._limits(part, side).items()}
+
+    def _boundary(self, group: list[int], side: int) -> list[float]:
+        """Bisect for the last point that all the columns take, and the next. Poles are skipped."""
+        start = min((side * self.seen[i]).max() for i in group)
+        points = np.r_[side * self._grid(group[0]) if len(group) == 1 else _COMMON_POINTS, _BEYOND]
+        points = np.unique(np.r_[start, points[points > start]])
+
+        def is_outside(k: int) -> bool:
+            is_gap = points[k] in _POLES and not self._refuses(group, side, points[k + 1])
+            return not is_gap and self._refuses(group, side, points[k])
+
+        # Most columns take all but the last few.
+        far = max(1, len(points) - len(_BEYOND) - 1)
+        low, high = (1, far) if is_outside(far) else (far, len(points) - 1)
+        first = bisect_left(range(len(points)), True, low, high, key=is_outside)
+        return points[first - 1 : first + 1].tolist()
+
+    def _refuses(self, group: list[int], side: int, point: float) -> bool:
+        """Whether the model refuses the point in any column whose own values do not reach it."""
+        values = {i: side * np.maximum([point], (side * self.seen[i]).max()) for i in group}
+        return self.probe.attempt(self._typed(values)) is None
 
     def _trace_special_numbers(self) -> None:
         """Find the numbers that earlier steps turn into those that a later step stores."""
@@ -377,17 +381,16 @@ def _unclaimed(values: list[Any], levels: Levels, position: int) -> list[Any]:
     return [value for value in values if value not in claimed]
 
 
-def _finite_numbers(column: "pd.Series[Any]") -> Floats | None:
-    """The column's distinct numbers, at least one, or None if its values are not numbers."""
+def _finite_numbers(column: "pd.Series[Any]", levels: Sequence[Any]) -> Floats | None:
+    """The column's distinct numbers, at least one, or None if floats cannot stand for them."""
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
     values = column.astype(object) if is_category else column
     if columns.kind_of(values) != "number" or (is_category and not column.count()):
         return None
-    numbers = np.unique(columns.numbers(values))
-    numbers = numbers[np.isfinite(numbers)]
-    if is_category and np.abs(numbers).max(initial=0) >= 2**53:
+    if any(_is_number(x) and abs(x) >= 2**53 for x in [*levels, *(values if is_category else ())]):
         return None
-    return numbers if len(numbers) else np.ones(1)
+    numbers = np.unique(columns.numbers(values))
+    return numbers[np.isfinite(numbers)] if np.isfinite(numbers).any() else np.ones(1)
 
 
 def _is_number(label: object) -> bool:
