@@ -148,7 +148,7 @@ class _NumberCopier:
         near = [np.linspace(seen[0] - margin, seen[-1] + margin, 501) for margin in (0, reach)]
         elsewhere = _unclaimed(self.probe.watcher.elsewhere.numbers.tolist(), self.levels, i)
         some_seen = seen[:: 1 + len(seen) // 1000]
-        parts = [_COMMON_POINTS, *near, some_seen, self.special[i], known, elsewhere]
+        parts: list[Any] = [_COMMON_POINTS, *near, some_seen, self.special[i], known, elsewhere]
         return np.unique(np.concatenate(parts)) + 0.0
 
     def _within(self, i: int, points: Floats) -> Floats:

@@ -22,7 +22,6 @@ from shapframe.models.model import Calls, Member, Model, Replica, Signature, Str
 from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import progress_bar
 from shapframe.storage import encoders, expression_json
-from shapframe.storage.detaching import detach as detach
 from shapframe.storage.detaching import detached_problems, on_replica
 from shapframe.storage.encoders import LabelColumn, PortableEncoder
 
@@ -42,7 +41,7 @@ def write(
 ) -> None:
     """Detach an explainer and save it, with the name and the settings of the class that it serves.
 
-    `example` is as in `detach`.
+    `example` is as in `detaching.detach`.
     """
     resolved(path, storage_options)  # A wrong argument is refused before the work.
     first = next(iter(prepared.solvers.values())).problem

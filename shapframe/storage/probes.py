@@ -124,8 +124,8 @@ class Probe:
         """
         groups = self.alike(values) if groups is None else groups
         tried = {i: values[i] for group in groups for i in group}
-        if not tried or (features := self.attempt(tried)) is not None:
-            return features if tried else {}
+        if (features := self.attempt(tried) if tried else {}) is not None:
+            return features
         if len(groups) > 1:
             return {i: f for half in halves(groups) for i, f in self.accepted(values, half).items()}
         first, *others = groups[0]
@@ -146,7 +146,7 @@ class Probe:
                 if len(pool) > 1
             }
             for step, given in self.watcher(self._frame(values, slice(0, len(bits)))).items():
-                given = np.where(pd.isna(given), None, given.astype(object))
+                given = np.where(pd.isna(given), np.array(None), given)
                 sources[step] = np.maximum(sources[step], bits @ (given != given[0]))
         inputs: dict[int, list[StepInput]] = {i: [] for i in range(len(self.columns))}
         for given_input in self.watcher.inputs:
@@ -206,7 +206,7 @@ def run_together(
 
 def _first_present(column: "pd.Series[Any]") -> Any:
     """An array of the column's first value that is not missing, in its dtype."""
-    first = column.iloc[[column.notna().argmax()]]
+    first = column.iloc[[int(column.notna().argmax())]]
     return first.to_numpy() if isinstance(column.dtype, np.dtype) else first.array
 
 

@@ -173,6 +173,13 @@ def test_a_categorical_of_numbers_takes_other_numbers_if_its_model_does(tmp_path
     np.testing.assert_allclose(saved_prediction(model, background, tmp_path)(X), model.predict(X))
 
 
+def test_levels_that_no_float_can_hold_stay_apart(tmp_path):
+    accounts = pd.DataFrame({"account": 2**60 + X.index % 3})
+    model = make_pipeline(hot(), Ridge()).fit(accounts, X.index % 3)
+    saved = saved_prediction(model, accounts[:1], tmp_path)
+    np.testing.assert_allclose(saved(accounts), model.predict(accounts))
+
+
 def test_a_label_that_only_a_formula_names_is_taken(tmp_path):
     homes = X.assign(home=HOMES[:3] * 80, y=y)
     model = pytest.importorskip("statsmodels.formula.api").ols("y ~ I(home == 'boat')", homes).fit()
