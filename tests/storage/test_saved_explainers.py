@@ -23,6 +23,7 @@ from shapframe.core.files.formats import checksum, compact_json
 from shapframe.games.options import Options
 from shapframe.runtime import progress
 from shapframe.storage import explainers as saving
+from shapframe.storage.detaching import detach
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -297,7 +298,7 @@ def test_a_file_of_version_2_explains_as_its_source_did():
 def test_a_detached_explainer_holds_nothing_of_the_library(name):
     model, data = MODELS[name]()
     prepared = prepare(model, None, Options(background=narrow(data)))
-    pickled = pickle.dumps(saving.detach(prepared))
+    pickled = pickle.dumps(detach(prepared))
     assert not [word for word in (b"sklearn", b"lightgbm", b"catboost") if word in pickled]
     values = pickle.loads(pickled).explain(data[:5], False)
     np.testing.assert_allclose(values, prepared.explain(data[:5], False), atol=1e-9)
