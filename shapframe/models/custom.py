@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import get_args
 
@@ -156,7 +157,31 @@ def read(formula: object, black_box: Model | None, describe: Describe) -> Model:
             f"{black_box and black_box.kind}.__shapframe__ must return a formula made with "
             f"sf.member, not a {type(formula).__name__}."
         )
-    signature, parts = _parts(formula, black_box.signature if black_box else Signature(), describe)
+    members = {term: describe(term.model) for term in _members(formula)}
+    model = _described(formula, black_box, members)
+    if all(member.outputs and not member.refine for member in members.values()):
+        return model
+    return replace(model, refine=partial(_refined, formula, black_box, members))
+
+
+def _refined(
+    formula: Formula, black_box: Model | None, members: dict[_Member, Model], rows: pd.DataFrame
+) -> Model:
+    """Describe it anew, with rows that show how many outputs each function in it has."""
+    members = dict(members)
+    for term, model in members.items():
+        if term.columns and len(rows) and set(term.columns) <= set(rows.columns):
+            model = model.refine(frames.select(rows, term.columns)) if model.refine else model
+            if model.outputs is None:
+                first = frames.select(rows.iloc[:2], _inputs(model, term.columns, []))
+                width = np.size(model.calls.raw(first.reset_index(drop=True))) // len(first)
+                model = replace(model, outputs=tuple(range(width)) or None)
+            members[term] = model
+    return _described(formula, black_box, members)
+
+
+def _described(formula: Formula, black_box: Model | None, members: dict[_Member, Model]) -> Model:
+    signature, parts = _parts(members, black_box.signature if black_box else Signature())
     total, last = _composed(formula, parts), _last_link(formula)
     model = black_box or _as_model(total, last)
     outputs = model.outputs or tuple(range(total.n_outputs))
@@ -187,10 +212,9 @@ def _last_link(formula: Formula) -> _Linked | None:
 
 
 def _parts(
-    formula: Formula, signature: Signature, describe: Describe
+    members: dict[_Member, Model], signature: Signature
 ) -> tuple[Signature, dict[_Member, Composition]]:
     """Add the members' columns to a signature, and read each member as a function of those."""
-    members = {term: describe(term.model) for term in _members(formula)}
     names = list(signature.columns) if isinstance(signature.columns, tuple) else []
     normalize_name, parts = signature.normalize_name, {}
     # A library may have changed the names that it stores, so the unchanged ones go first.

@@ -7,7 +7,7 @@ import brute
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -147,6 +147,15 @@ def test_a_formula_gives_a_function_its_link():
     assert_true_values(formula, product, scale="link")
     phi = sf.explain(ROWS, formula, background=BACKGROUND, scale="link")
     np.testing.assert_allclose(sf.delta_probability(phi).prediction[:, 0], expit(product(ROWS)))
+
+
+def test_a_function_of_several_outputs_takes_a_softmax():
+    def logits(frame):
+        return np.column_stack([frame.a, frame.b * frame["c d"], -frame.a])
+
+    formula = sf.member(logits, list(X)).then("softmax")
+    assert_true_values(formula, lambda f: softmax(logits(f), axis=1), scale="probability")
+    assert_true_values(formula, logits, scale="link")
 
 
 def test_the_manual_lists_the_links_that_the_error_lists():
