@@ -1,3 +1,0 @@
-"""TRANSITION"""
-
-from shapframe.reports.report import effects as effects
