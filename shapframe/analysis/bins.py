@@ -122,7 +122,7 @@ def binning(
                 f"{examples.name!r} holds labels, which have no bins. Leave out {option}=."
             )
         return None
-    if examples.isna().all() or (bins is None and examples.nunique() <= FEW_LEVELS):
+    if examples.isna().all() or (bins is None and _are_few(examples)):
         return None
     if bins is not None and not isinstance(bins, Integral):
         return Binning(_given_edges(examples, bins, option))
@@ -137,6 +137,11 @@ def binning(
     inside = singles[(singles > cuts[0]) & (singles < cuts[-1])]
     edges = np.append(cuts[0], np.union1d(cuts[1:], inside))
     return Binning(_like(examples, edges), _like(examples, singles).tolist())
+
+
+def _are_few(values: "pd.Series[Any]") -> bool:
+    """The first rows of a smooth column already show that it has many values."""
+    return values.iloc[:1000].nunique() <= FEW_LEVELS and values.nunique() <= FEW_LEVELS
 
 
 def value_counts(values: "pd.Series[Any]") -> "pd.Series[int]":

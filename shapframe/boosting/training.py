@@ -140,8 +140,7 @@ def fit(
     gradients, _ = loss.derivatives(np.repeat(loss.start[:, None], len(inputs), axis=1))
     with progress_bar(None, "Binning"):
         bins = bin_columns(encode(inputs, columns), columns, settings, gradients)
-    # TRANSITION: keep_background, until the surrogate calls regression_trees
-    if n_trees and not settings.adapts and keep_background:
+    if n_trees and not settings.adapts:
         _warn_of_barred_splits(bins, names, settings.min_leaf)
     return BoostedTrees(
         columns=columns,

@@ -12,7 +12,12 @@ from shapframe._version import __version__
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core.links import Link
 from shapframe.core.players import Players
-from shapframe.result.coordinates import axis_coordinates, construct, label_index
+from shapframe.result.coordinates import (
+    axis_coordinates,
+    construct,
+    label_index,
+    unconverted_variable,
+)
 from shapframe.result.features import feature_coordinates
 from shapframe.result.schema import DIM_ORDER, link_coordinates
 from shapframe.runtime.memory import require_room
@@ -148,12 +153,14 @@ class Assembly:
             "stderr": self._variable(dims, stderr),
             "converged": xr.Variable(by_row, self.converged.T),
         }
-        # Those along `method` are the same for any rows, but a result must not share them.
+        # The labels serve every result of an explainer, so each result gets copies.
         coordinates |= {
-            name: variable.copy()
+            name: unconverted_variable(variable.dims, variable.values.copy())
             for name, variable in self.labels.variables.items()
-            if name not in self.labels.xindexes
+            if variable.dims == ("method",) and name != "method"
         }
+        if self.outputs.named and not self.outputs.axis:
+            coordinates["output"] = self.labels.variables["output"].copy()
         coordinates |= feature_coordinates(self.frame, self.players)
         indexed = [axis_coordinates(self.frame.index), self.labels]
         indexed += [axis.coordinates for axis in self.axes]

@@ -269,9 +269,6 @@ class ShapValues:
         return features.values_of(self.phi, feature)
 
 
-Slice = ShapValues  # TRANSITION
-
-
 def residuals(phi: xr.DataArray) -> tuple[Variable, Variable]:
     """|base + Σφ − prediction| for each row, and the size of the terms in it."""
     summed = [dim for dim in ("feature", "partner") if dim in phi.dims]
