@@ -60,9 +60,11 @@ def problems_of(
     bound = bind(model, frame, replace(options, background=background, weights=None), reserved)
     problems = {}
     for label, entry in by_method.items():
-        own = replace(bound, options=entry)
-        on_paths = entry.background is None
-        problems[label] = own.problem_against(None, np.empty(0)) if on_paths else own.problem
+        of_method = replace(bound, options=entry)
+        if entry.background is None:  # Path-dependent values leave out the model's own, too.
+            problems[label] = of_method.problem_against(None, np.empty(0))
+        else:
+            problems[label] = of_method.problem
     return problems
 
 

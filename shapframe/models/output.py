@@ -63,7 +63,8 @@ class ModelOutput:
         require_choice("scale", scale, get_args(Scale))
         if scale == "loss":
             raise ValueError("scale='loss' is for `explain`, with target=.")
-        if scale == "probability" and not model.classifies:
+        is_probability = model.classifies or (model.is_function and model.kind.endswith("proba"))
+        if scale == "probability" and not is_probability:
             raise ValueError(
                 f"scale='probability' is for classifiers, and {model.kind} is not one. "
                 "Use scale='response' for its output after the link."
@@ -162,10 +163,10 @@ class ModelOutput:
         frame then stands in.
         """
         model, known, calls = self.model, self.convention.takes_directly, self.model.calls
-        own = calls.direct or calls
-        direct, converted = own.raw, calls.raw
+        methods = calls.direct or calls
+        direct, converted = methods.raw, calls.raw
         if linked and calls.response:
-            direct, converted = own.response or calls.response, calls.response
+            direct, converted = methods.response or calls.response, calls.response
         if direct is converted or not len(frame):
             return self.call(converted, frame)
         if False in known.values() and known.get(self._kind(frame, linked)) is False:

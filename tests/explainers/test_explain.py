@@ -147,8 +147,9 @@ def test_integer_column_names(clean):
 
 def test_unseen_category_follows_the_missing_branch(clean):
     frame, model = clean
-    unseen, missing = (frame[:5].assign(town=town).xai.explain(model) for town in ("bath", None))
-    assert_allclose(unseen, missing)
+    with pytest.warns(sf.ShapframeWarning, match="unknown labels, such as 'bath'"):
+        unseen = frame[:5].assign(town="bath").xai.explain(model)
+    assert_allclose(unseen, frame[:5].assign(town=None).xai.explain(model))
 
 
 def test_empty_frame_gives_an_empty_result(clean):

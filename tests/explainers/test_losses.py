@@ -63,9 +63,8 @@ def test_a_function_a_series_dask_and_groups_give_the_same(applicants, credit_mo
     }
     phi = rows.xai.explain(credit_model, target="repaid", **options)
     assert_allclose(phi.prediction.mean(), rows.xai.evaluate(credit_model, "repaid").log_loss)
-    assert_allclose(
-        rows.xai.explain(credit_model.proba, target="repaid", **options), phi, atol=1e-12
-    )
+    for function in (credit_model.proba, lambda d: credit_model.proba(d)):
+        assert_allclose(rows.xai.explain(function, target="repaid", **options), phi, atol=1e-12)
     outcome = rows.repaid[::-1].rename("outcome")
     assert_allclose(rows[sf.FORM].xai.explain(credit_model, target=outcome, **options), phi)
     lazy = dd.from_pandas(rows, 2).xai.explain(credit_model, target="repaid", **options)

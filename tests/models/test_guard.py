@@ -48,7 +48,7 @@ def test_the_sample_of_a_long_frame_reaches_its_end(capped):
 
 def test_the_way_out_that_the_error_names_works(capped, applicants):
     rows = applicants[:2].assign(income=900.0)
-    phi = rows.xai.explain(capped.logit, background=applicants[sf.FORM][:5])
+    phi = rows.xai.explain(lambda d: capped.logit(d), background=applicants[sf.FORM][:5])
     np.testing.assert_allclose(phi.base + phi.sum("feature"), -9.0)
 
 
