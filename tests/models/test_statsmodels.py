@@ -228,6 +228,15 @@ def test_the_columns_of_the_zeros_are_features_too(inflation, names):
     assert_true_values(results, lambda frame: np.log(mean(frame)), scale="link", algorithm=None)
 
 
+@pytest.mark.parametrize("kind", [sm.TruncatedLFPoisson, sm.TruncatedLFNegativeBinomialP])
+def test_an_offset_passes_through_the_mean_of_a_truncated_model(kind):
+    rows = DF.assign(shift=DF.b / 9)
+    with warnings.catch_warnings(action="ignore"):
+        results = kind(DF["count"] + 1, EXOG, offset=rows["shift"]).fit(disp=0)
+    phi = sf.explain(rows[:3], results, background=rows[:9], offset="shift")
+    np.testing.assert_allclose(phi.prediction.squeeze(), results.predict()[:3])
+
+
 def test_a_hurdle_model_is_a_black_box_that_knows_its_columns():
     with warnings.catch_warnings(action="ignore"):
         results = sm.HurdleCountModel(DF["count"], EXOG).fit(disp=0)

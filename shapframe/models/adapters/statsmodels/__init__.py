@@ -27,7 +27,8 @@ from shapframe.models.model import Calls, Describe, Model, Opaque, Signature, Un
 
 _LINEAR = ("RegressionModel", "RLM", "MixedLM", "PHReg")
 _COUNTS = ("CountModel", "Poisson", "GeneralizedPoisson", "NegativeBinomial", "NegativeBinomialP")
-_LINKED = (*_LINEAR, *_COUNTS, "GLM", "BinaryModel", "MultinomialModel", "BetaModel")
+_TRUNCATED = "TruncatedLFGeneric"
+_LINKED = (*_LINEAR, *_COUNTS, _TRUNCATED, "GLM", "BinaryModel", "MultinomialModel", "BetaModel")
 """The `predict` of these classes is a link of the linear predictor."""
 _NOT_ROW_WISE = ("TimeSeriesModel", "GLMGam", "_ConditionalModel", "OrdinalGEE", "NominalGEE")
 """These predict from dates, from several matrices, from a row for each class, or not at all."""
@@ -138,9 +139,11 @@ def _link(model: Any, parameters: Floats) -> Link:
     """Find what leads from the linear predictor to the prediction: statsmodels' inverse link."""
     if is_a(model, "MultinomialModel"):
         return links.SOFTMAX
+    link: Any = None
     if is_a(model, "BinaryModel"):
-        link: Any = None
         function = model.cdf
+    elif is_a(model, _TRUNCATED):
+        function = partial(_mean_at, model, parameters)
     elif is_a(model, "GLM", "BetaModel"):
         link = model.family.link if is_a(model, "GLM") else model.link
         function = link.inverse
@@ -152,6 +155,13 @@ def _link(model: Any, parameters: Floats) -> Link:
         hints = [links.chain([links.scaled(links.named("expm1"), -1), reciprocal])]
     known = inverse_links.recognized_link(function, 1, *hints)
     return known or links.tabulated(function, *_score_range(model, parameters))
+
+
+def _mean_at(model: Any, parameters: Floats, scores: Floats) -> Floats:
+    """Return a count model's mean where its linear predictor is these scores."""
+    zeros = np.zeros((scores.size, len(parameters) - model.k_extra))
+    means = model.predict(parameters, exog=zeros, offset=scores.ravel(), exposure=1.0)
+    return np.reshape(means, scores.shape)
 
 
 def _score_range(model: Any, parameters: Floats) -> tuple[float, float]:
