@@ -98,11 +98,13 @@ class EstimatorCaller(Caller):
     @classmethod
     def of(cls, estimator: Any) -> "EstimatorCaller":
         names = estimators.fitted_columns(estimator)
+        is_pipeline = estimators.is_a(estimator, "Pipeline")
+        lacks_order = names is None or (is_pipeline and isinstance(names, int))
         return cls(
             names,
             estimators.takes_series(estimators.first_steps(estimator)[0]),
             _learned_none(estimator),
-            None if isinstance(names, tuple) else TrainingOrder.of(estimator),
+            TrainingOrder.of(estimator) if lacks_order else None,
         )
 
     def __call__(self, function: Callable[[Any], Any], frame: pd.DataFrame) -> Any:

@@ -17,7 +17,7 @@ _TOLERANCE = 1e-11
 
 
 def _try_scores(function: Function, scores: Floats) -> Floats | None:
-    """The function of made-up scores, or None if it refuses them, as real scores might not be."""
+    """The function of made-up scores, or None if it refuses them. It need take only real ones."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return np.asarray(function(scores.copy()), dtype=np.float64)
@@ -41,22 +41,25 @@ def _first_equal(candidates: Sequence[Function], function: Function, width: int)
     if finite.mean() < 0.4:
         return None
     # Terms may cancel, and so rounding goes by the size of an ordinary response too.
-    slack = _TOLERANCE * (np.abs(responses) + np.quantile(np.abs(responses[finite]), 0.5) / 1e4)
-    for position, candidate in enumerate(candidates):
-        ours = _try_scores(candidate, scores)
-        if ours is not None and ours.shape == responses.shape:
-            with np.errstate(invalid="ignore"):
-                if (np.abs(ours - responses) <= slack)[finite].all():
-                    return position
+    ordinary = np.sort(np.abs(responses[finite]))[finite.sum() // 2]
+    slack = _TOLERANCE * (np.abs(responses) + ordinary / 1e4)
+    with np.errstate(all="ignore"):
+        for position, candidate in enumerate(candidates):
+            ours = candidate(scores)
+            if ours.shape == responses.shape and (np.abs(ours - responses) <= slack)[finite].all():
+                return position
     return None
 
 
 def recognized_link(function: Function, width: int = 1, *hints: Link) -> Link | None:
     """The link that equals the function, however that was written, if we or the hints have one."""
     candidates = [*map(links.named, _NAMED), links.mirrored(links.named("cloglog")), *hints]
+    if (position := _first_equal(candidates, function, width)) is not None:
+        return candidates[position]
     anchors = _try_scores(function, np.tile([[0.0], [1.0], [2.0]], width))
-    if anchors is not None and np.isfinite(anchors).all():
-        candidates += _through(*anchors[:, 0])
+    if anchors is None or not np.isfinite(anchors).all():
+        return None
+    candidates = list(_through(*anchors[:, 0]))
     position = _first_equal(candidates, function, width)
     return None if position is None else candidates[position]
 

@@ -21,6 +21,7 @@ from shapframe.models.estimators import is_a
 from shapframe.models.model import FLOAT32, Describe, Model
 
 _PROBES = 256
+_TOLERANCE = 1e-5
 
 
 class _Reading(NamedTuple):
@@ -35,12 +36,18 @@ class _Reading(NamedTuple):
 
 def read(model: Any, wrapper: Model, describe: Describe) -> Model:
     """Describe the calibrated probabilities, with the mean of the members' margins as the score."""
+    pairs = model.calibrated_classifiers_
+    members = [InnerEstimator.of(pair.estimator, wrapper, describe) for pair in pairs]
+    if any(len(member.model.classes or ()) != len(model.classes_) for member in members):
+        raise UnreadableError
+    # A search may have chosen members with other methods in each fold.
+    chosen = {
+        methods: _true_reading([pair for pair in pairs if _methods(pair) == methods])
+        for methods in set(map(_methods, pairs))
+    }
     outputs, margins, curves = [], [], []
-    for pair in model.calibrated_classifiers_:
-        member = InnerEstimator.of(pair.estimator, wrapper, describe)
-        if len(member.model.classes or ()) != len(model.classes_):
-            raise UnreadableError
-        output, curve = _calibrated(member, pair)
+    for pair, member in zip(pairs, members, strict=True):
+        output, curve = _calibrated(member, pair, chosen[_methods(pair)])
         outputs.append(output)
         curves.append(curve)
         margins.append(_calibrated_columns(composition.margin(member.model, member.positions)))
@@ -48,13 +55,13 @@ def read(model: Any, wrapper: Model, describe: Describe) -> Model:
     return with_score(wrapper, output, score, links.mean(curves))
 
 
-def _calibrated(member: InnerEstimator, pair: Any) -> tuple[Composition, Link]:
+def _calibrated(member: InnerEstimator, pair: Any, reading: int) -> tuple[Composition, Link]:
     """Return a member's calibrated probabilities, and the link from its margin to them."""
     model = member.model
     # XGBoost's probabilities are float32, and so they are clipped further from 0 and 1.
     has_link = model.calls.response is not None and model.link != links.UNKNOWN
     single = bool(has_link and model.replica and model.replica.precision >= FLOAT32)
-    method, feed, calibrator = _reading(pair, single)
+    method, feed, calibrator = _readings(pair, single)[reading]
     output = _calibrated_columns(member.output(method))
     if method == "decision_function":
         return output.then(calibrator), calibrator if member.decides_by_margin else links.UNKNOWN
@@ -76,8 +83,43 @@ def _calibrated_columns(output: Composition) -> Composition:
     return output.select([1]) if output.n_outputs == 2 else output
 
 
-def _reading(pair: Any, single: bool) -> _Reading:
-    """Find the reading that reproduces the prediction of a member's calibrators."""
+def _readings(pair: Any, single: bool) -> list[_Reading]:
+    """List the ways in which a release may lead from a member's output to its calibrators."""
+    eps = float(np.finfo(np.float32 if single else np.float64).eps)
+    feeds = [links.logit(eps), links.shifted_log(len(pair.classes) == 2), links.log(eps)]
+    calibrators = _calibrators(pair)
+    return [
+        _Reading(method, feed, calibrator)
+        for method in _methods(pair)
+        for feed in [links.IDENTITY, *(feeds if method == "predict_proba" else ())]
+        for calibrator in calibrators
+    ]
+
+
+def _methods(pair: Any) -> tuple[str, ...]:
+    return tuple(m for m in ("decision_function", "predict_proba") if hasattr(pair.estimator, m))
+
+
+def _true_reading(pairs: list[Any]) -> int:
+    """Find which of the `_readings` reproduces the prediction of these members' calibrators.
+
+    One member settles it, unless its calibrators are so flat that several readings agree.
+    """
+    errors: Any = 0.0
+    for pair in pairs:
+        errors = np.maximum(errors, _errors(pair))
+        if (errors < _TOLERANCE).sum() < 2:
+            break
+    if not (errors < _TOLERANCE).any():
+        raise UnreadableError(
+            "a kind of calibration that shapframe does not know",
+            "The model inside it, without its calibration, would be fast.",
+        )
+    return int(errors.argmin())
+
+
+def _errors(pair: Any) -> Floats:
+    """Return how far each reading is from the pair's own prediction, given made-up outputs."""
     classes, random = pair.estimator.classes_, np.random.default_rng(0)
     # The two methods return unrelated numbers, of every size, so that no two readings agree.
     spread = np.geomspace(0.01, 60, _PROBES)[:, None]
@@ -86,33 +128,15 @@ def _reading(pair: Any, single: bool) -> _Reading:
         "decision_function": decisions[:, 1] if len(classes) == 2 else decisions,
         "predict_proba": special.softmax(log_odds, axis=1),
     }
-    outputs = {name: array for name, array in outputs.items() if hasattr(pair.estimator, name)}
     probe = copy(pair)
-    probe.estimator = _stand_in(classes, outputs)
+    probe.estimator = _stand_in(classes, {method: outputs[method] for method in _methods(pair)})
     calibrated = slice(-1 if len(classes) == 2 else 0, None)
     expected = probe.predict_proba(np.zeros((_PROBES, 1)))[:, calibrated]
-    calibrators = _calibrators(pair)
-
-    def readings(dtype: type[np.floating]) -> list[_Reading]:
-        eps = float(np.finfo(dtype).eps)
-        feeds = [links.logit(eps), links.shifted_log(len(classes) == 2), links.log(eps)]
-        return [
-            _Reading(method, feed, calibrator)
-            for method in outputs
-            for feed in [links.IDENTITY, *(feeds if method == "predict_proba" else ())]
-            for calibrator in calibrators
-        ]
-
-    errors = [
-        np.abs(calibrator(feed(outputs[method].reshape(_PROBES, -1)[:, calibrated])) - expected)
-        for method, feed, calibrator in readings(np.float64)
-    ]
-    if not errors or not (worst := np.max(errors, axis=(1, 2))).min() < 1e-5:
-        raise UnreadableError(
-            "a kind of calibration that shapframe does not know",
-            "The model inside it, without its calibration, would be fast.",
-        )
-    return readings(np.float32 if single else np.float64)[worst.argmin()]
+    ours = (
+        calibrator(feed(outputs[method].reshape(_PROBES, -1)[:, calibrated]))
+        for method, feed, calibrator in _readings(pair, single=False)
+    )
+    return np.array([np.abs(probabilities - expected).max() for probabilities in ours])
 
 
 def _stand_in(classes: Any, outputs: dict[str, Floats]) -> Any:

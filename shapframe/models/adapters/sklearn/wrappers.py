@@ -214,7 +214,8 @@ def _transformed_target(model: Any, wrapper: Model, describe: Describe) -> Model
     score = composition.response(regressor, member.positions)
     inverse = partial(_inverse_transform, transformer)
     link = inverse_links.recognized_link(inverse, width)
-    if line := inverse_links.recognized_affine(inverse, width):
+    may_be_affine = link is None or link.unscaled == links.IDENTITY
+    if may_be_affine and (line := inverse_links.recognized_affine(inverse, width)):
         output = score.affine(line.weights, line.intercept)
     else:
         n_targets = getattr(transformer, "n_features_in_", width)
