@@ -96,6 +96,15 @@ class Domain:
         return not self.is_time and not (self.seen % 1).any()
 
     @cached_property
+    def step(self) -> int:
+        """What the ordinary values are multiples of: 1 for a count, 500 for round amounts, or 0."""
+        if not self.whole:
+            return 0
+        # A few values may share a divisor by chance.
+        telling = len(self.ordinary) > MOST_LEVELS and np.abs(self.ordinary).max() < 2**53
+        return int(np.gcd.reduce(self.ordinary.astype(np.int64))) if telling else 1
+
+    @cached_property
     def special(self) -> Floats:
         """The special codes, such as 999 for "never" or -1 for "unknown". They are no amounts."""
         if self.labels is not None or self.is_time:
@@ -124,17 +133,15 @@ class Domain:
     def round_up(self, numbers: Floats) -> Floats:
         """The least value that can occur at or above each number, or NaN if there is none."""
         next_seen = np.append(self.seen, np.nan)[self.seen.searchsorted(numbers)]
-        return np.where(
-            self._in_range(numbers), np.ceil(numbers) if self.whole else numbers, next_seen
-        )
+        rounded = np.ceil(numbers / self.step) * self.step if self.step else numbers
+        return np.where(self._in_range(numbers), rounded + 0.0, next_seen)
 
     def round_down(self, numbers: Floats) -> Floats:
         """The greatest value that can occur at or below each number, or NaN if there is none."""
         last_seen = np.append(np.nan, self.seen)[self.seen.searchsorted(numbers, "right")]
         last_seen = np.where(np.isnan(numbers), np.nan, last_seen)
-        return np.where(
-            self._in_range(numbers), np.floor(numbers) if self.whole else numbers, last_seen
-        )
+        rounded = np.floor(numbers / self.step) * self.step if self.step else numbers
+        return np.where(self._in_range(numbers), rounded, last_seen)
 
     def _in_range(self, numbers: Floats) -> Bools:
         if self.discrete:
@@ -208,7 +215,7 @@ def one_hot_sets(frame: pd.DataFrame, sep: str | None = None) -> list[OneHot]:
     flags = {
         name: columns.numbers(values) == 1 for name, values in frame.items() if _is_flag(values)
     }
-    position = {name: i for i, name in enumerate(frame.columns)}
+    position: dict[Any, int] = {name: i for i, name in enumerate(frame.columns)}
     sets: list[OneHot] = []
 
     def add(name: str, members: list[Hashable]) -> None:

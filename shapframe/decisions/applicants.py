@@ -20,13 +20,10 @@ from shapframe.decisions.policy import Policy
 from shapframe.decisions.ranking import Contributions
 from shapframe.decisions.reasons import contributions_of
 from shapframe.decisions.wording import Cells
-from shapframe.result.dtypes import DURATION, NUMBER, number_kind
+from shapframe.result.features import DURATION, NUMBER, number_kind
 from shapframe.result.schema import ShapValues
 from shapframe.runtime.progress import silent
 from shapframe.solvers.tree import TreeSolver
-
-_MOST_RECORDS = 128
-"""For more records than this, the frame repays its cost."""
 
 
 class Assessment(NamedTuple):
@@ -60,9 +57,8 @@ class Assessor:
         )
 
     def __call__(self, applicants: Records) -> Assessment:
-        records = [applicants] if isinstance(applicants, Mapping) else applicants
-        few = isinstance(records, list | tuple) and 0 < len(records) <= _MOST_RECORDS
-        if self.takes_records and few and isinstance(self.solver, TreeSolver):
+        are_records = isinstance(applicants, Mapping | list | tuple) and len(applicants) > 0
+        if self.takes_records and are_records and isinstance(self.solver, TreeSolver):
             return self._of_records(self.solver, applicants)
         rows = self.schema.frame(applicants)
         probability = self.policy.probability(rows)

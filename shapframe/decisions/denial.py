@@ -15,8 +15,7 @@ from shapframe.binding.input_schema import InputSchema
 from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.files.formats import Location
-from shapframe.core.files.urls import StorageOptions
+from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.kinds import one_hot_sets
 from shapframe.core.players import Groups
 from shapframe.core.records import Records
@@ -66,6 +65,11 @@ class DenialReasons:
     ['late_payments: 4']
     """
 
+    _reference: str
+    """The comparison group's name, as the table records it."""
+    _resamples: int
+    _seed: int
+    """Of the resamples."""
     _waits_for_applicants = False
     _prepare_on: Callable[[Records | None], None] | None = None
     """Until they are prepared: what prepares them, given the first applicants."""
@@ -263,6 +267,8 @@ class DenialReasons:
 
 
 class _ReasonsForOneCall(DenialReasons):
+    """They see the applicants before they choose the comparison group, which may be needless."""
+
     _waits_for_applicants = True
 
 

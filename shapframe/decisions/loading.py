@@ -1,7 +1,6 @@
 """Read a saved `Explainer` or `DenialReasons`."""
 
-from shapframe.core.files.formats import Location
-from shapframe.core.files.urls import StorageOptions
+from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.decisions.denial import FILE_KIND, DenialReasons
 from shapframe.errors import FileFormatError
 from shapframe.explainers.explainer import Explainer

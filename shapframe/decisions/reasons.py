@@ -4,7 +4,6 @@ import json
 from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,8 @@ from shapframe.core.players import Groups
 from shapframe.decisions.ranking import Contributions, Names, Ranking, as_table
 from shapframe.decisions.wording import MISSING, Cells, Phrase
 from shapframe.result import edits, schema
-from shapframe.result.features import columns_of, stored_as
-from shapframe.result.gathering import gathers
+from shapframe.result.features import columns_of, group_name
+from shapframe.result.lazy import gathers
 
 
 @gathers
@@ -105,12 +104,7 @@ def reasons(
     edits.warn_of_gaps(np.isnan(selection.values).all(axis=1), "Rows without values get no reason.")
     if "stderr" in selection.phi.coords and schema.is_sampled(selection.phi):
         edits.warn_if_rescaled(selection.phi)
-    places = {name: stored_as(empty, name) for name in selection.features}
-    group_names = {
-        name: unquote(place.removeprefix("part_").removesuffix("@").lstrip("~"))
-        for name, place in places.items()
-        if place.startswith("part_")
-    }
+    group_names = {name: group_name(empty, name) for name in selection.features}
     contributions = contributions_of(selection)._replace(group_names=group_names)
     return as_table(ranking.table(contributions)[1])
 

@@ -47,10 +47,10 @@ def test_kind_and_special_codes(values, kind, special):
     assert domain.can_occur(domain.seen).all()
 
 
-def test_rounding_skips_fractions_and_the_gap_before_a_code():
+def test_rounding_keeps_to_the_step_and_skips_the_gap_before_a_code():
     days = Domain.of(pd.Series(with_codes(np.arange(0, 60, 2), 999)))
     numbers = np.array([-1, 2.5, 58.5, 500, 1000, np.nan])
-    assert_array_equal(days.round_up(numbers), [0, 3, 999, 999, np.nan, np.nan])
+    assert_array_equal(days.round_up(numbers), [0, 4, 999, 999, np.nan, np.nan])
     assert_array_equal(days.round_down(numbers), [np.nan, 2, 58, 58, 999, np.nan])
 
 

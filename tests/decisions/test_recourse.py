@@ -1,6 +1,7 @@
 from functools import cache
 from itertools import combinations, product
 
+import dask.dataframe as dd
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -210,3 +211,80 @@ def test_no_denials_and_no_actions_keep_the_columns(model):
 def test_a_bad_change_is_refused_by_name(model, change, message):
     with pytest.raises((ValueError, KeyError), match=message):
         recourse(X, model, 0.5, change, background=X)
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+@pytest.mark.parametrize("trees", [False, True])
+def test_one_hot_columns_get_the_plans_of_their_category(trees, drop_first):
+    wide = pd.get_dummies(X, drop_first=drop_first)
+    terms = [name for name in wide if name.startswith("term_")]
+    model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1) if trees else LogisticRegression()
+    model.fit(wide, Y)
+
+    def of_labels(rows):
+        return model.predict_proba(pd.get_dummies(rows, drop_first=drop_first))[:, 1]
+
+    table = recourse(wide[:60], model, 0.6, [*terms, "years"], background=wide)
+    expected = recourse(X[:60], of_labels, 0.6, ["term", "years"], background=X)
+    assert table.feature.isin(terms).any()
+    for name, total in [("size", "sum"), ("probability", "first")]:
+        np.testing.assert_allclose(*(t.groupby("row")[name].agg(total) for t in (table, expected)))
+    assert applied(wide, table)[terms].sum(axis=1).between(1 - drop_first, 1).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "best", "expected"),
+    [
+        ({"term_short": "up"}, "short", {"term_long": 0, "term_short": 1}),
+        ({"term_long": "down"}, "short", {"term_long": 0, "term_short": 1}),
+        ({"term_short": "any", "term_long": "up"}, "short", {}),
+        ({"term_short": "any", "term_long": "any"}, "mid", {}),
+        ({"term_short": "down"}, "short", {}),
+    ],
+)
+def test_the_rules_of_one_hot_columns_limit_the_change_of_level(change, best, expected):
+    wide = pd.get_dummies(X[["term"]], dtype=int)
+    long = wide[wide.term_long == 1][:1]
+    table = recourse(long, lambda d: 0.9 * d[f"term_{best}"], 0.5, change, background=wide)
+    assert table.dropna(subset="feature").set_index("feature").proposed.to_dict() == expected
+
+
+@pytest.mark.parametrize("called", [False, True])
+@pytest.mark.parametrize(
+    ("values", "good", "rule"),
+    [
+        (np.r_[np.arange(200) % 27, [999] * 100], 999, "up"),
+        (np.r_[np.linspace(0, 5, 200), [-999] * 100], -999, "down"),
+        (np.arange(300) % 30 * 500, 14_500, "up"),
+        (np.repeat([36.0, 60.0], 150), 60, "any"),
+        (np.repeat([0.5, 1.25, 4.0], 100), 4, (1, None)),
+    ],
+)
+def test_nothing_is_proposed_in_a_gap(values, good, rule, called):
+    past = pd.DataFrame({"x": values})
+    model = RandomForestClassifier(1, bootstrap=False).fit(past, past.x == good)
+    model = (lambda d, trees=model: trees.predict_proba(d)[:, 1]) if called else model
+    assert set(recourse(past[::10], model, 0.5, {"x": rule}, background=past).proposed) == {good}
+
+
+@pytest.mark.parametrize(("rule", "proposed"), [([40, 30], 30), ((29.5, None), 30)])
+def test_values_that_the_caller_names_are_tried_beyond_the_background(rule, proposed):
+    table = recourse(X[:5], lambda d: d.years / 50, 0.5, {"years": rule}, background=X)
+    assert table.proposed.tolist() == [proposed] * 5
+
+
+def test_a_function_that_depends_on_its_batch_is_refused():
+    with pytest.raises(ValueError, match="batch"):
+        recourse(X[:20], lambda d: d.debt.rank(pct=True), 0.5, ["debt"], background=X)
+
+
+def test_a_cutoff_on_predicted_classes_is_pointed_out(model):
+    with pytest.warns(sf.ShapframeWarning, match="only 0 and 1"):
+        recourse(X[:5], lambda d: model.predict(d), 0.8, ["debt"], background=X)
+
+
+def test_a_dask_frame_gives_the_same_plans_lazily(model):
+    lazy = recourse(dd.from_pandas(X[:30], 3), model, 0.7, CHANGE, background=X)
+    expected = recourse(X[:30], model, 0.7, CHANGE, background=X)
+    assert set(expected.good_class) == {True}
+    pd.testing.assert_frame_equal(lazy.compute().reset_index(drop=True), expected)

@@ -1,6 +1,7 @@
 """From applicants, a model and a cutoff to a table of what each could change."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from math import comb
 from typing import Any
@@ -8,18 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats, Ints
+from shapframe._types import Ints
+from shapframe.binding import partitions
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.weights import Weights, row_weights, weight_columns
-from shapframe.decisions.policy import Policy
-from shapframe.decisions.recourse.actions import Actions, Rule, actions_of
+from shapframe.core.records import Records
+from shapframe.core.weights import Weights
+from shapframe.decisions.policy import Policy, bind_to_background
+from shapframe.decisions.recourse.actions import Actions, Rule, allowed_actions
 from shapframe.decisions.recourse.search import Search
 from shapframe.errors import require_count
 from shapframe.games.options import Options
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values
-from shapframe.models import describe
 from shapframe.models.offsets import Offset
 from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.runtime.threads import spans
@@ -28,7 +30,7 @@ _APPLICANTS = 256
 _MOST_SETS = 1000
 _MOST_COMPILED_PAIRS = 10**9
 _MOST_CALLED_PAIRS = 10**7
-_COLUMNS = {"feature": object, "value": object, "proposed": object}
+_COLUMNS = ["feature", "value", "proposed"]
 _NUMBERS = {"probability": float, "size": float, "row": np.int64}
 
 
@@ -58,7 +60,7 @@ def recourse(
     Parameters
     ----------
     df
-        The applicants, approved or not.
+        The applicants, approved or not. A Dask DataFrame gives a lazy table.
     model
         A fitted classifier, or a function of a DataFrame that returns a probability.
     cutoff
@@ -67,9 +69,10 @@ def recourse(
     change
         For each feature that may change: "up", "down", "any", a `(low, high)` tuple of bounds with
         None for an open end, or a list of allowed labels or values. A list of names means "any".
+        The columns of a one-hot set move together, as one change.
     background
-        Past applicants, such as the training data. Proposals stay within their range.
-        `BoostedTrees` brings its own.
+        Past applicants, such as the training data. Proposals are values that can occur among them,
+        unless `change` asks for others. `BoostedTrees` brings its own.
     max_changes
         The most features in one plan. For trees, the search is exact for one and two, and a
         heuristic beyond. Other models are tried on a grid.
@@ -83,8 +86,9 @@ def recourse(
     pandas.DataFrame
         A line for each change: the `sample`, the `feature`, its `value` and the `proposed` one, the
         `probability` after the whole plan, this change's `size`, the applicant's position in `row`,
-        and whether the search was `exact`. An applicant with no way has one line, whose feature,
-        proposal and probability are missing.
+        whether the search was `exact`, and the `good_class`, which is the outcome that was taken as
+        good. An applicant with no way has one line, whose feature, proposal and probability are
+        missing.
 
     See Also
     --------
@@ -103,40 +107,51 @@ def recourse(
     0       0    debt     9        2         0.50
     1       1    debt     7        2         0.67
     """
-    columns.require_frame(df)
     rules = _rules(change)
-    _require_options(cutoff, max_changes, len(rules))
-    past, masses = _population(model, background, weights)
+    require_count("max_changes", max_changes, 1)
     options = Options(
-        background=past,
-        weights=weights if weight_columns(past, weights) else None,
+        background=background,
+        weights=weights,
         scale="response",
         output=output,
+        higher_is_worse=higher_is_worse,
         features=features,
         offset=offset,
         n_jobs=n_jobs,
+        progress=progress,
     )
-    curves = Curves(past, model, list(rules), options)
-    actions = [actions_of(curves, name, rule, masses) for name, rule in rules.items()]
-    actions = [a for a in actions if len(a.values) and a.name in curves.output.inputs]
+    _require_few_sets(len(rules), max_changes)
+    bound, past = bind_to_background(model, options)
+    policy = Policy.of(bound, cutoff, options.higher_is_worse)
+    with progress_bar(None, "Preparing", options.progress and "auto"):
+        curves = Curves(bound, past, list(rules))
+        actions = allowed_actions(curves, rules, bound.weights)
     if max_changes > 1:
         _require_few_pairs(actions, curves.compiled)
+    plans = partial(_plans, curves, actions, policy, max_changes)
+    table: pd.DataFrame = partitions.table(df, plans, bound.schema, "row", n_jobs)
+    return table
 
-    policy = Policy(curves.output, cutoff, higher_is_worse)
-    room = policy.margin
-    rows = curves.output.select(df)
-    declined = np.flatnonzero(room(policy.probability(rows)) < 0)
+
+def _plans(
+    curves: Curves, actions: list[Actions], policy: Policy, max_changes: int, applicants: Records
+) -> pd.DataFrame:
+    """The table of `recourse` for a frame or a partition."""
+    rows = curves.bound.check(applicants)
+    declined = np.flatnonzero(policy.declined(policy.probability(rows)))
     lines: list[tuple[Any, ...]] = []
-    with progress_bar(len(declined), "Searching", progress) as advance:
+    with progress_bar(len(declined), "Searching", curves.bound.options.progress) as advance:
         for span in spans(len(declined), _APPLICANTS):
-            search = Search(curves, rows.iloc[declined[span]], actions, room)
+            search = Search(curves, rows.iloc[declined[span]], actions, policy)
             search.run(max_changes)
             lines += _lines(search, declined[span])
             advance(len(search.rows))
     table = pd.DataFrame(lines, columns=[*_COLUMNS, *_NUMBERS], dtype=object).astype(_NUMBERS)
-    table.insert(0, "sample", df.index.to_flat_index()[table["row"].to_numpy()])
-    exact = min(max_changes, len(actions)) <= 2 and all(action.exact for action in actions)
-    return table.assign(exact=exact)
+    table.insert(0, "sample", rows.index.to_flat_index()[table["row"].to_numpy()])
+    return table.assign(
+        exact=min(max_changes, len(actions)) <= 2 and all(action.exact for action in actions),
+        good_class=pd.Series([policy.good_class] * len(table), dtype=object),
+    )
 
 
 def _rules(change: Any) -> Mapping[Hashable, Any]:
@@ -147,8 +162,7 @@ def _rules(change: Any) -> Mapping[Hashable, Any]:
     return dict(change)
 
 
-def _require_options(cutoff: Any, max_changes: int, n_features: int) -> None:
-    require_count("max_changes", max_changes, 1)
+def _require_few_sets(n_features: int, max_changes: int) -> None:
     if sum(comb(n_features, k) for k in range(2, min(max_changes, n_features) + 1)) > _MOST_SETS:
         raise ValueError(
             f"Up to {max_changes} changes among {n_features} features make more than "
@@ -157,29 +171,12 @@ def _require_options(cutoff: Any, max_changes: int, n_features: int) -> None:
 
 
 def _require_few_pairs(actions: list[Actions], compiled: bool) -> None:
-    pairs = sum(len(a.values) * len(b.values) for a, b in combinations(actions, 2))
+    pairs = sum(len(a) * len(b) for a, b in combinations(actions, 2))
     if pairs > (most := _MOST_COMPILED_PAIRS if compiled else _MOST_CALLED_PAIRS):
         raise ValueError(
             f"Each applicant has {pairs:,} pairs of changes to try, and the limit is {most:,}. "
             "Pass max_changes=1, fewer features, or bounds or lists of allowed values."
         )
-
-
-def _population(
-    model: object, background: pd.DataFrame | None, weights: Weights
-) -> tuple[pd.DataFrame, Floats]:
-    """The background's rows that have weight, and their weights."""
-    past = describe(model).background if background is None else background
-    if past is None:
-        raise ValueError(
-            "Changes are measured in a background: pass background=, a frame of past applicants "
-            "such as the training data."
-        )
-    columns.require_frame(past, "background")
-    if not len(past):
-        raise ValueError("The background is empty. Pass at least one row.")
-    masses = np.ones(len(past)) if weights is None else row_weights(past, weights)
-    return past.iloc[np.flatnonzero(masses)], masses[masses > 0]
 
 
 def _cells(values: Values) -> list[Any]:
@@ -188,13 +185,16 @@ def _cells(values: Values) -> list[Any]:
 
 
 def _lines(search: Search, positions: Ints) -> Iterator[tuple[Any, ...]]:
-    current = [_cells(search.rows[action.name]) for action in search.actions]
-    proposed = [_cells(action.values) for action in search.actions]
+    """A line for each column that a plan changes. Those of a one-hot set share its size."""
+    current = {name: _cells(search.rows[name]) for a in search.actions for name in a.values}
+    proposed = {name: _cells(values) for a in search.actions for name, values in a.values.items()}
     for row, (position, choices) in enumerate(zip(positions, search.choices, strict=True)):
         if not (choices >= 0).any():
             yield None, np.nan, np.nan, np.nan, np.nan, position
         for feature in np.flatnonzero(choices >= 0):
             action, choice = search.actions[feature], choices[feature]
-            size = search.sizes[feature][row, choice] / action.quantiles.total
-            change = action.name, current[feature][row], proposed[feature][choice]
-            yield *change, search.probability[row], size, position
+            changes = [(name, current[name][row], proposed[name][choice]) for name in action.values]
+            changes = [(name, old, new) for name, old, new in changes if pd.isna(old) or old != new]
+            size = search.sizes[feature][row, choice] / action.unit
+            for change in changes:
+                yield *change, search.probability[row], size / len(changes), position

@@ -1,11 +1,11 @@
 """A branch-and-bound search for each applicant's smallest approved plan.
 
 A plan has a choice for each feature: a position among its actions, or -1 to leave it. Plans grow
-by one feature at a time, whose actions are all tried in one sweep of the trees.
+by one feature at a time, whose actions are all tried in one sweep of the trees. A set of one-hot
+columns is one feature.
 """
 
-from collections.abc import Callable, Iterator
-from copy import copy
+from collections.abc import Hashable, Iterator
 from itertools import combinations, pairwise
 from math import comb, prod
 from typing import NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
+from shapframe.decisions.policy import Policy
 from shapframe.decisions.recourse.actions import Actions
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values, with_values
@@ -27,10 +28,12 @@ _ROUNDING = 1e-5
 _SWEEP_VALUES = 1 << 20
 _MODEL_ROWS = 1 << 16
 _PARTIAL_PLANS = 4096
-"""For each applicant and each number of changes above two."""
+"""How many plans are extended, for each applicant and each number of changes above two."""
 
 
 class Plans(NamedTuple):
+    """Candidate plans, as arrays. `row` is each one's applicant, and `distance` breaks ties."""
+
     row: Ints
     choices: Ints
     """(plans, features)"""
@@ -42,24 +45,29 @@ class Plans(NamedTuple):
 
 
 class Search:
-    """The best plan so far of each row. `room` is how far a probability is past the cutoff."""
+    """The search for some declined rows. It holds the best plan so far of each."""
 
     def __init__(
         self,
         curves: Curves,
         rows: pd.DataFrame,
         actions: list[Actions],
-        room: Callable[[Floats], Floats],
+        policy: Policy,
     ) -> None:
-        self.curves, self.rows, self.actions, self.room = curves, rows, actions, room
-        measures = [action.sizes(rows[action.name]) for action in actions]
+        self.curves, self.rows, self.actions, self.policy = curves, rows, actions, policy
+        measures = [action.sizes(rows) for action in actions]
         self.sizes, self.distances = [m[0] for m in measures], [m[1] for m in measures]
-        self.pools = [_joined(rows[action.name], action.values) for action in actions]
+        self.pools = [
+            {name: _joined(rows[name], values) for name, values in action.values.items()}
+            for action in actions
+        ]
+        """For each feature's columns, the rows' own values and then the proposals."""
         self.choices = np.full((len(rows), len(actions)), -1)
         self.size = np.full(len(rows), np.finfo(float).max)
         self.distance, self.probability = np.zeros(len(rows)), np.full(len(rows), np.nan)
 
     def run(self, max_changes: int) -> None:
+        """Try plans of one change, then of two, and so on."""
         n_rows, n_features = self.choices.shape
         start = Plans(np.arange(n_rows), self.choices.copy(), np.zeros(n_rows), np.zeros(n_rows))
         alone = [np.vstack(list(self._extend(start, feature))) for feature in range(n_features)]
@@ -67,9 +75,9 @@ class Search:
             tried = [np.isfinite(sizes) for sizes in self.sizes]
             if n_changes > 2:
                 tried = self._shortlists(alone, n_changes)
-            for low, high in pairwise(np.multiply(_BANDS, self.actions[0].quantiles.total)):
+            for low, high in pairwise(np.multiply(_BANDS, self.actions[0].unit)):
                 for features in combinations(range(n_features), n_changes):
-                    *earlier, last = sorted(features, key=lambda f: len(self.actions[f].values))
+                    *earlier, last = sorted(features, key=lambda f: len(self.actions[f]))
                     plans = start
                     for feature in earlier:
                         sizes = plans.size[:, None] + self.sizes[feature][plans.row]
@@ -80,34 +88,36 @@ class Search:
                         pass
 
     def _extend(self, plans: Plans, feature: int) -> Iterator[Floats]:
-        """Try each plan with each action of a feature. Yields the room, or -inf where pruned."""
-        n_actions = len(self.actions[feature].values)
+        """Try each plan with each action of a feature.
+
+        It yields how far each result lies on the approved side, or -inf where it was pruned.
+        """
+        n_actions = len(self.actions[feature])
         for span in spans(len(plans.row), max(1, _SWEEP_VALUES // n_actions)):
             part = plans.take(span)
             sizes = part.size[:, None] + self.sizes[feature][part.row]
             useful = sizes <= self.size[part.row, None]
-            room = np.full(useful.shape, -np.inf)
+            margin = np.full(useful.shape, -np.inf)
             if len(live := np.flatnonzero(useful.any(axis=1))):
-                room[useful] = self.room(self._predict(part.take(live), feature, useful[live]))
-                hopeful = room >= -_ROUNDING
+                probability = self._predict(part.take(live), feature, useful[live])
+                margin[useful] = self.policy.margin(probability)
+                hopeful = margin >= -_ROUNDING
                 least = np.full(len(self.rows), np.inf)
                 np.minimum.at(least, part.row, np.where(hopeful, sizes, np.inf).min(axis=1))
                 smallest = hopeful & (sizes == least[part.row, None])
                 self._confirm(self._grown(part, feature, smallest))
                 rest = hopeful & ~smallest & (sizes <= self.size[part.row, None])
                 self._confirm(self._grown(part, feature, rest))
-            yield room
+            yield margin
 
     def _predict(self, plans: Plans, feature: int, useful: Bools) -> Floats:
         """The probability of each useful extension."""
         if not self.curves.compiled:
             return self._ask_model(self._grown(plans, feature, useful))
-        action, needed = self.actions[feature], useful.any(axis=0)
-        altered = copy(self.curves)
-        altered.rows = self._frame(plans)
-        altered.matrix = altered.problem.encode(altered.rows)
-        points = self.pools[feature].iloc[len(self.rows) + np.flatnonzero(needed)]
-        parts = altered.individual({action.name: points}, silent)
+        needed = useful.any(axis=0)
+        proposals = len(self.rows) + np.flatnonzero(needed)
+        points = {name: pool.iloc[proposals] for name, pool in self.pools[feature].items()}
+        parts = self.curves.with_rows(self._frame(plans)).individual(points, silent)
         return np.vstack([curves[..., 0] for _, curves in parts])[useful[:, needed]]
 
     def _ask_model(self, plans: Plans) -> Floats:
@@ -119,7 +129,7 @@ class Search:
         if not len(plans.row):
             return
         probability = self._ask_model(plans)
-        approved = np.flatnonzero(self.room(probability) >= 0)
+        approved = np.flatnonzero(~self.policy.declined(probability))
         order = approved[np.lexsort((plans.distance[approved], plans.size[approved]))]
         rows, firsts = np.unique(plans.row[order], return_index=True)
         best, probability = plans.take(order[firsts]), probability[order[firsts]]
@@ -139,26 +149,30 @@ class Search:
         return Plans(row, choices, size, distance + self.distances[feature][row, action])
 
     def _frame(self, plans: Plans) -> pd.DataFrame:
-        """The applicants, as they would be."""
-        changed = {
-            action.name: pool.iloc[np.where(choice < 0, plans.row, len(self.rows) + choice)]
-            for action, pool, choice in zip(self.actions, self.pools, plans.choices.T, strict=True)
+        """The applicants as they would be after these plans."""
+        changed: dict[Hashable, Values] = {
+            name: pool.iloc[np.where(choice < 0, plans.row, len(self.rows) + choice)]
+            for pools, choice in zip(self.pools, plans.choices.T, strict=True)
             if (choice >= 0).any()
+            for name, pool in pools.items()
         }
         return with_values(self.rows.iloc[plans.row].reset_index(drop=True), changed)
 
     def _shortlists(self, alone: list[Floats], n_changes: int) -> list[Bools]:
-        """The actions to combine: all, if few, or some that alone do better than any smaller."""
+        """Which actions to combine, for each feature: (rows, actions).
+
+        If there are too many, a few are taken of those that alone help more than any smaller one.
+        """
         share = _PARTIAL_PLANS / comb(len(self.actions), n_changes)
-        counts = sorted(len(action.values) for action in self.actions)
+        counts = sorted(map(len, self.actions))
         tried = [np.isfinite(sizes) for sizes in self.sizes]
         if prod(counts[-n_changes:-1]) <= share:
             return tried
         most = max(1, int(share ** (1 / (n_changes - 1))))
-        for marks, sizes, rooms in zip(tried, self.sizes, alone, strict=True):
+        for marks, sizes, margins in zip(tried, self.sizes, alone, strict=True):
             for row in np.flatnonzero(marks.sum(axis=1) > most):
                 order = np.argsort(sizes[row], kind="stable")
-                record = np.maximum.accumulate(np.maximum(rooms[row, order], -2))
+                record = np.maximum.accumulate(np.maximum(margins[row, order], -2))
                 front = order[np.diff(record, prepend=-2) > 0]
                 spread = np.linspace(len(front) - 1, 0, min(most, len(front))).round()
                 marks[row] = False
@@ -167,7 +181,7 @@ class Search:
 
 
 def _joined(current: Values, proposed: Values) -> Values:
-    """Both in one dtype. Categories keep their codes, which some libraries read."""
+    """Stack both in one dtype. Categories keep their codes, which some libraries read."""
     if isinstance(current.dtype, pd.CategoricalDtype):
         known = current.dtype.categories
         current = current.cat.add_categories([v for v in proposed.unique() if v not in known])
