@@ -240,6 +240,7 @@ def _accumulated(
     choices = [np.array(steps) for steps in product(*options)]
     takers = [((steps > 0) & (steps < np.array(shape)[:, None])).all(axis=0) for steps in choices]
     corners = np.array(list(product((0, 1), repeat=len(grids))))
+    has_labels = any(entry.domain.discrete for entry in features)
     for steps, taken in zip(choices, takers, strict=True):
         if not taken.any():
             continue
@@ -248,7 +249,7 @@ def _accumulated(
         moves = np.zeros((len(members), sums.shape[-1]))
         for corner in corners:
             altered = with_values(members, _points(features, grids, cells - corner[:, None]))
-            if not curves.compiled:  # Such a batch may lack a label, which a function may mind.
+            if has_labels and not curves.compiled:  # A function may mind a batch that lacks one.
                 curves.bound.check(columns.evenly_spaced(altered, _CHECKED_ROWS), "altered")
             moves += (-1) ** corner.sum() * curves.predict(altered, report)
         np.add.at(mass, tuple(cells), weights[taken])
