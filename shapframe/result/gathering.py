@@ -1,5 +1,0 @@
-"""TRANSITION"""
-
-from shapframe.result.lazy import gathers
-
-__all__ = ["gathers"]
