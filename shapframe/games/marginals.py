@@ -61,10 +61,8 @@ def _between(ends: "pd.Series[Any]", shares: Floats) -> "pd.Series[Any]":
     low, high = ends.tolist()
     if isinstance(low, Decimal):
         values = [low + Decimal(f"{share:.15f}") * (high - low) for share in shares]
-        if (
-            scale := getattr(getattr(ends.dtype, "pyarrow_dtype", None), "scale", None)
-        ) is not None:
-            values = [round(value, scale) for value in values]
+        if isinstance(ends.dtype, pd.ArrowDtype):
+            values = [round(value, ends.dtype.pyarrow_dtype.scale) for value in values]
         return pd.Series(values, dtype=ends.dtype)
     between: pd.Series[Any] = low + pd.Series(shares) * (high - low)
     if ends.dtype.kind in "Mm":  # Arrow refuses a cast that drops part of its unit.

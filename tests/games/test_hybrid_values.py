@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
@@ -54,6 +55,12 @@ def test_numbers_keep_their_dtypes_and_codes_their_values(method):
 
 def test_uniform_keeps_times_and_decimals():
     assert all(isinstance(value, Decimal) for value in hybrids(OTHERS, "uniform").exact)
+
+
+def test_uniform_keeps_arrows_times_and_decimals():
+    frame = OTHERS.convert_dtypes(dtype_backend="pyarrow")
+    frame["exact"] = pd.array(OTHERS.exact, dtype=pd.ArrowDtype(pa.decimal128(5, 2)))
+    assert hybrids(frame, "uniform").exact.nunique() > len(frame)
 
 
 def test_uniform_does_not_stretch_a_range_to_a_special_code():
