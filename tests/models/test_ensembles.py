@@ -202,7 +202,7 @@ def test_a_wrapper_points_out_what_its_member_would():
     frame = LABELLED.astype({"town": "category", "town_1": "category"})
     model = en.VotingRegressor(named(light, light)).fit(frame, Y)
     assert describe(model).signature.levels[3] == list("pqr")
-    assert "holds numbers" in describe(model).notice(frame.assign(town=1))
+    assert "holds numbers" in describe(model).signature.warning(frame.assign(town=1))
 
 
 ONE_HOT = make_column_transformer((OneHotEncoder(), ["town", "town_1"]), sparse_threshold=1)

@@ -108,7 +108,7 @@ def _true_reading(pairs: list[Any]) -> int:
     errors: Any = 0.0
     for pair in pairs:
         errors = np.maximum(errors, _errors(pair))
-        if (errors < _TOLERANCE).sum() < 2:
+        if (errors <= 100 * errors.min(initial=1) + 1e-14).sum() < 2:
             break
     if not (errors < _TOLERANCE).any():
         raise UnreadableError(
