@@ -147,11 +147,6 @@ class Composition(Structure):
             max(replica.precision for replica in replicas),
         )
 
-    describes = attached_to  # TRANSITION
-
-
-Formula = Composition  # TRANSITION
-
 
 def margin(model: Model, positions: Sequence[int] | int) -> Composition:
     """Return a member's raw output. It reads the columns at `positions`, or all of so many."""

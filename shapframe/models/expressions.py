@@ -212,13 +212,3 @@ def _scaled(head: Head, scores: Floats, factor: float) -> Floats:
         pairs = zip(head.heads, np.split(scores, np.cumsum(head.widths)[:-1], axis=1), strict=True)
         return np.hstack([_scaled(branch, part, factor) for branch, part in pairs])
     return head(scores) * (1 if isinstance(head, Affine) else factor)
-
-
-def leaves_of(expression: Expression) -> list[tuple[Leaf, slice]]:  # TRANSITION
-    return expression.parts
-
-
-def rounding(
-    e: Expression, matrix: Floats, outputs: Floats, precision: float
-) -> Floats:  # TRANSITION
-    return e.rounding(matrix, outputs, precision)

@@ -164,15 +164,15 @@ class Replica(Structure):
         return np.array(pairs, dtype=np.int64).reshape(-1, 2).T
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Model:
     """A fitted model of any library, described in one way."""
 
     kind: str
     """The name of its class, for messages and records."""
     calls: Calls
-    signature: Signature = Signature()
-    structure: Structure = Opaque()
+    signature: Signature = field(default_factory=Signature)
+    structure: Structure = field(default_factory=Opaque)
     _: KW_ONLY
     link: Link = IDENTITY
     outputs: tuple[Hashable, ...] | None = None
@@ -248,62 +248,8 @@ class Model:
                 f"{measure}. Its predictions can be explained as any other's."
             )
 
-    # TRANSITION: everything from here to the end of the class, and init=False.
-    def __init__(
-        self, kind: str, calls: Any = None, second: Any = None, third: Any = None, **given: Any
-    ) -> None:
-        if not isinstance(calls, Calls):
-            calls = Calls(calls or given["raw"], second)
-            given |= {} if third is None else {"link": third}
-        else:
-            given |= {k: v for k, v in (("signature", second), ("structure", third)) if v}
-
-        def taken(*names: str) -> dict[str, Any]:
-            return {name: given.pop(name) for name in names if name in given}
-
-        old = taken("direct_raw", "direct_response", "direct_with_offset")
-        had = calls.direct
-        direct = {
-            "direct_raw": had.raw if had and had.raw is not calls.raw else None,
-            "direct_response": had and had.response,
-            "direct_with_offset": had and had.with_offset,
-        } | old
-        if changes := taken("raw", "response", "path_dependent"):
-            calls = replace(calls, **changes)
-        if old or (changes and had):
-            raw, response, offset = direct.values()
-            new = Calls(raw or calls.raw, response, with_offset=offset)
-            calls = replace(calls, direct=new if any(direct.values()) else None)
-        named = taken("columns", "normalize_name", "names_may_be_invented", "optional", "levels")
-        named |= {"warning": given.pop("notice")} if "notice" in given else {}
-        if named:
-            given["signature"] = replace(given.get("signature", Signature()), **named)
-        if inside := taken("replica", "sum", "unsupported_reason"):
-            was = given.get("structure", Opaque())
-            replica = inside.get("replica", was.replica)
-            terms = inside.get("sum", was if hasattr(was, "members") else None)
-            opaque = was.opaque or Opaque()
-            if (reason := inside.get("unsupported_reason", opaque.reason)) != opaque.reason:
-                opaque = Opaque(reason)
-            given["structure"] = replace(terms, joined=replica) if terms else replica or opaque
-        if given.pop("multilabel", False):
-            given["task"] = "multilabel"
-        assert given.keys() <= self.__dataclass_fields__.keys(), given
-        vars(self).update(given, kind=kind, calls=calls)
-
-    raw = property(lambda self: self.calls.raw)
-    response = property(lambda self: self.calls.response)
-    path_dependent = property(lambda self: self.calls.path_dependent)
-    direct_raw = property(lambda s: (d := s.calls.direct) and (None if d.raw is s.raw else d.raw))
-    direct_response = property(lambda s: s.calls.direct and s.calls.direct.response)
-    direct_with_offset = property(lambda s: s.calls.direct and s.calls.direct.with_offset)
-    normalize_name = property(lambda self: self.signature.normalize_name)
-    names_may_be_invented = property(lambda self: self.signature.names_may_be_invented)
-    optional = property(lambda self: self.signature.optional)
-    levels = property(lambda self: self.signature.levels)
-    notice = property(lambda self: self.signature.warning)
-    sum = property(lambda s: s.structure if hasattr(s.structure, "members") else None)
-    unsupported_reason = property(lambda self: (self.structure.opaque or Opaque()).reason)
+    notice = property(lambda self: self.signature.warning)  # TRANSITION
+    sum = property(lambda self: hasattr(self.structure, "members"))  # TRANSITION
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,3 +1,0 @@
-"""TRANSITION"""
-
-from shapframe.algorithms.combinations import ABOVE as ABOVE
