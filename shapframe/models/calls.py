@@ -1,8 +1,8 @@
 """Calling a user's function or estimator with a frame, in the form that it takes.
 
-The first call tries each form that could suit: the frame as it is, with plain dtypes, as an array,
-or in polars. The form that works is remembered. From then on a call is made once, and whatever it
-raises reaches the user.
+The first call tries each form that could suit: the frame as it is, with a plain index or plain
+dtypes, as an array, or in polars. The form that works is remembered. From then on a call is made
+once, and whatever it raises reaches the user.
 """
 
 import sys
@@ -19,9 +19,19 @@ from shapframe.core.boundary import Schema, given_schema, to_pandas
 from shapframe.models import estimators
 from shapframe.models.estimators import ColumnNames, normalize_name
 
-Form = Literal["the frame", "plain dtypes", "numbered columns", "an array", "a polars frame"]
+Form = Literal[
+    "the frame", "a plain index", "plain dtypes", "numbered columns", "an array", "a polars frame"
+]
 
-REFUSALS = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
+REFUSALS = (
+    TypeError,
+    ValueError,
+    LookupError,
+    AttributeError,
+    AssertionError,
+    pd.errors.InvalidIndexError,
+    pd.errors.IndexingError,
+)
 """What code raises when it is handed the wrong kind of table."""
 _MASKED = {"i": "Int64", "u": "UInt64", "b": "boolean"}
 _PROBE_ROWS = 8
@@ -41,6 +51,8 @@ class Caller:
             return function(self._converted(frame, form))
         errors: dict[Form, Exception] = {}
         for form in self._forms(frame):
+            if form == "a polars frame" and not self.schema and _is_about_values(errors):
+                continue
             try:
                 returned = function(self._converted(frame, form))
             except Exception as error:
@@ -54,14 +66,19 @@ class Caller:
 
     def _signature(self, frame: pd.DataFrame) -> Hashable:
         """Frames of one signature are accepted in the same form."""
-        return None
+        return _has_plain_index(frame) or ("unique" if frame.index.is_unique else "repeated")
 
     def _forms(self, frame: pd.DataFrame) -> list[Form]:
         """Nothing can need polars in a program that has not loaded it."""
-        return ["the frame", "a polars frame"] if "polars" in sys.modules else ["the frame"]
+        forms: list[Form] = (
+            ["the frame"] if _has_plain_index(frame) else ["the frame", "a plain index"]
+        )
+        return [*forms, "a polars frame"] if "polars" in sys.modules else forms
 
     def _converted(self, frame: pd.DataFrame, form: Form) -> Any:
-        return frame.copy(deep=False) if form == "the frame" else _to_polars(frame, self.schema)
+        if form == "a polars frame":
+            return _to_polars(frame, self.schema)
+        return frame.copy(deep=False) if form == "the frame" else frame.reset_index(drop=True)
 
     def _most_telling(self, errors: dict[Form, Exception]) -> Exception:
         """The error for the form that was likeliest to suit, with the others as notes."""
@@ -118,7 +135,8 @@ class EstimatorCaller(Caller):
     def _signature(self, frame: pd.DataFrame) -> Hashable:
         dtypes = frame.dtypes.tolist()
         gaps = [frame.iloc[:, i].hasnans for i, dtype in enumerate(dtypes) if _may_hold_na(dtype)]
-        return self._is_positional(frame), *((type(d), d.kind) for d in dtypes), *gaps
+        kinds = [(type(dtype), dtype.kind) for dtype in dtypes]
+        return super()._signature(frame), self._is_positional(frame), *kinds, *gaps
 
     def _is_positional(self, frame: pd.DataFrame) -> bool:
         if estimators.look_invented(self.names):
@@ -138,8 +156,9 @@ class EstimatorCaller(Caller):
                 forms.insert(2, "an array")
         else:
             if self.names is None:
-                forms.insert(1, "an array")
+                forms.insert(1 + ("a plain index" in forms), "an array")
             if any(_holds_na(values) for _, values in frame.items()):
+                forms = [form for form in forms if form != "a plain index"]  # This has one too.
                 forms.insert(1, "plain dtypes")
         if self.learned_null and self.schema:
             forms.insert(0, forms.pop())
@@ -230,6 +249,17 @@ class TrainingOrder:
             return []
         moves = dict(zip(known, ordered, strict=True))
         return [moves.get(i, i) for i in range(len(given))]
+
+
+def _has_plain_index(frame: pd.DataFrame) -> bool:
+    return frame.index.equals(pd.RangeIndex(len(frame)))
+
+
+def _is_about_values(errors: dict[Form, Exception]) -> bool:
+    """Whether the pandas frame's error is of a value or a name, which polars would not mend."""
+    error = errors.get("the frame")
+    is_name = isinstance(error, KeyError) and all(isinstance(key, str) for key in error.args)
+    return is_name or isinstance(error, ValueError)
 
 
 def _may_hold_na(dtype: Any) -> bool:

@@ -19,7 +19,6 @@ Output = Hashable | Sequence[Hashable] | None
 """A class or target, several of them, or None for the default."""
 
 
-_INDEX_ERRORS = (ValueError, LookupError, pd.errors.InvalidIndexError, pd.errors.IndexingError)
 _LINK_TOLERANCE = 1e-5
 """Libraries apply their links in float32."""
 _MOST_REMEMBERED = 64
@@ -205,15 +204,15 @@ class ModelOutput:
     def call(self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
         """One of the model's own functions on a copy of its columns, checked: (rows, outputs).
 
-        The rows keep their index, unless the first such call shows that it needs a plain one, as a
-        function that merges may.
+        The rows keep their index, unless the first such call shows that its outputs then fall out
+        of line, as those of a function that merges may.
         """
         index, known = frame.index, self.convention.takes_index
         if index.equals(pd.RangeIndex(len(frame))):
             return self._call(function, frame, keeps_index=False)
         if index.is_unique in known:
             return self._call(function, frame, known[index.is_unique])
-        with suppress(*_INDEX_ERRORS):  # If the index is not the cause, the next call raises too.
+        with suppress(OutputError):  # If the index is not the cause, the next call raises too.
             outputs = self._call(function, frame, keeps_index=True)
             if len(frame) > 1:
                 known[index.is_unique] = True

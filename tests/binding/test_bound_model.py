@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
@@ -201,3 +203,28 @@ def test_a_detached_explainer_holds_nothing_of_the_models_library():
     pickled = pickle.dumps(sf.Explainer(model, background=X).detach())
     assert b"sklearn" not in pickled
     assert_allclose(pickle.loads(pickled)(X)[..., 0], (X - X.mean()) * model.coef_, atol=1e-12)
+
+
+@pytest.mark.parametrize("error", [KeyError, ValueError, NameError])
+@pytest.mark.parametrize("verb", [sf.predict, partial(sf.explain, background=X[5:])])
+def test_a_bug_in_a_step_comes_out_after_a_run_or_two(error, verb):
+    runs = []
+
+    def step(rows):
+        runs.append(1)
+        raise error("incme")
+
+    model = make_pipeline(FunctionTransformer(), KNeighborsClassifier()).fit(X, Y)
+    model[0].func = step
+    with pytest.raises(error, match="incme"):
+        verb(X[5:], model)
+    assert len(runs) <= 2
+
+
+def test_a_step_and_a_function_may_need_a_plain_index():
+    def with_twice(rows):
+        return rows.assign(twice=[2 * rows.a[i] for i in range(len(rows))])
+
+    model = make_pipeline(FunctionTransformer(with_twice), KNeighborsClassifier()).fit(X, Y)
+    assert_allclose(sf.predict(X[5:], model), model.predict_proba(X)[5:, 1])
+    assert_allclose(sf.predict(X[5:], lambda d: with_twice(d).twice), 2 * X.a[5:])
