@@ -168,7 +168,8 @@ def _read_model(document: Json, names: Sequence[Hashable]) -> Model:
     if outputs and len(outputs) != expression.n_outputs:
         raise ValueError(f"it names {len(outputs)} outputs and has {expression.n_outputs}")
     _check_probes(replica, document)
-    task = "multilabel" if document.get("multilabel") else document.get("task")  # As in version 1.
+    # Version 1 has a flag in place of the task.
+    task: Any = "multilabel" if document.get("multilabel") else document.get("task")
     if task not in (None, *get_args(Task)):
         raise ValueError(f"there is no task {task!r}")
     positions = range(len(names))

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from shapframe._version import __version__
 from shapframe.core.files import locations
-from shapframe.core.files.locations import Location as Location  # TRANSITION: import it plainly.
-from shapframe.core.files.locations import StorageOptions, Url
+from shapframe.core.files.locations import Location, StorageOptions, Url
 from shapframe.errors import FileFormatError
 
 
