@@ -20,7 +20,7 @@ from shapframe.auditing.sections import (
     series,
     share,
 )
-from shapframe.binding import prepare
+from shapframe.binding import PreparedExplainer, bind
 from shapframe.core import columns
 from shapframe.inspection.gaps import compared_groups, split, variance_of_mean
 from shapframe.plot import drawing
@@ -123,10 +123,12 @@ def loss_tables(scope: Scope) -> dict[str, pd.DataFrame]:
         algorithm="auto",
         output=None if classes else scope.options.output,
         target=_TARGET,
-        classes=classes or scope.audited.target.unique().tolist(),
     )
+    # Given the audited outcomes, a function that predicts shares is not taken for a classifier.
+    labels = scope.audited.target.unique().tolist()
+    problem = replace(bind(scope.bound, None, options).problem, target_labels=labels)
     labelled = rows.assign(**{_TARGET: target.array})
-    result = ShapValues.of(prepare(scope.bound, None, options).solve(labelled, options.progress))
+    result = ShapValues.of(PreparedExplainer({"loss": problem}).solve(labelled, options.progress))
     subsets: dict[str, Ints] = {"all rows": np.arange(len(rows))}
     for code, label in enumerate(classes):
         if len(members := np.flatnonzero(columns.codes(target, classes) == code)) >= _FEW_ROWS:

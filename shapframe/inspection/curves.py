@@ -36,9 +36,6 @@ class Curves:
         varied: Sequence[Hashable] = (),
         weights: Weights = None,
     ) -> None:
-        if isinstance(bound, pd.DataFrame):  # TRANSITION
-            options: Any = weights
-            bound, df, weights = bind(df, bound, options), bound, options.weights
         require_rows(df)
         # The rows lend each other their values, so they are their own background.
         self.bound = bind(bound, None, replace(bound.options, background=df, weights=None))

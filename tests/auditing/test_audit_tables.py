@@ -130,3 +130,12 @@ def test_weights_may_be_a_column_of_the_audited_rows_alone(world):
     assert observed == pytest.approx(np.average(recent.y == "good", weights=recent.w))
     with pytest.raises(KeyError, match="lacks the column 'v'"):
         Scope(recent, model, "y", Options(background=past, weights="v"))
+
+
+def test_a_function_that_predicts_a_share_has_a_squared_error(world):
+    past, recent = (df[:30].assign(y=lambda df: expit(df.a + df.b)) for df in world[:2])
+    scope = Scope(recent, lambda rows: expit(rows.a), "y", Options(background=past[NAMES]))
+    errors = [(expit(a) - recent.y.values) ** 2 for a in (recent.a.values, past.a.values[:, None])]
+    assert loss_tables(scope)["all rows"]["mean"]["a"] == pytest.approx(
+        errors[0].mean() - errors[1].mean()
+    )
