@@ -18,9 +18,7 @@ def fast_expit(margins: Floats) -> Floats:
 
 @kernel
 def _expit(margins: Floats, out: Floats) -> None:
-    for first in range(
-        0, len(margins) - 31, 32
-    ):  # Several registers hide the long chain's latency.
+    for first in range(0, len(margins) - 31, 32):  # Several registers hide each step's latency.
         _expit_at(margins, out, first, 32)
     for first in range(len(margins) // 32 * 32, len(margins)):
         _expit_at(margins, out, first, 1)

@@ -44,8 +44,8 @@ class LossSolver(Solver):
     def model_rows(self) -> float:
         return self.solvers[0].model_rows
 
-    def notice(self, frame: pd.DataFrame) -> str:
-        return self.solvers[0].notice(frame)
+    def warning(self, frame: pd.DataFrame) -> str:
+        return self.solvers[0].warning(frame)
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         if self.whole:

@@ -7,8 +7,9 @@ import pytest
 from libraries import table, three_classes
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -26,6 +27,10 @@ CASES = {
     "additive": (LogisticRegression, y > 0),
     "opaque classifier": (GaussianNB, three_classes(y)),
     "regression trees": (lambda: LGBMRegressor(**FEW), y + 100),
+    "log target": (
+        lambda: TransformedTargetRegressor(LGBMRegressor(**FEW), func=np.log, inverse_func=np.exp),
+        np.exp(y / 4),
+    ),
     "opaque regressor": (KNeighborsRegressor, y),
 }
 
@@ -52,6 +57,30 @@ def test_values_are_those_of_each_rows_loss(case, algorithm):
         assert_allclose(phi.base[i], loss(BACKGROUND).mean(), atol=1e-7)
         error = phi[i, :, 0] - brute.interventional(loss, row, BACKGROUND)[0]
         assert (abs(error) <= 5 * phi.stderr[i, :, 0] + 1e-7).all()
+
+
+def test_the_squared_error_of_an_additive_model_has_no_sampling_error():
+    model = LinearRegression().fit(X, y)
+    options = {"background": BACKGROUND, "scale": "loss", "algorithm": "permutation"}
+    phi = ROWS.assign(y=y[:5]).xai.explain(model, target="y", **options)
+    for i in (0, 4):
+        expected = brute.interventional(loss_for(model, y[i]), X[i : i + 1], BACKGROUND)
+        assert_allclose(phi[i, :, 0], expected[0], atol=1e-10)
+    assert phi.stderr.max() < 1e-10
+
+
+@pytest.mark.parametrize("case", ["regression trees", "softmax trees"])
+def test_intervals_cover_the_values_against_a_weighted_background(case):
+    make, target = CASES[case]
+    model, rows = make().fit(X, target), X[:10].assign(y=target[:10])
+    options = {"background": X, "weights": 1 + np.arange(len(X)) % 3, "scale": "loss"}
+    exact = rows.xai.explain(model, target="y", algorithm="exact", **options)
+    runs = [
+        rows.xai.explain(model, target="y", algorithm="permutation", seed=seed, **options)
+        for seed in range(10)
+    ]
+    assert np.mean([abs(phi - exact.values) <= 1.96 * phi.stderr + 1e-9 for phi in runs]) >= 0.9
+    assert_allclose(runs[0].base, exact.base)
 
 
 def test_a_function_a_series_dask_and_groups_give_the_same(applicants, credit_model):

@@ -270,7 +270,8 @@ class _Program:
             pair_stack = pair_sweep.Stack.allocate(self.depth, width)
             pair_sweep.sweep(paths, starts, direct, self.pairs, rows, *span, pair_stack, out)
         else:
-            stack = sweep.Stack.allocate(self.depth, width)
+            n_splits = int((paths.edges["end"][starts] - starts).max()) // 2
+            stack = sweep.Stack.allocate(self.depth, width, n_splits)
             sweep.sweep(paths, starts, direct, rows, *span, stack, out)
 
     def _traverse(

@@ -5,7 +5,10 @@ far. A child of ratio r multiplies the product P by r + β·t/f. A row's *excess
 goes that way, −r if it does not, and 0 if it has failed the player before. With S for the sum of
 a child's leaves, each times the factors below the child, the split gives its player
 
-    ∫ P · q/f² · (β_left·S_left + β_right·S_right) dt
+    ∫ P · q/f² · (β_a·S_a + β_b·S_b) dt
+
+where a and b are its children. If only one of them splits, that one is a. Each tree is first
+written out as a list of visits, which every vector of rows then follows.
 """
 
 from typing import Any, NamedTuple
@@ -15,64 +18,72 @@ import numpy as np
 from shapframe._types import Bools, Bytes, Floats, Ints, Records
 from shapframe.algorithms.tree.paths import Paths
 from shapframe.algorithms.tree.quadrature import gauss_legendre
-from shapframe.runtime import simd
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned
-from shapframe.runtime.simd import where
-from shapframe.trees.channels import passes
+from shapframe.runtime.simd import REGISTER_BYTES, broadcast, load, store, where
+from shapframe.trees.channels import TEST_FIELDS, copy_test
 
+LANES, _ROWS = (64, 64) if REGISTER_BYTES == 64 else (8, 32)
+"""Three vectors of so many lanes stay in registers, and so many rows share each visit."""
 
-@helper
-def load(array: Floats, index: Any) -> Any:
-    return simd.load(array, index, 64)
+# A level of the stack has, for a and then b, a 1 for the rows that pass the child's edge and its
+# player's earlier tests; then their excesses; then P and S for each point. The S of a child b takes
+# the place of its P.
+_PASSED, _EXCESS, _PRODUCT, _SUM, _POINT = 0, 2 * LANES, 4 * LANES, 5 * LANES, 2 * LANES
 
-
-@helper
-def broadcast(x: float) -> Any:
-    return simd.broadcast(x, 64)
-
-
-store = simd.store
-_PRODUCT, _LEFT_SUM, _RIGHT_SUM, _POINT = 0, 64, 128, 192
-"""Where a quadrature point keeps its vectors, and their total length."""
-
-_LEVEL = np.dtype(
+_SPLIT = np.dtype(
     [
-        (
-            "passed",
-            "u8",
-        ),  # The rows that pass the edge into the node and its player's earlier tests.
-        ("share", "f8"),  # The chance that an absent player does.
-        ("left", "u8"),  # The rows that go left at the node's split.
-    ]
+        ("ratio", "f8"),  # Of the edge into it.
+        ("ratio_a", "f8"),
+        ("ratio_b", "f8"),
+        ("value_a", "f8"),
+        ("value_b", "f8"),
+        ("level", "u4"),  # Places in the stack: its level,
+        ("excess", "u4"),  # the excess of the edge into it,
+        ("before", "u4"),  # the rows that pass its player's earlier tests,
+        ("sum", "u4"),  # and its own S.
+        ("player", "u4"),
+        ("n_splitting", "u1"),  # How many of its children split.
+        *TEST_FIELDS,  # Of the edge into a.
+    ],
+    align=True,
 )
+_SCALES = np.dtype([("rise", "f8"), ("slope", "f8"), ("parent_rise", "f8")])
+"""At one point: t/f, q/f², and the parent's t/f."""
 
 
 class Stack(NamedTuple):
-    """The state at each depth of the current path, for 64 rows.
+    """One tree's splits, and the state at each depth of the current path."""
 
-    The arrays are flat, since finding a place in several dimensions costs as much as the work.
-    """
-
-    n_points: int
     points: Floats
-    """Padded to whole vectors."""
-    levels: Records
-    scales: Floats
-    """For each depth, t/f at the padded points, and then q/f²."""
-    vectors: Floats
-    """For each depth and point: P, which starts from the quadrature weight, S_left and S_right."""
+    splits: Records
+    scales: Records
+    """(splits, points)"""
+    visits: Ints
+    """A split's number on the way down, and its complement on the way up."""
+    path: Ints
+    """For each level: its split's number, and the place of the rows that have reached it."""
+    stride: int
+    levels: Floats
+    """A flat stack for each vector of rows, since finding a place in several dimensions costs as
+    much as the work. The first level stands above the root: every row passes it, and its P is
+    the quadrature weight."""
 
     @classmethod
-    def allocate(cls, depth: int, width: int) -> "Stack":
+    def allocate(cls, depth: int, width: int, n_splits: int) -> "Stack":
         points, weights = gauss_legendre((width + 1) // 2)
-        vectors = aligned((depth + 1, len(points), _POINT))
-        vectors[0, :, :_LEFT_SUM] = weights[:, None]
-        levels = np.zeros(depth + 1, dtype=_LEVEL)
-        levels[0] = ~np.uint64(0), 1, 0
-        points = np.resize(points, -(-len(points) // 8) * 8)
-        scales = aligned((2 * (depth + 1) * len(points),))
-        return cls(len(weights), points, levels, scales, vectors.ravel())
+        levels = aligned((_ROWS // LANES, depth + 2, _PRODUCT + _POINT * len(points)))
+        levels[:, 0, :LANES] = 1
+        levels[:, 0, _PRODUCT:] = weights.repeat(_POINT)
+        return cls(
+            points,
+            np.empty(n_splits, _SPLIT),
+            np.zeros((n_splits, len(points)), _SCALES),
+            np.empty(2 * n_splits, np.int64),
+            np.zeros((depth + 2, 2), np.int64),
+            levels.shape[2],
+            levels.reshape(len(levels), -1),
+        )
 
 
 @kernel
@@ -87,113 +98,133 @@ def sweep(
     out: Floats,
 ) -> None:
     """Add the direct leaves of the given trees to `out`, for the rows from start to stop."""
-    edges = paths.edges
     for root in starts:
-        for first in range(start, stop, 64):
-            e, finished = np.int64(root), np.int64(-1)  # The child that we came back from.
-            while e >= 0:
-                left = e + 1
-                right = np.int64(edges[np.uint64(left)].end)
-                if finished < 0:
-                    _enter(paths, np.uint64(left), rows, first, stack)
-                left_splits = _splits(paths, direct, np.uint64(left))
-                right_splits = _splits(paths, direct, np.uint64(right))
-                if (finished < 0 and left_splits) or (finished != right and right_splits):
-                    child = left if finished < 0 and left_splits else right
-                    _descend(paths, np.uint64(child), child == right, stack)
-                    e, finished = child, np.int64(-1)
-                else:
-                    _ascend(paths, direct, np.uint64(e), first, stack, out)
-                    e, finished = np.int64(edges[np.uint64(e)].parent), e
+        n_visits = _list_visits(paths, direct, root, stack)
+        for first in range(start, stop, _ROWS):
+            for i in range(np.uint64(n_visits)):
+                visit = stack.visits[i]
+                for part in range(_ROWS // LANES):
+                    levels, row = stack.levels[part], first + part * LANES
+                    if visit >= 0:
+                        _descend(np.uint64(visit), rows, row, stack, levels, out)
+                    else:
+                        _ascend(np.uint64(~visit), row, stack, levels, out)
 
 
 @helper
-def _splits(paths: Paths, direct: Bools, e: Any) -> bool:
+def _splits(paths: Paths, direct: Bools, e: int) -> bool:
     """Whether a node is a split with direct leaves below it."""
-    return direct[e] & (paths.edges[e].end != np.int64(e) + 1)
+    return direct[e] & (paths.edges[e].end != e + 1)
 
 
 @helper
-def _enter(paths: Paths, left: Any, rows: Bytes, first: int, stack: Stack) -> None:
-    """Apply a split's test, and find its player's scales."""
-    depth, size = paths.edges[left].depth - 1, len(stack.points)
-    stack.levels[np.uint64(depth)].left = passes(rows, paths.edges[left], first)
-    share, ones = stack.levels[np.uint64(paths.steps[left].earlier)].share, simd.broadcast(1.0)
-    i = 0
-    while i < size:
-        t = simd.load(stack.points, (i,))
-        inverse = ones / (t + (ones - t) * share)
-        simd.store(stack.scales, (2 * depth * size + i,), t * inverse)
-        simd.store(stack.scales, ((2 * depth + 1) * size + i,), inverse * inverse * share)
-        i += 8
+def _list_visits(paths: Paths, direct: Bools, root: int, stack: Stack) -> int:
+    """Write out a tree. A split whose children are leaves is finished on the way down."""
+    e, end, n_splits, n_visits, n_open = root, paths.edges[root].end, 0, 0, 0
+    while e < end or n_open:
+        if e < end and not _splits(paths, direct, e):
+            e = paths.edges[e].end
+            continue
+        if e < end and paths.edges[e].depth == n_open:
+            _write_split(paths, direct, e, n_splits, stack)
+            stack.visits[n_visits], n_open = n_splits, n_open + (stack.splits[n_splits].n_splitting > 0)
+            e, n_splits = e + 1, n_splits + 1
+        else:
+            stack.visits[n_visits], n_open = ~stack.path[n_open, 0], n_open - 1
+        n_visits += 1
+    return n_visits
 
 
 @helper
-def _scales(stack: Stack, depth: int, i: int) -> tuple[float, float]:
-    size = len(stack.points)
-    place = 2 * depth * size + i
-    return stack.scales[np.uint64(place)], stack.scales[np.uint64(place + size)]
-
-
-@helper
-def _excess(ratio: float, before: Any, passing: Any) -> Any:
-    return where(before, where(passing, broadcast(1 - ratio), -ratio), 0.0)
-
-
-@helper
-def _descend(paths: Paths, child: Any, is_right: bool, stack: Stack) -> None:
-    step, depth = paths.steps[child], paths.edges[child].depth - 1
-    ratio, level = step.ratio, stack.levels[np.uint64(depth + 1)]
-    before, left = stack.levels[np.uint64(step.earlier)].passed, stack.levels[np.uint64(depth)].left
-    passing = ~left if is_right else left
-    level.passed, level.share = before & passing, step.share
-    excess, stride = _excess(ratio, before, passing), stack.n_points * _POINT
-    for i in range(stack.n_points):
-        place = depth * stride + i * _POINT + _PRODUCT
-        change = excess * _scales(stack, depth, i)[0] + ratio
-        store(stack.vectors, (place + stride,), load(stack.vectors, (place,)) * change)
-
-
-@helper
-def _ascend(paths: Paths, direct: Bools, e: Any, first: int, stack: Stack, out: Floats) -> None:
-    """Credit a split's player, and sum its children. A leaf's sum is its value at every point."""
+def _write_split(paths: Paths, direct: Bools, e: int, number: int, stack: Stack) -> None:
     edges, steps, values = paths
-    depth, left, vectors = edges[e].depth, e + np.uint64(1), stack.vectors
-    right, before = np.uint64(edges[left].end), stack.levels[np.uint64(steps[left].earlier)].passed
-    swapped = not _splits(paths, direct, left)  # If just one child splits, it is a.
-    a, b = (right, left) if swapped else (left, right)
-    to_a = stack.levels[np.uint64(depth)].left
-    to_a = ~to_a if swapped else to_a
-    ratio_a, ratio_b = steps[a].ratio, steps[b].ratio
-    value_a, value_b = values[a] * direct[a], values[b] * direct[b]
-    excess_a, excess_b = _excess(ratio_a, before, to_a), _excess(ratio_b, before, ~to_a)
+    split, depth, parent = stack.splits[number], edges[e].depth, edges[e].parent
+    is_b = depth > 0 and e != parent + 1 and _splits(paths, direct, parent + 1)
+    left, right = np.int64(e + 1), np.int64(edges[e + 1].end)
+    a, b = (left, right) if _splits(paths, direct, left) else (right, left)
+    copy_test(edges[a], split)
+    split.ratio, split.ratio_a, split.ratio_b = steps[e].ratio if depth else 1, steps[a].ratio, steps[b].ratio
+    split.value_a, split.value_b = values[a] * direct[a], values[b] * direct[b]
+    split.player = steps[a].player
+    split.n_splitting = np.int64(_splits(paths, direct, a)) + _splits(paths, direct, b)
 
-    # A node's sum lies with the products of its own depth.
-    stride, credit = stack.n_points * _POINT, broadcast(0.0)
-    to_sum = _LEFT_SUM if np.int64(e) == edges[e].parent + 1 else _RIGHT_SUM
-    to_sum_a = stride + (_RIGHT_SUM if swapped else _LEFT_SUM)
-    if _splits(paths, direct, b):
-        for i in range(stack.n_points):
-            place, (rise, slope) = depth * stride + i * _POINT, _scales(stack, depth, i)
-            sum_a = load(vectors, (place + to_sum_a,))
-            sum_b = load(vectors, (place + stride + _RIGHT_SUM,))
+    above = depth * stack.stride
+    split.level, split.excess = above + stack.stride, above + _EXCESS + is_b * LANES
+    split.sum = split.level + (_PRODUCT if is_b else _SUM)
+    stack.path[depth + 1, 0], stack.path[depth + 1, 1] = number, above + _PASSED + is_b * LANES
+    split.before = stack.path[steps[a].earlier + 1, 1]
+
+    earlier = e
+    while edges[earlier].depth > steps[a].earlier:
+        earlier = edges[earlier].parent
+    share = steps[earlier].share
+    for i, t in enumerate(stack.points):
+        scales, inverse = stack.scales[number, i], 1 / (t + (1 - t) * share)
+        scales.rise, scales.slope = t * inverse, share * inverse * inverse
+        scales.parent_rise = stack.scales[stack.path[depth, 0], i].rise
+
+
+@helper
+def _at(levels: Floats, place: int) -> Any:
+    return load(levels, (place,), LANES)
+
+
+@helper
+def _credit(player: int, first: int, credit: Any, out: Floats) -> None:
+    store(out, (player, first), load(out, (player, first), LANES) + credit)
+
+
+@helper
+def _descend(number: Any, rows: Bytes, first: int, stack: Stack, levels: Floats, out: Floats) -> None:
+    """Apply a split's test, and find its P. A leaf's sum is its value at every point."""
+    split, scales = stack.splits[number], stack.scales[number]
+    level, ratio, before = np.int64(split.level), split.ratio, _at(levels, split.before)
+    outcomes = load(rows, (split.channel, first), LANES) - split.offset
+    passed_a = where(outcomes & split.mask <= split.limit, before, 0.0)
+    passed_b = before - passed_a
+    excess_a, excess_b = passed_a - before * split.ratio_a, passed_b - before * split.ratio_b
+    above = level - stack.stride + _PRODUCT
+    if split.n_splitting:
+        for place, vector in enumerate((passed_a, passed_b, excess_a, excess_b)):
+            store(levels, (level + _PASSED + place * LANES,), vector)
+        excess = _at(levels, split.excess)
+        for i in range(np.uint64(len(scales))):
+            point = np.int64(i) * _POINT
+            product = _at(levels, above + point) * (excess * scales[i].parent_rise + ratio)
+            store(levels, (level + _PRODUCT + point,), product)
+        return
+    gain = excess_a * split.value_a + excess_b * split.value_b
+    mean, to_sum = split.ratio_a * split.value_a + split.ratio_b * split.value_b, np.int64(split.sum)
+    excess, credit = _at(levels, split.excess), broadcast(0.0, LANES)
+    for i in range(np.uint64(len(scales))):
+        point, slope = np.int64(i) * _POINT, scales[i].slope
+        change = excess * (scales[i].parent_rise * slope) + ratio * slope
+        credit += _at(levels, above + point) * change
+        store(levels, (to_sum + point,), gain * scales[i].rise + mean)
+    _credit(split.player, first, credit * gain, out)
+
+
+@helper
+def _ascend(number: Any, first: int, stack: Stack, levels: Floats, out: Floats) -> None:
+    """Credit a split's player, and sum its children."""
+    split, scales = stack.splits[number], stack.scales[number]
+    level, to_sum, ratio_a = np.int64(split.level), np.int64(split.sum), split.ratio_a
+    excess_a, excess_b = _at(levels, level + _EXCESS), _at(levels, level + _EXCESS + LANES)
+    below, credit, ratio_b = level + stack.stride, broadcast(0.0, LANES), split.ratio_b
+    if split.n_splitting == 2:
+        for i in range(np.uint64(len(scales))):
+            point = np.int64(i) * _POINT
+            sum_a, sum_b = _at(levels, below + _SUM + point), _at(levels, below + _PRODUCT + point)
             gain = excess_a * sum_a + excess_b * sum_b
-            credit += load(vectors, (place + _PRODUCT,)) * slope * gain
-            store(vectors, (place + to_sum,), sum_a * ratio_a + sum_b * ratio_b + gain * rise)
-    elif _splits(paths, direct, a):
-        gain_b, mean_b = excess_b * value_b, ratio_b * value_b
-        for i in range(stack.n_points):
-            place, (rise, slope) = depth * stride + i * _POINT, _scales(stack, depth, i)
-            sum_a = load(vectors, (place + to_sum_a,))
-            gain = excess_a * sum_a + gain_b
-            credit += load(vectors, (place + _PRODUCT,)) * slope * gain
-            store(vectors, (place + to_sum,), sum_a * ratio_a + mean_b + gain * rise)
+            credit += _at(levels, level + _PRODUCT + point) * scales[i].slope * gain
+            total = sum_a * ratio_a + sum_b * ratio_b + gain * scales[i].rise
+            store(levels, (to_sum + point,), total)
     else:
-        gain, mean = excess_a * value_a + excess_b * value_b, ratio_a * value_a + ratio_b * value_b
-        for i in range(stack.n_points):
-            place, (rise, slope) = depth * stride + i * _POINT, _scales(stack, depth, i)
-            credit += load(vectors, (place + _PRODUCT,)) * slope
-            store(vectors, (place + to_sum,), gain * rise + mean)
-        credit = credit * gain
-    position = (steps[left].player, first)
-    store(out, position, load(out, position) + credit)
+        gain_b, mean_b = excess_b * split.value_b, ratio_b * split.value_b
+        for i in range(np.uint64(len(scales))):
+            point = np.int64(i) * _POINT
+            sum_a = _at(levels, below + _SUM + point)
+            gain = excess_a * sum_a + gain_b
+            credit += _at(levels, level + _PRODUCT + point) * scales[i].slope * gain
+            store(levels, (to_sum + point,), sum_a * ratio_a + mean_b + gain * scales[i].rise)
+    _credit(split.player, first, credit, out)
