@@ -127,7 +127,10 @@ def _list_visits(paths: Paths, direct: Bools, root: int, stack: Stack) -> int:
             continue
         if e < end and paths.edges[e].depth == n_open:
             _write_split(paths, direct, e, n_splits, stack)
-            stack.visits[n_visits], n_open = n_splits, n_open + (stack.splits[n_splits].n_splitting > 0)
+            stack.visits[n_visits], n_open = (
+                n_splits,
+                n_open + (stack.splits[n_splits].n_splitting > 0),
+            )
             e, n_splits = e + 1, n_splits + 1
         else:
             stack.visits[n_visits], n_open = ~stack.path[n_open, 0], n_open - 1
@@ -143,7 +146,11 @@ def _write_split(paths: Paths, direct: Bools, e: int, number: int, stack: Stack)
     left, right = np.int64(e + 1), np.int64(edges[e + 1].end)
     a, b = (left, right) if _splits(paths, direct, left) else (right, left)
     copy_test(edges[a], split)
-    split.ratio, split.ratio_a, split.ratio_b = steps[e].ratio if depth else 1, steps[a].ratio, steps[b].ratio
+    split.ratio, split.ratio_a, split.ratio_b = (
+        steps[e].ratio if depth else 1,
+        steps[a].ratio,
+        steps[b].ratio,
+    )
     split.value_a, split.value_b = values[a] * direct[a], values[b] * direct[b]
     split.player = steps[a].player
     split.n_splitting = np.int64(_splits(paths, direct, a)) + _splits(paths, direct, b)
@@ -175,7 +182,9 @@ def _credit(player: int, first: int, credit: Any, out: Floats) -> None:
 
 
 @helper
-def _descend(number: Any, rows: Bytes, first: int, stack: Stack, levels: Floats, out: Floats) -> None:
+def _descend(
+    number: Any, rows: Bytes, first: int, stack: Stack, levels: Floats, out: Floats
+) -> None:
     """Apply a split's test, and find its P. A leaf's sum is its value at every point."""
     split, scales = stack.splits[number], stack.scales[number]
     level, ratio, before = np.int64(split.level), split.ratio, _at(levels, split.before)
@@ -194,7 +203,10 @@ def _descend(number: Any, rows: Bytes, first: int, stack: Stack, levels: Floats,
             store(levels, (level + _PRODUCT + point,), product)
         return
     gain = excess_a * split.value_a + excess_b * split.value_b
-    mean, to_sum = split.ratio_a * split.value_a + split.ratio_b * split.value_b, np.int64(split.sum)
+    mean, to_sum = (
+        split.ratio_a * split.value_a + split.ratio_b * split.value_b,
+        np.int64(split.sum),
+    )
     excess, credit = _at(levels, split.excess), broadcast(0.0, LANES)
     for i in range(np.uint64(len(scales))):
         point, slope = np.int64(i) * _POINT, scales[i].slope
