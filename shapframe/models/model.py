@@ -248,9 +248,6 @@ class Model:
                 f"{measure}. Its predictions can be explained as any other's."
             )
 
-    notice = property(lambda self: self.signature.warning)  # TRANSITION
-    sum = property(lambda self: hasattr(self.structure, "members"))  # TRANSITION
-
 
 @dataclass(frozen=True, eq=False)
 class Member:

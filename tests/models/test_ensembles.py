@@ -23,6 +23,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import shapframe as sf
 from shapframe.models import describe
+from shapframe.models.composition import Composition
 
 lightgbm = pytest.importorskip("lightgbm")
 xgboost = pytest.importorskip("xgboost")
@@ -152,7 +153,7 @@ def test_a_wrapper_equals_brute_force_on_its_own_prediction(name):
     model = clone(model).fit(X, TARGETS[target])
     phi, described = check(model), pickle.loads(pickle.dumps(describe(model)))
     if form == "sum":
-        assert described.sum
+        assert isinstance(described.structure, Composition)
     elif form == "links":
         assert described.replica
         check(model, algorithm="permutation", tol=0, budget=4096)

@@ -141,7 +141,7 @@ def _earliest(fits: Bools) -> list[int] | None:
 
 
 def _possible(fits: Bools, required: Bools) -> Bools:
-    """Keep the fits that are part of some choice of increasing columns that has all the required."""
+    """Keep the fits that are in some choice of increasing columns that has all the required."""
     before, after = _prefixes(fits, required), _prefixes(fits[::-1, ::-1], required[::-1])
     return fits & before & after[::-1, ::-1]
 
