@@ -12,6 +12,7 @@ from shapframe._types import Floats
 from shapframe.binding import partitions
 from shapframe.binding.guard import Guard, guard_of, warn_of_batch_dependence, with_verified_link
 from shapframe.binding.input_schema import InputSchema
+from shapframe.boosting import BoostedTrees
 from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries, is_column
 from shapframe.core.players import Players
@@ -20,12 +21,14 @@ from shapframe.core.weights import row_weights, weight_columns
 from shapframe.errors import listing, require_type, warn
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
-from shapframe.models import describe
+from shapframe.models import describe, estimators
 from shapframe.models.inputs import input_names, is_positional
 from shapframe.models.model import Model
 from shapframe.models.offsets import offset_columns, with_offset
 from shapframe.models.output import CallingConvention, ModelOutput, Output, Scale
 from shapframe.runtime.progress import Progress, progress_bar
+
+_LIBRARIES = ("shapframe", "sklearn", "xgboost", "lightgbm", "catboost")
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +200,7 @@ def bind(
     names = Players.of(inputs if features is None else features).columns
     example = columns.select(example, names, role)
 
-    convention = CallingConvention()
+    convention = CallingConvention(is_row_wise=_runs_no_user_code(model, described))
     linked = with_verified_link(described, own_inputs, example, convention)
     if offsets:
         linked = with_offset(linked, own_inputs, offsets, columns.select(example, inputs))
@@ -216,13 +219,24 @@ def description(model: object, progress: Progress = "auto") -> Model:
     if isinstance(model, BoundModel | Model):
         return model.described if isinstance(model, BoundModel) else model
     with progress_bar(None, "Reading the model", progress and "auto"):
-        return describe(model)
+        described = describe(model)
+    is_ours = type(model) is BoostedTrees  # It predicts through the very link that it declares.
+    return replace(described, link_is_confirmed=True) if is_ours else described
 
 
 def require_background(background: pd.DataFrame) -> None:
     columns.require_frame(background, "background")
     if not len(background):
         raise ValueError("The background is empty. Pass at least one reference row.")
+
+
+def _runs_no_user_code(model: object, described: Model) -> bool:
+    """Whether it is a library's bare trees or linear model, which cannot depend on its batch."""
+    if described.replica is None or type(model).__module__.partition(".")[0] not in _LIBRARIES:
+        return False
+    if type(model).__module__.startswith("shapframe"):
+        return type(model) is BoostedTrees
+    return not any(hasattr(part, "steps") for part in estimators.models_in(model))
 
 
 def _example(model: Model, frame: Any, options: Options) -> tuple[pd.DataFrame, str]:

@@ -43,7 +43,7 @@ def with_verified_link(
     model: Model, inputs: list[Hashable], rows: pd.DataFrame, convention: CallingConvention
 ) -> Model:
     """The model and its score, each with the link that these rows show, which may be unknown."""
-    if model.is_replica or not len(rows):
+    if model.is_replica or model.link_is_confirmed or not len(rows):
         return model
     rows = evenly_spaced(rows, _LINK_ROWS)
     # A score that has a response of its own is left to the guard, which refuses a wrong link.

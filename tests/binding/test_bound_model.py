@@ -10,11 +10,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 import shapframe as sf
@@ -228,3 +230,12 @@ def test_a_step_and_a_function_may_need_a_plain_index():
     model = make_pipeline(FunctionTransformer(with_twice), KNeighborsClassifier()).fit(X, Y)
     assert_allclose(sf.predict(X[5:], model), model.predict_proba(X)[5:, 1])
     assert_allclose(sf.predict(X[5:], lambda d: with_twice(d).twice), 2 * X.a[5:])
+
+
+def test_only_a_model_that_may_run_user_code_is_probed_for_its_batch(credit_model, applicants):
+    line = LinearRegression().fit(X, Y)
+    pipeline = make_pipeline(StandardScaler(), LinearRegression())
+    models = [line, clone(pipeline).fit(X, Y), BaggingRegressor(pipeline, 2).fit(X, Y)]
+    trusted = [bind(model, X, Options()).convention.is_row_wise for model in models]
+    assert trusted == [True, False, False]
+    assert bind(credit_model, applicants, Options()).convention.is_row_wise
