@@ -12,9 +12,8 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.combinations import CombinedTrees
 from shapframe.algorithms.value_function import Attribution
-from shapframe.games.game import Game
+from shapframe.games.game import Game, rare_values
 from shapframe.games.interventional import InterventionalGame
-from shapframe.games.keys import rare_values
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.games.surrogate import Surrogate
 from shapframe.models.expressions import Expression, Linear

@@ -11,8 +11,7 @@ from shapframe.algorithms.designs import Design, Permutations, Regressions
 from shapframe.algorithms.sampling import Sampler
 from shapframe.algorithms.schedule import ReferenceSchedule
 from shapframe.algorithms.value_function import Attribution
-from shapframe.games.game import Game
-from shapframe.games.keys import rare_values
+from shapframe.games.game import Game, rare_values
 from shapframe.games.problem import Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator

@@ -54,14 +54,6 @@ class Solver(ABC):
         """Say what the caller should know about these rows, or return an empty text."""
         return ""
 
-    def notice(self, frame: pd.DataFrame) -> str:  # TRANSITION
-        return self.warning(frame)
-
-    def __init_subclass__(cls) -> None:  # TRANSITION
-        super().__init_subclass__()
-        if "notice" in vars(cls):
-            cls.warning = vars(cls)["notice"]  # type: ignore[method-assign]
-
     @abstractmethod
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         """Explain from one to `chunk` rows. `advance` receives shares that add up to 1."""
