@@ -5,7 +5,7 @@ group, a row has one word: the leaves that its value leaves possible. A hybrid's
 in the AND of its players' words, or lies in another group if no bit is left.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -123,7 +123,7 @@ def _list_conditions(
 
 
 @helper
-def fill_words(sets: LeafSets, group: int, rows: Bytes, words: Ints, first: int) -> None:
+def fill_words(sets: LeafSets, group: int, rows: Bytes, words: Ints, first: Any) -> None:
     """Write a group's words for some rows, from `words[first]` on. Both are padded to `LANES`."""
     for word in range(first, first + np.int64(sets.first_word[group + 1] - sets.first_word[group])):
         for row in range(0, rows.shape[1], LANES):
@@ -131,8 +131,8 @@ def fill_words(sets: LeafSets, group: int, rows: Bytes, words: Ints, first: int)
     for c in range(sets.first_condition[group], sets.first_condition[group + 1]):
         test = sets.conditions[c]
         channel, offset, mask, limit = test.channel, test.offset, test.mask, test.limit
-        word, keep = first + np.int64(test.word), test.keep
+        target, keep = first + np.int64(test.word), test.keep
         for row in range(0, rows.shape[1], LANES):
             passing = (load(rows, (channel, row), LANES) - offset) & mask <= limit
-            possible = load(words, (word, row), LANES)
-            store(words, (word, row), where(passing, possible, possible & keep))
+            possible = load(words, (target, row), LANES)
+            store(words, (target, row), where(passing, possible, possible & keep))

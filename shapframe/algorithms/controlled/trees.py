@@ -129,7 +129,7 @@ def _walk_rows(
 
 
 @helper
-def _fill_places(sets: LeafSets, group: int, ranks: Ints, places: Ints, first: int) -> None:
+def _fill_places(sets: LeafSets, group: int, ranks: Ints, places: Ints, first: Any) -> None:
     """Sort a group's words for a vector of draws at once, by counting those that come earlier."""
     players = sets.players[sets.first_word[group] : sets.first_word[group + 1]]
     for draw in range(0, ranks.shape[1], LANES):

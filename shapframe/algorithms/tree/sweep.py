@@ -112,7 +112,7 @@ def sweep(
 
 
 @helper
-def _splits(paths: Paths, direct: Bools, e: int) -> bool:
+def _splits(paths: Paths, direct: Bools, e: Any) -> bool:
     """Whether a node is a split with direct leaves below it."""
     return direct[e] & (paths.edges[e].end != e + 1)
 
@@ -172,7 +172,7 @@ def _write_split(paths: Paths, direct: Bools, e: int, number: int, stack: Stack)
 
 
 @helper
-def _at(levels: Floats, place: int) -> Any:
+def _at(levels: Floats, place: Any) -> Any:
     return load(levels, (place,), LANES)
 
 
