@@ -202,7 +202,7 @@ def toy_values(name, rows, background, n_coalitions):
         budget = n_coalitions * len(background)
         return workload.explain(algorithm=estimator.strip("`"), budget=budget).values[..., 0]
     if package == "shapiq":
-        players = np.arange(rows.shape[1])
+        players = list(range(rows.shape[1]))
         return by_shapiq(estimator, toy, rows, [background] * len(rows), n_coalitions, players)
     import shap
 

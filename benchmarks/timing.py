@@ -9,7 +9,7 @@ import time
 import warnings
 
 import numpy as np
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from numba.core.event import install_timer
 from threadpoolctl import threadpool_limits
 
@@ -110,9 +110,11 @@ class Worker:
             return self.pool.submit(_quietly, work, *arguments).result(size(limit, 300))
         except TimeoutError:
             note = f"It was stopped after {limit} s."
+        except BrokenProcessPool:
+            note = "Its process died."
         except Exception as failure:
             print(f"{type(failure).__name__}: {str(failure)[:200]}", file=sys.stderr)
-            note = f"It failed with {type(failure).__name__}."
+            return {"Note": f"It failed with {type(failure).__name__}."}
         self.pool.shutdown(kill_workers=True)
         self.pool = None
         return {"Note": note}

@@ -80,6 +80,7 @@ FASTEST = {
 
 def time_peer(name, workload, pairs, ours):
     model, rows, background, _ = workload
+    import_module(name.lower())  # Before any clock runs.
 
     def work(n_rows):
         return PEERS[name](model, rows[:n_rows], background, pairs)
@@ -117,9 +118,6 @@ def compare(verb, workload, fastest):
 
 
 def cells():
-    # The peers' process imports its libraries before any clock runs.
-    for library in ("shap", "shapiq", "woodelf"):
-        peer(lambda library=library: {"imported": import_module(library).__name__})
     lines = []
     for name in CELLS:
         verb, workloads = methods(name)
