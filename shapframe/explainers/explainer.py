@@ -226,7 +226,8 @@ def explain(
     Parameters
     ----------
     df
-        The rows to explain, in pandas, polars or Arrow. A Dask DataFrame gives a lazy result.
+        The rows to explain, in pandas, polars or Arrow, or as a dict or a list of dicts. A Dask
+        DataFrame gives a lazy result.
     model
         A fitted model, or a function of a DataFrame. A dict of them puts the models along `method`,
         by their names. Each gives 0 to the features that only the others read.
@@ -298,8 +299,6 @@ def explain(
     >>> bool(abs(phi.base + phi.sum("feature") - phi.prediction).max() < 1e-12)
     True
     """
-    if not columns.is_dask_frame(df):
-        columns.require_frame(df)
     if isinstance(target, pd.Series):
         df, target = _with_target(df, target)
     require_name(target, "target")
