@@ -35,10 +35,10 @@ __all__ = [
 ]
 
 _NUMBERS = (-2.0, -0.5, 0.0, 0.25, 1.0, 3.0)
-"""Both values and thresholds come from here, so that rows often sit exactly on a split."""
+"""Values and thresholds are both drawn from these, so rows often lie exactly on a split."""
 _LEVELS = ("red", "green", "blue", "grey")
 _MAX_SPLITS = 100
-"""Of one ensemble. Hypothesis discards an example that takes too many draws."""
+"""The most splits in one model. Hypothesis discards an example that takes too many draws."""
 
 _Objective = Literal["binary", "multiclass", "regression"]
 
@@ -55,7 +55,7 @@ def frames(
     max_rows: int = 8,
     missing: bool = True,
 ) -> "SearchStrategy[pd.DataFrame]":
-    """Frames with the named float and string columns, many ties and, by default, missing values.
+    """Draw frames of float and string columns, with many ties and, by default, missing values.
 
     Parameters
     ----------
@@ -98,7 +98,7 @@ def ensembles(
     max_depth: int = 5,
     objective: _Objective = "binary",
 ) -> "SearchStrategy[BoostedTrees]":
-    """Models of arbitrary trees over the columns of `frames`, without a background.
+    """Draw models of arbitrary trees over the columns of `frames`. They have no background.
 
     Paths test a column repeatedly, some branches cannot be reached, and some leaves are 0.
     Hypothesis draws every node, so a failure shrinks to the few splits that cause it.
@@ -170,12 +170,15 @@ def ensembles(
 
 
 class _Split(NamedTuple):
+    """A node's test, as Hypothesis draws it."""
+
     feature: int
     threshold: float
     left_levels: int
-    """A bit mask, which takes the threshold's place on a categorical column."""
+    """On a column of labels, the levels that go left, with one bit for each of `_LEVELS`."""
     missing_left: bool
     left_share: float
+    """The share of the node's training rows that went left."""
 
 
 _Node = float | tuple[_Split, "_Node", "_Node"]
@@ -183,7 +186,7 @@ _Node = float | tuple[_Split, "_Node", "_Node"]
 
 
 def _flatten(root: _Node, output: int, columns: Sequence[Column]) -> Tree:
-    """The nodes as arrays, in breadth-first order."""
+    """Turn nested nodes into a tree of arrays, in breadth-first order."""
     nodes, cover, left, splits, categories = [root], [1.0], [], [], {}
     for index, node in enumerate(nodes):  # The list grows as nodes split.
         if not isinstance(node, tuple):
@@ -211,7 +214,7 @@ def _flatten(root: _Node, output: int, columns: Sequence[Column]) -> Tree:
 
 
 def links() -> "SearchStrategy[FittedLink]":
-    """Interpolated links of every kind, with flat stretches, jumps and ends at 0 or 1.
+    """Draw interpolated links of every kind, with flat stretches, jumps and ends at 0 or 1.
 
     Returns
     -------
@@ -249,8 +252,8 @@ def assert_efficiency(
     phi
         A result of `explain` or `from_values`.
     prediction
-        The model's own, (rows,) or (rows, outputs), on phi's scale. Without one, the result's
-        `prediction` coordinate stands in.
+        The model's own prediction on the result's scale, of shape (rows,) or (rows, outputs).
+        The default is the result's `prediction` coordinate, which is a weaker check.
     atol
         The largest difference that passes.
 
@@ -282,7 +285,9 @@ def assert_efficiency(
 def assert_dummy(
     phi: xr.DataArray, features: Hashable | Iterable[Hashable], *, atol: float = 0.0
 ) -> None:
-    """Assert that features which the model ignores get 0. Conditional values need not.
+    """Assert that features which the model ignores get 0.
+
+    Do not expect this of conditional values, which credit a feature for what it tells of others.
 
     Parameters
     ----------
@@ -352,7 +357,7 @@ def assert_monotone_link(
     link
         A function from an array of scores to probabilities.
     scores
-        Where to look, in any order. The default is a grid that reaches ±1e6.
+        The scores at which to check it, in any order. The default is a grid from −1e6 to 1e6.
     atol
         The largest fall that passes as rounding.
 

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -55,7 +55,7 @@ def enumerated(model, rows, background, **options):
     """Of the library's own response, as a black box."""
     predict = getattr(model, "predict_proba", None) or model.predict
     options |= {"background": background, "algorithm": "exact"}
-    values = rows.xai.explain(predict, **options).values
+    values = rows.xai.explain(partial(predict), **options).values
     return values[..., 1] if values.shape[3:] == (2,) else values
 
 
@@ -131,7 +131,7 @@ def test_a_flag_that_no_draw_may_meet_is_not_lost():
 def test_contrasts_and_denial_reasons(algorithm, small_surrogate):
     model, options = fitted("logistic"), {"algorithm": algorithm, "scale": "probability"}
     phi = X[:2].xai.contrast(model, background=X[-20:], **options)
-    exact = X[:2].xai.contrast(model.predict_proba, background=X[-20:], output=1)
+    exact = X[:2].xai.contrast(partial(model.predict_proba), background=X[-20:], output=1)
     assert (abs(phi - exact.values) <= 5 * phi.stderr + 1e-6).all()
     options |= {"reference": X[-8:], "top": 1, "resamples": 20}
     reasons = X[:20].xai.denial_reasons(model, 0.3, **options)
@@ -144,7 +144,8 @@ def test_contrasts_and_denial_reasons(algorithm, small_surrogate):
 def test_seven_features_of_several_classes_converge_by_default(as_function):
     frame = X.assign(g=X.a * X.b)
     model = LogisticRegression().fit(frame, np.digitize(SCORE, [-6, 0, 6]))
-    explained, scale = (model.predict_proba, "raw") if as_function else (model, "probability")
+    black_box = partial(model.predict_proba)
+    explained, scale = (black_box, "raw") if as_function else (model, "probability")
     phi = frame[:10].xai.explain(explained, background=frame[-1000:], scale=scale)
     assert phi.converged.all()
     assert (abs(phi - enumerated(model, frame[:10], frame[-1000:])) <= 5 * phi.stderr + 1e-12).all()
