@@ -193,7 +193,7 @@ def cluster():
             rows.set_axis(rows.index + part * n_rows).to_parquet(file, index=True)
         sf.explain(rows, model, progress=False)  # The workers find the kernels compiled.
         start = time.perf_counter()
-        sf.save(sf.explain(dd.read_parquet(files), model), Path(folder, "phi.zarr"))
+        sf.save(sf.explain(dd.read_parquet(files), model), Path(folder, "phi.zarr"), progress=False)
         line = {
             "Rows": f"{n_parts * n_rows:,}",
             "Seconds": figure(time.perf_counter() - start),
