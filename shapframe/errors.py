@@ -81,9 +81,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[ShapframeWarning] = ShapframeWarning) -> None:
     """Warn at the first line outside this package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("shapframe."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ShapframeWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
