@@ -16,11 +16,11 @@ from shapframe.boosting import BoostedTrees
 from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries, is_column
 from shapframe.core.players import Players
-from shapframe.core.records import Records, as_list
+from shapframe.core.records import Records, as_frame
 from shapframe.core.weights import row_weights, weight_columns
 from shapframe.errors import listing, require_type, warn
 from shapframe.games.options import Options
-from shapframe.games.problem import Problem
+from shapframe.games.problem import FirstPredictions, Problem
 from shapframe.models import describe, estimators
 from shapframe.models.inputs import input_names, is_positional
 from shapframe.models.model import Model
@@ -45,6 +45,7 @@ class BoundModel:
     """The rows that it was bound on. Their columns are the features."""
     convention: CallingConvention
     options: Options
+    first_predictions: FirstPredictions
 
     def on(self, scale: Scale, output: Output = None) -> "BoundModel":
         """The same model on another scale, or for another class or target."""
@@ -160,17 +161,23 @@ class BoundModel:
             self.players,
             columns.select(background, self.players.columns, "background").copy(),
             None if labels is None else list(labels),
+            self.first_predictions,
         )
 
 
 def bind(
-    model: object, frame: Records | None, options: Options, reserved: Iterable[NameOrSeries] = ()
+    model: object,
+    frame: Records | None,
+    options: Options,
+    reserved: Iterable[NameOrSeries] = (),
+    needs_link: bool = True,
 ) -> BoundModel:
     """Describe a model, and find its columns and its link on the background or else on `frame`.
 
     A model that names no columns is given all but the offset, the weights, the target and those
     that are `reserved`. A model that is already bound only takes the new options, unless they
-    name other features or another offset.
+    name other features or another offset. A verb that only returns the model's own predictions
+    needs no link, and is spared the calls that verify it.
     """
     if options.background is not None:
         require_background(options.background)
@@ -201,17 +208,20 @@ def bind(
     example = columns.select(example, names, role)
 
     convention = CallingConvention(is_row_wise=_runs_no_user_code(model, described))
-    linked = with_verified_link(described, own_inputs, example, convention)
+    linked, first = described, FirstPredictions()
+    if needs_link or offsets:
+        is_guarded = options.background is not None and options.scale not in ("raw", "link")
+        linked, first = with_verified_link(described, own_inputs, example, convention, is_guarded)
     if offsets:
         linked = with_offset(linked, own_inputs, offsets, columns.select(example, inputs))
-        convention = CallingConvention()
+        convention, first = CallingConvention(), FirstPredictions()
     elif fitted := described.signature.fitted_offset:
         column = "a column of its logarithm" if "exposure" in fitted else "its column"
         warn(
             f"This {described.kind} was fitted with {fitted}, which its predictions here leave "
             f"out. Name {column} with offset=."
         )
-    return BoundModel(described, linked, inputs, example, convention, options)
+    return BoundModel(described, linked, inputs, example, convention, options, first)
 
 
 def description(model: object, progress: Progress = "auto") -> Model:
@@ -251,9 +261,8 @@ def _example(model: Model, frame: Any, options: Options) -> tuple[pd.DataFrame, 
             "This needs a background: pass background=, a frame of reference rows such as the "
             "training data."
         )
-    if columns.is_dask_frame(frame):
-        return partitions.first_rows(frame), "frame"
-    return frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(as_list(frame)), "frame"
+    is_lazy = columns.is_dask_frame(frame)
+    return partitions.first_rows(frame) if is_lazy else as_frame(frame), "frame"
 
 
 def _features(options: Options) -> list[Hashable] | None:

@@ -20,7 +20,7 @@ from shapframe.core import links
 from shapframe.core.columns import CHECKED_ROWS, even_positions, evenly_spaced
 from shapframe.errors import ModelMismatchError, listing, warn
 from shapframe.games.interventional import InterventionalGame
-from shapframe.games.problem import Problem
+from shapframe.games.problem import FirstPredictions, Problem
 from shapframe.models.composition import Composition
 from shapframe.models.model import Model
 from shapframe.models.output import CallingConvention, ModelOutput, OutputError, misses
@@ -40,23 +40,38 @@ _STEPS = (
 
 
 def with_verified_link(
-    model: Model, inputs: list[Hashable], rows: pd.DataFrame, convention: CallingConvention
-) -> Model:
-    """The model and its score, each with the link that these rows show, which may be unknown."""
-    if model.is_replica or model.link_is_confirmed or not len(rows):
-        return model
-    rows = evenly_spaced(rows, _LINK_ROWS)
+    model: Model,
+    inputs: list[Hashable],
+    frame: pd.DataFrame,
+    convention: CallingConvention,
+    is_guarded: bool,
+) -> tuple[Model, FirstPredictions]:
+    """The model and its score, each with the link that some rows show, which may be unknown.
+
+    `is_guarded` says that a guard will want both scales of the frame, so its rows are predicted.
+    """
+    if model.is_replica or model.link_is_confirmed or not len(frame):
+        return model, FirstPredictions()
+    rows = evenly_spaced(frame, _LINK_ROWS)
     # A score that has a response of its own is left to the guard, which refuses a wrong link.
     score = model.score
     if score and not score.calls.response and not _leads_to(score, model, inputs, rows, convention):
         model = replace(model, score=replace(score, link=links.UNKNOWN))
     if model.calls.response is None:
-        return model
+        return model, FirstPredictions()
     output = ModelOutput(model, inputs, "raw", None, rows, convention)
+    rows = output.select(evenly_spaced(frame) if is_guarded else rows)
     try:
-        margins, responses = output.call(model.calls.raw, rows), output.direct(rows, linked=True)
+        margins, responses = output.direct(rows, linked=False), output.direct(rows, linked=True)
     except OutputError:  # One scale is unusable. The other can be explained all the same.
-        return replace(model, link=links.UNKNOWN)
+        return replace(model, link=links.UNKNOWN), FirstPredictions()
+    outputs = {id(model.calls.raw): margins, id(model.calls.response): responses}
+    sample = even_positions(len(rows), min(len(rows), _LINK_ROWS))
+    linked = _with_link_between(model, margins[sample], responses[sample])
+    return linked, FirstPredictions(rows.copy(), outputs)
+
+
+def _with_link_between(model: Model, margins: Floats, responses: Floats) -> Model:
     # Many links agree at a margin of 0, and far from it.
     telling = (np.abs(responses[..., None] - [0, 0.5, 1]).min(axis=-1) > 1e-3).any()
     for link in (model.link, *(_COMMON_LINKS if telling else ())):
@@ -114,13 +129,21 @@ class Guard(ABC):
         """
         if not len(frame) or self.output.model.is_replica:
             return None
-        matrix = self._check(evenly_spaced(frame), role)
+        rows, first = evenly_spaced(frame), self.problem.first_predictions
+        known = first.take(self.output.select(rows)) if first.outputs else {}
+        calls = self.output.model.calls
+        matrix = self._check(rows, role, known.get(id(calls.raw)), known.get(id(calls.response)))
         return matrix if len(frame) <= CHECKED_ROWS else None
 
     @abstractmethod
-    def _check(self, rows: pd.DataFrame, role: str) -> Floats | None: ...
+    def _check(
+        self, rows: pd.DataFrame, role: str, margins: Floats | None, responses: Floats | None
+    ) -> Floats | None:
+        """The model's own margins and responses are given if they are known already."""
 
-    def _check_link(self, rows: pd.DataFrame, role: str, margins: Floats | None = None) -> None:
+    def _check_link(
+        self, rows: pd.DataFrame, role: str, margins: Floats | None, responses: Floats | None
+    ) -> None:
         """The result names the link, and so it is checked on every scale."""
         output, link = self.output, self.output.model.link
         if output.model.calls.response is None or link == links.UNKNOWN:
@@ -129,11 +152,11 @@ class Guard(ABC):
             return  # The link was verified on these rows.
         if not output.linked and len(rows) == 1 and output.model.link_is_confirmed:
             return  # A second call of the model would be much of a lone row's cost.
-        if not output.linked and len(rows) > _LINK_ROWS:
+        if not output.linked and len(rows) > _LINK_ROWS and responses is None:
             positions = even_positions(len(rows), _LINK_ROWS)
             rows, margins = rows.iloc[positions], None if margins is None else margins[positions]
         margins = output.direct(rows, linked=False) if margins is None else margins
-        responses = output.direct(rows, linked=True)
+        responses = output.direct(rows, linked=True) if responses is None else responses
         if (wrong := misses(link, margins, responses)).any():
             self._refuse(rows, role, wrong, responses, link(margins), f"The link {link.name!r}")
 
@@ -163,10 +186,12 @@ class Guard(ABC):
 class ReplicaGuard(Guard):
     """Compares our copy to within what the library's own rounding can explain."""
 
-    def _check(self, rows: pd.DataFrame, role: str) -> Floats:
+    def _check(
+        self, rows: pd.DataFrame, role: str, margins: Floats | None, responses: Floats | None
+    ) -> Floats:
         replica = self.problem.replica
         matrix = self._encode(rows, role == "background" or not len(self.problem.background))
-        direct = self.output.direct(rows, linked=False)
+        direct = self.output.direct(rows, linked=False) if margins is None else margins
         copied = replica.expression.predict(matrix, 1)
         slack = replica.expression.rounding(matrix, direct, replica.precision)
         if (wrong := ~(np.abs(direct - copied) <= slack)).any():
@@ -174,7 +199,7 @@ class ReplicaGuard(Guard):
             self._refuse(rows, role, wrong, direct, copied, "shapframe's copy", cause)
         # The link may be checked on fewer rows, and a matrix product rounds by its batch's size.
         reusable = self.problem.ensemble is not None or self.output.linked
-        self._check_link(rows, role, direct if reusable else None)
+        self._check_link(rows, role, direct if reusable else margins, responses)
         return matrix
 
     def _encode(self, rows: pd.DataFrame, in_parts: bool) -> Floats:
@@ -197,13 +222,15 @@ class HybridGuard(Guard):
         self._game = InterventionalGame(problem, self._references, compiled=False)
         self._seconds_a_row = 0.0
 
-    def _check(self, rows: pd.DataFrame, role: str) -> None:
+    def _check(
+        self, rows: pd.DataFrame, role: str, margins: Floats | None, responses: Floats | None
+    ) -> None:
         if role == "background":
             for position in _lone_rows(self._of_references):
                 self._compare(self._references.iloc[:0], np.array([position]), role)
         else:
             self._compare(rows, np.arange(len(self._references)), role)
-        self._check_link(rows, role)
+        self._check_link(rows, role, margins, responses)
 
     def seconds_for(self, n_hybrids: float, patience: float) -> float:
         """About how long the model takes. It is timed anew only if that may exceed `patience`."""

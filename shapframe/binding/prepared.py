@@ -128,9 +128,11 @@ class PreparedExplainer:
             for solver in self.solvers.values():
                 problem, output = solver.problem, solver.problem.model_output
                 warn_of_values(output, problem.background)
-                # Each has its background checked, but rows are checked once for all that are alike.
+                # Solvers that are alike have rows, and each background, checked once for all.
                 alike = (id(output.model.calls.raw), solver.uses_replica, output.linked)
-                guard = guard_of(problem, solver.uses_replica)
+                guard = shared.get(alike)
+                if guard is None or not guard.problem.background.equals(problem.background):
+                    guard = guard_of(problem, solver.uses_replica)
                 self._guards[solver] = shared.setdefault(alike, guard)
         solvers = list(self.solvers.values())
         by_model = [[solver] for solver in solvers] if self.several else [solvers]
@@ -174,19 +176,24 @@ class PreparedExplainer:
         """An empty result for these rows."""
         records, labels = self._labels
         assembly = Assembly(frame, self.players, records, self.outputs, self.axis, labels)
+        assembly.attrs.update(self._attrs)
+        return assembly
+
+    @cached_property
+    def _attrs(self) -> dict[str, Any]:
         outputs = [solver.problem.model_output for solver in self.solvers.values()]
-        assembly.attrs["model"] = ", ".join(dict.fromkeys(output.model.kind for output in outputs))
+        attrs: dict[str, Any] = {"model": ", ".join(dict.fromkeys(o.model.kind for o in outputs))}
         for output in outputs:
             if not output.model.link.elementwise and output.model.link != links.UNKNOWN:
-                assembly.attrs["n_classes"] = len(output.all_outputs)
+                attrs["n_classes"] = len(output.all_outputs)
         targets = {output.model.target for output in outputs}
         if len(targets) == 1 and (target := targets.pop()) is not None:
-            assembly.attrs["target"] = str(target)
+            attrs["target"] = str(target)
         # Only conditional values can credit a player that the model never reads.
         conditional = [solver.problem for solver in self.solvers.values() if solver.conditioner]
         if conditional and (unread := set.intersection(*({*p.unread} for p in conditional))):
-            assembly.attrs["unread"] = json.dumps(sorted(map(str, unread)))
-        return assembly
+            attrs["unread"] = json.dumps(sorted(map(str, unread)))
+        return attrs
 
     def solve(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
         """The result for rows that have passed the schema."""
@@ -200,8 +207,8 @@ class PreparedExplainer:
                 for rows, attribution in _solved(solver, frame, encoded[solver], advance):
                     attribution = self._widened(attribution, solver.problem.players)
                     assembly.put(position, rows, attribution, not isinstance(solver, TreeSolver))
-        late = ~assembly.converged[[solver.problem.options.tol > 0 for solver in solvers]]
-        if late.any():
+        has_tol = [not solver.exact and solver.problem.options.tol > 0 for solver in solvers]
+        if any(has_tol) and (late := ~assembly.converged[has_tol]).any():
             warn(
                 f"The budget ran out before the standard errors reached tol for "
                 f"{np.count_nonzero(late.any(axis=0))} of {len(frame)} rows. See the result's "

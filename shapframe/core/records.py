@@ -84,6 +84,11 @@ class RecordReader:
         return values
 
 
+def as_frame(given: Records) -> pd.DataFrame:
+    """A frame as it is, or records in the dtypes that pandas infers."""
+    return given if isinstance(given, pd.DataFrame) else pd.DataFrame(as_list(given))
+
+
 def as_list(given: object) -> Sequence[Record]:
     """One record, or several, as a list."""
     if isinstance(given, Mapping):

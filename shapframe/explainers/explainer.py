@@ -16,7 +16,7 @@ from shapframe.core.arguments import NameOrSeries, column_or_series, is_column, 
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.players import Groups
-from shapframe.core.records import Records, as_list
+from shapframe.core.records import Records, as_frame
 from shapframe.core.weights import Weights
 from shapframe.errors import listing
 from shapframe.games.options import Algorithm, Options
@@ -177,7 +177,7 @@ class Explainer:
         """The players and solvers that serve this frame."""
         if self._prepared is not None:
             return self._prepared
-        rows = frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(as_list(frame))
+        rows = as_frame(frame)
         prepared = self._prepare(rows)
         self._example = columns.evenly_spaced(rows).copy()
         return prepared

@@ -49,27 +49,33 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, default in _DEFAULTS.items():
-            if getattr(self, name) is None:
+            if (value := getattr(self, name)) is default:
+                continue
+            if value is None:
                 object.__setattr__(self, name, default)
-        for name, (kinds, takes) in _TYPES.items():
-            if (value := getattr(self, name)) is not None:
-                require_type(name, value, kinds, takes)
+            elif name in _TYPES:
+                require_type(name, value, *_TYPES[name])
+            elif name in _CHOICES:
+                require_choice(name, value, _CHOICES[name])
         if self.higher_is_worse not in (0, 1):
             raise ValueError(f"higher_is_worse takes True or False, not {self.higher_is_worse}.")
-        require_choice("scale", self.scale, get_args(Scale))
-        require_choice("progress", self.progress, ("auto", True, False))
-        require_choice("method", self.method, get_args(MethodName))
-        require_choice("algorithm", self.algorithm, get_args(Algorithm))
-        require_choice("conditioner", self.conditioner, get_args(Conditioner))
         require_count("seed", self.seed, 0)
-        thread_count(self.n_jobs)
+        if self.n_jobs is not None:
+            thread_count(self.n_jobs)
         if not self.tol >= 0:
             raise ValueError(f"tol must be 0 or more, not {self.tol}.")
         if self.budget is not None and not 1 <= self.budget < float("inf"):
             raise ValueError(f"budget must be a positive number of model rows, not {self.budget}.")
 
 
-_DEFAULTS = {field.name: field.default for field in fields(Options) if field.default is not None}
+_DEFAULTS = {field.name: field.default for field in fields(Options)}
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "scale": get_args(Scale),
+    "progress": ("auto", True, False),
+    "method": get_args(MethodName),
+    "algorithm": get_args(Algorithm),
+    "conditioner": get_args(Conditioner),
+}
 _TYPES: dict[str, tuple[Any, str]] = {
     "tol": (Real, "a number, such as 0.01"),
     "budget": (Real, "a number of model rows"),

@@ -1,7 +1,7 @@
 """A model, its players and its background: what a solver is given."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,20 @@ CHUNK_VALUES = 1 << 22
 """A solver takes so many rows at once that it holds about this many numbers."""
 
 
+@dataclass(eq=False)
+class FirstPredictions:
+    """What a model returned when its link was verified, so that a guard need not call it again."""
+
+    rows: pd.DataFrame | None = None
+    outputs: dict[int, Floats] = field(default_factory=dict)
+    """By the identity of the model's function that gave them."""
+
+    def take(self, rows: pd.DataFrame) -> dict[int, Floats]:
+        """The outputs, if they are of these very rows. Later checks call the model anew."""
+        known, outputs, self.rows, self.outputs = self.rows, self.outputs, None, {}
+        return outputs if known is not None and known.equals(rows) else {}
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """One method's game, with every option settled."""
@@ -33,6 +47,7 @@ class Problem:
     """The players' columns. It has no rows where the method needs none."""
     target_labels: list[Hashable] | None = None
     """The distinct values of the target in the background, if it has that column."""
+    first_predictions: FirstPredictions = field(default_factory=FirstPredictions)
 
     @property
     def columns(self) -> list[Hashable]:

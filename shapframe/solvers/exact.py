@@ -35,11 +35,8 @@ class Enumerator(GameSolver):
             grid, weights = marginals.grid(problem, factors)
             game = InterventionalGame(problem, grid, problem.runs_compiled)
             return InterventionalEnumerator(game, weights)
-        return cls._of_background(game_of(problem))
-
-    @staticmethod
-    def _of_background(game: Game) -> Solver:
-        problem, n_players = game.problem, len(game.active)
+        game = game_of(problem)
+        n_players = len(game.active)
         if n_players > enumeration.MAX_PLAYERS:  # Before any work on the references.
             _require_affordable(problem, n_players, len(game.references))
         if isinstance(game, InterventionalGame):
@@ -78,14 +75,15 @@ class Enumerator(GameSolver):
 class InterventionalEnumerator(Enumerator):
     """The interventional game. Each distinct hybrid is evaluated once."""
 
+    game: InterventionalGame
+
     def __init__(self, game: InterventionalGame, weights: Floats | None = None) -> None:
-        self.interventional = game
         self.keys = player_keys(game, game.references)
         self.weights = game.weights if weights is None else weights
         super().__init__(game, len(np.unique(self.keys.sum(axis=0))))
 
     def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
-        hybrids, keys = self.interventional.value_function(frame), player_keys(self.game, frame)
+        hybrids, keys = self.game.value_function(frame), player_keys(self.game, frame)
         predict = partial(hybrids.predict, n_jobs=self.problem.options.n_jobs)
         return enumeration.coalition_worth(predict, keys, self.keys, self.weights, advance)
 
@@ -121,16 +119,18 @@ class ConditionalEnumerator(Enumerator):
 class MatchingEnumerator(Enumerator):
     """A matching reference is its own hybrid, so the model is called only where none matches."""
 
+    game: ConditionalGame
+
     def __init__(self, game: ConditionalGame) -> None:
         references = game.references
         self.fallback = InterventionalEnumerator(
             InterventionalGame(game.problem, references, game.compiled), game.weights
         )
         super().__init__(game, self.fallback.n_references)
-        self.conditional, self.outputs = game, game.outputs(references)
+        self.outputs = game.outputs(references)
 
     def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
-        game, fallback = self.conditional, self.fallback
+        game, fallback = self.game, self.fallback
         starts = np.unique(game.column_players, return_index=True)[1]
         matrix = game.encode(frame)
         _, first, which = np.unique(value_keys(frame), return_index=True, return_inverse=True)

@@ -25,6 +25,7 @@ from shapframe.core import links
 from shapframe.games.options import Options
 from shapframe.models import describe
 from shapframe.models.model import Calls
+from shapframe.models.output import ModelOutput
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(90, 2)), columns=["a", "b"])
@@ -239,3 +240,38 @@ def test_only_a_model_that_may_run_user_code_is_probed_for_its_batch(credit_mode
     trusted = [bind(model, X, Options()).convention.is_row_wise for model in models]
     assert trusted == [True, False, False]
     assert bind(credit_model, applicants, Options()).convention.is_row_wise
+
+
+@pytest.fixture
+def direct_calls(monkeypatch):
+    """The number of rows in each call of the user's model that checks something."""
+    sizes, direct = [], ModelOutput.direct
+
+    def counting(self, frame, linked):
+        sizes.append(len(frame))
+        return direct(self, frame, linked)
+
+    monkeypatch.setattr(ModelOutput, "direct", counting)
+    return sizes
+
+
+@pytest.mark.parametrize("method", ["interventional", ["interventional", "joint_marginal"]])
+def test_the_background_and_the_rows_are_predicted_once_on_each_scale(direct_calls, method):
+    model = LogisticRegression().fit(X, Y)
+    sf.explain(X[:1], model, background=X, scale="probability", method=method)
+    assert direct_calls == [90, 90, 1, 1]
+
+
+def test_only_the_first_check_uses_the_predictions_that_verified_the_link():
+    model = LogisticRegression().fit(X, Y)
+    explainer = sf.Explainer(model, background=X[:20], scale="probability")
+    model.intercept_ = model.intercept_ + 1
+    with pytest.raises(sf.ModelMismatchError):
+        explainer(X[:20])
+
+
+def test_a_verb_that_needs_no_link_does_not_verify_it(direct_calls):
+    model = LogisticRegression().fit(X, Y)
+    bound = bind(model, X, Options(scale="response"), needs_link=False)
+    assert_allclose(bound.predict(X)[:, 0], model.predict_proba(X)[:, 1])
+    assert direct_calls == []
