@@ -54,7 +54,7 @@ def make_table(n_rows, seed):
 
 
 TRAINING, PAST = make_table(400, seed=0), make_table(60, seed=1)
-RECENT = make_table(40, seed=2).sort_values("debt", ascending=False, ignore_index=True)
+RECENT = make_table(24, seed=2).sort_values("debt", ascending=False, ignore_index=True)
 """Its first applicant is declined."""
 
 
@@ -136,7 +136,7 @@ VERBS = [
     Verb(sf.denial_reasons, REASONS),
     Verb(sf.DenialReasons, REASONS),
     Verb(sf.recourse, {"cutoff": 0.5, "change": NUMBERS}, "groups"),
-    Verb(sf.audit, SCORED | {"n_effects": 0}, "record dask", as_a_page),
+    Verb(sf.audit, SCORED | {"n_effects": 0, "directions": {"debt": -1}}, "record dask", as_a_page),
 ]
 NOT_VERBS = {sf.member}
 """They take a model, but no rows."""
