@@ -52,6 +52,7 @@ def warm_up() -> None:
         interactions(rows, model, method="path_dependent", **_QUIET)
     rows = df[:2]
     explain(rows, shallow, background=background, method="joint_marginal", **_QUIET)
+    explain(rows.assign(y=0), deep, background=background, scale="loss", target="y", **_SAMPLED)
     for sampled in (rows, df[:64]):
         explain(sampled, shallow, background=background, scale="probability", **_SAMPLED)
     explain(

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from shapframe.algorithms.controlled.sampler import Integrand
     from shapframe.algorithms.controlled.walkers import Walker
 
+_SQUARED_ERROR_SHARE = 0.38
+"""Of `tol`. Squared errors are mostly averaged over rows, whose values then nearly cancel, while
+their errors, which come from the same draws, do not."""
+
 
 class LossSolver(Solver):
     """Each term of the loss has a solver, which explains the rows that give it a weight.
@@ -86,6 +90,12 @@ class CompiledLossSolver(CompiledSolver):
         return LossSolver(self.loss.problem.with_options(budget=budget), Enumerator.create)
 
     def integrand(self, frame: pd.DataFrame) -> "Integrand":
+        integrand = self._integrand(frame)
+        if self.loss.classes is None:
+            integrand.tol_share = _SQUARED_ERROR_SHARE
+        return integrand
+
+    def _integrand(self, frame: pd.DataFrame) -> "Integrand":
         from shapframe.algorithms.controlled.integrands import Linked, SquaredError
 
         (weights, constant), matrix = self.loss.weights(frame), self.problem.encode(frame)

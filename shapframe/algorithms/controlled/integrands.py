@@ -10,6 +10,7 @@ from shapframe.algorithms.controlled.draws import Draws, Strata
 from shapframe.algorithms.controlled.sampler import Integrand
 from shapframe.algorithms.controlled.walkers import Scores
 from shapframe.algorithms.value_function import ValueFunction
+from shapframe.runtime.jit import kernel
 
 Outputs = Callable[[Floats, Ints, bool], Floats]
 """From (..., rows, scores) to (..., rows, outputs), given the rows' positions. The flag allows a
@@ -93,10 +94,19 @@ class SquaredError(Integrand):
 
     def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
         path = self.scores.path(draws, rows)
-        f = np.einsum("os,s...->o...", self.weights, path)
-        product = f - f[..., :1, :]
-        f -= f[..., -1:, :].copy()
-        return np.multiply(product, f, out=product), path[:0]
+        f = path if len(path) == 1 else np.einsum("os,s...->o...", self.weights, path)
+        _multiply_by_ends(f[0], self.weights.item() ** 2 if len(path) == 1 else 1.0)
+        return f, path[:0]
+
+
+@kernel
+def _multiply_by_ends(f: Floats, factor: float) -> None:
+    """Turn f, (draws, 2, points, rows), into factor · (f − f(b))(f − f(x))."""
+    for draw in range(len(f)):
+        start, ends = f[draw, 0, 0, 0], f[draw, 0, -1].copy()
+        for point in f[draw].reshape(-1, len(ends)):
+            for row in range(len(ends)):
+                point[row] = factor * (point[row] - start) * (point[row] - ends[row])
 
 
 class Opaque(Integrand):

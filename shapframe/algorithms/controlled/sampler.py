@@ -6,7 +6,7 @@ Every row meets the same draws and stops by itself, so its values do not depend 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from shapframe.algorithms.controlled.walkers import Scores
 from shapframe.algorithms.value_function import Attribution, without_noise
 from shapframe.runtime.progress import ProgressCallback
 from shapframe.runtime.simd import vector_spans
-from shapframe.runtime.threads import run_all, spans
+from shapframe.runtime.threads import run, spans
 
 _ROUNDS = {0: 320, 320: 448}
 """The first rounds' lengths, by their starts. Each later one adds half. A long round has fine
 strata, and so less variance than several short ones."""
-_LONGEST_ROUND, _TASK_DRAWS = 8192, 512
+_LONGEST_ROUND, _TASK_DRAWS = 8192, 256
 _CAUTION = 2.0
 """A row stops when its estimated error is this many of its own standard errors below the limit.
 Otherwise the rows that stop are mostly those whose error was underestimated."""
@@ -45,6 +45,8 @@ class Integrand(ABC):
     """(outputs, players, rows): the exact values of a part of the outputs that is not walked."""
     costly = False
     """Whether a draw calls the model itself."""
+    tol_share = 1.0
+    """Sampling goes on to this share of `tol`, if the budget allows."""
     follows_control = False
     """Whether the outputs are a function of the scores."""
 
@@ -77,12 +79,12 @@ class ControlledSampler:
             yield slice(start, min(start + length, last))
             start += length
 
-    def _blocks(self, n_rows: int, integrand: Integrand) -> list[slice]:
-        """The rows that walk together: whole vectors of them, and some for every thread."""
-        if n_rows < 8 * self.threads:  # These walk one by one in any case.
-            return spans(n_rows, -(-n_rows // self.threads))
+    def _tasks(self, integrand: Integrand, draws: Draws, rows: Ints) -> list[tuple[Draws, Ints]]:
+        """A round in short parts. The threads have no say in them, and so change no bit."""
         most = 64 if integrand.costly else integrand.scores.most_rows // 64 * 64
-        return vector_spans(n_rows, most, self.threads)
+        blocks = [rows[block] for block in vector_spans(len(rows), most, 1)]
+        parts = [draws.part(span) for span in spans(len(draws.ranks), _TASK_DRAWS)]
+        return list(product(parts, blocks))
 
     def __call__(self, integrand: Integrand, advance: ProgressCallback) -> Attribution:
         control = integrand.control
@@ -98,9 +100,10 @@ class ControlledSampler:
         for span in self._rounds(integrand.costly):
             rng = np.random.default_rng([self.seed, span.start])
             draws = self.strata.draw(rng, span.stop - span.start, n_players)
-            blocks = [rows[block] for block in self._blocks(len(rows), integrand)]
-            for part in spans(len(draws.ranks), _TASK_DRAWS):
-                run_all(partial(_add, integrand, draws.part(part), sums), blocks, self.threads)
+            tasks = self._tasks(integrand, draws, rows)
+            results = run(lambda task: _sums(integrand, *task), tasks, self.threads)
+            for (_, block), added in zip(tasks, results, strict=True):
+                sums[..., block] += added
                 advance(0)
             mean, variance = moments.estimate(
                 sums[..., rows],
@@ -116,7 +119,7 @@ class ControlledSampler:
                 without_noise(x, magnitude[..., rows]) for x in (mean, np.sqrt(variance))
             )
             values[..., rows], stderr[..., rows] = mean, error
-            needed = self._draws_needed(mean, error, span.stop)
+            needed = self._draws_needed(mean, error, span.stop) / integrand.tol_share**2
             rows, needed = rows[needed > span.stop], needed[needed > span.stop]
             done = 1 - (1 - span.stop / np.minimum(needed, self.n_draws)).sum() / n_rows
             advance(max(done - progress, 0))
@@ -137,9 +140,10 @@ class ControlledSampler:
         return n_draws * ratios.max(axis=0) ** 2
 
 
-def _add(integrand: Integrand, draws: Draws, sums: Floats, rows: Ints) -> None:
-    slopes, block = np.ascontiguousarray(integrand.slopes[..., rows]), sums.take(rows, axis=-1)
+def _sums(integrand: Integrand, draws: Draws, rows: Ints) -> Floats:
+    slopes = np.ascontiguousarray(integrand.slopes[..., rows])
+    sums = np.zeros((moments.N_SUMS, *integrand.control.shape[:2], len(rows)))
     for span in spans(len(draws.ranks), integrand.batch(len(rows))):
         outputs, scores = integrand(part := draws.part(span), rows)
-        moments.add_draws(np.ascontiguousarray(outputs), scores, slopes, part, block)
-    sums[..., rows] = block
+        moments.add_draws(np.ascontiguousarray(outputs), scores, slopes, part, sums)
+    return sums

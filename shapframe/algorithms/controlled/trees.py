@@ -63,12 +63,9 @@ class TreeWalker(Walker):
         ranks = _padded(draws.ranks.T.astype(np.int16))
         by_rows = 3 * n_rows > LANES
         work = Workspace.fitting(rows.shape[1], ranks.shape[1], n_players, by_rows)
-        if by_rows:
-            steps = aligned((n_draws, 2, n_players, rows.shape[1]), np.uint32)
-        else:
-            steps = aligned((n_rows, 2, n_players, ranks.shape[1]), np.uint32)
+        outer, lanes = (n_draws, rows.shape[1]) if by_rows else (n_rows, ranks.shape[1])
         for sets, starts, scores in zip(self.sets, self.of_references, path, strict=True):
-            steps[:] = 0
+            steps = aligned((outer, 2, n_players, lanes), np.uint32)
             (_walk_rows if by_rows else _walk_draws)(sets, rows, references, ranks, work, steps)
             by_draw = steps if by_rows else np.ascontiguousarray(steps.swapaxes(0, 3)[:n_draws])
             _sum_steps(by_draw.view(np.int32), draws, starts[draws.references], sets.unit, scores)

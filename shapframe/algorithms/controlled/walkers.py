@@ -35,7 +35,7 @@ class Walker(ABC):
     """Whether its Shapley values are known, so that it can be a control."""
     fewest_draws = 2
     """A walk of fewer draws costs more for each."""
-    most_rows, most_draws = 256, 512
+    most_rows = most_draws = 256
 
     def band_shifts(self, strata: Strata) -> Floats | None:
         """If it is known, how the values against each band differ from those against all.
