@@ -22,6 +22,7 @@ from shapframe.auditing.sections import (
 )
 from shapframe.binding import PreparedExplainer, bind
 from shapframe.core import columns
+from shapframe.core.kinds import FEW_ROWS
 from shapframe.inspection.gaps import compared_groups, split, variance_of_mean
 from shapframe.plot import drawing
 from shapframe.plot.wording import level_names, number
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _RESAMPLES = 500
-_FEW_ROWS = 20
-"""A class with fewer rows gets no table of the loss to itself."""
 _HARM = 0.01
 """A rise in loss that is worth a look, as a share of what all features do to the loss."""
 _TARGET = "(target)"
@@ -131,7 +130,7 @@ def loss_tables(scope: Scope) -> dict[str, pd.DataFrame]:
     result = ShapValues.of(PreparedExplainer({"loss": problem}).solve(labelled, options.progress))
     subsets: dict[str, Ints] = {"all rows": np.arange(len(rows))}
     for code, label in enumerate(classes):
-        if len(members := np.flatnonzero(columns.codes(target, classes) == code)) >= _FEW_ROWS:
+        if len(members := np.flatnonzero(columns.codes(target, classes) == code)) >= FEW_ROWS:
             subsets[f"rows with {target.name or 'the outcome'} = {label}"] = members
     return {
         name: _mean_contributions(result.rows(members), weights[members], len(classes) + 1)

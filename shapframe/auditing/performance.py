@@ -30,11 +30,8 @@ def measured(scope: Scope, sample: Sample) -> tuple[dict[str, float], pd.DataFra
     rows, target, weights = sample.take(np.flatnonzero(sample.weights))
     response, examined = scope.bound.on("response"), Scorer(scope.bound, rows, target, weights)
     every = response.predict(rows)
-    predicted, observed, weights = (
-        examined.chosen(every)[:, -1],
-        examined.observed,
-        examined.weights,
-    )
+    predicted = examined.chosen(every)[:, -1]
+    observed, weights = examined.observed, examined.weights
     overall = Scorer(response, rows, target, weights) if response.model.classes else examined
     bins = _calibration(predicted, observed, weights)
     errors = (bins["predicted"] - bins["observed"]).abs()

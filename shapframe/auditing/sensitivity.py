@@ -11,9 +11,9 @@ from shapframe._types import Bools, Floats, Ints
 from shapframe.auditing.scope import Sample, Scope
 from shapframe.auditing.sections import Block, Finding, NotApplicableError, Section, series, share
 from shapframe.core import columns
-from shapframe.core.kinds import Domain
+from shapframe.core.kinds import FEW_ROWS, Domain
 from shapframe.decisions.denial import DenialReasons
-from shapframe.decisions.policy import BAND, FEW_ROWS, TOP, EmptyGroupError
+from shapframe.decisions.policy import BAND, TOP, EmptyGroupError
 from shapframe.errors import ShapframeWarning
 from shapframe.inspection.monotonicity import monotonicity as monotonicity_table
 from shapframe.inspection.monotonicity import unordered_codes
@@ -149,10 +149,8 @@ def reason_tables(scope: Scope, served: DenialReasons) -> tuple[pd.DataFrame, pd
     if lines.empty:
         raise NotApplicableError("No feature counts against any declined row.")
     cells = lines["row"].to_numpy(), columns.codes(lines["feature"], names).astype(np.int64)
-    ranks, stability = (
-        np.full((len(declined.rows), len(names)), np.inf),
-        np.zeros((len(declined.rows), len(names))),
-    )
+    stability = np.zeros((len(declined.rows), len(names)))
+    ranks = np.full(stability.shape, np.inf)
     ranks[cells], stability[cells] = lines["rank"], lines["stability"]
     shares = {"cited": np.isfinite(ranks), "first": ranks == 1, "stability": stability}
     citations = pd.DataFrame(
@@ -209,11 +207,9 @@ def reasons(scope: Scope, cutoff: float | None) -> Section:
     citations, moves, declined = reason_tables(scope, served)
     policy, n_compared = served.policy, len(served.problem.background)
     stability = float(np.average(citations["stability"], weights=citations["cited"]))
-    good = policy.good_class
-    if scope.classes and scope.bound.model.classes is None:  # A function does not name its classes.
-        others = [label for label in scope.classes if label != scope.examined_class]
-        bad_is_examined = others[0] if len(others) == 1 else f"not {scope.examined_class}"
-        good = bad_is_examined if policy.higher_is_worse else scope.examined_class
+    # A function does not name its classes, but the target does.
+    classes = scope.classes
+    good = policy.good_among(classes, scope.examined_class) if classes else policy.good_class
     target = scope.audited.target.name or "the outcome"
     rule = (
         f"The good outcome is taken to be {target} = {good}, so a row is declined if its "

@@ -22,6 +22,9 @@ ColumnKind = Literal["category", "flag", "levels", "count", "sparse", "smooth"]
 MOST_LEVELS = 20
 """A column of numbers with more distinct values than this is a range."""
 
+FEW_ROWS = 20
+"""Fewer rows than this say little, be it of a column's values or of a group of people."""
+
 _MOST_CODES = 5
 """How many special codes each end of a column may have."""
 _NINES = re.compile(r"-?9+[5-9]0*|-9")
@@ -126,10 +129,6 @@ class Domain:
         most = (self.counts > max(1, self.counts[is_ordinary].sum() / 2)) & is_ordinary
         return self.seen[most]
 
-    def can_occur(self, numbers: Floats) -> Bools:
-        """Whether each is a value that was seen, or lies among the ordinary values as they do."""
-        return self.round_up(numbers) == numbers
-
     def round_up(self, numbers: Floats) -> Floats:
         """The least value that can occur at or above each number, or NaN if there is none."""
         next_seen = np.append(self.seen, np.nan)[self.seen.searchsorted(numbers)]
@@ -201,9 +200,23 @@ class OneHot:
     """Whether a row may have none of them set."""
 
     @property
-    def patterns(self) -> Floats:
-        """(levels, columns): the rows of values that can occur."""
-        return np.eye(len(self.columns) + self.dropped_level, len(self.columns))
+    def levels(self) -> list[Hashable]:
+        """A level is named after its column. The level that has no column is "none"."""
+        return [*self.columns, *["none"] * self.dropped_level]
+
+    def encoding(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A row for each level, with the values of the columns in the frame's dtypes."""
+        patterns = pd.DataFrame(np.eye(len(self.levels), len(self.columns)), self.levels)
+        like = columns.select(frame, self.columns)
+        return patterns.set_axis(like.columns, axis=1).astype(like.dtypes.to_dict())
+
+    def codes(self, frame: pd.DataFrame) -> Ints:
+        """Each row's position among the levels, or -1 if its columns show none of them."""
+        flags = columns.number_matrix(columns.select(frame, self.columns))
+        if self.dropped_level:
+            flags = np.vstack([flags, 1 - flags.sum(axis=0)])
+        is_level = np.isin(flags, (0, 1)).all(axis=0) & (flags.sum(axis=0) == 1)
+        return np.where(is_level, flags.argmax(axis=0), -1)
 
 
 def one_hot_sets(frame: pd.DataFrame, sep: str | None = None) -> list[OneHot]:
@@ -226,7 +239,7 @@ def one_hot_sets(frame: pd.DataFrame, sep: str | None = None) -> list[OneHot]:
         for name, members in _named_sets(flags, position, separator, 1).items():
             if name not in position:
                 add(name, members)
-    if sep is None and len(frame) >= MOST_LEVELS:
+    if sep is None and len(frame) >= FEW_ROWS:
         for members in list(_complete_runs(flags)):
             add("/".join(map(str, members)), members)
     return sorted(sets, key=lambda one_hot: position[one_hot.columns[0]])

@@ -16,17 +16,18 @@ from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.locations import Location, StorageOptions
-from shapframe.core.kinds import one_hot_sets
+from shapframe.core.kinds import FEW_ROWS, one_hot_sets
 from shapframe.core.players import Groups
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
 from shapframe.decisions.applicants import Assessor
-from shapframe.decisions.policy import BAND, FEW_ROWS, TOP, Policy, bind_to_background
+from shapframe.decisions.policy import BAND, TOP, Policy, bind_to_background
 from shapframe.decisions.ranking import Names, Ranking, as_table
 from shapframe.decisions.stability import Bootstrap
 from shapframe.decisions.wording import MISSING, Phrase
 from shapframe.errors import listing, require_choice, require_count, shown, warn
 from shapframe.games.options import Algorithm, Options
+from shapframe.inspection.grids import encoded_categories
 from shapframe.models.offsets import Offset
 from shapframe.models.output import ModelOutput, Scale
 from shapframe.runtime.progress import Progress
@@ -429,8 +430,8 @@ def _one_method(method: Methods | None, reference: str, options: Options) -> tup
 
 
 def _warn_of_one_hot_columns(bound: BoundModel) -> None:
-    rows = bound.output.select(bound.example)
-    if len(rows) >= FEW_ROWS and (sets := one_hot_sets(rows)):
+    if sets := encoded_categories(bound.example, bound):
+        rows = bound.output.select(bound.example)
         groups = {one_hot.name: one_hot.columns for one_hot in sets}
         advice = "sf.dummy_groups(background)" if sets == one_hot_sets(rows, "_") else groups
         warn(
@@ -445,7 +446,7 @@ def _schema_of_whole_background(bound: BoundModel) -> InputSchema:
     It keeps few of the rows, since it travels to workers.
     """
     rows = bound.example
-    kept: list[Ints] = [np.linspace(0, len(rows) - 1, FEW_ROWS, dtype=np.int64)]
+    kept: list[Ints] = [columns.even_positions(len(rows), FEW_ROWS)]
     for _, values in rows.items():
         if columns.kind_of(values) == "label":
             kept.append(np.unique(columns.distinct(values)[0], return_index=True)[1])

@@ -1,6 +1,6 @@
 """Who is approved. Denial reasons, recourse and the audit all ask the same `Policy`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -12,14 +12,13 @@ from shapframe._types import Bools, Floats, Ints
 from shapframe.binding import BoundModel, bind
 from shapframe.binding.bound import description
 from shapframe.core import columns
+from shapframe.core.kinds import FEW_ROWS
 from shapframe.errors import listing, shown, warn
 from shapframe.games.options import Options
 from shapframe.models.output import ModelOutput
 
 TOP = 4
 BAND = 0.05
-FEW_ROWS = 20
-"""A smaller comparison group says little about those just approved, or about stability."""
 
 _PASS_PROBABILITIES = (
     "Pass the classifier itself, or a function that returns its predict_proba for one class."
@@ -73,9 +72,13 @@ class Policy:
         (label,), classes = self.output.labels, self.output.model.classes
         if classes is None and len(self.output.all_outputs) == 1:
             label, classes = 1, (0, 1)
+        return self.good_among(classes or (), label)
+
+    def good_among(self, classes: Sequence[Hashable], label: Hashable) -> Hashable:
+        """The good one of these classes, if the probability is that of `label`."""
         if not self.higher_is_worse:
             return label
-        others = [other for other in classes or () if other != label]
+        others = [other for other in classes if other != label]
         return others[0] if len(others) == 1 else f"not {label}"
 
     def probability(self, rows: pd.DataFrame) -> Floats:

@@ -12,7 +12,7 @@ from shapframe._types import Bools, Floats
 from shapframe.binding import BoundModel, bind
 from shapframe.core import columns
 from shapframe.core.weights import Weights, normalised, row_weights
-from shapframe.inspection.grids import Points, Values, with_values
+from shapframe.inspection.grids import Points, with_values
 from shapframe.models.expressions import Leaf, Linear
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import run, spans
@@ -56,9 +56,6 @@ class Curves:
     def _set_rows(self, rows: pd.DataFrame) -> None:
         self.rows = rows
         self.matrix = self.problem.encode(rows) if self.compiled else np.empty((0, len(rows)))
-
-    def column(self, name: Hashable) -> Values:
-        return columns.select(self.rows, [name]).iloc[:, 0]
 
     def predict(self, rows: pd.DataFrame, advance: ProgressCallback = silent) -> Floats:
         """Predict any rows: (rows, outputs). `advance` counts to 1."""

@@ -1,7 +1,7 @@
 """The values at which a feature is tried, in its column's own dtype."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,15 +11,12 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.binding import BoundModel
 from shapframe.core import columns
-from shapframe.core.kinds import Domain, OneHot, one_hot_sets
+from shapframe.core.kinds import FEW_ROWS, Domain, OneHot, one_hot_sets
 from shapframe.errors import listing, require_count, shown, warn
 
 Values: TypeAlias = "pd.Series[Any]"
 Points = Mapping[Hashable, Values]
 """For each column that is varied, its value at each point of a grid."""
-
-FEW_ROWS = 20
-"""Fewer rows than this do not show which values their columns can take."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,21 +33,23 @@ class Feature:
     @classmethod
     def of(cls, df: pd.DataFrame, name: Hashable, bound: BoundModel) -> "Feature":
         """The feature of this name. Columns are looked for first, and then one-hot sets."""
-        is_column, background = name in list(df.columns), bound.background
-        known = columns.select(df, list(dict.fromkeys([*bound.inputs, *[name] * is_column])))
-        if background is not None and (len(df) < FEW_ROWS or _is_constant(df, name)):
-            known = pd.concat([known, background.filter(list(known.columns))])
-        if is_column:
-            column = cls(_column(df, name), _column(known, name))
-            if name not in bound.inputs or not column.known.isin([0, 1]).all():
-                return column
+        is_column, known = name in list(df.columns), df
+        values = column(df, name) if is_column else None
+        if bound.background is not None and (
+            len(df) < FEW_ROWS or (values is not None and values.nunique() < 2)
+        ):
+            names = list(dict.fromkeys([*bound.inputs, *[name] * is_column]))
+            known = pd.concat([columns.select(df, names), bound.background.filter(names)])
+        if values is not None:
+            plain = cls(values, values if known is df else column(known, name))
+            if name not in bound.inputs or plain.domain.kind != "flag":
+                return plain
         for one_hot in encoded_categories(known, bound):
             if is_column and name in one_hot.columns:
-                return cls(column.values, column.known, _flag_encoding(known, one_hot, name))
+                return replace(plain, encoding=_flag_encoding(known, one_hot, name))
             if not is_column and name == one_hot.name:
-                encoding = _encoding(known, one_hot)
-                return cls(_decoded(df, one_hot), _decoded(known, one_hot), encoding)
-        return cls(_column(df, name), _column(known, name))
+                return cls(_decoded(df, one_hot), _decoded(known, one_hot), one_hot.encoding(known))
+        return cls(column(df, name), column(known, name))
 
     @cached_property
     def domain(self) -> Domain:
@@ -72,12 +71,9 @@ class Feature:
         return dict(self.encoding.iloc[positions.astype(np.int64)].items())
 
 
-def _column(frame: pd.DataFrame, name: Hashable) -> Values:
+def column(frame: pd.DataFrame, name: Hashable) -> Values:
+    """The column of this name. One that is missing or repeated is refused."""
     return columns.select(frame, [name]).iloc[:, 0]
-
-
-def _is_constant(frame: pd.DataFrame, name: Hashable) -> bool:
-    return name in list(frame.columns) and _column(frame, name).nunique() < 2
 
 
 def encoded_categories(frame: pd.DataFrame, bound: BoundModel) -> list[OneHot]:
@@ -85,27 +81,14 @@ def encoded_categories(frame: pd.DataFrame, bound: BoundModel) -> list[OneHot]:
     return one_hot_sets(bound.output.select(frame)) if len(frame) >= FEW_ROWS else []
 
 
-def _levels(one_hot: OneHot) -> list[Hashable]:
-    """A level is named after its column. The level that has no column is "none"."""
-    return [*one_hot.columns, *["none"] * one_hot.dropped_level]
-
-
-def _encoding(frame: pd.DataFrame, one_hot: OneHot) -> pd.DataFrame:
-    patterns = pd.DataFrame(one_hot.patterns, _levels(one_hot), one_hot.columns)
-    return patterns.astype(columns.select(frame, one_hot.columns).dtypes.to_dict())
-
-
 def _decoded(frame: pd.DataFrame, one_hot: OneHot) -> Values:
-    flags = columns.number_matrix(columns.select(frame, one_hot.columns))
-    codes: Any = np.where(flags.any(axis=0), flags.argmax(axis=0), len(flags))
-    return pd.Series(
-        pd.Categorical.from_codes(codes, pd.Index(_levels(one_hot))), name=one_hot.name
-    )
+    codes: Any = one_hot.codes(frame)
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(one_hot.levels)), name=one_hot.name)
 
 
 def _flag_encoding(frame: pd.DataFrame, one_hot: OneHot, name: Hashable) -> pd.DataFrame:
     """A 0 stands for the level that has no column, or else for the commonest other level."""
-    other = _levels(one_hot)[-1]
+    other = one_hot.levels[-1]
     if not one_hot.dropped_level:
         other = columns.select(frame, one_hot.columns).sum().drop([name]).astype(float).idxmax()
     warn(
@@ -113,15 +96,19 @@ def _flag_encoding(frame: pd.DataFrame, one_hot: OneHot, name: Hashable) -> pd.D
         f"together: 1 is its own level, and 0 is the level {other!r}. The partial dependence on "
         f"{one_hot.name!r} shows every level."
     )
-    return _encoding(frame, one_hot).loc[[other, name]].set_axis([0, 1])
+    return one_hot.encoding(frame).loc[[other, name]].set_axis([0, 1])
+
+
+def require_values(values: Values, domain: Domain) -> None:
+    if not len(domain.seen):
+        raise ValueError(f"Column {values.name!r} has no values to try: all are missing.")
 
 
 def default_grid(values: Values, size: int, tail: float = 0.0) -> Values:
     """The column's values that `Domain.quantiles` picks, in increasing order."""
     require_count("grid", size, 2)
     domain = Domain.of(values)
-    if not len(domain.seen):
-        raise ValueError(f"Column {values.name!r} has no values to try: all are missing.")
+    require_values(values, domain)
     numbers = domain.numbers(values)
     rows = np.flatnonzero(np.isin(numbers, domain.quantiles(size, tail)))
     return values.iloc[rows[np.unique(numbers[rows], return_index=True)[1]]].reset_index(drop=True)

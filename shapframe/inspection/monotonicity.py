@@ -10,12 +10,12 @@ from shapframe._types import Floats
 from shapframe.binding import bind
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.kinds import Domain
+from shapframe.core.kinds import FEW_ROWS, Domain
 from shapframe.core.weights import Weights, weight_columns
 from shapframe.errors import require_type, shown, warn
 from shapframe.games.options import Options
 from shapframe.inspection.curves import Curves, require_rows
-from shapframe.inspection.grids import FEW_ROWS, Feature, Values, default_grid, from_numbers
+from shapframe.inspection.grids import Feature, Values, default_grid, from_numbers, require_values
 from shapframe.inspection.thresholds import thresholds
 from shapframe.models.model import FLOAT32, FLOAT64
 from shapframe.models.offsets import Offset
@@ -128,16 +128,16 @@ def _grid(curves: Curves, feature: Feature) -> tuple[Values, bool]:
         return _ordered_labels(curves, feature.values)
     if domain.kind == "flag" and len(domain.seen) == 2:
         return default_grid(values, 2), True
-    quantiles = columns.numbers(default_grid(values, _POINTS))
+    require_values(values, domain)
     if len(codes := unordered_codes(domain)):
         warn(
             f"{name!r} seems to use {', '.join(f'{code:.0f}' for code in codes)} as a special "
             "code, not as an amount. Like a missing value, a code is left out of the order."
         )
-    if (sides := thresholds(curves, name)) is not None:
+    if (sides := thresholds(curves, name, domain)) is not None:
         numbers = _between_thresholds(sides, domain, len(values) >= FEW_ROWS)
     else:
-        numbers = quantiles
+        numbers = domain.quantiles(_POINTS)
         if not (domain.whole and len(numbers) == len(domain.seen)):  # Those may be codes.
             steps = np.linspace(domain.ordinary[0], domain.ordinary[-1], _POINTS)
             numbers = np.append(numbers, domain.round_up(steps))
@@ -163,7 +163,7 @@ def _between_thresholds(sides: pd.DataFrame, domain: Domain, is_complete: bool) 
 
     If the domain was learnt from enough rows to be complete, only values that can occur are picked.
     """
-    seen = np.setdiff1d(domain.seen, unordered_codes(domain))
+    seen = np.setdiff1d(domain.seen, unordered_codes(domain), assume_unique=True)
     if not len(sides):
         return seen[:1]
     below, above = columns.numbers(sides["below"]), columns.numbers(sides["above"])

@@ -17,7 +17,7 @@ from shapframe.errors import listing, require_choice, require_count, require_typ
 from shapframe.games.losses import LEAST_PROBABILITY
 from shapframe.games.options import Options
 from shapframe.inspection.curves import require_rows
-from shapframe.inspection.grids import encoded_categories, with_values
+from shapframe.inspection.grids import column, encoded_categories, with_values
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
 from shapframe.result.coordinates import label_index
@@ -330,9 +330,9 @@ def permutation_importance(
         baseline, sets = scorer.score(name, response.predict(df)), _one_hot_sets(rows, bound)
         n, shares = len(rows), normalised(scorer.weights)
         for position, repeat in np.ndindex(losses.shape):
-            column = bound.inputs[position]
+            feature = bound.inputs[position]
             donors = rng.choice(n, n, p=shares) if np.ptp(shares) else rng.permutation(n)
-            shuffled = _shuffled(rows, column, sets.get(column), donors)
+            shuffled = _shuffled(rows, feature, sets.get(feature), donors)
             after = scorer.score(name, response.output.predict(shuffled))
             losses[position, repeat] = (
                 after - baseline if name in _LOWER_IS_BETTER else baseline - after
@@ -361,6 +361,6 @@ def _shuffled(
     """Give each row its donor's value of a column, and if that changes a level, the whole level."""
     moved = columns.select(rows, one_hot or [name])
     if one_hot:
-        flag = columns.numbers(columns.select(rows, [name]).iloc[:, 0])
+        flag = columns.numbers(column(rows, name))
         donors = np.where(flag[donors] == flag, np.arange(len(rows)), donors)
     return with_values(rows, dict(moved.iloc[donors].items()))

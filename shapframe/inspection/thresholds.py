@@ -9,22 +9,23 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats
 from shapframe.core import columns
+from shapframe.core.kinds import Domain
 from shapframe.inspection.curves import Curves
-from shapframe.inspection.grids import default_grid, from_numbers
+from shapframe.inspection.grids import column, from_numbers
 
 _PROBES = 1025
 _LARGEST = 1e37
 """Libraries put a threshold beyond this to set missing values apart."""
 
 
-def thresholds(curves: Curves, name: Hashable) -> pd.DataFrame | None:
+def thresholds(curves: Curves, name: Hashable, domain: Domain) -> pd.DataFrame | None:
     """Find the column's values just `below` and just `above` each threshold, in order.
 
     The answer is None unless only trees read the column, and read it as a quantity. A threshold is
     found by closing in on where a split's outcome changes, so a Pipeline may transform the column
     on its way to the trees.
     """
-    values, varied = curves.column(name), curves.features_of([name])
+    values, varied = column(curves.rows, name), curves.features_of([name])
     if varied is None or columns.kind_of(values) == "label":
         return None
     if (cuts := _encoded_thresholds(curves, varied)) is None:
@@ -37,18 +38,17 @@ def thresholds(curves: Curves, name: Hashable) -> pd.DataFrame | None:
         rows = curves.at({name: from_numbers(numbers, values)}).reset_index(drop=True)
         return curves.problem.encode(rows)[list(cuts)]
 
-    seen = columns.numbers(default_grid(values, _PROBES))
     try:
-        probes = _first_probes(seen, list(cuts.values()), representable, encode)
+        probes = _first_probes(domain.quantiles(_PROBES), [*cuts.values()], representable, encode)
     except ValueError:  # An encoder that takes only the values that it was fitted on.
         return None
-    if _is_one_hot(encode(probes)[:, 1:-1]):
+    if _is_one_hot((encoded := encode(probes))[:, 1:-1]):
         return None
     below = above = probes[:0]
     for _ in range(24 if cuts else 0):
         ranks = [
             np.where(np.isnan(row), -1, np.searchsorted(of_row, row))
-            for of_row, row in zip(cuts.values(), encode(probes), strict=True)
+            for of_row, row in zip(cuts.values(), encoded, strict=True)
         ]
         changes = np.diff(ranks).any(axis=0)
         below, above = probes[:-1][changes], probes[1:][changes]
@@ -56,6 +56,7 @@ def thresholds(curves: Curves, name: Hashable) -> pd.DataFrame | None:
         probes = representable(np.concatenate([below, above, between.ravel()]))
         if len(probes) == len(np.union1d(below, above)):
             break
+        encoded = encode(probes)
     return pd.DataFrame(
         {"below": from_numbers(below, values), "above": from_numbers(above, values)}
     )

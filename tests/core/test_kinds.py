@@ -44,7 +44,7 @@ def with_codes(values, *codes):
 def test_kind_and_special_codes(values, kind, special):
     domain = Domain.of(pd.Series(values))
     assert (domain.kind, domain.special.tolist()) == (kind, special)
-    assert domain.can_occur(domain.seen).all()
+    assert_array_equal(domain.round_up(domain.seen), domain.seen)
 
 
 def test_rounding_keeps_to_the_step_and_skips_the_gap_before_a_code():
@@ -70,7 +70,10 @@ def test_one_hot_sets_are_found_in_any_order(sep, drop_first):
     assert [one_hot.name for one_hot in sets] == ["home", "job"]
     for one_hot in sets:
         seen = wide[one_hot.columns].drop_duplicates().to_numpy(float)
-        assert sorted(one_hot.patterns.tolist()) == sorted(seen.tolist())
+        assert sorted(one_hot.encoding(wide).to_numpy(float).tolist()) == sorted(seen.tolist())
+        decoded = one_hot.encoding(wide).iloc[one_hot.codes(wide)]
+        assert decoded.set_axis(wide.index).equals(wide[one_hot.columns])
+        assert (one_hot.codes(wide.assign(**dict.fromkeys(one_hot.columns, 1))) == -1).all()
 
 
 def test_one_hot_columns_need_no_prefix():

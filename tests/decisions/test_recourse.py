@@ -273,6 +273,14 @@ def test_values_that_the_caller_names_are_tried_beyond_the_background(rule, prop
     assert table.proposed.tolist() == [proposed] * 5
 
 
+def test_a_wide_one_hot_set_counts_as_one_feature_towards_the_limit():
+    states = pd.get_dummies(pd.DataFrame({"state": (np.arange(100) % 50).astype(str)}))
+    table = recourse(
+        states[:1], lambda rows: 0.2 + 0.6 * rows.state_7, 0.5, list(states), background=states
+    )
+    assert dict(zip(table.feature, table.proposed, strict=True)) == {"state_0": 0, "state_7": 1}
+
+
 def test_a_function_that_depends_on_its_batch_is_refused():
     with pytest.raises(ValueError, match="batch"):
         recourse(X[:20], lambda d: d.debt.rank(pct=True), 0.5, ["debt"], background=X)

@@ -1,7 +1,7 @@
 """What an applicant may do to each feature, and the size of each change."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats
 from shapframe.core import columns
-from shapframe.core.kinds import MOST_LEVELS, Domain, OneHot, one_hot_sets
+from shapframe.core.kinds import FEW_ROWS, Domain, OneHot, one_hot_sets
 from shapframe.errors import listing, require_choice, shown
+from shapframe.inspection import grids
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values, from_numbers, given_grid
 from shapframe.inspection.thresholds import thresholds
@@ -39,20 +40,24 @@ class Actions(ABC):
         """(rows, actions): each change's size, infinite if forbidden, and what breaks its ties."""
 
 
+def changing_sets(inputs: pd.DataFrame, names: Collection[Hashable]) -> list[OneHot]:
+    """The background's one-hot sets that have one of these columns."""
+    sets = [entry for entry in one_hot_sets(inputs) if any(n in names for n in entry.columns)]
+    # In a handful of rows, unrelated flags may well never be set together.
+    return [entry for entry in sets if len(inputs) >= FEW_ROWS or not entry.dropped_level]
+
+
 def allowed_actions(
-    curves: Curves, rules: Mapping[Hashable, Any], weights: Floats
+    curves: Curves, rules: Mapping[Hashable, Any], sets: list[OneHot], weights: Floats
 ) -> list[Actions]:
     """The actions of each feature that may change. `curves` and `weights` are the background's."""
     by_column = {name: ColumnActions(curves, name, rule, weights) for name, rule in rules.items()}
-    inputs = curves.output.select(curves.rows)
-    features: dict[Hashable, Actions] = {n: a for n, a in by_column.items() if n in inputs}
-    for one_hot in one_hot_sets(inputs):
-        # In a handful of rows, unrelated flags may well never be set together.
-        if len(inputs) >= MOST_LEVELS or not one_hot.dropped_level:
-            named = {name: by_column[name] for name in one_hot.columns if name in rules}
-            if named:
-                together = OneHotActions(one_hot, inputs, named, weights)
-                features |= dict.fromkeys(named, together)
+    features: dict[Hashable, Actions] = {
+        name: actions for name, actions in by_column.items() if name in curves.output.inputs
+    }
+    for one_hot in sets:
+        named = {name: by_column[name] for name in one_hot.columns if name in rules}
+        features |= dict.fromkeys(named, OneHotActions(one_hot, curves.rows, named, weights))
     return [actions for actions in dict.fromkeys(features.values()) if len(actions)]
 
 
@@ -60,7 +65,7 @@ class ColumnActions(Actions):
     """The actions on one column, from the user's rule for it."""
 
     def __init__(self, curves: Curves, name: Hashable, rule: Any, weights: Floats) -> None:
-        column = curves.column(name)
+        column = grids.column(curves.rows, name)
         self.name, self.domain, self.unit = name, Domain.of(column), weights.sum()
         labels = self.domain.labels
         self.ordered = labels is None or bool(getattr(column.dtype, "ordered", False))
@@ -109,7 +114,7 @@ class ColumnActions(Actions):
             self.exact = False
         elif proposals is None or self.domain.discrete or self.name in _encoded_labels(curves):
             points = seen
-        elif (sides := thresholds(curves, self.name)) is not None:
+        elif (sides := thresholds(curves, self.name, self.domain)) is not None:
             return proposals.past_thresholds(sides)
         else:
             points, self.exact = proposals.grid(), False
@@ -152,13 +157,9 @@ class OneHotActions(Actions):
         named: Mapping[Hashable, ColumnActions],
         weights: Floats,
     ) -> None:
-        self.patterns, self.unit = one_hot.patterns, weights.sum()
-        self.values = {
-            name: from_numbers(pattern, background[name])
-            for name, pattern in zip(one_hot.columns, self.patterns.T, strict=True)
-        }
-        n_levels = len(self.patterns)
-        self.shares = np.bincount(self._levels(background), weights, n_levels) / self.unit
+        self.one_hot, self.unit, n_levels = one_hot, weights.sum(), len(one_hot.levels)
+        self.values = dict(one_hot.encoding(background).reset_index(drop=True).items())
+        self.shares = np.bincount(one_hot.codes(background), weights, n_levels) / self.unit
         # The last entry stands for a row that is at none of the levels.
         is_named, may_enter = np.zeros((2, n_levels + 1), bool)
         may_leave = np.ones(n_levels + 1, bool)
@@ -168,19 +169,13 @@ class OneHotActions(Actions):
             may_leave[level] = moves[1, actions.numbers == 0].any()
         self.moves = may_enter[:n_levels] & ~np.eye(n_levels + 1, n_levels, dtype=bool)
         """(from, to): whether each change of level is allowed."""
-        as_way_out = ~self.patterns.any(axis=1) | ~self.moves.any(axis=1, keepdims=True)
+        is_dropped = np.arange(n_levels) == len(one_hot.columns)
+        as_way_out = is_dropped | ~self.moves.any(axis=1, keepdims=True)
         self.moves |= is_named[:, None] & ~is_named[:n_levels] & (self.shares > 0) & as_way_out
         self.moves &= may_leave[:, None]
 
-    def _levels(self, rows: pd.DataFrame) -> Any:
-        """Each row's level, or the number of levels if its columns show none of them."""
-        flags = columns.number_matrix(columns.select(rows, list(self.values)))
-        n_set = (flags != 0).sum(axis=0)
-        level = np.where(n_set == 0, len(flags), (flags != 0).argmax(axis=0))
-        return np.where((n_set <= 1) & (flags.sum(axis=0) == n_set), level, len(self.patterns))
-
     def sizes(self, rows: pd.DataFrame) -> tuple[Floats, Floats]:
-        allowed = self.moves[self._levels(rows)]
+        allowed = self.moves[self.one_hot.codes(rows)]
         return np.where(allowed, self.unit, np.inf), np.broadcast_to(1 - self.shares, allowed.shape)
 
 

@@ -16,7 +16,7 @@ from shapframe.core.boundary import takes_any_frame
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
 from shapframe.decisions.policy import Policy, bind_to_background
-from shapframe.decisions.recourse.actions import Actions, Rule, allowed_actions
+from shapframe.decisions.recourse.actions import Actions, Rule, allowed_actions, changing_sets
 from shapframe.decisions.recourse.search import Search
 from shapframe.errors import require_count
 from shapframe.games.options import Options
@@ -120,12 +120,14 @@ def recourse(
         n_jobs=n_jobs,
         progress=progress,
     )
-    _require_few_sets(len(rules), max_changes)
     bound, past = bind_to_background(model, options)
     policy = Policy.of(bound, cutoff, options.higher_is_worse)
     with progress_bar(None, "Preparing", options.progress and "auto"):
+        sets = changing_sets(bound.output.select(past), rules)
+        encoded = {name for one_hot in sets for name in one_hot.columns}
+        _require_few_sets(len(sets) + len(rules.keys() - encoded), max_changes)
         curves = Curves(bound, past, list(rules))
-        actions = allowed_actions(curves, rules, bound.weights)
+        actions = allowed_actions(curves, rules, sets, bound.weights)
     if max_changes > 1:
         _require_few_pairs(actions, curves.compiled)
     plans = partial(_plans, curves, actions, policy, max_changes)
