@@ -13,8 +13,7 @@ from shapframe.auditing.sections import Block, Finding, NotApplicableError, Sect
 from shapframe.core import columns
 from shapframe.core.kinds import FEW_ROWS, Domain
 from shapframe.decisions.denial import DenialReasons
-from shapframe.decisions.policy import BAND, TOP, EmptyGroupError
-from shapframe.errors import ShapframeWarning
+from shapframe.decisions.policy import BAND, TOP, EmptyGroupError, SmallGroupWarning
 from shapframe.inspection.monotonicity import monotonicity as monotonicity_table
 from shapframe.inspection.monotonicity import unordered_codes
 from shapframe.models.offsets import offset_columns
@@ -110,9 +109,8 @@ def served_reasons(scope: Scope, cutoff: float | None) -> DenialReasons:
         raise NotApplicableError("A cutoff applies to a probability, and this model predicts none.")
     options = scope.options
     try:
-        with warnings.catch_warnings():
-            # The page reports this as a finding.
-            warnings.filterwarnings("ignore", "The comparison group is small", ShapframeWarning)
+        # The page reports a small group as a finding.
+        with warnings.catch_warnings(action="ignore", category=SmallGroupWarning):
             return DenialReasons(
                 scope.bound,
                 cutoff,

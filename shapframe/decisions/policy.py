@@ -13,7 +13,7 @@ from shapframe.binding import BoundModel, bind
 from shapframe.binding.bound import description
 from shapframe.core import columns
 from shapframe.core.kinds import FEW_ROWS
-from shapframe.errors import listing, shown, warn
+from shapframe.errors import ShapframeWarning, listing, shown, warn
 from shapframe.games.options import Options
 from shapframe.models.output import ModelOutput
 
@@ -31,6 +31,10 @@ class NoProbabilityError(ValueError):
 
 class EmptyGroupError(ValueError):
     """Nobody in the background is approved near the cutoff."""
+
+
+class SmallGroupWarning(ShapframeWarning):
+    """Few rows of the background are approved near the cutoff."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,8 @@ class Policy:
         if not len(near):
             raise EmptyGroupError(f"Nobody in the background is {where}. {way_out}")
         if len(near) < FEW_ROWS:
-            warn(f"The comparison group is small: {len(near)} {where}. {way_out}")
+            text = f"The comparison group is small: {len(near)} {where}. {way_out}"
+            warn(text, SmallGroupWarning)
         return near
 
 

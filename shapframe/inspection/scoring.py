@@ -81,7 +81,7 @@ def predict(
     """
     options = Options(scale=scale, output=output, offset=offset, features=features)
     with progress_bar(None, "Predicting", progress):
-        bound = bind(model, df, options)
+        bound = bind(model, df, options, needs_link=False)
         table: pd.DataFrame = partitions.table(df, partial(_predictions, bound), bound.schema)
     return table
 

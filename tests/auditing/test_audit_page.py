@@ -59,6 +59,7 @@ def test_a_regressor_is_told_what_does_not_apply(written, applicants):
     assert "The background does not hold the target" in page
 
 
+@pytest.mark.filterwarnings("error:The comparison group is small")
 def test_one_of_several_classes_is_examined(written, applicants):
     rows = applicants[FEATURES].assign(grade=pd.qcut(applicants.p_true, 3, list("CBA")))
     past, recent = rows[:100], rows[100:160]
