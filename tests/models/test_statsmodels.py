@@ -312,6 +312,30 @@ def test_nullable_columns_give_the_same_values_and_missing_ones_are_refused(engi
         sf.explain(ROWS.assign(a=[1, np.nan, 2]), results, background=BACKGROUND)
 
 
+def fitted_gam():
+    splines = sm.gam.BSplines(DF[["a"]], df=[4], degree=[3])
+    return sm.GLMGam(DF.y, DF[["b"]], smoother=splines).fit()
+
+
+def fitted_gee(kind):
+    rows = DF[:60].reset_index(drop=True)
+    return kind(rows.grade, rows[["a", "b"]], rows.index.to_numpy() // 6).fit()
+
+
+@pytest.mark.parametrize(
+    "fit", [fitted_gam, partial(fitted_gee, sm.OrdinalGEE), partial(fitted_gee, sm.NominalGEE)]
+)
+def test_a_model_that_adds_columns_is_explained_on_all_of_them(fit):
+    with warnings.catch_warnings(action="ignore"):
+        results = fit()
+    exog = pd.DataFrame(np.asarray(results.model.exog)).add_prefix("column ")
+    phi = sf.explain(exog[:2], results, background=exog[2:8])
+    expected = brute.interventional(results.predict, exog[:2], exog[2:8])
+    np.testing.assert_allclose(phi.squeeze("method").values, expected, atol=1e-9)
+    with pytest.raises(TypeError, match="columns of their model.exog"):
+        sf.explain(ROWS[["a", "b"]], results, background=BACKGROUND[["a", "b"]])
+
+
 def test_an_unfitted_model_is_refused():
     with pytest.raises(ValueError, match="not fitted"):
         sf.explain(ROWS, sm.OLS(DF.y, EXOG), background=BACKGROUND)

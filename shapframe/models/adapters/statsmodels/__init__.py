@@ -23,15 +23,17 @@ from shapframe.models.adapters.statsmodels.designs import (
     design_of,
     training_columns,
 )
-from shapframe.models.model import Calls, Describe, Model, Opaque, Signature, UnfittedError
+from shapframe.models.model import Calls, Describe, Model, Opaque, Predict, Signature, UnfittedError
 
 _LINEAR = ("RegressionModel", "RLM", "MixedLM", "PHReg")
 _COUNTS = ("CountModel", "Poisson", "GeneralizedPoisson", "NegativeBinomial", "NegativeBinomialP")
 _TRUNCATED = "TruncatedLFGeneric"
 _LINKED = (*_LINEAR, *_COUNTS, _TRUNCATED, "GLM", "BinaryModel", "MultinomialModel", "BetaModel")
 """The `predict` of these classes is a link of the linear predictor."""
-_NOT_ROW_WISE = ("TimeSeriesModel", "GLMGam", "_ConditionalModel", "OrdinalGEE", "NominalGEE")
-"""These predict from dates, from several matrices, from a row for each class, or not at all."""
+_NOT_ROW_WISE = ("TimeSeriesModel", "_ConditionalModel")
+"""These predict from dates, or not at all."""
+_EXPANDING = ("GLMGam", "OrdinalGEE", "NominalGEE")
+"""These add columns for splines or for classes when they fit, and predict only from them all."""
 _USUAL_RANGE = (-10.0, 10.0)
 
 is_a = partial(estimators.is_a, library="statsmodels")
@@ -70,11 +72,24 @@ def read(results: Any, describe: Describe) -> Model:
 def black_box(results: Any) -> Model:
     """Describe results by their `predict` alone, if that is a function of a frame's rows."""
     if is_a(model := getattr(results, "model", None), *_NOT_ROW_WISE):
-        raise TypeError(
-            f"The results of a {type(model).__name__} do not predict from a frame's rows alone. "
-            "Pass a function that takes a DataFrame and returns a number for each row."
-        )
-    return sklearn.black_box(results)
+        raise _refusal(model, "do not predict from a frame's rows alone")
+    described = sklearn.black_box(results)
+    if not is_a(model, *_EXPANDING):
+        return described
+    return described.with_calls(raw=partial(_predict_expanded, results, described.calls.raw))
+
+
+def _predict_expanded(results: Any, predict: Predict, frame: pd.DataFrame) -> Any:
+    if frame.shape[1] != (width := len(results.params)):
+        raise _refusal(results.model, f"predict only from the {width} columns of their model.exog")
+    return predict(frame)
+
+
+def _refusal(model: Any, reason: str) -> TypeError:
+    return TypeError(
+        f"The results of this {type(model).__name__} {reason}. "
+        "Pass a function that takes a DataFrame and returns a number for each row."
+    )
 
 
 def _author(instance: object) -> str:
@@ -88,7 +103,8 @@ def _takes_design_matrix(results: Any) -> bool:
     model = getattr(results, "model", None)
     if not _author(getattr(results, "_results", results)) or not hasattr(model, "data"):
         return False
-    return "exog" in signature(results.predict).parameters and not is_a(model, *_NOT_ROW_WISE)
+    takes_exog = "exog" in signature(results.predict).parameters
+    return takes_exog and not is_a(model, *_NOT_ROW_WISE, *_EXPANDING)
 
 
 def _linked(described: Model, predict: "_Predict", parameters: Floats) -> Model:

@@ -97,7 +97,8 @@ class ArrayDesign(Design):
             was_frame = model.exog is None and is_a(model.data, "PandasData", library="statsmodels")
             constant = [was_frame and i == model.data.const_idx for i in range(width)]
         kept = [i for i, added in enumerate(constant) if not added]
-        positions = [kept.index(i) if i in kept else None for i in range(len(constant))]
+        ranks = {i: rank for rank, i in enumerate(kept)}
+        positions = [ranks.get(i) for i in range(len(constant))]
         return cls(tuple(names[i] for i in kept) if names else len(kept), positions)
 
     @classmethod
