@@ -114,8 +114,9 @@ def _levels_before(step: Any, later: Levels) -> Levels:
     if is_a(step, "FunctionTransformer") and step.func is None:
         return later
     if is_a(step, "SimpleImputer", "SelectorMixin"):
-        kept = _kept_columns(step)
-        return {int(kept[i]): labels for i, labels in later.items() if i < len(kept)}
+        # An imputer knows one more label, such as "?", if that is how it is told of a gap.
+        kept, gap = _kept_columns(step), getattr(step, "missing_values", None)
+        return merged_levels((kept[i], [*later[i], gap]) for i in later if i < len(kept))
     if is_binning(step):
         variables = {i: step.get_binned_variable(n) for i, n in enumerate(step.variable_names)}
         return merged_levels(

@@ -387,3 +387,13 @@ def test_a_description_can_be_pickled():
     assert_array_equal(described.calls.raw(X), model.predict(X))
     ours = described.replica.expression.predict(described.replica.encode(X))
     assert_allclose(ours[:, 0], model.predict(X), rtol=0, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error::shapframe.ShapframeWarning")
+def test_the_label_that_an_imputer_fills_is_known_to_the_model():
+    rows = pd.DataFrame({"town": ["Ayr", "Ayr", "Ely", "?"] * 30})
+    imputer = SimpleImputer(missing_values="?", strategy="most_frequent")
+    model = make_pipeline(imputer, pre.OneHotEncoder(), Ridge()).fit(rows, np.arange(120) % 4)
+    assert describe(model).signature.levels == {0: ["Ayr", "Ely", "?"]}
+    gaps = rows.assign(town="?")
+    assert_allclose(sf.predict(gaps, model), model.predict(gaps))
