@@ -4,6 +4,7 @@ Nothing here imports scikit-learn for an object that does not come from it.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,17 +42,31 @@ _PASS_ARRAYS = (
 """These wrappers never show the frame to their members, whose names therefore say nothing of it."""
 
 
+@lru_cache(maxsize=1024)
+def _ancestors(cls: type) -> dict[str, set[str]]:
+    """The names of a class and of its bases, by the library that defines them."""
+    names: dict[str, set[str]] = {}
+    for base in cls.__mro__:
+        names.setdefault(base.__module__.partition(".")[0], set()).add(base.__name__)
+    return names
+
+
+@lru_cache(maxsize=1024)
+def _is_model_class(cls: type) -> bool:
+    is_frozen = "FrozenEstimator" in _ancestors(cls).get("sklearn", ())
+    return is_frozen or hasattr(cls, "predict") or hasattr(cls, "predict_proba")
+
+
 def is_from(instance: object, *libraries: str) -> bool:
     """Whether it derives from any class of these libraries."""
-    return any(cls.__module__.partition(".")[0] in libraries for cls in type(instance).__mro__)
+    cls: type = type(instance)
+    return not _ancestors(cls).keys().isdisjoint(libraries)
 
 
 def is_a(instance: object, *names: str, library: str = "sklearn") -> bool:
     """Whether it derives from one of these classes of a library."""
-    return any(
-        cls.__name__ in names and cls.__module__.startswith(f"{library}.")
-        for cls in type(instance).__mro__
-    )
+    cls: type = type(instance)
+    return not _ancestors(cls).get(library, set()).isdisjoint(names)
 
 
 def is_builtin(cls: type) -> bool:
@@ -122,8 +137,8 @@ def models_in(estimator: Any, depth: int = 3) -> Iterator[Any]:
     elif depth and not is_from(estimator, *_BOOSTING_LIBRARIES):
         for name, value in getattr(estimator, "__dict__", {}).items():
             for member in value[:_MOST_MEMBERS] if isinstance(value, list) else [value]:
-                predicts = any(hasattr(type(member), m) for m in ("predict", "predict_proba"))
-                if (predicts or is_a(member, "FrozenEstimator")) and "final_" not in name:
+                cls: type = type(member)
+                if _is_model_class(cls) and "final_" not in name:
                     yield from models_in(member, depth - 1)
 
 
@@ -194,7 +209,7 @@ def normalize_name(name: Hashable) -> str:
 def look_invented(names: ColumnNames) -> bool:
     """Whether they are the names that LightGBM, CatBoost or InterpretML make up for an array."""
     return isinstance(names, tuple) and any(
-        names == tuple(map(pattern.format, range(len(names))))
+        all(name == pattern.format(i) for i, name in enumerate(names))
         for pattern in ("{}", "Column_{}", "feature_{:04}")
     )
 
@@ -202,5 +217,6 @@ def look_invented(names: ColumnNames) -> bool:
 def real_names(estimator: Any) -> list[str]:
     """The normalized names that it was fitted on. There are none if it was fitted on an array."""
     names = fitted_columns(estimator)
-    is_named = isinstance(names, tuple) and not look_invented(names)
-    return list(map(normalize_name, names)) if isinstance(names, tuple) and is_named else []
+    if not isinstance(names, tuple) or look_invented(names):
+        return []
+    return list(map(normalize_name, names))

@@ -52,9 +52,8 @@ def read(pipeline: Any, describe: Describe) -> Model:
     calls, direct = described.calls, inner.calls.direct
     if isinstance(inner.calls.raw, Call):
         calls = replace(calls, raw=of_pipeline(inner.calls.raw))
-    elif direct and is_from(
-        final, "xgboost"
-    ):  # Only our copy needs a sparse matrix to be made dense.
+    elif direct and is_from(final, "xgboost"):
+        # Only our copy needs a sparse matrix to be made dense.
         calls = replace(calls, raw=after_steps(direct.raw))
     if isinstance(inner.calls.response, Call):
         calls = replace(calls, response=of_pipeline(inner.calls.response))

@@ -145,7 +145,7 @@ def _linear_step(final: Any, describe: Describe) -> Linear | None:
     """The final step's margin, if it is a linear model after nothing but standard scalers."""
     final = unwrap(final)
     *scalers, last = active_steps(final.steps) if predicts_as(final, "Pipeline") else [final]
-    standard = all(is_builtin(type(s)) and predicts_as(s, "StandardScaler") for s in scalers)
+    standard = all(is_builtin(type(s)) and is_a(s, "StandardScaler") for s in scalers)
     replica = describe(last).replica if standard and is_linear(last) else None
     if replica is None or not isinstance(terms := replica.expression, Linear):
         return None
