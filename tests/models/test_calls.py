@@ -102,5 +102,5 @@ MODELS = {
 @pytest.mark.parametrize("calibrated", [False, True])
 def test_columns_are_put_in_the_order_that_a_later_step_knows(step, rest, calibrated):
     model = make_pipeline(Step(STEPS[step]), *MODELS[rest]())
-    model = (CalibratedClassifierCV(model, cv=2) if calibrated else model).fit(X, y > 0)
+    model = (CalibratedClassifierCV(model, cv=2) if calibrated else model).fit(X, 1 * (y > 0))
     assert_allclose(sf.predict(X.iloc[:, ::-1], model), model.predict_proba(X)[:, 1])
