@@ -322,9 +322,14 @@ def fitted_gee(kind):
     return kind(rows.grade, rows[["a", "b"]], rows.index.to_numpy() // 6).fit()
 
 
-@pytest.mark.parametrize(
-    "fit", [fitted_gam, partial(fitted_gee, sm.OrdinalGEE), partial(fitted_gee, sm.NominalGEE)]
-)
+def test_a_model_that_normalizes_over_neighbouring_rows_is_refused():
+    with warnings.catch_warnings(action="ignore"):
+        results = fitted_gee(sm.NominalGEE)
+    with pytest.raises(TypeError, match="NominalGEE do not predict from a frame's rows"):
+        describe(results)
+
+
+@pytest.mark.parametrize("fit", [fitted_gam, partial(fitted_gee, sm.OrdinalGEE)])
 def test_a_model_that_adds_columns_is_explained_on_all_of_them(fit):
     with warnings.catch_warnings(action="ignore"):
         results = fit()

@@ -30,9 +30,9 @@ _COUNTS = ("CountModel", "Poisson", "GeneralizedPoisson", "NegativeBinomial", "N
 _TRUNCATED = "TruncatedLFGeneric"
 _LINKED = (*_LINEAR, *_COUNTS, _TRUNCATED, "GLM", "BinaryModel", "MultinomialModel", "BetaModel")
 """The `predict` of these classes is a link of the linear predictor."""
-_NOT_ROW_WISE = ("TimeSeriesModel", "_ConditionalModel")
-"""These predict from dates, or not at all."""
-_EXPANDING = ("GLMGam", "OrdinalGEE", "NominalGEE")
+_NOT_ROW_WISE = ("TimeSeriesModel", "_ConditionalModel", "NominalGEE")
+"""These predict from dates, not at all, or from a row together with its neighbours."""
+_EXPANDING = ("GLMGam", "OrdinalGEE")
 """These add columns for splines or for classes when they fit, and predict only from them all."""
 _USUAL_RANGE = (-10.0, 10.0)
 
