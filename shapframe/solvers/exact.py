@@ -33,8 +33,8 @@ class Enumerator(GameSolver):
             factors = marginals.independent_factors(problem)
             _require_affordable(problem, len(problem.active), marginals.grid_size(factors))
             grid, weights = marginals.grid(problem, factors)
-            game = InterventionalGame(problem, grid, problem.runs_compiled)
-            return InterventionalEnumerator(game, weights)
+            on_grid = InterventionalGame(problem, grid, problem.runs_compiled)
+            return InterventionalEnumerator(on_grid, weights)
         game = game_of(problem)
         n_players = len(game.active)
         if n_players > enumeration.MAX_PLAYERS:  # Before any work on the references.
