@@ -102,11 +102,12 @@ class CompiledLossSolver(CompiledSolver):
         scores = self.scores(self.walkers, matrix)
         if self.loss.classes is not None:
             labels = weights.argmax(axis=0)
+            rounding = 1e-12 + sum(walker.rounding for walker in self.walkers)
 
             def log_losses(path: Floats, rows: Ints, fast: bool) -> Floats:
                 probabilities = self.link(path, fast)[..., np.arange(len(rows)), labels[rows], None]
                 if fast and self.is_affine:  # Rounded leaves must not lift a probability of 0.
-                    probabilities[probabilities < 1e-7] = 0
+                    probabilities[probabilities <= rounding] = 0
                 return log_loss(probabilities)
 
             return Linked(scores, log_losses, self.strata, self.base[labels].T)

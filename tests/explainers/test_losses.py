@@ -83,6 +83,18 @@ def test_intervals_cover_the_values_against_a_weighted_background(case):
     assert_allclose(runs[0].base, exact.base)
 
 
+def test_a_probability_of_0_stays_0_in_a_forest_whose_leaves_all_round_one_way():
+    model = RandomForestClassifier(300, max_features=None, random_state=0).fit(
+        X[:60], X.iloc[:60, 0] > 0
+    )
+    rows = X[:4].assign(y=X.iloc[:4, 0] <= 0)
+    options = {"background": X[:10], "scale": "loss", "target": "y"}
+    exact = rows.xai.explain(model, algorithm="exact", **options)
+    sampled = rows.xai.explain(model, algorithm="permutation", **options)
+    assert exact.prediction.max() > 34
+    assert_allclose(sampled, exact, atol=0.02 * abs(exact).max().item())
+
+
 def test_a_function_a_series_dask_and_groups_give_the_same(applicants, credit_model):
     rows, groups = applicants[:6], {"money": ["income", "savings"]}
     options = {

@@ -53,6 +53,10 @@ class TreeWalker(Walker):
         edges, players = self.predictor.edges, np.ascontiguousarray(self.engine.steps["player"])
         return [leaf_sets(edges, *self.predictor.trees_of(k), players) for k in self.engine.outputs]
 
+    @cached_property
+    def rounding(self) -> float:  # type: ignore[override]
+        return len(self.predictor.starts) * max(sets.unit for sets in self.sets)
+
     def solve(self, matrix: Floats) -> RowScores:
         encoded = self.predictor.channels.encode(matrix)[:, : matrix.shape[1]]
         return RowScores(*self.engine(matrix), encoded)

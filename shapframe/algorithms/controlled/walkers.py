@@ -33,6 +33,8 @@ class Walker(ABC):
     """(scores, references)"""
     exact = True
     """Whether its Shapley values are known, so that it can be a control."""
+    rounding = 0.0
+    """The most by which a score on a walk can be off."""
     fewest_draws = 2
     """A walk of fewer draws costs more for each."""
     most_rows = most_draws = 256
