@@ -81,7 +81,7 @@ def interactions(
         groups=groups,
         n_jobs=n_jobs,
         progress=progress,
-        budget=budget or enumeration.MAX_MODEL_ROWS,
+        budget=enumeration.MAX_MODEL_ROWS if budget is None else budget,
     )
     problems = problems_of(model, df, options, method)
     names = next(iter(problems.values())).players.names
