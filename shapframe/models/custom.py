@@ -16,8 +16,8 @@ from shapframe.errors import listing, require_choice, shown
 from shapframe.models import composition
 from shapframe.models.composition import Composition
 from shapframe.models.inputs import input_names, is_positional, without_absent
-from shapframe.models.model import Calls, Describe, Model, Signature
-from shapframe.models.output import Scale
+from shapframe.models.model import Calls, Describe, Model, Signature, Task
+from shapframe.models.output import ModelOutput, Scale
 
 LINKS = ("identity", "logistic", "softmax", "exp", "expm1", "softplus", "probit", "cloglog")
 
@@ -105,7 +105,7 @@ class Formula:
         return self * -1
 
     def __sub__(self, other: "Formula | float") -> "Formula":
-        return self + -other
+        return -(-self + other)
 
     def __rsub__(self, other: float) -> "Formula":
         return -self + other
@@ -170,20 +170,18 @@ def _refined(
     """Describe it anew, with rows that show how many outputs each function in it has."""
     members = dict(members)
     for term, model in members.items():
-        if term.columns and len(rows) and set(term.columns) <= set(rows.columns):
-            model = model.refine(frames.select(rows, term.columns)) if model.refine else model
-            if model.outputs is None:
-                first = frames.select(rows.iloc[:2], _inputs(model, term.columns, []))
-                width = np.size(model.calls.raw(first.reset_index(drop=True))) // len(first)
-                model = replace(model, outputs=tuple(range(width)) or None)
-            members[term] = model
+        names = term.columns or input_names(model, rows)
+        if len(rows) and set(names) <= set(rows.columns):
+            model = model.refine(frames.select(rows, names)) if model.refine else model
+            output = ModelOutput(model, _inputs(model, names, []), "raw", None, rows)
+            members[term] = replace(model, outputs=tuple(output.all_outputs))
     return _described(formula, black_box, members)
 
 
 def _described(formula: Formula, black_box: Model | None, members: dict[_Member, Model]) -> Model:
     signature, parts = _parts(members, black_box.signature if black_box else Signature())
     total, last = _composed(formula, parts), _last_link(formula)
-    model = black_box or _as_model(total, last)
+    model = black_box or _as_model(total, last, {member.task for member in members.values()})
     outputs = model.outputs or tuple(range(total.n_outputs))
     if total.n_outputs not in (len(outputs), 1 if len(model.classes or ()) == 2 else None):
         raise ValueError(
@@ -196,12 +194,16 @@ def _described(formula: Formula, black_box: Model | None, members: dict[_Member,
     return composition.with_linked_score(score, last.link, model, score)
 
 
-def _as_model(total: Composition, last: _Linked | None) -> Model:
-    """A formula that ends in the probabilities of rival classes classifies as 0, 1 and so on."""
+def _as_model(total: Composition, last: _Linked | None, tasks: set[Task | None]) -> Model:
+    """A formula that ends in the probabilities of rival classes classifies as 0, 1 and so on.
+
+    Any other that has only survival models, or only rankers, is one itself.
+    """
     if last and last.link.gives_probability and last.link.elementwise == (total.n_outputs == 1):
         classes = tuple(range(max(total.n_outputs, 2)))
         return Model("Formula", Calls(total.for_both_classes()), outputs=classes, classes=classes)
-    return Model("Formula", Calls(total), is_function=True)
+    task = tasks.pop() if tasks in ({"survival"}, {"ranking"}) else None
+    return Model("Formula", Calls(total), task=task, is_function=True)
 
 
 def _last_link(formula: Formula) -> _Linked | None:
@@ -232,9 +234,11 @@ def _parts(
 def _number(value: object) -> float:
     if not isinstance(value, Real):
         raise TypeError(
-            f"A formula takes a number here, not a {type(value).__name__}. For a product of "
-            "models, make one member of a function that computes it."
+            f"A formula takes a number here, not a {type(value).__name__}. sf.member makes a model "
+            "a term. For a product of models, make one member of a function that computes it."
         )
+    if not np.isfinite(float(value)):
+        raise ValueError(f"A formula takes only finite numbers, not {value}.")
     return float(value)
 
 
@@ -262,7 +266,7 @@ def _part(model: Model, term: _Member, positions: list[int]) -> Composition:
     part = (composition.response if linked else composition.margin)(model, positions)
     labels = list(model.outputs or [0])
     classes = list(model.classes or ())
-    if term.output is None:
+    if term.output is None or model.outputs is None:  # `_refined` finds a function's outputs.
         return part.select([len(labels) - 1]) if len(classes) == 2 else part
     require_choice("output", term.output, classes or labels)
     if term.output in labels:

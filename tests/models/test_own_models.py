@@ -13,6 +13,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import shapframe as sf
+from shapframe.errors import NotFoundError
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c d"])
@@ -164,3 +165,23 @@ def test_the_manual_lists_the_links_that_the_error_lists():
     page = (Path(__file__).parents[2] / "docs" / "own-models.md").read_text("utf-8")
     (line,) = (line for line in page.splitlines() if line.startswith("| `a.then("))
     assert set(re.findall(r'"(\w+)"', line)) == set(re.findall(r"'(\w+)'", str(error.value))[:-1])
+
+
+def two_scores(rows):
+    return pd.DataFrame({"low": rows.a, "high": rows.a * rows.b})
+
+
+def test_one_output_of_a_function_or_a_bound_method_is_a_member():
+    high = sf.member(two_scores, ["a", "b"], output="high")
+    formula = high + sf.member(FOREST.predict_proba, list(X), output=1)
+    expected = ROWS.a * ROWS.b + FOREST.predict_proba(ROWS)[:, 1]
+    np.testing.assert_allclose(sf.predict(ROWS, formula), expected)
+    with pytest.raises(NotFoundError, match="'low', 'high'"):
+        sf.predict(ROWS, sf.member(two_scores, ["a", "b"], output="middle"))
+
+
+def test_a_formula_says_what_its_arithmetic_takes():
+    with pytest.raises(TypeError, match="makes a model a term"):
+        sf.member(TREES) - FOREST
+    with pytest.raises(ValueError, match="only finite numbers"):
+        sf.member(TREES) * np.nan

@@ -165,6 +165,8 @@ def test_a_survival_or_ranking_model_is_explained_but_not_scored_as_a_regressor(
     assert sf.explain(ROWS, model).algorithm.item() == "tree"
     with pytest.raises(ValueError, match=f"is a {task} model"):
         sf.evaluate(X, model, TIMES)
+    with pytest.raises(ValueError, match=f"Formula is a {task} model"):
+        sf.evaluate(X, 2 * sf.member(model), TIMES)
 
 
 class AddRatio(TransformerMixin, BaseEstimator):
