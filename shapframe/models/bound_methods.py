@@ -19,13 +19,12 @@ from shapframe.models import adapters, composition
 from shapframe.models.composition import Composition
 from shapframe.models.inputs import input_names, is_positional, without_absent
 from shapframe.models.model import Calls, Describe, Model, Opaque
+from shapframe.models.output import misses
 
 NAMES = (
     *adapters.PREDICTIONS,
     *("predict_log_proba", "score_samples", "inplace_predict", "logit", "proba"),
 )
-_TOLERANCE = 1e-5
-"""Libraries apply their links in float32."""
 
 
 def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataFrame) -> Model:
@@ -120,7 +119,7 @@ def _agrees(model: Model, rows: pd.DataFrame, returned: Floats) -> bool:
     if isinstance(model.structure, Opaque) or returned.shape != (len(rows), model.n_outputs):
         return False
     if (replica := model.replica) is None:
-        return np.allclose(model.calls.raw(rows.copy()), returned, _TOLERANCE, _TOLERANCE / 10)
+        return not misses(links.IDENTITY, np.asarray(model.calls.raw(rows.copy())), returned).any()
     try:
         matrix = replica.encode(rows.reset_index(drop=True))
     except ValueError:  # We refuse a dtype that the library takes.

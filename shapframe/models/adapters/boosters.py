@@ -1,7 +1,8 @@
 """What the adapters of XGBoost, LightGBM and CatBoost share."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import columns
-from shapframe.models.model import Calls, Model
+from shapframe.core.links import Link
+from shapframe.models.model import Calls, Model, Predict
 from shapframe.models.output import OutputError
 
 FEW_ROWS = 32
@@ -46,6 +48,11 @@ def own_response(model: Any, data: Any, n_outputs: int, **options: Any) -> Float
     if np.shape(probabilities)[1:] != (max(n_outputs, 2),):
         raise OutputError(f"predict_proba returned shape {np.shape(probabilities)}.")
     return probabilities[:, 1] if n_outputs == 1 else probabilities
+
+
+def through(link: Link, margin: Predict, frame: pd.DataFrame) -> Floats:
+    """Apply a link to a model's margins, where the library's own response will not serve."""
+    return link(np.asarray(margin(frame), dtype=np.float64))
 
 
 def is_plain(frame: pd.DataFrame) -> bool:
@@ -100,28 +107,23 @@ def matching_by_name(model: Model) -> Model:
     if not isinstance(names, tuple) or normalize is None:
         return model
 
+    def call_in_order(function: Callable[..., Any] | None) -> Any:
+        return function and partial(_in_order, function, list(names), normalize)
+
     def ordered(calls: Calls) -> Calls:
-        functions = {name: getattr(calls, name) for name in ("raw", "response", "with_offset")}
-        wrapped: dict[str, Any] = {
-            name: _InOrder(function, list(names), normalize)
-            for name, function in functions.items()
-            if function
-        }
+        fields = ("raw", "response", "with_offset")
+        wrapped = {name: call_in_order(getattr(calls, name)) for name in fields}
         return replace(calls, **wrapped, direct=calls.direct and ordered(calls.direct))
 
     return replace(model, calls=ordered(model.calls))
 
 
-@dataclass(frozen=True, eq=False)
-class _InOrder:
-    function: Callable[..., Any]
-    names: list[Hashable]
-    normalize: Callable[[Hashable], Hashable]
-
-    def __call__(self, data: Any, *offsets: Floats) -> Any:
-        if isinstance(data, pd.DataFrame) and (given := data.columns.tolist()) != self.names:
-            positions = {self.normalize(name): i for i, name in enumerate(given)}
-            order = [positions.get(name, -1) for name in self.names]
-            if sorted(order) == list(range(len(given))) != order:
-                data = data.iloc[:, order]
-        return self.function(data, *offsets)
+def _in_order(
+    function: Callable[..., Any], names: list[Hashable], normalize: Any, data: Any, *offsets: Floats
+) -> Any:
+    if isinstance(data, pd.DataFrame) and (given := data.columns.tolist()) != names:
+        positions = {normalize(name): i for i, name in enumerate(given)}
+        order = [positions.get(name, -1) for name in names]
+        if sorted(order) == list(range(len(given))) != order:
+            data = data.iloc[:, order]
+    return function(data, *offsets)

@@ -135,11 +135,11 @@ def _structure(inputs: CatBoostInputs, dump: Dump | None) -> Structure:
     if dump is None:
         reason = "text features" if inputs.texts else "embedding features"
         return Opaque(reason, "Numeric columns in their place would make it fast.")
+    if not has_weights(dump):
+        return Opaque("leaves without training weights")
     if combines_columns(dump):
-        return (replicate_combined(dump, inputs) if has_weights(dump) else None) or _COMBINED
-    return (
-        replicate(dump, inputs) if has_weights(dump) else Opaque("leaves without training weights")
-    )
+        return replicate_combined(dump, inputs) or _COMBINED
+    return replicate(dump, inputs)
 
 
 def _has_names(inputs: CatBoostInputs, dump: Dump | None) -> bool:

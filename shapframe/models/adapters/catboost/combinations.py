@@ -7,8 +7,6 @@ values are exact, and a small remainder, which alone needs draws.
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import catboost
@@ -22,12 +20,12 @@ from shapframe.models.adapters.catboost import dumps
 from shapframe.models.adapters.catboost.dumps import Dump, features
 from shapframe.models.adapters.catboost.pools import CatBoostInputs, Label, distinct_labels
 from shapframe.models.adapters.catboost.splits import (
-    FeatureEncoder,
     label_features,
+    missing_is_above,
     replicate,
     tabulate,
 )
-from shapframe.models.expressions import Composite, Ensemble
+from shapframe.models.expressions import Composite
 from shapframe.models.model import Replica
 from shapframe.trees.nodes import at_most_in_float32
 
@@ -82,16 +80,14 @@ def replicate_combined(dump: Dump, inputs: CatBoostInputs) -> Replica | None:
     replica = replicate(plain, inputs)
     if not (remainders := [remainder for _, remainder in parts if remainder]):
         return replica
-    assert isinstance(replica.encode, FeatureEncoder)
-    assert isinstance(replica.expression, Ensemble)
-    encoder = _HashingEncoder(replica.encode, list(inputs.labels))
+    encoder = _HashingEncoder(replica, list(inputs.labels))
     splits = dict(zip(np.flatnonzero(is_plain).tolist(), _plain_splits(plain), strict=True))
     combined = _combined_splits(dump, len(replica.sources))
     splits.update(zip(np.flatnonzero(~is_plain).tolist(), combined, strict=True))
     remainder = _assemble(remainders, splits, dump["scale_and_bias"][0])
     n_outputs = remainder.n_outputs
     expression = Composite(
-        (replica.expression, remainder),
+        (replica.expression.parts[0][0], remainder),
         (slice(0, len(replica.sources)), slice(0, len(encoder.sources))),
         Affine(np.vstack([np.eye(n_outputs)] * 2), np.zeros(n_outputs)),
         n_outputs,
@@ -150,8 +146,7 @@ def _combined_splits(dump: Dump, first_hash: int) -> Iterator[Split]:
         if record["combination_element"] == "float_feature":
             feature, column = numeric[record["float_feature_index"]]
             threshold = at_most_in_float32(np.array([record["border"]], dtype=np.float32))[0]
-            nan_holds = column["has_nans"] and column["nan_value_treatment"] == "AsTrue"
-            return Element(feature, ABOVE, threshold, nan_holds)
+            return Element(feature, ABOVE, threshold, missing_is_above(column))
         kind = EQUAL if "value" in record else LABEL
         return Element(hashed[record["cat_feature_index"]], kind, record.get("value", 0))
 
@@ -223,11 +218,11 @@ def _statistic_values(dump: Dump, statistic: Dump) -> tuple[Ints, Floats]:
 
 
 class _HashingEncoder:
-    """Another encoder's features, and then the hashes of some columns' labels."""
+    """A replica's features, and then the hashes of some columns' labels."""
 
-    def __init__(self, encoder: FeatureEncoder, columns: list[int]) -> None:
-        self._encoder, self._columns = encoder, columns
-        self.sources = (*encoder.sources, *columns)
+    def __init__(self, replica: Replica, columns: list[int]) -> None:
+        self._encoder, self._columns = replica.encode, columns
+        self.sources = (*replica.sources, *columns)
         self._known: dict[bytes, int] = {}
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
@@ -250,10 +245,7 @@ def _text(label: Label) -> bytes:
 def _hashes(texts: list[bytes]) -> dict[bytes, int]:
     """Find the signed 32-bit hashes, which CatBoost tells only in an export with a pool."""
     pool = catboost.Pool(np.array(texts, dtype=object)[:, None], cat_features=[0])
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        dumps.load(_STUMP).save_model(str(path), format="json", pool=pool)
-        dump = json.loads(path.read_text(encoding="latin-1"))
+    dump = json.loads(dumps.as_json(dumps.load(_STUMP), pool).decode("latin-1"))
     hashes = {
         record["value"].encode("latin-1"): (record["hash"] + 2**31) % 2**32 - 2**31
         for record in features(dump, "cat_features_hash")

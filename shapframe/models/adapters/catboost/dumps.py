@@ -20,10 +20,7 @@ def export(model: Any) -> Dump | None:
     """Return the model's dump. One with text or embedding features has none."""
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         return None
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        model.save_model(str(path), format="json")
-        text = path.read_text(encoding="utf-8", errors="replace")
+    text = as_json(model).decode(errors="replace")
     # Parsing the leaves' digits would take most of the time, and the model has them as an array.
     dump = json.loads(_LEAF_VALUES.sub('"leaf_values":[]', text))
     if trees := dump.get("oblivious_trees"):
@@ -36,6 +33,14 @@ def export(model: Any) -> Dump | None:
     for position, record in enumerate(sorted(records, key=itemgetter("flat_feature_index"))):
         record["flat_feature_index"] = position
     return dump
+
+
+def as_json(model: Any, pool: Any = None) -> bytes:
+    """Return a model's JSON file. With a pool, it also tells the hashes of that pool's labels."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json", pool=pool)
+        return path.read_bytes()
 
 
 def load(dump: Dump) -> Any:

@@ -9,7 +9,7 @@ A model stores hashes in place of labels, so a label's features are found by ask
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +62,11 @@ def _borders(dump: Dump) -> list[list[float]]:
     return [record.get("borders") or [] for record in features(dump, "float_features")]
 
 
+def missing_is_above(record: Dump) -> bool:
+    """Whether a numeric column's missing values count as above each of its borders."""
+    return bool(record["has_nans"] and record["nan_value_treatment"] == "AsTrue")
+
+
 def label_features(dump: Dump) -> list[LabelFeature]:
     """`split_index` runs through numeric borders, one-hot labels, then the statistics' borders."""
     records = features(dump, "categorical_features")
@@ -81,16 +86,10 @@ def tabulate(dump: Dump, labelled: list[LabelFeature]) -> Splits:
     borders = _borders(dump)
     counts = [*map(len, borders), *(len(feature.splits) for feature in labelled)]
     feature = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    numeric = np.array(
-        [border for column_borders in borders for border in column_borders], dtype=np.float32
-    )
+    numeric = np.array([*chain.from_iterable(borders)], dtype=np.float32)
     threshold = np.zeros(len(feature))
     threshold[: len(numeric)] = at_most_in_float32(numeric)
-    nan_holds = [
-        position
-        for position, record in enumerate(features(dump, "float_features"))
-        if record["has_nans"] and record["nan_value_treatment"] == "AsTrue"
-    ]
+    nan_holds = np.flatnonzero([*map(missing_is_above, features(dump, "float_features"))])
     category_set = np.full(len(feature), -1, dtype=np.int32)
     sets: list[tuple[int, ...]] = []
     for _, splits, one_hot in labelled:

@@ -66,7 +66,7 @@ def read(model: Any, describe: Describe) -> Model:
     if outside.classes and objective == "custom":
         response, direct = _no_probabilities, direct and replace(direct, response=None)
     elif link != written_link:  # A pickled booster is its text, and would respond differently.
-        response = partial(converted.through, link)
+        response = partial(boosters.through, link, converted.margin)
         direct = direct and replace(direct, response=None)
     stops_early = bool(outside.classes and converted.options.get("pred_early_stop"))
     described = replace(
@@ -151,9 +151,6 @@ class _ConvertingCalls:
 
     def response(self, frame: pd.DataFrame) -> Floats:
         return self._predict(frame, raw_score=False)
-
-    def through(self, link: links.Link, frame: pd.DataFrame) -> Floats:
-        return link(self.margin(frame))
 
     def _predict(self, frame: pd.DataFrame, raw_score: bool) -> Floats:
         options = _with_threads(self.options, frame)

@@ -1,7 +1,9 @@
 """LightGBM's text format as an ensemble, or as trees with linear leaves."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -171,52 +173,24 @@ def with_linear_leaves(saved: SavedTrees) -> LinearLeaves:
     a chain of splits, which send the missing values aside.
     """
     plain, models = saved.ensemble(), saved.leaf_models()
-    trees: list[Tree] = []
-    slopes = []
-    bounds = [*plain.roots.tolist(), len(plain.left)]
-    for root, end, output in zip(bounds, bounds[1:], plain.output.tolist(), strict=False):
-        nodes = _GrowingTree(plain, root, end)
-        for leaf in np.flatnonzero(plain.left[root:end] == LEAF).tolist():
-            constant, features, coefficients = next(models)
-            fallback = nodes.value[leaf]
+    shift = np.repeat(plain.roots, np.diff(plain.roots, append=len(plain.left)))
+    left, right = (np.where(side < 0, LEAF, side - shift) for side in (plain.left, plain.right))
+    fields = left, right, plain.feature, plain.threshold, plain.missing_left, plain.value[:, 0]
+    trees, terms = [], []
+    for tree, (root, end) in enumerate(pairwise([*plain.roots.tolist(), len(left)])):
+        nodes = list(zip(*(field[root:end].tolist() for field in fields), strict=True))
+        for leaf in np.flatnonzero(left[root:end] == LEAF).tolist():
+            (constant, features, slopes), fallback = next(models), nodes[leaf]
             for feature in features.tolist():
-                leaf = nodes.split(leaf, feature, np.inf, fallback)
-            nodes.value[leaf] = constant
-            slopes += [
-                (len(trees), leaf, f, c) for f, c in zip(features, coefficients, strict=True)
-            ]
-        trees.append(nodes.tree(output))
-    constants = Ensemble.from_trees(trees, plain.intercept)
-    tree, leaf, feature, slope = np.reshape(slopes, (-1, 4)).T
-    nodes_of_terms = constants.roots[tree.astype(np.int64)] + leaf.astype(np.int64)
-    return LinearLeaves(constants, nodes_of_terms, feature.astype(np.int64), slope)
-
-
-class _GrowingTree:
-    """One tree as lists that can grow."""
-
-    def __init__(self, ensemble: Ensemble, root: int, end: int) -> None:
-        def part(name: str) -> Any:
-            return getattr(ensemble, name)[root:end]
-
-        self.left, self.right = (
-            np.where(part(n) < 0, LEAF, part(n) - root).tolist() for n in ("left", "right")
-        )
-        self.feature, self.threshold = part("feature").tolist(), part("threshold").tolist()
-        self.missing_left, self.value = part("missing_left").tolist(), part("value")[:, 0].tolist()
-        sets = enumerate(part("category_set").tolist())
-        self.categories = {node: ensemble.category_sets[s] for node, s in sets if s >= 0}
-
-    def split(self, leaf: int, feature: int, threshold: float, right_value: float) -> int:
-        """Give a leaf two children, and return the left one. Missing values go right."""
-        child = len(self.left)
-        self.left[leaf], self.right[leaf], self.missing_left[leaf] = child, child + 1, False
-        self.feature[leaf], self.threshold[leaf] = feature, threshold
-        for field in (self.left, self.right, self.feature, self.threshold, self.missing_left):
-            field += [LEAF, LEAF]
-        self.value += [0.0, right_value]
-        return child
-
-    def tree(self, output: int) -> Tree:
-        fields = self.left, self.right, self.feature, self.threshold, self.missing_left
-        return Tree(*fields, self.value, np.ones(len(self.left)), output, self.categories)
+                nodes[leaf] = (len(nodes), len(nodes) + 1, feature, np.inf, False, 0.0)
+                leaf = len(nodes)
+                nodes += [fallback, fallback]
+            nodes[leaf] = (*fallback[:-1], constant)
+            terms += [(tree, leaf, *term) for term in zip(features, slopes, strict=True)]
+        sets = enumerate(plain.category_set[root:end].tolist())
+        categories = {node: plain.category_sets[k] for node, k in sets if k >= 0}
+        arrays: list[Any] = [*zip(*nodes, strict=True), np.ones(len(nodes))]
+        trees.append(replace(Tree(*arrays), output=int(plain.output[tree]), categories=categories))
+    constants, table = Ensemble.from_trees(trees, plain.intercept), np.reshape(terms, (-1, 4)).T
+    owners, leaves, columns = table[:3].astype(np.int64)
+    return LinearLeaves(constants, constants.roots[owners] + leaves, columns, table[3])

@@ -13,7 +13,7 @@ import xgboost
 from shapframe._types import Floats
 from shapframe.core import links
 from shapframe.models.adapters import boosters
-from shapframe.models.adapters.xgboost.binary_dump import SavedTrees, read_learner
+from shapframe.models.adapters.xgboost.binary_dump import SavedTrees, read_learner, tree_model
 from shapframe.models.adapters.xgboost.categories import XGBoostInputs
 from shapframe.models.expressions import Linear
 from shapframe.models.model import (
@@ -54,13 +54,12 @@ def read(model: Any, describe: Describe) -> Model:
     intercept, objective = converted.intercept(), learner["objective"]["name"]
     outside = _outside(model, objective, len(intercept), inputs)
     response: Predict = converted.response
-    if objective == "multi:softmax":
-        response = partial(_softmax, converted.margin)
+    if objective == "multi:softmax":  # The booster itself gives only the winning class.
+        response = partial(boosters.through, links.SOFTMAX, converted.margin)
     direct = outside.calls if boosters.predicts_locally(model) else None
-    linked = _link(objective, len(intercept)) != links.IDENTITY
     described = replace(
         outside,
-        calls=Calls(converted.margin, response if linked else None, direct=direct),
+        calls=Calls(converted.margin, outside.calls.response and response, direct=direct),
         signature=replace(outside.signature, levels=inputs.levels, warning=inputs.warning),
         structure=_structure(learner["gradient_booster"], converted, intercept),
         replaced_intercept=tuple(intercept.tolist()),
@@ -90,7 +89,7 @@ def _outside(model: Any, objective: str, n_outputs: int, inputs: XGBoostInputs |
         link = links.UNKNOWN  # It predicts its margin, whatever the objective made of that.
     calls = _OwnCalls(model, inputs, n_outputs)
     only_labels = model is booster and objective == "multi:softmax"
-    response = partial(_softmax, calls.margin) if only_labels else calls.response
+    response = partial(boosters.through, link, calls.margin) if only_labels else calls.response
     return Model(
         type(model).__name__,
         Calls(calls.margin, response if linked else None, with_offset=calls.offset_margin),
@@ -191,11 +190,6 @@ def _missing(model: Any) -> float:
     return np.nan if missing is None else float(missing)
 
 
-def _softmax(margin: Predict, frame: pd.DataFrame) -> Floats:
-    """Compute the probabilities where the booster itself gives only the winning class."""
-    return links.SOFTMAX(np.asarray(margin(frame), dtype=np.float64))
-
-
 def _rounds(model: Any, booster: Any) -> int:
     """An estimator stops at its best round. A bare booster does not."""
     best = None if model is booster else booster.attr("best_iteration")
@@ -215,12 +209,18 @@ def _is_classifier(model: Any, objective: str) -> bool:
 
 
 def _structure(saved: dict[str, Any], calls: _ConvertingCalls, intercept: Floats) -> Structure:
-    encode, sources = calls.inputs.encode, tuple(range(calls.inputs.count))
+    model, encode, sources = tree_model(saved), calls.inputs.encode, (*range(calls.inputs.count),)
     if calls.inputs.linear:
-        weights = np.array(saved["model"]["weights"], np.float64).reshape(-1, len(intercept))
+        weights = np.array(model["weights"], np.float64).reshape(-1, len(intercept))
         return Replica(Linear(weights[:-1], intercept + weights[-1]), encode, sources, FLOAT32)
-    trees = SavedTrees(saved, calls.rounds)
-    return trees.obstacle() or Replica(trees.ensemble(intercept), encode, sources, FLOAT32)
+    count = model["iteration_indptr"][calls.rounds or -1]
+    trees: SavedTrees = model["trees"].first(count)
+    outputs = np.array(model["tree_info"][:count], dtype=np.int32)
+    dropout = saved.get("weight_drop", model.get("weight_drop", []))
+    weights = np.array(dropout[:count]) if len(dropout) else np.ones(count)
+    return trees.obstacle() or Replica(
+        trees.ensemble(intercept, outputs, weights), encode, sources, FLOAT32
+    )
 
 
 def _normalize_name(name: Hashable) -> str:

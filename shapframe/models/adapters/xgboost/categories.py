@@ -12,7 +12,7 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.errors import listing
 from shapframe.models.adapters import boosters, installed_version
-from shapframe.models.adapters.xgboost.binary_dump import fewest_categories, tree_model
+from shapframe.models.adapters.xgboost.binary_dump import tree_model
 
 _INTEGER_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 """XGBoost's numbers for the dtypes of labels. It refuses any but the dtype of training."""
@@ -83,7 +83,8 @@ class XGBoostInputs:
 
     @classmethod
     def read(cls, learner: dict[str, Any], missing: float, linear: bool) -> "XGBoostInputs":
-        stored = tree_model(learner["gradient_booster"]).get("cats", {}).get("enc", [])
+        model = tree_model(learner["gradient_booster"])
+        stored = model.get("cats", {}).get("enc", [])
         labels = {
             position: _read_labels(entry)
             for position, entry in enumerate(stored)
@@ -91,7 +92,9 @@ class XGBoostInputs:
         }
         types = enumerate(learner["feature_types"])
         positions = [k for k, kind in types if kind == "c" and k not in labels]
-        coded = fewest_categories(learner["gradient_booster"], positions)
+        coded = dict.fromkeys(positions, 0)
+        if positions and not linear:
+            coded = model["trees"].fewest_categories(positions)
         count = int(learner["learner_model_param"]["num_feature"])
         return cls(count, labels, coded, bool(learner["feature_names"]), missing, linear)
 
@@ -175,10 +178,8 @@ def _omits_zeros(dtype: Any) -> bool:
 def _read_labels(entry: dict[str, Any]) -> _Labels | _GarbledLabels:
     if "offsets" not in entry:
         return _Labels(pd.Index(entry["values"].astype(_INTEGER_TYPES[entry["type"]])))
-    offsets, text = (
-        entry["offsets"].tolist(),
-        entry["utf8_bytes" if "utf8_bytes" in entry else "values"].tobytes(),
-    )
+    offsets = entry["offsets"].tolist()
+    text = entry["utf8_bytes" if "utf8_bytes" in entry else "values"].tobytes()
     if _GARBLES_TEXT and not text.isascii():
         return _GarbledLabels(offsets, text)
     labels = [text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets)]
