@@ -498,9 +498,9 @@ def test_descriptions_survive_pickling():
     X, y = labelled()
     plain, blocked = describe(mixed("Depthwise")), describe(combined(y))
     plain_copy, blocked_copy = pickle.loads(pickle.dumps((plain, blocked)))
-    assert_array_equal(plain_copy.raw(X), plain.raw(X))
+    assert_array_equal(plain_copy.calls.raw(X), plain.calls.raw(X))
     assert_array_equal(plain_copy.replica.encode(X), plain.replica.encode(X))
-    close(blocked_copy.path_dependent(X[:5]), blocked.path_dependent(X[:5]))
+    close(blocked_copy.calls.path_dependent(X[:5]), blocked.calls.path_dependent(X[:5]))
 
 
 def test_the_model_is_untouched_and_no_file_remains(tmp_path, monkeypatch):
