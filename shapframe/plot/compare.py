@@ -69,10 +69,8 @@ def compare(
         )
     first, second = (selection.nonempty_values(phi, label, output) for label in methods)
     order = np.argsort(-np.abs(first.values - second.values).mean(axis=0), kind="stable")
-    top, rows = (
-        selection.TopFeatures.of(order, _MAX_COLOURED + 1),
-        selection.subsample(len(first), max_points),
-    )
+    top = selection.TopFeatures.of(order, _MAX_COLOURED + 1)
+    rows = selection.subsample(len(first), max_points)
     x, y = first.rows(rows), second.rows(rows)
     errors = {"xerr": selection.error_margins(x.phi), "yerr": selection.error_margins(y.phi)}
     across, up = outliers.clip(x.values, ax), outliers.clip(y.values, ax, "y")
@@ -83,30 +81,20 @@ def compare(
     }
 
     ax, handles = drawing.axes(ax, height=5.4), []
-    style: dict[str, Any] = {
-        "s": drawing.dot_size(x.values.size, ax),
-        "linewidths": 0,
-        "alpha": 0.7,
-    }
-    for feature, colour in zip(top.kept, drawing.colours(len(top.kept)), strict=True):
-        handles.append(
-            ax.scatter(
-                across.values[:, feature], up.values[:, feature], color=colour, zorder=2, **style
-            )
-        )
+    style: dict[str, Any] = {"s": drawing.dot_size(x.values.size, ax), "lw": 0, "alpha": 0.7}
+    xs, ys = across.values, up.values
+    for i, colour in zip(top.kept, drawing.colours(len(top.kept)), strict=True):
+        handles.append(ax.scatter(xs[:, i], ys[:, i], color=colour, zorder=2, **style))
     if len(rest := top.rest):
-        handles.append(
-            ax.scatter(across.values[:, rest], up.values[:, rest], color=drawing.GREY, **style)
-        )
+        handles.append(ax.scatter(xs[:, rest], ys[:, rest], color=drawing.GREY, **style))
     if error_widths:
-        drawing.error_bars(ax, across.values.ravel(), up.values.ravel(), faint=True, **error_widths)
-    outlier_note = outliers.mark(ax, across.values, up.values, across.side, up.side)
+        drawing.error_bars(ax, xs.ravel(), ys.ravel(), faint=True, **error_widths)
+    outlier_note = outliers.mark(ax, xs, ys, across.side, up.side)
     ax.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.8, zorder=0.8)
     drawing.legend(ax, handles, top.names(first.features))
     for axis, result in ((ax.xaxis, first), (ax.yaxis, second)):
-        label = (
-            f"{wording.quantity_label(result)}: {drawing.text(result.record('method'), lines=1)}"
-        )
+        name = drawing.text(result.record("method"), lines=1)
+        label = f"{wording.quantity_label(result)}: {name}"
         drawing.label_axis(axis, label, drawing.is_percent(result))
     share_differing = compare_table(phi, method=methods, output=output)["top_reason_differs"].item()
     pair = f"{methods[0]} and {methods[1]}"

@@ -94,17 +94,12 @@ def dependence(
     values = result.feature_values(feature)
     colour_values = None if color is None else by_values(result, color, "color")
     max_distinct = MOST_LEVELS if Domain.of(values).discrete else FEW_LEVELS
-    levels, special = (
-        _levels(values, max_distinct, max_levels),
-        selection.special_codes(values),
-    )
+    levels, special = _levels(values, max_distinct, max_levels), selection.special_codes(values)
     strata = levels.codes if levels else _columns_apart(columns.numbers(values), special)
     rows = selection.subsample(len(result), max_points, strata)
     shown = result.rows(rows)
-    heights, margins = (
-        outliers.clip(shown.column(feature), ax, "y"),
-        selection.error_margins(shown.phi),
-    )
+    heights = outliers.clip(shown.column(feature), ax, "y")
+    margins = selection.error_margins(shown.phi)
     y, x_side = heights.values, np.zeros(len(rows))
 
     ax = drawing.axes(ax)
@@ -145,11 +140,8 @@ def _levels(values: "pd.Series[Any]", max_distinct: int, limit: int) -> _Levels 
     n_present, ordered = int(np.count_nonzero(counts[:-1])), selection.is_ordered(values)
     kept = selection.chosen_levels(counts[:-1], limit - (n_present > limit), ordered)
     levels = [labels[i] for i in kept]
-    if (
-        len(whole := selection.with_empty_levels(levels, selection.ordered_categories(values)))
-        <= limit
-    ):
-        levels = whole
+    whole = selection.with_empty_levels(levels, selection.ordered_categories(values))
+    levels = whole if len(whole) <= limit else levels
     names, places = level_names(levels), {level: i for i, level in enumerate(levels)}
     new_codes = np.array([places.get(label, len(levels)) for label in labels])
     if n_present > len(kept):
@@ -196,11 +188,8 @@ def _place_numbers(
     from matplotlib.ticker import MaxNLocator
 
     x, is_time = coordinates.copy(), columns.kind_of(values) == "time"
-    is_infinite = np.isinf(columns.numbers(values)).any()
-    all_names = [
-        *level_names(special.tolist()),
-        f"{MISSING}\nor infinite" if is_infinite else MISSING,
-    ]
+    missing = f"{MISSING}\nor infinite" if np.isinf(columns.numbers(values)).any() else MISSING
+    all_names = [*level_names(special.tolist()), missing]
     used, slots = np.unique(apart[apart > 0], return_inverse=True)
     names = [all_names[code - 1] for code in used]
     low, high = (0.0, 1.0) if apart.all() else (x[apart == 0].min(), x[apart == 0].max())
@@ -244,10 +233,8 @@ def _draw_points(
 
 
 def _dots(ax: "Axes", x: Floats, y: Floats, count: int, **colour: Any) -> Any:
-    alpha = 0.9 if count < 200 else 0.65
-    return ax.scatter(
-        x, y, s=1.3 * drawing.dot_size(count, ax), linewidths=0, alpha=alpha, **colour
-    )
+    size, alpha = 1.3 * drawing.dot_size(count, ax), 0.9 if count < 200 else 0.65
+    return ax.scatter(x, y, s=size, linewidths=0, alpha=alpha, **colour)
 
 
 def _colour_by_level(

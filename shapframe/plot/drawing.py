@@ -11,7 +11,7 @@ from shapframe.core import bidi
 from shapframe.plot import panel
 from shapframe.plot.panel import AxisName, Panel
 from shapframe.plot.wording import text as text
-from shapframe.plot.wording import texts as texts
+from shapframe.plot.wording import texts
 from shapframe.result.schema import ShapValues
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#0
 UP, DOWN = "#0072B2", "#D55E00"
 INK, GREY, PALE = "#333333", "#999999", "#E8E8E8"
 LOW_TO_HIGH = "viridis"
+CELLS: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
+"""How `imshow` draws a table."""
 
 _WIDTH = 7.5
 _MAX_INCHES = 16
@@ -308,12 +310,12 @@ def annotate_point(
     ax.annotate(label, (x, y), offset, **style)
 
 
-def _make_room_for_annotations(ax: "Axes") -> None:
+def _make_room_for_annotations(ax: "Axes", inner_width: float) -> None:
     """Widen the horizontal limits, so that the labels of points end inside the Axes."""
     ends: list[tuple[float, float]] = []
     for member in (ax, *panel.siblings(ax, "x")):
         notes: list[Any] = [note for note in member.texts if note.get_label() == _POINT_LABEL]
-        inches = panel.inner_width(member) if notes else 0
+        inches = panel.inner_width(member) if notes and member is not ax else inner_width
         for note in notes:
             note.set_in_layout(False)
             width = panel.text_width([f"{note.get_text()}   "], note.get_fontsize())
@@ -341,10 +343,11 @@ def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
     from matplotlib.ticker import AutoLocator
 
     space, has_layout, em = Panel.of(ax), panel.has_layout(ax), panel.em()
-    margin, width = 0.95 * panel.left_margin(ax), panel.inner_width(ax)
+    left = panel.left_margin(ax)
+    margin, width = 0.95 * left, panel.inner_width(ax, left)
     if isinstance(locator := ax.xaxis.get_major_locator(), AutoLocator) and width < 36 * em:
         locator.set_params(nbins=max(int(width / (4.5 * em)), 2))
-    _make_room_for_annotations(ax)
+    _make_room_for_annotations(ax, width)
     n_characters = panel.capacity(width + margin, 0, panel.font_size("axes.titlesize"))[0]
     heading = ax.set_title(text(title, max(n_characters, 16), lines=2))
     for label in (heading, ax.xaxis.label):

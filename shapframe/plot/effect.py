@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Floats
 from shapframe.analysis.bins import Bins, By, by_values
 from shapframe.analysis.effect import effect as effect_table
 from shapframe.analysis.effect import feature_name
@@ -157,25 +156,19 @@ def _draw_line(ax: "Axes", line: pd.DataFrame, shift: float, width: float, colou
     on_line = line["joined"].to_numpy() & (line["joined"].sum() > 1)
     x = np.where(on_line, x, x + shift)
     style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 5}
+    band: dict[str, Any] = {"color": colour, "alpha": 0.18, "linewidth": 0}
     handle = None
     if not on_line.all():
-        _draw_boxes(ax, x[~on_line], mean[~on_line], std[~on_line], width, colour)
-        handle = ax.plot(x[~on_line], mean[~on_line], linestyle="none", **style)[0]
+        at, middle, spread = x[~on_line], mean[~on_line], std[~on_line]
+        for box in ax.bar(at, 2 * spread, width, middle - spread, **band):
+            box.sticky_edges.y.clear()
+        handle = ax.plot(at, middle, linestyle="none", **style)[0]
     if on_line.any():
-        ax.fill_between(
-            x[on_line], (mean - std)[on_line], (mean + std)[on_line], color=colour, alpha=0.18, lw=0
-        )
+        ax.fill_between(x[on_line], (mean - std)[on_line], (mean + std)[on_line], **band)
         handle = ax.plot(x[on_line], mean[on_line], **style)[0]
     if error.any():
         drawing.error_bars(ax, x, mean, yerr=error)
     return handle
-
-
-def _draw_boxes(
-    ax: "Axes", x: Floats, mean: Floats, std: Floats, width: float, colour: str
-) -> None:
-    for box in ax.bar(x, 2 * std, width, mean - std, color=colour, alpha=0.18, linewidth=0):
-        box.sticky_edges.y.clear()
 
 
 def _write_counts(ax: "Axes", table: pd.DataFrame, n_levels: int) -> None:

@@ -67,21 +67,15 @@ def heatmap(
     require_count("max_points", max_points, 1)
     result = selection.nonempty_values(phi, method, output)
     top = selection.leading_features(result, max_features, ax)
-    ranks = np.linspace(0, len(result) - 1, min(len(result), max_points)).round().astype(int)
+    ranks = selection.evenly_spaced(len(result), max_points)
     shown = result.rows(np.argsort(result.prediction, kind="stable")[ranks])
     values, margins = top.apply(shown.values).T, selection.error_margins(shown.phi)
     sizes, percent = np.abs(values), drawing.is_percent(result)
     limit = np.nanquantile(sizes, 0.995, method="higher") or sizes.max() or 1.0
 
     ax = drawing.row_axes(ax, top.names(result.features))
-    image = ax.imshow(
-        values,
-        drawing.diverging(result),
-        vmin=-limit,
-        vmax=limit,
-        aspect="auto",
-        interpolation="nearest",
-    )
+    colours = drawing.diverging(result)
+    image = ax.imshow(values, colours, vmin=-limit, vmax=limit, **drawing.CELLS)
     ax.hlines(np.arange(1, len(values)) - 0.5, -0.5, len(shown) - 0.5, color="white", linewidth=1.5)
     ax.grid(False)
     extend = "both" if sizes.max() > limit else "neither"
@@ -105,19 +99,14 @@ def _name_rows(ax: "Axes", shown: schema.ShapValues) -> None:
         drawing.name_columns(ax, [row_name(label) for label in shown.index])
         ax.set_xlabel(f"Rows, from the lowest {total} to the highest")
         return
-    ticks = np.linspace(0, len(shown) - 1, 3 if Panel.of(ax).is_narrow else 5).round().astype(int)
-    predictions, percent, unit = (
-        shown.prediction[ticks],
-        drawing.is_percent(shown),
-        shown.record("unit"),
-    )
+    ticks = selection.evenly_spaced(len(shown), 3 if Panel.of(ax).is_narrow else 5)
+    predictions, unit = shown.prediction[ticks], shown.record("unit")
+    percent = drawing.is_percent(shown)
     labels = [number(m, percent, size=np.abs(predictions).max()) for m in predictions]
     name = f"Rows in order of {total}" + f" ({unit})" * (unit not in (None, "prediction"))
     drawing.label_axis(ax.xaxis, name, content=(len(shown), *labels))
-    width, largest = (
-        0.85 * panel.inner_width(ax) / (len(ticks) - 1),
-        panel.font_size("xtick.labelsize"),
-    )
+    width = 0.85 * panel.inner_width(ax) / (len(ticks) - 1)
+    largest = panel.font_size("xtick.labelsize")
     ax.set_xticks(ticks, labels)
     ax.tick_params(axis="x", labelsize=panel.fitting_size(labels, width, np.inf, largest))
     ax.set_xlim(-0.5, len(shown) - 0.5)

@@ -118,10 +118,7 @@ def _by_cohort(
     table = pd.DataFrame(importance_table(result.phi, by=by, by_bins=by_bins))
     width, percent = len(result.features), drawing.is_percent(result)
     counts, cohorts = table["count"].to_numpy()[::width], table.index.get_level_values(0)[::width]
-    values, features = (
-        by_values(result, by),
-        table.index.get_level_values(1)[:width].tolist(),
-    )
+    values, features = by_values(result, by), table.index.get_level_values(1)[:width].tolist()
     ordered = selection.is_ordered(values)
     shown = selection.chosen_levels(counts, _MAX_SERIES, ordered)
     top = selection.TopFeatures.of(np.arange(width), max_features).like_shared_rows(features, ax)

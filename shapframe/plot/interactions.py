@@ -70,9 +70,7 @@ def interactions(
         schema.require_distinct(result.phi, dim)
     features, partners = result.features, result.phi.get_index("partner").tolist()
     means = abs(result.phi.variable).mean("sample", skipna=False).values
-    is_main_effect = np.array(
-        [[feature == partner for partner in partners] for feature in features]
-    )
+    is_main_effect = np.array([[row == column for column in partners] for row in features])
     pairs = np.where(is_main_effect, np.nan, means)
     top_columns = _strongest(pairs, max_features)
     top_rows = top_columns if features == partners else _strongest(pairs.T, max_features)
@@ -86,31 +84,27 @@ def interactions(
     labels, width = top_rows.names(features), max(8, 3 + 0.24 * len(names))
     ax = drawing.row_axes(ax, labels, 0.38 if annotated else 0.2, width)
     largest = np.nan_to_num(colour_values).max() or 1.0
-    image = ax.imshow(
-        colour_values, _blues(), vmin=0, vmax=largest, aspect="auto", interpolation="nearest"
-    )
+    image = ax.imshow(colour_values, _blues(), vmin=0, vmax=largest, **drawing.CELLS)
     ax.grid(False)
     drawing.colour_bar(ax, image, f"Mean absolute value ({result.record('unit')})", percent)
     drawing.name_columns(ax, names)
     if annotated:
         _write_cells(ax, cell_values, colour_values > 0.6 * largest, percent)
+    has_others = len(top_rows.rest) or len(top_columns.rest)
     return drawing.add_titles(
         ax,
         "Interactions",
         wording.source_note(result),
         selection.rows_note(len(result)),
         "grey cells are main effects" if is_main_effect[cells].any() else None,
-        "the others show their strongest pair"
-        if len(top_rows.rest) or len(top_columns.rest)
-        else None,
+        "the others show their strongest pair" if has_others else None,
     )
 
 
 def _strongest(pairs: Floats, max_features: int | None) -> selection.TopFeatures:
     """The columns, by their total interaction."""
-    return selection.TopFeatures.of(
-        np.argsort(-np.nansum(pairs, axis=0), kind="stable"), max_features
-    )
+    order = np.argsort(-np.nansum(pairs, axis=0), kind="stable")
+    return selection.TopFeatures.of(order, max_features)
 
 
 def _blues() -> Any:

@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 from scipy.special import logit
 
-from shapframe._types import Floats
 from shapframe.analysis.delta import LinkOption, delta_probability, link_of
 from shapframe.core.links import LOGISTIC
 from shapframe.plot import drawing, selection, wording
@@ -76,7 +75,7 @@ def link(
         if not curve.gives_probability:
             raise ValueError("This link mixes the outputs, so it has no curve to draw.")
         curve, label = LOGISTIC, "Log-odds against the other classes"
-        scores = extent = _log_odds(responses)
+        scores = extent = logit(np.clip(responses, 1e-15, 1 - 1e-15))
     padding = 0.15 * np.ptp(extent) or 1.0
     grid = np.linspace(extent.min() - padding, extent.max() + padding, 400)
 
@@ -105,7 +104,3 @@ def link(
         if percent and not drawing.is_percent(result) and not wording.selected(result, "reference")
         else None,
     )
-
-
-def _log_odds(probabilities: Floats) -> Floats:
-    return logit(np.clip(probabilities, 1e-15, 1 - 1e-15))

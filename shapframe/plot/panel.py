@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -76,12 +76,12 @@ def has_layout(ax: "Axes") -> bool:
     return ax.figure.figure.get_layout_engine() is not None
 
 
-def inner_width(ax: "Axes") -> float:
-    """How wide the Axes itself will be."""
+def inner_width(ax: "Axes", margin: float | None = None) -> float:
+    """How wide the Axes itself will be. `margin` is its `left_margin`, which is slow to measure."""
     if not has_layout(ax):
         return float(ax.bbox.width / ax.figure.dpi)
-    panel = Panel.of(ax)
-    return max(panel.width - left_margin(ax) - panel.key_width - 1.5 * em(), 0.2 * panel.width)
+    panel, margin = Panel.of(ax), left_margin(ax) if margin is None else margin
+    return max(panel.width - margin - panel.key_width - 1.5 * em(), 0.2 * panel.width)
 
 
 def inner_height(ax: "Axes") -> float:
@@ -123,19 +123,26 @@ def em() -> float:
 
 def text_width(labels: Sequence[str], size: float) -> float:
     """The width of the widest line among some labels."""
-    from matplotlib.font_manager import FontProperties
-    from matplotlib.textpath import text_to_path
+    from matplotlib.font_manager import FontProperties, findfont
 
     lines = sorted({line for label in labels for line in label.split("\n")}, key=len)[-5:]
-    measure, font = text_to_path.get_text_width_height_descent, FontProperties(size=size)
+    font = FontProperties(size=1)
+    return size * max((_line_width(line, font, findfont(font)) for line in lines), default=0.0)
+
+
+@lru_cache(4096)
+def _line_width(line: str, font: Any, file: str) -> float:
+    """The font's `file` is only a key of the cache: the settings decide what "serif" stands for."""
+    from matplotlib.textpath import text_to_path
+
     with _quietly():
-        return max((measure(line, font, False)[0] for line in lines), default=0.0) / 72
+        return text_to_path.get_text_width_height_descent(line, font, False)[0] / 72
 
 
 def fitting_size(labels: Sequence[str], width: float, height: float, largest: float) -> float:
     """The largest font size, up to a limit, at which each label fits in a box."""
     n_lines = max((label.count("\n") + 1 for label in labels), default=1)
-    across = largest * width / max(text_width(labels, largest), 1e-9)
+    across = width / max(text_width(labels, 1), 1e-9) if width < np.inf else largest
     return max(min(largest, across, 72 * height / (_LINE_HEIGHT * n_lines)), 1.0)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.errors import listing, require_choice, require_count, require_type
-from shapframe.plot import drawing, outliers, panel
+from shapframe.plot import drawing, outliers, panel, selection
 from shapframe.plot.wording import level_names
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def partial_dependence(
     kind, unit = curve.attrs.get("kind", "average"), curve.attrs.get("unit") or "prediction"
     label = f"Change in {unit}" if kind == "accumulated" else unit[:1].upper() + unit[1:]
     n_rows = curve.sizes.get("sample", curve.attrs.get("n_rows", 0))
-    notes = [f"{n_rows:,} row{'s' * (n_rows > 1)}" if n_rows else None]
+    notes = [selection.rows_note(n_rows) if n_rows else None]
     if "output" in curve.coords and "output" not in curve.dims:
         notes.append(f"output {curve['output'].item()}")
     mean = curve
@@ -93,7 +93,7 @@ def partial_dependence(
         drawing.label_axis(ax.yaxis, label, unit == "probability")
         curve, mean = curve.transpose(names[0], ...), mean.transpose(names[0], ...)
         if "sample" in curve.dims:
-            shown = np.linspace(0, n_rows - 1, min(max_rows, n_rows)).round().astype(int)
+            shown = selection.evenly_spaced(n_rows, max_rows)
             lines = curve.isel(sample=shown).to_numpy()
             _draw_lines(ax, across, lines, color=drawing.GREY, linewidth=0.6, alpha=0.45)
             notes.append(f"{len(shown):,} in grey, and the mean of all")
@@ -152,9 +152,8 @@ class _Grid:
             locator.set_params(integer=not (self.x % 1).any())
         if self.apart:
             ordinary = np.delete(self.x, list(self.apart))
-            ticks = MaxNLocator(4, integer=not (ordinary % 1).any()).tick_values(
-                *np.sort(ordinary)[[0, -1]]
-            )
+            locator = MaxNLocator(4, integer=not (ordinary % 1).any())
+            ticks = locator.tick_values(ordinary.min(), ordinary.max())
             ax.set_xticks([t for t in ticks if ordinary.min() <= t <= ordinary.max()])
             ax.set_xticks(self.x[list(self.apart)], list(self.apart.values()), minor=True)
 

@@ -72,6 +72,11 @@ def subsample(count: int, max_points: int, strata: Ints | None = None) -> Ints:
     return order[:max_points][::-1]
 
 
+def evenly_spaced(count: int, limit: int) -> Ints:
+    """At most `limit` positions, from the first to the last of `count`."""
+    return np.linspace(0, count - 1, min(count, limit)).round().astype(int)
+
+
 def rows_note(count: int, shown: int | None = None) -> str:
     if shown is not None and shown < count:
         return f"thinned to {shown:,} of {count:,} rows"

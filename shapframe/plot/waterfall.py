@@ -68,9 +68,8 @@ def waterfall(
     """
     result = schema.ShapValues.of(phi, method, output)
     selection.require_nonempty(result.phi)
-    row = schema.ShapValues(
-        result.phi[[selection.position_of(result.index, sample, position)]].compute()
-    )
+    position = selection.position_of(result.index, sample, position)
+    row = schema.ShapValues(result.phi[[position]].compute())
     if wording.selected(row, "partner"):
         raise EfficiencyError(
             "A slice of interactions does not add up to the prediction. Use .sum('partner') in "

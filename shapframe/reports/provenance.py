@@ -94,9 +94,8 @@ def _methods(phi: xr.DataArray, output: Any) -> Table:
     for label in schema.labels(phi, "method"):
         result = schema.ShapValues.of(phi, label, output)
         entries = [str(result.record(name) or "unknown") for name in records]
-        rows.append(
-            [*entries, _sampling_error(schema.select(phi, label), drawing.is_percent(result))]
-        )
+        error = _sampling_error(schema.select(phi, label), drawing.is_percent(result))
+        rows.append([*entries, error])
     return Table([*map(str.capitalize, records), "Sampling error"], rows)
 
 
@@ -106,9 +105,9 @@ def _sampling_error(phi: xr.DataArray, percent: bool) -> str:
         return "none recorded"
     text = f"up to ±{number(float(margins.max()), percent)} (95%)"
     n_unconverged = int((~schema.broadcast_coord(phi, "converged", ("sample", "method"))).sum())
-    return text + f"; the budget ran out for {selection.rows_note(n_unconverged)}" * (
-        n_unconverged > 0
-    )
+    if n_unconverged:
+        text += f"; the budget ran out for {selection.rows_note(n_unconverged)}"
+    return text
 
 
 def _efficiency(phi: xr.DataArray) -> tuple[str, str]:

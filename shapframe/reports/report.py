@@ -144,10 +144,8 @@ def _shapley(phi: xr.DataArray) -> xr.DataArray:
     if "partner" in phi.dims:
         return phi.sum("partner", skipna=False, keep_attrs=True)
     if "reference" in phi.dims:
-        given = phi.coords.variables.get("reference_weight")
-        weights = (
-            xr.Variable("reference", np.ones(phi.sizes["reference"])) if given is None else given
-        )
+        equal = xr.Variable("reference", np.ones(phi.sizes["reference"]))
+        weights = phi.coords.variables.get("reference_weight", equal)
 
         def mean(values: Any) -> Any:
             return (values * weights).sum("reference", skipna=False) / weights.sum()
@@ -237,12 +235,9 @@ def _comparison(phi: xr.DataArray, output: Any) -> Table:
 
 def _rows(result: schema.ShapValues, count: int, max_features: int | None) -> list[Exhibit]:
     """Rows that are evenly spaced from the lowest prediction to the highest."""
-    ranks = np.linspace(0, len(result) - 1, min(count, len(result))).round().astype(int)
-    exhibits = []
-    for rank, position in zip(
-        ranks, np.argsort(result.prediction, kind="stable")[ranks], strict=True
-    ):
-        row = result.rows([position])
+    order, exhibits = np.argsort(result.prediction, kind="stable"), []
+    for rank in selection.evenly_spaced(len(result), count):
+        row = result.rows([order[rank]])
         caption = f"Row {row_name(row.index[0])}{_rank_note(rank, len(result))}"
         try:
             png = picture(plot.waterfall, row.phi, max_features=max_features)
