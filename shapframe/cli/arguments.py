@@ -73,13 +73,8 @@ def _shared() -> _Parser:
     add("--labels", **names, help="columns to read as labels, though they look like numbers")
     add("--names", **names, help="the columns' names, for a file without a header")
     add("--header", type=int, metavar="LINE", help="the header's line, from 1 (default: detected)")
-    add(
-        "--missing",
-        metavar="TEXT",
-        nargs="+",
-        action="extend",
-        help="what stands for a missing value, such as '?'; among labels, in place of NA and NULL",
-    )
+    meaning = "what stands for a missing value, such as '?'; among labels, in place of NA and NULL"
+    add("--missing", metavar="TEXT", nargs="+", action="extend", help=meaning)
     add("--sep", help="the field separator (default: detected)")
     add("--quote", default='"', help='the quotation mark (default: ")')
     add("--decimal", default=".", help="the decimal mark (default: .)")

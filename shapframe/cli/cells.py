@@ -16,6 +16,7 @@ _NUMBER = r"[-+−($€£¥'\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%$€£)\
 _AMOUNT = r"[-+−]?\d[\d.,]*(?: |(?<=[.,]\d)|(?<=[.,]\d\d))([^\d\s]{1,7})"
 """A number with its unit, such as "12 kg"."""
 _PLACEHOLDER = r"(?i)[\W_]+|#.+[!?]|\\N|n\.?[ad]\.?|missing"
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
 _DATE = (
     r"(?:\d{1,4}[-/. ](?:\d{1,2}|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d{1,2}, )\d{2,4}(?:[ T].*)?"
 )
@@ -75,10 +76,9 @@ class Notation:
 
     def adapt(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
         """Apply `missing` and `labels` to a column that its file has typed already."""
-        if folded(values.name) in self.verbatim:
-            return values.astype("category")
-        values = self._without_missing(values)
-        return values.astype("category") if folded(values.name) in self.labels else values
+        name = folded(values.name)
+        values = values if name in self.verbatim else self._without_missing(values)
+        return values.astype("category") if name in {*self.labels, *self.verbatim} else values
 
     def _column(self, written: "pd.Series[Any]") -> "pd.Series[Any]":
         text, name = written.map(tidy), folded(written.name)
@@ -110,7 +110,7 @@ class Notation:
             return numbers if numbers.dtype.kind == "i" else digits.astype(float)
         if present.str.lower().isin(BOOLEANS).all():
             return text.str.lower().map(BOOLEANS)
-        if present.str.match(r"\d{4}-\d\d-\d\d").all():
+        if present.str.match(_ISO_DATE).all():
             with suppress(ValueError):
                 return pd.to_datetime(text, format="ISO8601", utc=True).dt.tz_localize(None)
         return None
@@ -128,34 +128,34 @@ class Notation:
 
 def misreading(values: "pd.Series[Any]") -> str:
     """Why a column of text is probably dates or numbers that were not understood, if it is."""
-    if (
-        isinstance(values.dtype, pd.CategoricalDtype)
-        or pd.api.types.infer_dtype(values) != "string"
-    ):
+    if pd.api.types.infer_dtype(values) != "string":
         return ""
-    text, column = values.dropna().astype(object), f"Column {values.name!r}"
-    for noun, pattern in (("dates", _DATE), ("numbers", _NUMBER)):
-        fits = text.str.fullmatch(pattern).astype(bool)
-        votes = fits[~text.str.fullmatch(_PLACEHOLDER).astype(bool)]
-        if not (votes.mean() >= 0.9 or votes[~text.duplicated()].mean() >= 0.9):
-            continue
-        odd = next(iter(text[~fits]), None)
-        if odd is None and noun == "dates":
-            times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-            is_read = times.notna() & text.str.match(r"\d{4}-\d\d-\d\d")
-            odd = next(iter(text[~is_read]), text.iloc[0])
-            if not is_read.any() or not re.match(r"\d{4}-", odd):
-                return f"{column} holds dates such as {odd!r}. Use YYYY-MM-DD."
-        remedy = "Correct it, remove a row of units, or name a missing value with --missing."
-        if odd is None:
-            odd = next(iter(text[pd.to_numeric(text, errors="coerce").isna()]), text.iloc[0])
-            readings = (
-                fix for marks, fix in _MARKS.items() if Notation(*marks).typed(text) is not None
-            )
-            remedy = next(readings, "Write plain numbers, all in one notation.")
-        row = values.astype(object).fillna("").tolist().index(odd) + 1
-        return f"{column} looks like {noun}, but holds {odd!r} in row {row:,}. {remedy}"
-    units = text.str.extract(f"^{_AMOUNT}$")[0]
-    if units.notna().mean() >= 0.9 and units.nunique() == 1 and text.nunique() > 12:
-        return f"{column} holds amounts such as {text.iloc[0]!r}. Write them without the unit."
-    return ""
+    text, column = values.astype(object).reset_index(drop=True).dropna(), f"Column {values.name!r}"
+    remedy = "Correct it, remove a row of units, or name a missing value with --missing."
+    if _is_mostly(text, _DATE):
+        times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+        noun, odd = "dates", text[times.isna() | ~text.str.match(_ISO_DATE)]
+        if len(odd) == len(text):
+            return f"{column} holds dates such as {text.iloc[0]!r}. Use YYYY-MM-DD."
+        remedy = "Write it as YYYY-MM-DD, or name a missing value with --missing."
+    elif _is_mostly(text, _NUMBER):
+        noun, odd = "numbers", text[~text.str.fullmatch(_NUMBER)]
+        if odd.empty:
+            odd = text[pd.to_numeric(text, errors="coerce").isna()]
+            fixes = (fix for key, fix in _MARKS.items() if Notation(*key).typed(text) is not None)
+            remedy = next(fixes, "Write plain numbers, all in one notation.")
+    else:
+        units = text.str.extract(f"^{_AMOUNT}$")[0]
+        if units.notna().mean() >= 0.9 and units.nunique() == 1 and text.nunique() > 12:
+            return f"{column} holds amounts such as {text.iloc[0]!r}. Write them without the unit."
+        return ""
+    row = (odd if len(odd) else text).index[0]
+    return f"{column} looks like {noun}, but holds {text[row]!r} in row {row + 1:,}. {remedy}"
+
+
+def _is_mostly(text: "pd.Series[Any]", pattern: str) -> bool:
+    """Whether nine in ten cells, or distinct cells, fit. Marks such as "?" do not count."""
+    counts = text.value_counts()
+    counts = counts[~counts.index.str.fullmatch(_PLACEHOLDER)]
+    fits = counts[counts.index.str.fullmatch(pattern)]
+    return len(fits) > 0 and max(len(fits) / len(counts), fits.sum() / counts.sum()) >= 0.9

@@ -67,21 +67,16 @@ class Inputs:
             is_ordered = is_positional(described, features)
 
         classes = described.classes or ()
-        output = options.output and find(
-            options.output, classes or described.outputs or (), "class"
-        )
+        outputs = classes or described.outputs or ()
+        output = options.output and find(options.output, outputs, "class")
         summary = [f"{len(rows):,} rows, {len(features):,} features. {described.kind} {origin}."]
         if output is not None or len(classes) == 2:
             summary.append(f"The class explained: {classes[-1] if output is None else output}")
-        labels = [
-            name for name in features if name in rows and columns.kind_of(rows[name]) == "label"
-        ]
+        labels = [n for n in features if n in rows and columns.kind_of(rows[n]) == "label"]
         if labels:
             summary.append(f"Read as labels, not numbers: {listing(labels)}")
-        if options.missing is None and (gaps := [name for name in labels if rows[name].hasnans]):
-            summary.append(
-                f"Labels are empty or NA, and so missing (see --missing): {listing(gaps)}"
-            )
+        if options.missing is None and (gaps := listing(n for n in labels if rows[n].hasnans)):
+            summary.append(f"Labels are empty or NA, and so missing (see --missing): {gaps}")
         keywords = {
             "background": described.background if background is None else background,
             "features": features if is_ordered else None,

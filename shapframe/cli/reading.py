@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import Any
 from zipfile import BadZipFile
 
@@ -50,9 +51,8 @@ def read_table(
     """
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}.")
-    notation = Notation(
-        decimal, thousands, missing, {*map(folded, labels)}, {*map(folded, verbatim)}
-    )
+    labels, verbatim = set(map(folded, labels)), set(map(folded, verbatim))
+    notation = Notation(decimal, thousands, missing, labels, verbatim)
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             import_extra("pyarrow", "cli")
@@ -78,6 +78,7 @@ def _text_lines(path: Path, sep: str | None, quote: str, encoding: str) -> _Line
     files = import_extra("fsspec", "cli").filesystem("file")
     with files.open(path, "rt", compression="infer", encoding=encoding) as file:
         text = file.read().removeprefix("\N{BYTE ORDER MARK}")
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a document.
     sep = sep.replace(r"\t", "\t") if sep else max(_SEPARATORS, key=lambda s: _evenness(text, s))
     reader = csv.reader(
         io.StringIO(text if len(sep) == 1 else text.replace(sep, "\x1f")),
@@ -104,7 +105,7 @@ def _text_lines(path: Path, sep: str | None, quote: str, encoding: str) -> _Line
 
 def _evenness(text: str, sep: str) -> int:
     """How many of the first lines a separator splits into the same number of fields."""
-    sample = io.StringIO(text[: csv.field_size_limit()])
+    sample = io.StringIO(text[:100_000])
     lines = islice(csv.reader(sample, delimiter=sep, skipinitialspace=True), 200)
     return max(Counter(len(cells) for cells in lines if len(cells) > 1).values(), default=0)
 
@@ -145,7 +146,7 @@ def _named_cells(lines: _Lines, header: int | None, names: Sequence[str]) -> pd.
     """The cells below the header, as text. A first column without a name is called ""."""
     if len(lines) < (1 if names else 2):
         raise ValueError("it needs a header and at least one row.")
-    width = Counter(map(len, reversed(lines.values()))).most_common(1)[0][0]
+    width = mode(map(len, reversed(lines.values())))
     start = header or (0 if names else _header_line(lines, width))
     body = {number: cells for number, cells in lines.items() if number > start}
     if not body or (start and start not in lines):
@@ -156,38 +157,34 @@ def _named_cells(lines: _Lines, header: int | None, names: Sequence[str]) -> pd.
                 f"line {number} has {len(cells)} fields, where most have {width}. Check its "
                 "quotes, or name the separator with --sep and the header's line with --header."
             )
-    table = pd.DataFrame.from_dict(body, "index", dtype=object)
-    used = [i for i in range(width) if any(map(str.strip, table.iloc[:, i]))]
-    if names:
-        kept = list(range(width)) if len(names) == width else used
-        if len(names) != len(kept):
-            raise ValueError(f"it has {len(kept)} columns, and --names gives {len(names)}.")
-    else:
-        written = [tidy(name) for name in lines[start]]
-        if len(written) == width - 1 and width - 1 not in used:
-            written.append("")
-        elif len(written) == width - 1 and table.iloc[:, 0].is_unique:
-            written.insert(0, "")  # R leaves out the field above the rows' names.
-        if any(written[width:]) or len(written) < width:
-            raise ValueError(
-                f"its header, line {start}, has {len(written)} names for {width} columns."
-            )
-        if header is None and _is_data(written[:width], table[:100].to_numpy().tolist()):
-            raise ValueError(
-                f"it seems to have no header, since line {start} holds numbers like the rest. Name "
-                f"the columns with --names, or pass --header {start} if that line is the header."
-            )
-        kept = sorted({*used, *(i for i in range(width) if written[i])})
-        names = [written[i] for i in kept]
-    table = table.iloc[:, kept]
+        if cells == lines.get(start) and width > 1 and not any(map(is_number, cells)):
+            raise ValueError(f"line {number} repeats the header. Remove it.")
+    table = pd.DataFrame(list(body.values()), dtype=object)
+    used = [i for i in range(width) if any(map(str.strip, table[i]))]
+    if not names:
+        written = _header_names(lines[start], table, used)
+        used = [i for i in range(width) if written[i] or i in used]
+        names = [written[i] for i in used]
+    elif len(names) not in (width, len(used)):
+        raise ValueError(f"it has {len(used)} columns, and --names gives {len(names)}.")
     if "" in names[1:]:
         raise ValueError(f"column {names.index('', 1) + 1} has values but no name in the header.")
     if repeats := repeated(names):
         raise ValueError(f"the header repeats {listing(repeats)}.")
     position, first = next((i, cell) for i, cell in enumerate(table.iloc[-1]) if cell.strip())
-    if re.fullmatch(_TOTAL, first.strip(), re.I) and (table.iloc[:, position] == first).sum() == 1:
+    if re.fullmatch(_TOTAL, first.strip(), re.I) and (table[position] == first).sum() == 1:
         raise ValueError(f"its last row, {first!r}, sums up the others. Remove it.")
-    return table.set_axis(list(names), axis=1).reset_index(drop=True)
+    return (table if len(names) == width else table[used]).set_axis(list(names), axis=1)
+
+
+def _header_names(cells: list[str], table: pd.DataFrame, used: list[int]) -> list[str]:
+    """A name for each column, which is "" where the header has none."""
+    names, width = [tidy(cell) for cell in cells], table.shape[1]
+    if len(names) == width - 1 == used[-1] and table[0].is_unique:
+        return ["", *names]  # R leaves out the field above the rows' names.
+    if any(names[width:]) or len(names) <= used[-1]:
+        raise ValueError(f"its header has {len(names)} names for {width} columns.")
+    return names + [""] * (width - len(names))
 
 
 def _header_line(lines: _Lines, width: int) -> int:
@@ -196,15 +193,18 @@ def _header_line(lines: _Lines, width: int) -> int:
     filled = [{i for i, cell in enumerate(cells) if cell.strip()} for cells in rows]
     used = sorted({i for f, row in zip(filled, rows, strict=True) if len(row) == width for i in f})
     for i, cells in enumerate(rows):
-        is_whole = len(cells) >= width > max(filled[i]) or _is_short_header(cells, rows[i + 1 :])
-        if is_whole and (len(filled[i]) > len(used) / 2 or filled[i] == set(used[1:])):
+        names_most = len(filled[i]) > len(used) / 2 or filled[i] == set(used[1:])
+        if not (used and names_most and len(cells) > used[-1] and max(filled[i]) < width):
+            continue
+        if len(cells) != width or not _is_data(cells, rows[i + 1 :]):
             return numbers[i]
+        if i and len(rows[i - 1]) == width - 1:
+            return numbers[i - 1]
+        raise ValueError(
+            f"it seems to have no header, since line {numbers[i]} holds numbers like the rest. "
+            f"Name the columns with --names, or pass --header {numbers[i]} if that is the header."
+        )
     return numbers[0]
-
-
-def _is_short_header(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a line has one field fewer than the next, and is no title above a header."""
-    return bool(below) and len(below[0]) == len(cells) + 1 and _is_data(below[0], below[1:])
 
 
 def _is_data(cells: Sequence[str], below: list[list[str]]) -> bool:

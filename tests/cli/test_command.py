@@ -105,6 +105,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(loans, name):
         (b"x,z,y\n1,2,0\n1,2,1\n1,2\n1,2,0\n", "line 4"),
         (b"x,z,y\n1,2,0\n1,2,1\n1,2,0\n1,2,3,0\n", "line 5"),
         (b"x,y\na,1\nb,2\nTotal,3\n", "last row"),
+        (b"x,y\na,b\nx,y\nc,d\n", "line 3 repeats the header"),
+        (b"x,y\n2024-01-01,0\n03/02/2024,1\n", "'03/02/2024' in row 2"),
         (b"", "needs a header"),
     ],
 )
@@ -215,6 +217,9 @@ def test_an_audit_holds_out_the_rows_that_it_scores(loans, run):
         ("x,y\n'a, b',0\nc,1\n", {"quote": "'"}, {"x": ["a, b", "c"]}),
         ("x::y\na::0\nb::1\n", {"sep": "::"}, {"x": ["a", "b"]}),
         ("x,y\n1,0,\n2,1,\n", {}, {"x": [1, 2], "y": [0, 1]}),
+        ("x,y\n1,0,,\n2,1,,\n", {}, {"x": [1, 2], "y": [0, 1]}),
+        ("x,y\na,b,\nc,d,\n", {}, {"x": ["a", "c"], "y": ["b", "d"]}),
+        pytest.param(f"x,y\n{'a' * 200_000},0\nb,1\n", {}, {"y": [0, 1]}, id="a long cell"),
         ("Loans,2024\nx,z,y\n1,5,0\n2,6,1\n", {}, {"x": [1, 2]}),
         ("0,1,2\n5,3,1\n4,4,0\n", {}, {"0": [5, 4]}),
         ("1.5,0\n2.5,1\n", {"names": ["x", "y"]}, {"x": [1.5, 2.5]}),
