@@ -76,11 +76,7 @@ class _Bar:
 
     def tick(self) -> None:
         while not self.closed.wait(_TICK):
-            with self.lock:
-                if self.display is not None:
-                    self.display.refresh()
-                elif self._is_due():
-                    self._open()
+            self.advance(0)
 
     def close(self) -> None:
         self.closed.set()
@@ -100,5 +96,7 @@ class _Bar:
             initial=self.done,
             desc=self.label,
             leave=False,
+            miniters=0,  # An update by nothing redraws the clock.
+            smoothing=0,
             bar_format=_FORMAT if self.total else _UNMEASURED_FORMAT,
         )

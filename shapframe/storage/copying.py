@@ -16,7 +16,7 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.errors import listing
 from shapframe.models.model import Replica, Signature
-from shapframe.storage import fitting
+from shapframe.storage import fitting, probes
 from shapframe.storage.encoders import (
     Column,
     Curve,
@@ -26,18 +26,7 @@ from shapframe.storage.encoders import (
     PortableEncoder,
     Steps,
 )
-from shapframe.storage.probes import (
-    NEW_NUMBERS,
-    NEW_TEXTS,
-    Attempt,
-    Features,
-    Probe,
-    Search,
-    Values,
-    each_value,
-    halves,
-    run_together,
-)
+from shapframe.storage.probes import Attempt, Features, Probe, Search, Values
 
 Levels = Mapping[int, Sequence[Hashable]]
 
@@ -73,10 +62,9 @@ def copy_encoder(
     ):
         probe, wanted = Probe(replica.encode, sources, rows), []
         for i, column in enumerate(probe.columns):
-            is_time = columns.kind_of(column) == "time" or column.dtype.kind == "m"
-            if is_time and probe.features[i]:
+            if probes.is_time(column) and probe.features[i]:
                 raise NotPortableError(f"the column of times {column.name!r}")
-            if probe.features[i] or not (is_time or i in signature.optional):
+            if probe.features[i] or not (probes.is_time(column) or i in signature.optional):
                 wanted.append(i)
         numbers = _NumberCopier(probe, signature.levels, wanted, single)
         copies = numbers.copy(replica.expression.thresholds(len(sources)))
@@ -159,7 +147,7 @@ class _NumberCopier:
     def _limits(self, group: list[int], side: int) -> dict[int, _Limit]:
         """How far each column reaches, upwards or, with the sign turned, downwards.
 
-        Columns of one treatment are moved outwards together, until the model refuses one. That
+        Columns that are alike are moved outwards together, until the model refuses one. That
         settles all of them if it happens at a pole, or so far out that it can only be an overflow.
         """
         if not group or not self._refuses(group, side, np.inf):
@@ -174,7 +162,7 @@ class _NumberCopier:
             is_pole = refused - taken < 1e-15 and known.max() <= refused
             if is_far or is_pole or len(group) == 1:
                 return dict.fromkeys(group, _Limit(taken, float(np.nextafter(refused, -np.inf))))
-            parts = halves(group)
+            parts = probes.halves(group)
         return {i: limit for part in parts for i, limit in self._limits(part, side).items()}
 
     def _boundary(self, group: list[int], side: int) -> list[float]:
@@ -213,38 +201,38 @@ class _NumberCopier:
                     special.append(stored)
                     continue
                 cuts = np.unique([stored, np.nextafter(stored, -np.inf)])
-                steps = yield from _rows_of(k, fitting.fit_steps(points, values[[k]], [cuts]))
+                steps = yield from _rows_of([k], fitting.fit_steps(points, values[[k]], [cuts]))
                 if steps is None:
                     raise self._not_portable(i)
                 special.append(_on_stored(steps[0], stored, ends=i in self.continuous))
             return np.unique(np.concatenate(special))
 
         evaluate = partial(self._evaluate, partial(probe.attempt_steps, inputs=inputs), widths)
-        self.special |= run_together({i: search(i) for i in widths}, evaluate)
+        self.special |= probes.run_together({i: search(i) for i in widths}, evaluate)
 
     def special_values(self, i: int) -> list[Any]:
         """Labels that the fitted steps may know for a column that has not been copied."""
+        if pd.api.types.infer_dtype(self.probe.columns[i]) == "boolean":
+            return [False, True]
         if i in self.special:
             return _plain(self.special[i])
         return sorted({text for x in self.probe.inputs[i] for text in x.stored.texts})
 
     def copy(self, thresholds: list[Floats | None]) -> dict[int, Column]:
-        missing = self.probe.accepted(self._typed({i: np.array([np.nan]) for i in self.continuous}))
-        searches = {
-            i: self._copy(
-                i, [thresholds[k] for k in self.probe.features[i]], _first(missing.get(i))
-            )
-            for i in self.continuous
-        }
-        widths = {i: len(self.probe.features[i]) for i in searches}
-        return run_together(searches, partial(self._evaluate, self.probe.attempt, widths))
+        """Copy each continuous column. `thresholds` has those at which trees split each feature."""
+        probe, searches = self.probe, {}
+        missing = probe.accepted(self._typed({i: np.array([np.nan]) for i in self.continuous}))
+        for i in self.continuous:
+            cuts = [thresholds[k] for k in probe.features[i]]
+            searches[i] = self._copy(i, cuts, _first(missing.get(i)))
+        return probes.run_together(searches, partial(self._evaluate, probe.attempt, probe.widths))
 
     def _evaluate(self, attempt: Attempt, widths: dict[int, int], points: Values) -> Features:
         """The features of the points. Those of a refused one are NaN, and it is not tried again."""
         usable = {i: ~np.isin(x, list(self.refused[i])) for i, x in points.items()}
         tried = self._typed({i: np.where(usable[i], x, self.seen[i][0]) for i, x in points.items()})
         features = {}
-        for i, (matrix, taken) in each_value(attempt, tried, widths).items():
+        for i, (matrix, taken) in probes.each_value(attempt, tried, widths).items():
             self.refused[i].update(points[i][~taken].tolist())
             features[i] = np.where(usable[i], matrix, np.nan)
         return features
@@ -259,19 +247,16 @@ class _NumberCopier:
             is_known = np.isin(points, np.array(known, float))
             others = values[:, ~is_known]
             if all(_same(row, np.full(len(row), row[0])) for row in others):
-                table = dict(
-                    zip(_plain(points[is_known]), values.T[is_known].tolist(), strict=True)
-                )
-                return LabelColumn(name, table, _first(others), missing)
+                pairs = zip(_plain(points[is_known]), values.T[is_known].tolist(), strict=True)
+                return LabelColumn(name, dict(pairs), _first(others), missing)
         defined = ~np.isin(points, list(self.refused[i]))
-        reach = (seen[-1] - seen[0]) or 1.0
-        typical = (points >= seen[0] - reach) & (points <= seen[-1] + reach)
+        x, reach = points[defined], (seen[-1] - seen[0]) or 1.0
+        typical = (x >= seen[0] - reach) & (x <= seen[-1] + reach)
         tolerance = 1e-6 if i in self.single else 1e-11
         powers = [power for given in self.probe.inputs[i] for power in given.powers]
+        # Before thresholds only the identity will do, since any rounding could cross one.
         curves = [
-            fitting.fit_curve(
-                points[defined], row[defined], typical[defined], tolerance * (cuts is None), powers
-            )
+            fitting.fit_curve(x, row[defined], typical, tolerance * (cuts is None), powers)
             for row, cuts in zip(values, thresholds, strict=True)
         ]
         steps: list[Steps] | None = []
@@ -287,20 +272,18 @@ class _NumberCopier:
         return NumberColumn(name, functions, low, high, missing, tuple(sorted(self.refused[i])))
 
     def _not_portable(self, i: int) -> NotPortableError:
-        steps = sorted(
-            {type(self.probe.watcher.steps[x.step]).__name__ for x in self.probe.inputs[i]}
-        )
-        cause = f", by one of {listing(steps)}" * bool(steps)
+        steps = {type(self.probe.watcher.steps[x.step]).__name__ for x in self.probe.inputs[i]}
+        cause = f", by one of {listing(sorted(steps))}" if steps else ""
         name = self.probe.columns[i].name
         return NotPortableError(f"a curved transformation of column {name!r}{cause}")
 
 
-def _rows_of(rows: int | list[int], search: Search[Any]) -> Search[Any]:
+def _rows_of(rows: list[int], search: Search[Any]) -> Search[Any]:
     """Pass on a search that concerns only some of its column's features."""
     try:
         points = next(search)
         while True:
-            points = search.send((yield points)[np.atleast_1d(rows)])
+            points = search.send((yield points)[rows])
     except StopIteration as end:
         return end.value
 
@@ -328,23 +311,22 @@ def _copy_labels(probe: Probe, levels: Levels, special: dict[int, list[Any]]) ->
         labels = [x.item() if isinstance(x, np.number) else x for x in labels]
         certain[i] = columns.sorted_labels(dict.fromkeys(labels))
         if all(isinstance(label, str) for label in labels):
-            new[i] = probe.as_labels(i, NEW_TEXTS)
+            new[i] = probe.as_labels(i, probes.NEW_TEXTS)
         elif all(map(_is_number, labels)):
-            new[i] = probe.as_labels(i, NEW_NUMBERS)
+            new[i] = probe.as_labels(i, probes.NEW_NUMBERS)
     taken = probe.accepted(new)
     unseen = {i: _first(x) for i, x in taken.items() if all(_same(y, x[:, 0]) for y in x.T)}
     stored, guesses = probe.watcher.elsewhere, {}
     for i in new:
         is_text = isinstance(new[i][0], str)
         if i in unseen or (i not in taken and is_text and not (levels.get(i) or special[i])):
-            guesses[i] = _unclaimed(
-                sorted(stored.texts) if is_text else _plain(stored.numbers, True), levels, i
-            )
+            candidates = sorted(stored.texts) if is_text else _plain(stored.numbers, True)
+            guesses[i] = _unclaimed(candidates, levels, i)
     tried = {
         i: list(dict.fromkeys([*certain[i], *special[i], *guesses.get(i, ())])) for i in special
     }
     values = {i: probe.as_labels(i, labels) for i, labels in tried.items() if labels}
-    found = each_value(probe.attempt, values, {i: len(probe.features[i]) for i in values})
+    features = probes.each_value(probe.attempt, values, probe.widths)
     nans, nones = (
         probe.accepted({i: probe.as_labels(i, [blank, *certain[i][:1]]) for i in special})
         for blank in (np.nan, None)
@@ -354,7 +336,7 @@ def _copy_labels(probe: Probe, levels: Levels, special: dict[int, list[Any]]) ->
         default = None if probe.watcher.hides_labels else unseen.get(i)
         # A label that acts as any unknown one is left out, unless there is a reason to keep it.
         kept = {*certain[i], *(special[i] if default is None else ())}
-        matrix, is_taken = found.get(i, (np.empty((0, 0)), np.empty(0, bool)))
+        matrix, is_taken = features.get(i, (np.empty((0, 0)), np.empty(0, bool)))
         table = {
             tried[i][k]: matrix[:, k].tolist()
             for k in np.flatnonzero(is_taken)
@@ -366,7 +348,10 @@ def _copy_labels(probe: Probe, levels: Levels, special: dict[int, list[Any]]) ->
 
 
 def _missing(column: "pd.Series[Any]", of_nan: Any, of_none: Any, unseen: Any) -> Any:
-    """To scikit-learn None and NaN are two labels. The rows' own counts, or else a known one."""
+    """The features of a missing label, although to scikit-learn None and NaN are two labels.
+
+    They are those of the one that the rows hold, or else of the one that the model knows.
+    """
     if column.hasnans:
         return of_none if any(value is None for value in column.tolist()) else of_nan
     is_unknown = of_nan is None or _same(of_nan, unseen)

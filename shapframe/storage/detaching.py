@@ -97,10 +97,10 @@ class _Prediction:
 
 
 def _detached_model(model: Model, rows: pd.DataFrame, is_score: bool = False) -> Model:
-    """`rows` are valid rows of its columns."""
+    """Copy a model, with its members and its score. `rows` are valid rows of its columns."""
     if (replica := model.replica) is None:
         raise NotPortableError(_opaque_part(model))
-    # These refuse a link that calls the library.
+    # Writing refuses a link or a head that would call the library.
     expression_json.link_to_json(model.link)
     if isinstance(replica.expression, Composite):
         expression_json.head_to_json(replica.expression.head)
@@ -110,7 +110,7 @@ def _detached_model(model: Model, rows: pd.DataFrame, is_score: bool = False) ->
         members = tuple(_detached_member(member, rows) for member in model.structure.members)
         structure = replace(model.structure, members=members, joined=copied)
     score = None
-    with suppress(NotPortableError):  # A problem on that scale has the score as its model.
+    with suppress(NotPortableError):  # A problem that needs the score copies it as its model.
         score = model.score and _detached_model(model.score, rows)
     levels = dict(model.signature.levels)
     signature = Signature(tuple(rows.columns), optional=model.signature.optional, levels=levels)

@@ -175,7 +175,8 @@ class LabelColumn:
         if self.unseen is None:
             raise ValueError(
                 f"Field {self.name!r} holds {value!r}, which is not among the {len(self.table)} "
-                "labels that the saved model takes."
+                "labels that the saved model takes. If the original model takes it, save that "
+                "again with the label in background=, or among the column's categories."
             )
         return self.unseen
 

@@ -18,7 +18,7 @@ from shapframe.core.players import Players
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
 from shapframe.models.composition import Composition
-from shapframe.models.model import Calls, Member, Model, Replica, Signature, Structure, Task
+from shapframe.models.model import Calls, Member, Model, Replica, Signature, Task
 from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import progress_bar
 from shapframe.storage import encoders, expression_json
@@ -27,8 +27,8 @@ from shapframe.storage.encoders import LabelColumn, PortableEncoder
 
 _OPTIONS = ["method", "algorithm", "scale", "tol", "budget", "seed", "n_jobs", "progress"]
 _OPTIONS += ["conditioner", "offset", "higher_is_worse", "target", "classes"]
-_PROBE_ROWS = 32
-"""A file has so many rows with their margins, on which a reader checks its copy of a model."""
+_PROBES = 32
+"""A file has this many rows with their margins, on which a reader checks its copy of a model."""
 
 
 def write(
@@ -49,9 +49,8 @@ def write(
         content = _write_problems(detached_problems(prepared, example))
         content["players"] = _write_players(prepared.players) if prepared.several else None
         _read_problems(content)  # No file is written that would not load.
-        EXPLAINER.write(
-            {"content": content | {"kind": kind, "extra": extra}}, path, storage_options
-        )
+        content |= {"kind": kind, "extra": extra}
+        EXPLAINER.write({"content": content}, path, storage_options)
 
 
 def read(
@@ -94,10 +93,8 @@ def _read_problems(content: Json) -> dict[str, Problem]:
     models = [_read_model(entry, _read_labels(entry["inputs"])) for entry in content["models"]]
     backgrounds = list(map(arrays.frame_from_json, content["backgrounds"]))
     return {
-        entry["label"]: _read_problem(
-            entry, models[entry["model"]], backgrounds[entry["background"]]
-        )
-        for entry in content["problems"]
+        p["label"]: _read_problem(p, models[p["model"]], backgrounds[p["background"]])
+        for p in content["problems"]
     }
 
 
@@ -127,17 +124,9 @@ def _write_model(model: Model, rows: pd.DataFrame) -> Json:
     replica, terms = model.replica, None
     assert replica is not None
     assert isinstance(replica.encode, PortableEncoder)
-    probes = (
-        columns.evenly_spaced(rows, _PROBE_ROWS) if len(rows) else _made_up(replica.encode, rows)
-    )
+    probes = columns.evenly_spaced(rows if len(rows) else _made_up(replica.encode, rows), _PROBES)
     if isinstance(model.structure, Composition):
-        members = [
-            {
-                "positions": list(map(int, m.positions)),
-                "model": _write_model(m.model, m.select(rows)),
-            }
-            for m in model.structure.members
-        ]
+        members = [_write_member(member, rows) for member in model.structure.members]
         terms = {"members": members, "head": expression_json.head_to_json(model.structure.head)}
     return {
         "kind": model.kind,
@@ -160,6 +149,11 @@ def _write_model(model: Model, rows: pd.DataFrame) -> Json:
     }
 
 
+def _write_member(member: Member, rows: pd.DataFrame) -> Json:
+    model = _write_model(member.model, member.select(rows))
+    return {"positions": list(map(int, member.positions)), "model": model}
+
+
 def _read_model(document: Json, names: Sequence[Hashable]) -> Model:
     encoder = encoders.from_json(document["encoder"], names)
     expression = expression_json.from_json(document["expression"], len(encoder.sources))
@@ -178,9 +172,7 @@ def _read_model(document: Json, names: Sequence[Hashable]) -> Model:
         optional=frozenset(positions).intersection(document["optional"]),
         levels={positions[i]: _read_labels(known) for i, known in document["levels"]},
     )
-    structure: Structure = (
-        _read_sum(document["sum"], names, replica) if document["sum"] else replica
-    )
+    structure = _read_sum(document["sum"], names, replica) if document["sum"] else replica
     model = Model(
         str(document["kind"]),
         Calls(replica.predict),
@@ -209,15 +201,15 @@ def _read_sum(document: Json, names: Sequence[Hashable], joined: Replica) -> Com
 
 def _made_up(encoder: PortableEncoder, empty: pd.DataFrame) -> pd.DataFrame:
     """Rows of known labels and round numbers, with the columns of an empty frame."""
-    data: dict[int, Any] = dict.fromkeys(range(empty.shape[1]), np.zeros(_PROBE_ROWS))
+    data: dict[int, Any] = dict.fromkeys(range(empty.shape[1]), np.zeros(_PROBES))
     random = np.random.default_rng(0)
     for position, column in encoder.columns.items():
         if isinstance(column, LabelColumn):
             known = pd.Series(list(column.table) or [None], dtype=object).to_numpy()
-            data[position] = random.choice(known, _PROBE_ROWS)
+            data[position] = random.choice(known, _PROBES)
         else:
             numbers = np.clip(5 * 10.0 ** np.arange(-3, 5), column.low, column.high)
-            data[position] = random.choice(np.setdiff1d(numbers, column.refused), _PROBE_ROWS)
+            data[position] = random.choice(np.setdiff1d(numbers, column.refused), _PROBES)
     return pd.DataFrame(data).set_axis(empty.columns, axis=1)
 
 
@@ -225,9 +217,8 @@ def _check_probes(replica: Replica, document: Json) -> None:
     matrix = replica.encode(arrays.frame_from_json(document["probes"]))
     margins = replica.expression.predict(matrix, 1)
     stored = arrays.from_list(document["margins"], np.float64).reshape(margins.shape)
-    if not (
-        np.abs(margins - stored) <= replica.expression.rounding(matrix, stored, 2.0**-44)
-    ).all():
+    slack = replica.expression.rounding(matrix, stored, 2.0**-44)
+    if not (np.abs(margins - stored) <= slack).all():
         raise ValueError("its model does not give the stored predictions for its probe rows")
 
 

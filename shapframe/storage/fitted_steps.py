@@ -25,15 +25,8 @@ _LIBRARIES = {"sklearn", "imblearn", "category_encoders", "optbinning", "interpr
 _LIBRARIES |= {"pandas", "patsy", "formulaic", "statsmodels", "shapframe"}
 _OPEN_ENDED = ("Vectorizer", "Hash", "Similarity")
 """Parts of the names of steps that read a label's text, which no table can stand for."""
-_BY_INPUT = (
-    "categories_",
-    "bin_edges_",
-    "statistics_",
-    "mean_",
-    "center_",
-    "data_min_",
-    "data_max_",
-)
+_BY_INPUT = ["categories_", "bin_edges_", "statistics_"]
+_BY_INPUT += ["mean_", "center_", "data_min_", "data_max_"]
 """Where scikit-learn's steps keep, for each input, the values that they look up or map to 0."""
 _NUMERAL = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
@@ -86,7 +79,7 @@ class StepWatcher:
         self._valid: dict[int, Any] = {}
         self._recorded: dict[int, list[NDArray[Any]]] = {}
         self.has_failed = False
-        """Whether a step has refused the last frame for another reason than an unknown label."""
+        """Whether a step has refused the last frame for a reason other than an unknown label."""
         twins = {id(step): copy(step) for step in self.steps}
         for number, step in enumerate(self.steps):
             twins[id(step)].transform = partial(self._transform, number)
@@ -94,8 +87,8 @@ class StepWatcher:
         widths = {number: given.shape[1] for number, given in self(valid_row).items()}
         self.inputs = [x for n, width in widths.items() for x in _inputs(n, self.steps[n], width)]
 
-        unseen = [s for n, s in enumerate(self.steps) if n not in widths and _is_public(s)]
-        parts += _with_vectors(_reachable(unseen))
+        unwatched = [step for number, step in enumerate(self.steps) if number not in widths]
+        parts += _with_vectors(_reachable([s for s in unwatched if type(s).__name__[0] != "_"]))
         if self.has_formula:
             codes = [part for part in parts if isinstance(part, str)]
             parts = _with_vectors(parts) + [m[1] for code in codes for m in _QUOTED.findall(code)]
@@ -157,19 +150,9 @@ def _hashes_labels(part: object) -> bool:
 
 def _is_step(part: object) -> bool:
     """Whether it is a transformer, other than one of scikit-learn's that only holds others."""
-    kind = type(part)
-    is_container = any(
-        hasattr(part, name) for name in ("steps", "transformers", "transformer_list")
-    )
-    return (
-        hasattr(kind, "transform")
-        and hasattr(kind, "fit")
-        and not (is_container and _is_known(part))
-    )
-
-
-def _is_public(step: object) -> bool:
-    return not type(step).__name__.startswith("_")
+    holds_others = any(hasattr(part, n) for n in ("steps", "transformers", "transformer_list"))
+    is_transformer = hasattr(type(part), "transform") and hasattr(type(part), "fit")
+    return is_transformer and not (holds_others and _is_known(part))
 
 
 def _is_known(step: object) -> bool:

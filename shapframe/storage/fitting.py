@@ -9,7 +9,7 @@ from shapframe.storage.encoders import POWERED, TRANSFORMS, Curve, Steps
 
 _MOST_EXCEPTIONS = 4
 _MOST_STEPS = 20_000
-"""Of a feature that no thresholds divide. With more, it is taken to be continuous."""
+"""A feature that has no thresholds and changes more often is taken to be continuous."""
 
 
 def fit_curve(
@@ -52,9 +52,7 @@ def is_monotone(values: Floats) -> bool:
 
 
 def fit_steps(
-    points: Floats,
-    values: Floats,
-    thresholds: Sequence[Floats | None],
+    points: Floats, values: Floats, thresholds: Sequence[Floats | None]
 ) -> Generator[Floats, Floats, list[Steps] | None]:
     """Narrow each change of a feature down to two neighbouring floats, by bisection.
 

@@ -66,20 +66,16 @@ class _Writer:
 
     def _unique_name(self, preferred: Hashable) -> str:
         """A name that suits both formats and any file system, whether or not it heeds case."""
-        name = (
-            preferred
-            if isinstance(preferred, str) and _PORTABLE.fullmatch(preferred)
-            else "coordinate"
-        )
+        is_portable = isinstance(preferred, str) and _PORTABLE.fullmatch(preferred)
+        name = str(preferred) if is_portable else "coordinate"
         while name.lower() in self._taken:
             name += f"_{len(self._taken)}"
         self._taken.add(name.lower())
         return name
 
     def _store(self, name: str, dims: Any, plain: Any, dtype: Any = None) -> None:
-        data = (
-            plain.view(_TEXT) if isinstance(plain, np.ndarray) and plain.dtype == object else plain
-        )
+        is_text = isinstance(plain, np.ndarray) and plain.dtype == object
+        data = plain.view(_TEXT) if is_text else plain
         self.stored[name] = unconverted_variable(dims, data, _time_attrs(dtype, plain))
 
     def _dims(self, variable: Variable) -> tuple[str, ...]:
@@ -125,18 +121,13 @@ class _Writer:
 
     def _level(self, index: pd.MultiIndex, position: int, variable: Variable) -> Json:
         level, name = index.levels[position], index.names[position]
-        stored, codes = (
-            self._unique_name(f"{self._names[name]}_{end}") for end in ("levels", "codes")
-        )
+        stored = self._unique_name(f"{self._names[name]}_levels")
+        codes = self._unique_name(f"{self._names[name]}_codes")
         description, plain = arrays.flatten(level)
         self._store(stored, (stored,), plain, level.dtype)
         self._store(codes, self._dims(variable), np.asarray(index.codes[position], np.int64))
-        return {
-            "name": labels.to_json(name),
-            "index": description,
-            "stored": stored,
-            "codes": codes,
-        }
+        entry = {"name": labels.to_json(name), "index": description}
+        return entry | {"stored": stored, "codes": codes}
 
 
 def _dims_and_attrs(variable: Variable) -> Json:
@@ -144,9 +135,10 @@ def _dims_and_attrs(variable: Variable) -> Json:
 
 
 def _time_attrs(dtype: Any, plain: Any) -> dict[str, str]:
-    """The CF attributes by which other readers know counts for times.
+    """The attributes of the CF conventions that tell other readers that these counts are times.
 
-    Plain xarray fails on times that nanoseconds cannot hold, so they must be known to fit.
+    Plain xarray fails on times that nanoseconds cannot hold, so any that may not fit get a note
+    under another name.
     """
     if not isinstance(dtype, np.dtype | pd.DatetimeTZDtype) or dtype.kind not in "Mm":
         return {}
@@ -181,11 +173,12 @@ def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
     variables: dict[Hashable, Variable] = {}
     indexes: dict[Hashable, xr.Index] = {}
     for name, entry in entries.items():
+        stored: Any = dataset.variables.get(entry.get("stored"))
         if "index" in entry or "levels" in entry:
             axis = (_read_index if "index" in entry else _read_levels)(dataset, name, entry)
             variables |= axis.variables.items()
             indexes |= axis.xindexes.items()
-        elif "zeros" in entry or (name == "stderr" and not lazy and _zero_on_disk(dataset, entry)):
+        elif "zeros" in entry or (name == "stderr" and not lazy and _is_zero(stored)):
             variables[name] = _zeros(values, entry)
         elif "level" not in entry:
             variables[name] = _read_variable(dataset, entry, lazy)
@@ -193,21 +186,14 @@ def from_dataset(dataset: xr.Dataset, lazy: bool) -> xr.DataArray:
         variables[name].attrs = labels.from_json(entry["attrs"])
         if not variables[name].sizes.items() <= values.sizes.items():
             raise ValueError(f"the shape of {name!r} does not fit the values")
-    coordinates, title = (
-        {name: variables[name] for name in entries},
-        labels.from_json(manifest["name"]),
-    )
-    return uncopied_array(values, coordinates, indexes, title)
+    coordinates = {name: variables[name] for name in entries}
+    return uncopied_array(values, coordinates, indexes, labels.from_json(manifest["name"]))
 
 
 def require_old_checksum(dataset: xr.Dataset, key: str, parts: Iterable[bytes]) -> None:
     """Test one of the partial checksums that a file of version 1 may have."""
     if key in dataset.attrs and dataset.attrs[key] != checksum(parts):
         raise ValueError(f"its content does not match its {key.replace('_', ' ')}")
-
-
-def _zero_on_disk(dataset: xr.Dataset, entry: Json) -> bool:
-    return _is_zero(dataset.variables[entry["stored"]])
 
 
 def _zeros(values: Variable, entry: Json) -> Variable:
@@ -226,9 +212,8 @@ def _read_variable(dataset: xr.Dataset, entry: Json, lazy: bool) -> Variable:
     if lazy and "sample" in dims and stored.size:
         chunked: Any = stored.to_base_variable().chunk(stored.encoding["preferred_chunks"]).data
         meta = np.empty((0,) * stored.ndim, dtype)
-        return xr.Variable(
-            dims, chunked.map_blocks(partial(arrays.from_plain, dtype=dtype), meta=meta)
-        )
+        restore = partial(arrays.from_plain, dtype=dtype)
+        return xr.Variable(dims, chunked.map_blocks(restore, meta=meta))
     return unconverted_variable(dims, arrays.from_plain(np.asarray(stored.values), dtype))
 
 

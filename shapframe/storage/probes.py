@@ -1,7 +1,7 @@
 """Call an encoder on made-up rows, in which many columns vary at once.
 
 Each feature derives from one column, so the columns can share the same rows. That keeps the number
-of calls apart from the number of columns. A model refuses a whole call and names no column, so the
+of calls from growing with the columns. A model refuses a whole call and names no column, so the
 refused values are found by group testing: a failed call is split in halves.
 """
 
@@ -44,6 +44,7 @@ class Probe:
         self.features: dict[int, list[int]] = {i: [] for i in range(rows.shape[1])}
         for feature, source in enumerate(sources):
             self.features[source].append(feature)
+        self.widths = {i: len(features) for i, features in self.features.items()}
         self.watcher = StepWatcher(encode, self._frame({}, slice(0, 1)))
         self.inputs = self._trace_inputs()
         """For each column, the inputs of fitted steps that derive from it."""
@@ -101,26 +102,21 @@ class Probe:
                 )
         return {i: np.hstack(b, dtype=float)[:, : len(values[i])] for i, b in parts.items()}
 
-    def treatment(self, position: int) -> Hashable:
-        """It is equal for columns that go through the same steps, and so are refused alike."""
-        column, steps = self.columns[position], [x.treatment for x in self.inputs[position]]
-        own_term = position if self.watcher.has_formula else None
-        is_category = isinstance(column.dtype, pd.CategoricalDtype)
-        is_read = bool(self.features[position])
-        return frozenset(steps), own_term, is_read, is_category, columns.kind_of(column)
-
     def alike(self, positions: Iterable[int]) -> list[list[int]]:
-        """The columns in groups of one treatment."""
+        """Group the columns that go through the same steps, and so are refused alike."""
         groups: dict[Hashable, list[int]] = {}
-        for position in positions:
-            groups.setdefault(self.treatment(position), []).append(position)
+        for i in positions:
+            steps = frozenset(x.treatment for x in self.inputs[i])
+            kind = columns.kind_of(self.columns[i]), self.columns[i].dtype == "category"
+            term = i if self.watcher.has_formula else None  # Each term of a formula may differ.
+            groups.setdefault((steps, kind, term, bool(self.features[i])), []).append(i)
         return list(groups.values())
 
     def accepted(self, values: Values, groups: list[list[int]] | None = None) -> Features:
         """The features of the columns whose values the model takes.
 
         The values are of one sort, such as missing ones. If the first column of a group refuses its
-        own, so would the rest. The groups are by default those of one treatment.
+        own, so would the rest. The groups are by default those of `alike`.
         """
         groups = self.alike(values) if groups is None else groups
         tried = {i: values[i] for group in groups for i in group}
@@ -157,7 +153,7 @@ class Probe:
     def _other_values(self, position: int) -> Any:
         """The column's valid value, and then some that differ from it."""
         column, valid = self.columns[position], self._valid[position][0]
-        if columns.kind_of(column) == "time" or column.dtype.kind == "m":
+        if is_time(column):
             return self._valid[position]
         if columns.kind_of(column) == "number":
             seen = np.nan_to_num(columns.numbers(column), nan=1, posinf=1, neginf=1)
@@ -208,6 +204,11 @@ def _first_present(column: "pd.Series[Any]") -> Any:
     """An array of the column's first value that is not missing, in its dtype."""
     first = column.iloc[[int(column.notna().argmax())]]
     return first.to_numpy() if isinstance(column.dtype, np.dtype) else first.array
+
+
+def is_time(column: "pd.Series[Any]") -> bool:
+    """Whether it holds times or durations."""
+    return columns.kind_of(column) == "time" or column.dtype.kind == "m"
 
 
 def halves(items: Any) -> list[Any]:

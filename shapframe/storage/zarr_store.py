@@ -72,17 +72,16 @@ def _metadata(path: Path | Url, attributes: Mapping[str, Any]) -> Iterator[bytes
 
 
 def _store(location: Path | Url, read_only: bool) -> Any:
-    is_local = isinstance(location, Path)
-    system, path = (
-        location.located() if isinstance(location, Url) else (LocalFileSystem(), location)
-    )
-    if isinstance(location, Url) and locations.is_object_store(system):
+    if isinstance(location, Path):
+        wrapper = AsyncFileSystemWrapper(LocalFileSystem(), True)
+        return FolderStore(wrapper, read_only, str(location))
+    system, path = location.located()
+    if locations.is_object_store(system):
         store = FsspecStore.from_url(location.text, dict(location.options), read_only=read_only)
         store.fs.invalidate_cache()
         return store
     # One connection, as to an FTP server, serves one request at a time.
-    wrapper = AsyncFileSystemWrapper(system, True, semaphore=None if is_local else _Lock())
-    return FolderStore(wrapper, read_only, str(path))
+    return FolderStore(AsyncFileSystemWrapper(system, True, semaphore=_Lock()), read_only, path)
 
 
 class _Lock(asyncio.Lock):

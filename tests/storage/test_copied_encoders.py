@@ -113,7 +113,7 @@ PIPELINES = {
 def saved_prediction(model, background, folder):
     sf.Explainer(model, background=background).save(path := folder / "explainer.json")
     copy = saving.read(path)[0].solvers["interventional"].problem.model_output.model
-    return lambda rows: copy.calls.raw(rows)[:, 0]
+    return lambda rows: copy.calls.raw(rows[list(copy.columns)])[:, 0]
 
 
 def outcomes(predict, rows):
@@ -185,6 +185,15 @@ def test_a_label_that_only_a_formula_names_is_taken(tmp_path):
     model = pytest.importorskip("statsmodels.formula.api").ols("y ~ I(home == 'boat')", homes).fit()
     saved = saved_prediction(model, homes[:2], tmp_path)
     np.testing.assert_allclose(saved(homes[["home"]]), model.predict(homes))
+
+
+@pytest.mark.parametrize("dtype", [bool, object])
+def test_a_formula_takes_the_flag_that_the_background_lacks(dtype, tmp_path):
+    rows = X.assign(late=(X.amount > 3).astype(dtype))
+    formulas = pytest.importorskip("statsmodels.formula.api")
+    model = formulas.ols("y ~ amount + term + late", rows.assign(y=y)).fit()
+    saved = saved_prediction(model, rows.loc[BACKGROUND.index], tmp_path)
+    np.testing.assert_allclose(saved(rows), model.predict(rows), atol=1e-8)
 
 
 WIDE = {

@@ -204,7 +204,7 @@ def test_a_code_for_missing_that_the_background_lacks_is_kept(path):
 def test_catboost_refuses_a_label_that_it_may_know_but_the_file_does_not(path):
     model, _ = MODELS["catboost"]()
     loaded = reloaded(sf.Explainer(model, background=narrow(GAPS)), path)
-    with pytest.raises(ValueError, match="'state' holds 'WA'"):
+    with pytest.raises(ValueError, match=r"'state' holds 'WA'.* in background="):
         loaded(GAPS)
 
 

@@ -129,13 +129,7 @@ def frame_from_json(document: Json) -> pd.DataFrame:
 
 
 _NOT_FINITE = ("nan", "inf", "-inf")
-_JSON_TYPES: dict[str, set[type]] = {
-    "b": {bool},
-    "i": {int},
-    "u": {int},
-    "f": {int, float},
-    "O": {str},
-}
+_JSON_TYPES: Json = {"b": [bool], "i": [int], "u": [int], "f": [int, float], "O": [str]}
 
 
 def to_list(plain: NDArray[Any]) -> list[Any]:
@@ -152,7 +146,7 @@ def from_list(values: Any, dtype: Any) -> NDArray[Any]:
     dtype = np.dtype(dtype)
     if not isinstance(values, list):
         raise ValueError(f"expected a list of {dtype}, not a {type(values).__name__}")
-    if strange := set(map(type, values)) - _JSON_TYPES[dtype.kind]:
+    if strange := set(map(type, values)).difference(_JSON_TYPES[dtype.kind]):
         for value in values:
             if type(value) in strange and not (dtype.kind == "f" and value in _NOT_FINITE):
                 raise ValueError(f"a list of {dtype} holds {value!r}")
@@ -181,9 +175,8 @@ def describe(dtype: Any) -> Json:
         case pd.ArrowDtype():
             import pyarrow
 
-            return {
-                "arrow": pyarrow.schema({"": dtype.pyarrow_dtype}).serialize().to_pybytes().hex()
-            }
+            schema = pyarrow.schema({"": dtype.pyarrow_dtype})
+            return {"arrow": schema.serialize().to_pybytes().hex()}
     return {"pandas": dtype.name}
 
 

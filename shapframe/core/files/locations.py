@@ -68,9 +68,6 @@ class Url:
         system, path = self.located()
         return bytes(system.cat_file(path))
 
-    def read_text(self, encoding: str = "utf-8") -> str:
-        return self.read_bytes().decode(encoding)
-
     def rename(self, target: Self) -> None:
         system, path = self.located()
         system.mv(path, target.located()[1])
