@@ -96,13 +96,21 @@ class Binning(NamedTuple):
 
 
 def grouping(
-    values: "pd.Series[Any]", bins: Bins, default: int, option: str = "bins"
+    values: "pd.Series[Any]",
+    bins: Bins,
+    default: int,
+    option: str = "bins",
+    repeats: Ints | None = None,
 ) -> tuple[Ints, list[Any]]:
     """Each row's group, and the groups' labels in order: levels or Intervals, then "missing".
 
     `default` is the number of bins where `bins` is None, and `option` is the name of `bins`.
+    Values that share a number in `repeats` are those of one row, and count once.
     """
-    return groups(values, binning(values, bins, default, option, lambda _: value_counts(values)))
+    once = values
+    if repeats is not None:
+        once = values[~pd.DataFrame({0: repeats, 1: values.array}).duplicated().to_numpy()]
+    return groups(values, binning(once, bins, default, option, lambda _: value_counts(once)))
 
 
 def binning(
@@ -117,11 +125,12 @@ def binning(
     `count_values` is given the number of bins, and returns the whole column's `value_counts`.
     """
     if columns.kind_of(examples) == "label":
-        if bins is not None:
+        if bins is None:
+            return None
+        if columns.kind_of(examples.astype(object)) != "number":
             raise ValueError(
                 f"{examples.name!r} holds labels, which have no bins. Leave out {option}=."
             )
-        return None
     if examples.isna().all() or (bins is None and _are_few(examples)):
         return None
     if bins is not None and not isinstance(bins, Integral):

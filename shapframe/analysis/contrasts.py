@@ -121,7 +121,7 @@ def contrast_clusters(
     1        1             1   -40.0  -8.0
     """
     require_count("k", k, 1)
-    if seed is not None:
+    if not isinstance(seed, np.random.Generator | None):
         require_count("seed", seed, 0)
     phi = schema.contrasts(phi, method, output)
     references, keys, rows = row_index(phi, "reference"), [], []

@@ -73,9 +73,11 @@ def link_of(phi: xr.DataArray, link: LinkOption) -> Link:
         is_probability = schema.labels(phi, "unit")[:1] == ["probability"]
         chosen = _given_link(link, phi.sizes.get("output"), is_probability)
     else:
-        chosen = schema.links_of(phi)[0] if link is None else links.named(str(link))
+        is_own = link is None or str(link) == schema.labels(phi, "link")[0]
+        chosen = schema.links_of(phi)[0] if is_own else links.named(str(link))
     if chosen == links.UNKNOWN:
         if link is not None:
+            links.require_parameters(str(link))
             require_choice("link", link, get_args(LinkName))
         raise ValueError(
             "The link of these values is unknown. Pass link='logistic' for log-odds, or "

@@ -144,7 +144,8 @@ def _statistics(
 
 
 def _grouping(selection: ShapValues, split: _Split) -> tuple[Ints, list[Any]]:
-    return binned.grouping(binned.by_values(selection, split.by), *split[1:])
+    values = binned.by_values(selection, split.by)
+    return binned.grouping(values, *split[1:], repeats=repeated_rows(selection.phi))
 
 
 def _map_blocks(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[Any]:

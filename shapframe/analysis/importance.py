@@ -104,10 +104,10 @@ def _by_cohort(phi: xr.DataArray, order: Ints, by: By, by_bins: Bins) -> pd.Data
     """The table of `importance(by=)`. Every cohort lists the features in this `order`."""
     first = phi.isel(method=0, output=0, missing_dims="ignore")
     values = by_values(schema.ShapValues(first), by)
-    codes, labels = grouping(values, by_bins, 3, "by_bins")
+    repeats = repeated_rows(phi)
+    codes, labels = grouping(values, by_bins, 3, "by_bins", repeats)
     phi = phi.isel(feature=order)
     dims = ["feature", *(dim for dim in phi.dims[2:] if phi.sizes[dim] > 1)]
-    repeats = repeated_rows(phi)
 
     def by_cohort(cells: Floats) -> Any:
         matrix = cells.reshape(len(phi), int(np.prod(phi.shape[1:])))

@@ -18,7 +18,7 @@ _RED, _GREEN = "213, 94, 0", "0, 158, 115"
 
 
 def style(
-    phi: xr.DataArray, *, max_rows: int = 200, method: Any = None, output: Any = None
+    phi: xr.DataArray, *, max_rows: int | None = 200, method: Any = None, output: Any = None
 ) -> "Styler":
     """The values as a coloured table: signed, red where adverse and green where favourable.
 
@@ -53,7 +53,8 @@ def style(
     0 -2.00 -2.50
     1 +0.00 +1.50
     """
-    require_count("max_rows", max_rows, 0)
+    if max_rows is not None:
+        require_count("max_rows", max_rows, 0)
     selection = schema.ShapValues.of(phi, method, output)
     table = to_frame(selection.rows(slice(max_rows)).phi)
     names = [name if name is None else escape(str(name)) for name in table.index.names]

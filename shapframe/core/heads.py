@@ -32,10 +32,11 @@ class Affine(Head):
         return np.array_equal(self.weights, np.eye(len(self.weights))) and not self.intercept.any()
 
     def __call__(self, scores: Floats, fast: bool = False) -> Floats:
-        # The samplers keep each score in a contiguous block, in a precision of their choice.
-        weights = self.weights.astype(scores.dtype, copy=False) if fast else self.weights
-        outputs = np.tensordot(weights, np.moveaxis(scores, -1, 0), (0, 0))
-        outputs = np.moveaxis(outputs, 0, -1)
+        if self.weights.size == 1:
+            outputs = scores * self.weights[0]
+        else:  # The samplers keep each score in a contiguous block, and so does this.
+            outputs = np.tensordot(self.weights, np.moveaxis(scores, -1, 0), (0, 0))
+            outputs = np.moveaxis(outputs, 0, -1)
         if self.intercept.any():
             outputs += self.intercept
         return outputs

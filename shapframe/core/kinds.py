@@ -148,7 +148,7 @@ class Domain:
         return (numbers >= self.ordinary[0]) & (numbers <= self.ordinary[-1])
 
     def quantiles(self, size: int, tail: float = 0.0) -> Floats:
-        """Seen values that cover the column, for a grid or for the edges of bins.
+        """Seen values that cover the column, for a grid.
 
         These are all the values if there are at most `size`, or if the column is a category.
         Otherwise they are the special codes, the `common` value, and quantiles of the remaining

@@ -4,6 +4,7 @@ A link is a kind and its parameters, so it can be compared and stored. A kind th
 does not know, such as a user's function, can be applied but not stored.
 """
 
+import json
 import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
@@ -250,9 +251,13 @@ def _with_inner_links(
 def named(name: str) -> Link:
     """The link that a name spells out in full, such as "exp" or "logistic(2)", or else `UNKNOWN`.
 
+    A result's `link_parameters` spell one out too, as JSON.
+
     Files of format 1 spell out every link: "exp(slope, shift, height, floor)" is a scaled one, and
     "linear[...]" and "pchip[...]" hold their points as little-endian doubles in base64.
     """
+    if name.startswith("{"):
+        return from_json(json.loads(name))
     if call := re.fullmatch(r"(.+)\(([^(),]+(?:,[^(),]+){0,3})\)", name):
         try:
             numbers = [float(number) for number in call[2].split(",")]
@@ -263,6 +268,15 @@ def named(name: str) -> Link:
         margins, responses = np.frombuffer(b64decode(table[2]), "<f8").reshape(2, -1)
         return interpolated(margins, responses, smooth=table[1] == "pchip")
     return _PLAIN.get(name, UNKNOWN)
+
+
+def require_parameters(name: str) -> None:
+    """Refuse a result's short name for a link that it does not spell out."""
+    if named(name) == UNKNOWN and (name.startswith("scaled ") or name.partition("(")[0] in _MAKERS):
+        raise ValueError(
+            f"link={name!r} leaves out the link's parameters. Pass the result's "
+            "link_parameters.item() in its place."
+        )
 
 
 def _scaled(
@@ -310,10 +324,10 @@ def _shifted_log(binary: bool, probabilities: Floats) -> Floats:
 
 
 def _through_probability(dtype: type[np.floating], margins: Floats) -> Floats:
-    far = np.abs(margins) > (8 if dtype is np.float64 else 2)
-    if not far.any():
+    limit = 12 if dtype is np.float64 else 2  # Nearer to 0, too few digits are lost to matter.
+    if -limit <= margins.min(initial=0) and margins.max(initial=0) <= limit:
         return margins
-    rounded = margins.copy(order="K")
+    rounded, far = margins.copy(order="K"), np.abs(margins) > limit
     probabilities = special.expit(margins[far].astype(dtype))
     rounded[far] = _logit(float(np.finfo(dtype).eps), probabilities)
     return rounded

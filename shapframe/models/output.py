@@ -195,8 +195,9 @@ class ModelOutput:
 
     def pick(self, outputs: Floats) -> Floats:
         """From every output to the explained ones."""
-        every = self.positions == list(range(outputs.shape[-1]))
-        picked = outputs if every else outputs[..., self.positions]
+        first, last = self.positions[0], self.positions[-1]
+        in_a_row = self.positions == list(range(first, last + 1))  # Then nothing is copied.
+        picked = outputs[..., first : last + 1] if in_a_row else outputs[..., self.positions]
         if not self.mirrored.any():
             return picked
         return np.where(self.mirrored, self.linked - picked, picked)

@@ -63,13 +63,13 @@ def repeated_rows(phi: xr.DataArray) -> Ints | None:
     """A number for each sample, shared by the explanations of one row. None if no row repeats.
 
     Repeated cross-validation explains a row in several folds. Rows that merely share a label are
-    different rows: `row` tells them apart and, in a result without it, their being in one fold.
+    different rows: `row` tells them apart, and so does their being in one fold.
     """
     if "fold" not in phi.coords or phi["fold"].dims != ("sample",):
         return None
     labels = phi.get_index("sample").to_flat_index().factorize(use_na_sentinel=False)[0]
     keys = pd.DataFrame({"label": labels, "row": phi["row"].values if "row" in phi.coords else 0})
-    if keys.assign(fold=phi["fold"].values).duplicated().any() and "row" not in phi.coords:
+    if keys.assign(fold=phi["fold"].values).duplicated().any():
         return None
     numbers = keys.groupby(["label", "row"], sort=False, dropna=False).ngroup()
     return None if numbers.is_unique else numbers.to_numpy()

@@ -143,6 +143,7 @@ def _checked_link(link: object, scale: str) -> str | None:
             "link must be a name, such as 'logistic'. Pass a function to delta_probability(link=)."
         )
     if links.named(link) == links.UNKNOWN:
+        links.require_parameters(link)
         require_choice("link", link, [*get_args(LinkName), links.UNKNOWN.name])
     if scale != "raw" and link != "identity":
         raise ValueError(f"On scale={scale!r} the link is applied already. Leave out link=.")

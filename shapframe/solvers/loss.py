@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from shapframe.algorithms.controlled.sampler import Integrand
     from shapframe.algorithms.controlled.walkers import Walker
 
-_SQUARED_ERROR_SHARE = 0.38
+_SQUARED_ERROR_SHARE = 0.34
 """Of `tol`. Squared errors are mostly averaged over rows, whose values then nearly cancel, while
 their errors, which come from the same draws, do not."""
 

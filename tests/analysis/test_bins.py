@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit, cross_validate
@@ -100,6 +101,19 @@ def test_a_row_that_several_folds_explain_counts_once(folds):
     assert sf.importance(phi)["never"] == pytest.approx(values.abs().groupby(level=0).mean().mean())
     assert sf.effect(phi, "flag")["count"].tolist() == expected["count"].tolist()
     assert set(sf.importance(phi, by="fold")["count"]) == {20}
+
+
+def test_the_folds_of_two_tables_are_not_taken_for_repeats():
+    df, keep = FRAME[["never", "signed"]][:40], {"return_estimator": True, "return_indices": True}
+    phi = sf.explain_folds(df, cross_validate(LinearRegression(), df, VALUES.code[:40], **keep))
+    joined = xr.concat([phi, phi], "sample", coords="minimal", compat="override")
+    assert sf.effect(joined, "signed")["count"].sum() == 80
+
+
+def test_categories_of_numbers_take_the_bins_that_are_asked_for():
+    frame = pd.DataFrame({"region": pd.Categorical(np.arange(60) % 30)})
+    phi = sf.from_values(np.ones((60, 1)), frame, base=0.0)
+    assert sf.effect(phi, "region", bins=3)["count"].tolist() == [20, 20, 20]
 
 
 def test_rows_that_only_share_a_label_count_apart():

@@ -55,9 +55,8 @@ class Linked(Integrand):
             slopes = np.mean(rises, axis=1).transpose(1, 3, 0, 2) / (2 * widths[:, None])
         return np.nan_to_num(slopes, posinf=0, neginf=0)
 
-    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
-        path = self.scores.path(draws, rows)
-        return self.link(path.transpose(1, 2, 3, 4, 0), rows, True).transpose(4, 0, 1, 2, 3), path
+    def __call__(self, path: Floats, draws: Draws, rows: Ints) -> Floats:
+        return self.link(path.transpose(1, 2, 3, 4, 0), rows, True).transpose(4, 0, 1, 2, 3)
 
 
 class Affine(Integrand):
@@ -71,9 +70,11 @@ class Affine(Integrand):
         self.control = np.zeros(self.known.shape)
         self.slopes = np.zeros((1, len(weights), 0, prediction.shape[1]))
 
-    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
-        path = self.scores.path(draws, rows, with_exact=False)
-        return np.einsum("os,s...->o...", self.weights, path), path[:0]
+    def path(self, draws: Draws, rows: Ints) -> Floats:
+        return self.scores.path(draws, rows, with_exact=False)
+
+    def __call__(self, path: Floats, draws: Draws, rows: Ints) -> Floats:
+        return np.einsum("os,s...->o...", self.weights, path)
 
 
 class SquaredError(Integrand):
@@ -92,11 +93,10 @@ class SquaredError(Integrand):
         self.control = np.zeros(known.shape)
         self.slopes = np.zeros((1, 1, 0, prediction.shape[1]))
 
-    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
-        path = self.scores.path(draws, rows)
+    def __call__(self, path: Floats, draws: Draws, rows: Ints) -> Floats:
         f = path if len(path) == 1 else np.einsum("os,s...->o...", self.weights, path)
         _multiply_by_ends(f[0], self.weights.item() ** 2 if len(path) == 1 else 1.0)
-        return f, path[:0]
+        return f
 
 
 @kernel
@@ -133,16 +133,16 @@ class Opaque(Integrand):
     def batch(self, n_rows: int) -> int:
         return min(max(self._n_walks // n_rows // 2 * 2, 2), self.scores.walkers[0].most_draws)
 
-    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
-        scores, n_players = self.scores.path(draws, rows), draws.ranks.shape[1]
+    def __call__(self, path: Floats, draws: Draws, rows: Ints) -> Floats:
+        n_players = draws.ranks.shape[1]
         ranks = np.stack([draws.ranks, n_players - 1 - draws.ranks], axis=1)
         coalitions = ranks[:, :, None] < np.arange(1, n_players)[:, None]
         plan = self.value_function.plan(
             coalitions.reshape(-1, n_players), draws.references.repeat(2 * (n_players - 1))
         )
         between = self.value_function(plan, rows)
-        path = np.empty(scores.shape)
-        path[:, :, :, 0] = self.of_references[:, draws.references, None, None]
-        path[:, :, :, 1:-1] = np.moveaxis(between, -1, 0).reshape(path[:, :, :, 1:-1].shape)
-        path[:, :, :, -1] = self.prediction[:, None, None, rows]
-        return path, scores
+        outputs = np.empty(path.shape)
+        outputs[:, :, :, 0] = self.of_references[:, draws.references, None, None]
+        outputs[:, :, :, 1:-1] = np.moveaxis(between, -1, 0).reshape(path[:, :, :, 1:-1].shape)
+        outputs[:, :, :, -1] = self.prediction[:, None, None, rows]
+        return outputs

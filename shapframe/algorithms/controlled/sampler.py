@@ -23,6 +23,8 @@ _ROUNDS = {0: 320, 320: 448}
 """The first rounds' lengths, by their starts. Each later one adds half. A long round has fine
 strata, and so less variance than several short ones."""
 _LONGEST_ROUND, _TASK_DRAWS = 8192, 256
+_CACHED_VALUES = 1 << 16
+"""A link makes several passes over the scores, so it takes about this many at once."""
 _CAUTION = 2.0
 """A row stops when its estimated error is this many of its own standard errors below the limit.
 Otherwise the rows that stop are mostly those whose error was underestimated."""
@@ -54,9 +56,13 @@ class Integrand(ABC):
         """How many draws so many rows should take at once, an even number."""
         return self.scores.batch(n_rows)
 
+    def path(self, draws: Draws, rows: Ints) -> Floats:
+        """The scores along the walks."""
+        return self.scores.path(draws, rows)
+
     @abstractmethod
-    def __call__(self, draws: Draws, rows: Ints) -> tuple[Floats, Floats]:
-        """The paths of the outputs and of the scores."""
+    def __call__(self, path: Floats, draws: Draws, rows: Ints) -> Floats:
+        """The path of the outputs. Without slopes, it may overwrite that of the scores."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +150,11 @@ def _sums(integrand: Integrand, draws: Draws, rows: Ints) -> Floats:
     slopes = np.ascontiguousarray(integrand.slopes[..., rows])
     sums = np.zeros((moments.N_SUMS, *integrand.control.shape[:2], len(rows)))
     for span in spans(len(draws.ranks), integrand.batch(len(rows))):
-        outputs, scores = integrand(part := draws.part(span), rows)
-        moments.add_draws(np.ascontiguousarray(outputs), scores, slopes, part, sums)
+        walked = draws.part(span)
+        path = integrand.path(walked, rows)
+        in_cache = max(_CACHED_VALUES // path[:, :2].size, 1) * 2
+        for part in spans(len(walked.ranks), _TASK_DRAWS if integrand.costly else in_cache):
+            scores, these = np.ascontiguousarray(path[:, part]), walked.part(part)
+            outputs = np.ascontiguousarray(integrand(scores, these, rows))
+            moments.add_draws(outputs, scores[: slopes.shape[2]], slopes, these, sums)
     return sums
