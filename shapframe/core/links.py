@@ -10,17 +10,18 @@ from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from shapframe._types import Floats
+from shapframe.core import link_functions
+from shapframe.core.link_functions import Function
 
 LinkName = Literal["identity", "logistic", "softmax", "exp", "softplus"]
 """The names that users are offered. `named` knows a few more."""
-Function = Callable[[Floats], Floats]
 _TABLE_POINTS = 513
 _SCALING = {"slope": 1.0, "shift": 0.0, "height": 1.0, "floor": 0.0}
 """The numbers of a scaled link, with the values that change nothing."""
@@ -91,12 +92,12 @@ def scaled(link: Link, slope: float, shift: float = 0, height: float = 1, floor:
     inverse = link.inverse if numbers[1:] == (0, 1, 0) else None
     return Link(
         "scaled",
-        partial(_scaled, link.function, *numbers),
-        inverse and partial(_divided, inverse, numbers[0]),
+        partial(link_functions.scaled, link.function, *numbers),
+        inverse and partial(link_functions.divided, inverse, numbers[0]),
         gives_probability=link.gives_probability and sorted([floor, floor + height]) == [0, 1],
         rising=bool(link.rising and slope * height >= 0),
         elementwise=link.elementwise,
-        fast=link.fast and partial(_scaled, link.fast, *numbers),
+        fast=link.fast and partial(link_functions.scaled, link.fast, *numbers),
         parameters={"link": link} | dict(zip(_SCALING, numbers, strict=True)),
     )
 
@@ -131,7 +132,7 @@ def interpolated(margins: ArrayLike, responses: ArrayLike, smooth: bool = False)
     xp, fp = np.array([margins, responses], dtype=np.float64)
     return Link(
         "tabulated" if smooth else "interpolated",
-        partial(_pchip if smooth else _linear, xp=xp, fp=fp),
+        partial(link_functions.pchip if smooth else np.interp, xp=xp, fp=fp),
         gives_probability=bool(((fp >= 0) & (fp <= 1)).all()),
         rising=bool((np.diff(fp) >= 0).all()),
         parameters={"margins": xp.tolist(), "responses": fp.tolist()},
@@ -149,7 +150,7 @@ def tabulated(function: Function, low: float, high: float) -> Link:
 
 def power(exponent: float) -> Link:
     """The margin to a power."""
-    function = partial(_power, float(exponent))
+    function = partial(pow, exp=float(exponent))
     return Link("power", function, rising=False, parameters={"exponent": float(exponent)})
 
 
@@ -158,14 +159,16 @@ def chain(links: Sequence[Link]) -> Link:
     steps = [link for link in links if link != IDENTITY] or [IDENTITY]
     if len(steps) == 1:
         return steps[0]
-    return _combined("composed", _in_turn, steps, steps[-1].gives_probability)
+    return _combined("composed", link_functions.in_turn, steps, steps[-1].gives_probability)
 
 
 def mean(links: Sequence[Link]) -> Link:
     """The mean of several links of the same margin."""
     if len(links) == 1:
         return links[0]
-    return _combined("averaged", _mean, links, all(link.gives_probability for link in links))
+    return _combined(
+        "averaged", link_functions.mean, links, all(link.gives_probability for link in links)
+    )
 
 
 def one_vs_rest(links: Sequence[Link], even: bool = True) -> Link:
@@ -173,7 +176,9 @@ def one_vs_rest(links: Sequence[Link], even: bool = True) -> Link:
 
     Where every class gets 0, all are equally likely if `even`, and otherwise stay at 0.
     """
-    link = _combined("one-vs-rest", partial(_shares, bool(even)), links, True, even=bool(even))
+    link = _combined(
+        "one-vs-rest", partial(link_functions.shares, bool(even)), links, True, even=bool(even)
+    )
     return link if link == UNKNOWN else replace(link, elementwise=False)
 
 
@@ -200,17 +205,21 @@ def _combined(
 
 def logit(eps: float) -> Link:
     """The log-odds of probabilities, which are kept `eps` away from 0 and 1."""
-    return Link("logit", partial(_logit, float(eps)), parameters={"eps": float(eps)})
+    return Link("logit", partial(link_functions.logit, float(eps)), parameters={"eps": float(eps)})
 
 
 def log(eps: float) -> Link:
     """The logarithm of probabilities, which are kept `eps` away from 0 and 1."""
-    return Link("log", partial(_log, float(eps)), parameters={"eps": float(eps)})
+    return Link("log", partial(link_functions.log, float(eps)), parameters={"eps": float(eps)})
 
 
 def shifted_log(binary: bool) -> Link:
     """The logarithm of probabilities plus 1e-12, less that of the other class if `binary`."""
-    return Link("shifted log", partial(_shifted_log, binary), parameters={"binary": bool(binary)})
+    return Link(
+        "shifted log",
+        partial(link_functions.shifted_log, binary),
+        parameters={"binary": bool(binary)},
+    )
 
 
 def rounded_log_odds(single: bool) -> Link:
@@ -218,7 +227,7 @@ def rounded_log_odds(single: bool) -> Link:
 
     `single` says that the probability is a float32.
     """
-    function = partial(_through_probability, np.float32 if single else np.float64)
+    function = partial(link_functions.through_probability, np.float32 if single else np.float64)
     return Link("rounded log-odds", function, parameters={"single": bool(single)})
 
 
@@ -279,130 +288,39 @@ def require_parameters(name: str) -> None:
         )
 
 
-def _scaled(
-    function: Function, slope: float, shift: float, height: float, floor: float, margins: Floats
-) -> Floats:
-    responses = function(slope * margins + shift if shift else slope * margins)
-    return responses if (height, floor) == (1, 0) else floor + height * responses
-
-
-def _divided(function: Function, divisor: float, values: Floats) -> Floats:
-    return function(values) / divisor
-
-
-def _in_turn(functions: list[Function], margins: Floats) -> Floats:
-    for function in functions:
-        margins = function(margins)
-    return margins
-
-
-def _mean(functions: list[Function], margins: Floats) -> Floats:
-    return np.add.reduce([function(margins) for function in functions]) / len(functions)
-
-
-def _shares(even: bool, functions: list[Function], margins: Floats) -> Floats:
-    """Each class stays in a contiguous block, as the samplers keep it."""
-    if len(functions) == 1:
-        shares = np.moveaxis(functions[0](margins), -1, 0)
-    else:
-        shares = np.array([f(margins[..., k : k + 1])[..., 0] for k, f in enumerate(functions)])
-    total, empty = shares.sum(axis=0), np.full_like(shares, even / len(shares))
-    return np.moveaxis(np.divide(shares, total, out=empty, where=total != 0), 0, -1)
-
-
-def _logit(eps: float, probabilities: Floats) -> Floats:
-    return special.logit(np.clip(probabilities, eps, 1 - eps, dtype=np.float64))
-
-
-def _log(eps: float, probabilities: Floats) -> Floats:
-    return np.log(np.clip(probabilities, eps, 1 - eps, dtype=np.float64))
-
-
-def _shifted_log(binary: bool, probabilities: Floats) -> Floats:
-    logarithms = np.log(np.maximum(probabilities, 0) + 1e-12)
-    return logarithms - _shifted_log(False, 1 - probabilities) if binary else logarithms
-
-
-def _through_probability(dtype: type[np.floating], margins: Floats) -> Floats:
-    limit = 12 if dtype is np.float64 else 2  # Nearer to 0, too few digits are lost to matter.
-    if -limit <= margins.min(initial=0) and margins.max(initial=0) <= limit:
-        return margins
-    rounded, far = margins.copy(order="K"), np.abs(margins) > limit
-    probabilities = special.expit(margins[far].astype(dtype))
-    rounded[far] = _logit(float(np.finfo(dtype).eps), probabilities)
-    return rounded
-
-
-def _snapped(slack: float, probabilities: Floats) -> Floats:
-    return np.where(np.abs(probabilities - 0.5) > 0.5 - slack, probabilities > 0.5, probabilities)
-
-
-def _power(exponent: float, margins: Floats) -> Floats:
-    return margins**exponent
-
-
-def _linear(margins: Floats, xp: Floats, fp: Floats) -> Floats:
-    return np.interp(margins, xp, fp)
-
-
-def _pchip(margins: Floats, xp: Floats, fp: Floats) -> Floats:
-    from scipy.interpolate import PchipInterpolator
-
-    return PchipInterpolator(xp, fp)(np.clip(margins, xp[0], xp[-1]))
-
-
-def _cloglog(margins: Floats) -> Floats:
-    return -np.expm1(-np.exp(margins))
-
-
-def _fast_expit(margins: Floats) -> Floats:
-    from shapframe.runtime.logistic import fast_expit
-
-    return fast_expit(margins)
-
-
-def _softplus(margins: Floats) -> Floats:
-    return np.logaddexp(0, margins)
-
-
-def _inverse_softplus(responses: Floats) -> Floats:
-    return responses + np.log(-np.expm1(-responses))
-
-
-def _signed_power(power: float, values: Floats) -> Floats:
-    return np.sign(values) * np.abs(values) ** power
-
-
-def _step(margins: Floats) -> Floats:
-    return (margins > 0).astype(np.float64)
-
-
-def _refuse(margins: Floats) -> NoReturn:
-    raise ValueError("The link is unknown, so it cannot be applied.")
-
-
 IDENTITY = Link("identity", np.asarray, np.asarray)
 LOGISTIC = Link(
-    "logistic", special.expit, special.logit, "log-odds", gives_probability=True, fast=_fast_expit
+    "logistic",
+    special.expit,
+    special.logit,
+    "log-odds",
+    gives_probability=True,
+    fast=link_functions.fast_expit,
 )
 SOFTMAX = Link(
     "softmax", partial(special.softmax, axis=-1), np.log, gives_probability=True, elementwise=False
 )
 EXP = Link("exp", np.exp, np.log)
-SOFTPLUS = Link("softplus", _softplus, _inverse_softplus)
-SIGNED_SQUARE = Link("signed_square", partial(_signed_power, 2), partial(_signed_power, 0.5))
-STEP = Link("step", _step, gives_probability=True)
-SNAP = Link("snap", partial(_snapped, 1e-12), fast=partial(_snapped, 1e-6))
+SOFTPLUS = Link("softplus", partial(np.logaddexp, 0), link_functions.inverse_softplus)
+SIGNED_SQUARE = Link(
+    "signed_square",
+    partial(link_functions.signed_power, 2),
+    partial(link_functions.signed_power, 0.5),
+)
+STEP = Link("step", link_functions.step, gives_probability=True)
+SNAP = Link(
+    "snap", partial(link_functions.snapped, 1e-12), fast=partial(link_functions.snapped, 1e-6)
+)
 """Makes a probability exactly 0 or 1 where only rounding keeps it from that, as in the sum of a
 unanimous forest's leaves. A logarithm would magnify the rounding."""
-UNKNOWN = Link("unknown", _refuse, rising=False, elementwise=False)
+UNKNOWN = Link("unknown", link_functions.refuse, rising=False, elementwise=False)
 
 _PLAIN = {
     link.kind: link
     for link in (
         *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, SNAP, UNKNOWN),
         Link("probit", special.ndtr, special.ndtri, gives_probability=True),
-        Link("cloglog", _cloglog, gives_probability=True),
+        Link("cloglog", link_functions.cloglog, gives_probability=True),
         Link("expm1", np.expm1, np.log1p),
         Link("square", np.square, rising=False),
         Link("reciprocal", np.reciprocal, np.reciprocal, rising=False),
