@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import special
 
 from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
@@ -28,6 +27,7 @@ _TOLERANCE = 1e-3
 _FLOAT32_TOLERANCE = 1e-6
 _ROWS_FOR_A_SLOPE = 5
 _TINY = 1e-15
+_LOGIT, _LOG = links.logit(_TINY), links.log(_TINY)
 
 
 @takes_any_frame
@@ -104,31 +104,33 @@ def from_values(
     frame = _frame(values, features, array, index, may_end_in_base=base is None)
     if base is None:
         array, base = _without_base(array, frame.shape[1])
-    _require_shape(array, frame)
+    if array.shape[1] != frame.shape[1]:
+        raise ValueError(
+            f"values has shape {array.shape}, but there are {frame.shape[1]} features. Pass "
+            "exactly the explained columns, in order. One more column of values is taken for the "
+            "base if it is the same in every row and base= is not given."
+        )
 
     has_output_axis = array.ndim == 3
     array = array if has_output_axis else array[..., None]
     sums = array.sum(axis=1)
     offset = None if base is None else _base(base, sums.shape)
     if probabilities is not None:
-        link, offset = _establish_link(
-            sums, offset, _probabilities(probabilities, sums.shape), link
-        )
+        predicted = _probabilities(probabilities, sums.shape)
+        link, offset = _establish_link(sums, offset, predicted, link)
     if offset is None:
         raise ValueError(
             "Pass base=, the model's expected value, or probabilities=. If the last column of the "
             "values is the base, as in CatBoost's, pass the features too."
         )
-    link = link or links.UNKNOWN.name
-    unit = links.named(link).unit(classifies=scale == "probability" or probabilities is not None)
+    function = links.named(link) if link else links.UNKNOWN
+    unit = function.unit(classifies=scale == "probability" or probabilities is not None)
     labels = _output_labels(outputs, probabilities, sums.shape[1])
-    record = MethodRecord(str(method), scale, links.named(link), unit, "imported")
-    assembly = Assembly(
-        frame,
-        Players.of(frame.columns.tolist()),
-        [record._replace(higher_is_worse=bool(higher_is_worse))],
-        Outputs(labels, has_output_axis, outputs is not None),
+    record = MethodRecord(
+        str(method), scale, function, unit, "imported", higher_is_worse=bool(higher_is_worse)
     )
+    players, named = Players.of(frame.columns.tolist()), outputs is not None
+    assembly = Assembly(frame, players, [record], Outputs(labels, has_output_axis, named))
     if link == "softmax":
         assembly.attrs["n_classes"] = max(2, len(labels))
     assembly.put(0, slice(None), Attribution(array.T, offset.T, (offset + sums).T))
@@ -212,14 +214,10 @@ def _frame(
     if len(features) != len(array):
         raise ValueError(f"values has {len(array):,} rows, but features has {len(features):,}.")
     if names is not None:
-        last_is_no_feature = (
-            may_end_in_base and len(names) > 1 and names[-1] not in features.columns
-        )
-        features = columns.select(
-            features,
-            names[:-1] if last_is_no_feature and _is_base(array[:, -1]) else names,
-            "frame of features",
-        )
+        last_is_no_feature = len(names) > 1 and names[-1] not in features.columns
+        if may_end_in_base and last_is_no_feature and _is_base(array[:, -1]):
+            names = names[:-1]
+        features = columns.select(features, names, "frame of features")
     if index is not None and len(index) != len(array):
         raise ValueError(
             f"values has {len(array):,} rows, but base or probabilities has {len(index):,} labels."
@@ -234,23 +232,12 @@ def _is_base(column: Floats) -> bool:
 
 def _without_base(array: Floats, n_features: int) -> tuple[Floats, Floats | None]:
     """Split off a trailing base column, if there is one, and put the outputs last."""
-    width = n_features + 1
+    blocks, width = array, n_features + 1
     if array.ndim == 2 and array.shape[1] > width and array.shape[1] % width == 0:
         blocks = array.reshape(len(array), array.shape[1] // width, width)  # LightGBM's classes.
-    else:
-        blocks = array
     if blocks.shape[-1] != width or not _is_base(blocks[..., -1]):
         return array, None
     return np.moveaxis(blocks[..., :-1], -1, 1), blocks[..., -1]
-
-
-def _require_shape(array: Floats, frame: pd.DataFrame) -> None:
-    if array.shape[1] != frame.shape[1]:
-        raise ValueError(
-            f"values has shape {array.shape}, but there are {frame.shape[1]} features. Pass "
-            "exactly the explained columns, in order. One more column of values is taken for the "
-            "base if it is the same in every row and base= is not given."
-        )
 
 
 def _base(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
@@ -280,10 +267,10 @@ def _probabilities(given: ArrayLike, shape: tuple[int, ...]) -> Floats:
     return probabilities
 
 
-def _output_labels(outputs: Any, probabilities: object, count: int) -> list[Hashable]:
+def _output_labels(outputs: Any, probabilities: Any, count: int) -> list[Hashable]:
     if outputs is None:
-        label_source = probabilities if count > 1 else None
-        outputs = label_source.columns if isinstance(label_source, pd.DataFrame) else range(count)
+        is_labelled = count > 1 and isinstance(probabilities, pd.DataFrame)
+        outputs = probabilities.columns if is_labelled else range(count)
     labels = label_index(columns.name_list(outputs)).tolist()
     if len(labels) != count or columns.repeated(labels):
         raise ValueError(f"outputs needs {count} distinct labels, not {listing(labels)}.")
@@ -333,9 +320,7 @@ def _candidates(
 
     if sums.shape[1] == 1 and len(np.unique(p)) >= _ROWS_FOR_A_SLOPE and np.ptp(sums) > 0:
         scores = sums if base is None else base + sums
-        slope, intercept = np.polyfit(
-            scores[:, 0], _clipped_logit(p[:, 0]), 1, w=_logit_weight(p[:, 0])
-        )
+        slope, intercept = np.polyfit(scores[:, 0], _LOGIT(p[:, 0]), 1, w=_logit_weight(p[:, 0]))
         if slope > 0:
             fitted_base = np.full(sums.shape, intercept / slope) if base is None else base
             yield f"logistic({slope:.10g})", fitted_base
@@ -351,9 +336,9 @@ def _best_base(link: str, sums: Floats, p: Floats) -> Floats:
     if link == "identity":
         gaps, weights = p - sums, np.ones(p.shape)
     elif link == "logistic":
-        gaps, weights = _clipped_logit(p) - sums, _logit_weight(p) ** 2
+        gaps, weights = _LOGIT(p) - sums, _logit_weight(p) ** 2
     elif link == "softmax":
-        gaps = np.log(np.maximum(p, _TINY)) - sums
+        gaps = _LOG(p) - sums
         gaps -= gaps.mean(axis=1, keepdims=True)
         weights = np.broadcast_to(_logit_weight(p).min(axis=1, keepdims=True) ** 2, p.shape)
     else:
@@ -363,10 +348,6 @@ def _best_base(link: str, sums: Floats, p: Floats) -> Floats:
 
 def _max_error(link: str, scores: Floats, p: Floats) -> float:
     return float(np.abs(links.named(link)(scores) - p).max())
-
-
-def _clipped_logit(p: Floats) -> Floats:
-    return special.logit(np.clip(p, _TINY, 1 - _TINY))
 
 
 def _logit_weight(p: Floats) -> Floats:
