@@ -75,6 +75,18 @@ def kind_of(values: "pd.Series[Any]") -> Kind:
     return "number" if pd.api.types.is_numeric_dtype(dtype) else "label"
 
 
+def holds_times(values: "pd.Series[Any]") -> bool:
+    """Whether a column holds times or durations."""
+    return kind_of(values) == "time" or values.dtype.kind == "m"
+
+
+def ordered_labels(values: "pd.Series[Any]") -> list[Any]:
+    """A categorical's categories, or else the column's distinct values in their natural order."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.dtype.categories.tolist()
+    return sorted_labels(distinct(values)[1])
+
+
 def sorted_labels(labels: Iterable[Any]) -> list[Any]:
     """Labels in their natural order, or by their text where they have none."""
     labels = list(labels)

@@ -52,14 +52,10 @@ class Domain:
     @classmethod
     def of(cls, values: "pd.Series[Any]") -> "Domain":
         """Learn the domain of a column."""
-        kind, labels = columns.kind_of(values), None
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            labels = values.dtype.categories.tolist()
-        elif kind == "label":
-            labels = columns.sorted_labels(columns.distinct(values)[1])
+        labels = columns.ordered_labels(values) if columns.kind_of(values) == "label" else None
         numbers = columns.numbers(values) if labels is None else columns.codes(values, labels)
         seen, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-        return cls(seen, counts, labels, kind == "time" or values.dtype.kind == "m")
+        return cls(seen, counts, labels, columns.holds_times(values))
 
     def numbers(self, values: "pd.Series[Any]") -> Floats:
         """Any values of this column as floats. An unknown label counts as missing."""

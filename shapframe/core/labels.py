@@ -70,7 +70,7 @@ class LabelCheck:
             labels: Collection[Hashable] = self._known.get(name, ())
             if not len(labels) and self._example is not None and name in self._example:
                 counts = _count(evenly_spaced(self._example)[name])
-                labels = () if len(counts) > _FEW_LABELS and _mostly_distinct(counts) else counts
+                labels = () if _are_identifiers(counts) else counts
             self._spellings[name] = dict.fromkeys(labels)
         return self._spellings[name]
 
@@ -101,6 +101,11 @@ def _mostly_distinct(counts: Counts) -> bool:
     return 2 * len(counts) > sum(counts.values())
 
 
+def _are_identifiers(counts: Counts) -> bool:
+    """Whether the labels are many, and seldom repeat."""
+    return len(counts) > _FEW_LABELS and _mostly_distinct(counts)
+
+
 def _is_prose(counts: Counts) -> bool:
     """Whether the labels run to several words and seldom repeat."""
     words = [len(str(label).split()) for label in islice(counts, 100)]
@@ -114,11 +119,8 @@ def _folded(label: str) -> str:
 
 def _contrasted(label: str, other: str) -> tuple[str, str]:
     """Two spellings for a message, with escapes where they would look the same."""
-    show = (
-        ascii
-        if unicodedata.normalize("NFKC", label) == unicodedata.normalize("NFKC", other)
-        else repr
-    )
+    look_alike = unicodedata.normalize("NFKC", label) == unicodedata.normalize("NFKC", other)
+    show = ascii if look_alike else repr
     return show(str(label)), show(str(other))
 
 
@@ -137,7 +139,7 @@ def _respelling_of_known(counts: Counts, unknown: Counts, levels: Collection[Has
 
 
 def _two_spellings(counts: Counts) -> str:
-    if len(counts) < 2 or (len(counts) > _FEW_LABELS and _mostly_distinct(counts)):
+    if len(counts) < 2 or _are_identifiers(counts):
         return ""
     spellings: dict[str, str] = {}
     for label in counts:
@@ -196,15 +198,12 @@ def _numerals(counts: Counts) -> str:
     are_spoiled = 0 < len(strays) <= 0.2 * len(numerals) and not all(
         _SUFFIXED_CODE.fullmatch(str(label)) for label in strays
     )
-    if not errors and not (
-        len(numerals) > _FEW_LABELS and (are_spoiled or (are_amounts and not strays))
-    ):
+    are_misread = len(numerals) > _FEW_LABELS and (are_spoiled or (are_amounts and not strays))
+    if not (errors or are_misread):
         return ""
-    example = (
-        f"is nearly all numbers, but holds {(errors or list(strays))[0]!r}"
-        if strays
-        else f"holds numbers as text, such as {texts[0]!r}"
-    )
+    example = f"holds numbers as text, such as {texts[0]!r}"
+    if strays:
+        example = f"is nearly all numbers, but holds {(errors or list(strays))[0]!r}"
     return (
         f"{example}, so each value counts as a label. Convert it with pd.to_numeric; "
         "errors='coerce' turns other text into missing values."

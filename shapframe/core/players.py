@@ -37,9 +37,7 @@ class Players:
             raise ValueError(f"A column can be in one group only, unlike {listing(repeats)}.")
         if empty := [player for player, group in group_columns.items() if not group]:
             raise ValueError(f"A group needs at least one column, unlike {listing(empty)}.")
-        if clashing := [
-            player for player in group_columns if player in names and player not in grouped
-        ]:
+        if clashing := [name for name in group_columns if name in names and name not in grouped]:
             raise ValueError(
                 f"A group is named like a column outside it: {listing(clashing)}. Rename the group."
             )

@@ -127,9 +127,8 @@ def _field(values: "pd.Series[Any]") -> _Field:
         zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
         return _Field(partial(_time, zone), partial(_typed, dtype))
     if dtype.kind == "f" and dtype.itemsize < 8:  # type: ignore[union-attr]
-        return _Field(
-            partial(_rounded, getattr(dtype, "numpy_dtype", dtype)), partial(_numbers, dtype)
-        )
+        narrow = getattr(dtype, "numpy_dtype", dtype)
+        return _Field(partial(_rounded, narrow), partial(_numbers, dtype))
     if dtype.kind in "biuf":
         return _Field(_boolean if dtype.kind == "b" else _number, partial(_numbers, dtype))
     return _Field({"m": _duration, "U": _text}.get(dtype.kind, _scalar), partial(_typed, dtype))
@@ -205,29 +204,28 @@ def _categories(dtype: pd.CategoricalDtype, codes: Mapping[Any, int], labels: li
 
 def _numbers(dtype: Any, values: list[Any]) -> Any:
     nullable = not isinstance(dtype, np.dtype)
-    if dtype.kind == "f":
-        return pd.array(values, dtype=dtype) if nullable else np.array(values, dtype)
-    limits = None if dtype.kind == "b" else np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-    fits = (
-        nullable if n is None else limits is None or (n % 1 == 0 and limits.min <= n <= limits.max)
-        for n in values
-    )
-    if not all(fits):
-        return pd.array(values, dtype="Float64") if nullable else np.array(values, np.float64)
+    if dtype.kind != "f" and not _fit(dtype, values, nullable):
+        dtype = "Float64" if nullable else np.float64
     return pd.array(values, dtype=dtype) if nullable else np.array(values, dtype)
 
 
+def _fit(dtype: Any, values: list[Any], nullable: bool) -> bool:
+    """Whether a dtype of integers or booleans holds all the values as they are."""
+    limits = None if dtype.kind == "b" else np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return all(
+        nullable if n is None else limits is None or (n % 1 == 0 and limits.min <= n <= limits.max)
+        for n in values
+    )
+
+
 def _typed(dtype: Any, values: list[Any]) -> Any:
-    if pd.api.types.is_object_dtype(dtype):  # In a Series, or the frame would infer another dtype.
-        return pd.Series([np.nan if value is None else value for value in values], dtype=object)
+    """Without a dtype, the values decide. Objects go in a Series, or the frame would infer one."""
+    if dtype is None or pd.api.types.is_object_dtype(dtype):
+        return pd.Series([np.nan if value is None else value for value in values], dtype=dtype)
     return pd.array(values, dtype=dtype)
 
 
-def _inferred(values: list[Any]) -> Any:
-    return pd.Series([np.nan if value is None else value for value in values])
-
-
-_ANY = _Field(_scalar, _inferred)
+_ANY = _Field(_scalar, partial(_typed, None))
 _PARSE_OBJECTS: dict[str, Callable[[Any], Any]] = {
     "string": _text,
     "boolean": _boolean,

@@ -14,7 +14,7 @@ from shapframe.core.boundary import takes_any_frame
 from shapframe.core.links import LinkName
 from shapframe.models.output import Scale
 from shapframe.result import edits, schema
-from shapframe.result import features as feature_coords
+from shapframe.result.features import all_values
 from shapframe.result.importing import from_values
 from shapframe.result.lazy import gathers
 from shapframe.result.text import value_text
@@ -178,23 +178,21 @@ def to_shap(phi: xr.DataArray, *, method: Any = None, output: Any = None) -> Any
 
     edits.warn_if_rescaled(phi)
 
-    def stack_outputs(parts: list[Floats]) -> Floats:
+    def stacked(field: str) -> Floats:
+        parts = [getattr(selection, field) for selection in selections]
         return np.stack(parts, axis=-1) if "output" in phi.dims else parts[0].copy()
 
-    frame = feature_coords.all_values(selections[0].phi)
+    frame = all_values(selections[0].phi)
     data, shown = zip(*(_for_plots(values) for _, values in frame.items()), strict=True)
+    has_labels = any(column.dtype == object for column in shown)
     return shap.Explanation(
-        stack_outputs([selection.values for selection in selections]),
-        base_values=stack_outputs([selection.base for selection in selections]),
+        stacked("values"),
+        base_values=stacked("base"),
         data=np.column_stack(data),
-        display_data=np.column_stack(shown)
-        if any(column.dtype == object for column in shown)
-        else None,
+        display_data=np.column_stack(shown) if has_labels else None,
         feature_names=[str(name) for name in frame.columns],
         output_names=[str(label) for label in outputs] if "output" in phi.dims else None,
-        error_std=stack_outputs([selection.stderr for selection in selections])
-        if schema.is_sampled(phi)
-        else None,
+        error_std=stacked("stderr") if schema.is_sampled(phi) else None,
     )
 
 
@@ -202,9 +200,7 @@ def _for_plots(values: "pd.Series[Any]") -> tuple[Floats, Any]:
     """A feature as the numbers that shap places and colours by, and as what it prints."""
     if columns.kind_of(values) == "number":
         return columns.numbers(values), columns.numbers(values)
-    levels = columns.sorted_labels(values.dropna().unique().tolist())
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        levels = values.cat.categories.tolist()
+    levels = columns.ordered_labels(values)
     codes = columns.codes(values, levels)
     texts = np.array([value_text(level) for level in [*levels, np.nan]], dtype=object)
     return codes, texts[np.nan_to_num(codes, nan=-1).astype(np.int64)]

@@ -62,9 +62,9 @@ def copy_encoder(
     ):
         probe, wanted = Probe(replica.encode, sources, rows), []
         for i, column in enumerate(probe.columns):
-            if probes.is_time(column) and probe.features[i]:
+            if (is_time := columns.holds_times(column)) and probe.features[i]:
                 raise NotPortableError(f"the column of times {column.name!r}")
-            if probe.features[i] or not (probes.is_time(column) or i in signature.optional):
+            if probe.features[i] or not (is_time or i in signature.optional):
                 wanted.append(i)
         numbers = _NumberCopier(probe, signature.levels, wanted, single)
         copies = numbers.copy(replica.expression.thresholds(len(sources)))

@@ -153,7 +153,7 @@ class Probe:
     def _other_values(self, position: int) -> Any:
         """The column's valid value, and then some that differ from it."""
         column, valid = self.columns[position], self._valid[position][0]
-        if is_time(column):
+        if columns.holds_times(column):
             return self._valid[position]
         if columns.kind_of(column) == "number":
             seen = np.nan_to_num(columns.numbers(column), nan=1, posinf=1, neginf=1)
@@ -204,11 +204,6 @@ def _first_present(column: "pd.Series[Any]") -> Any:
     """An array of the column's first value that is not missing, in its dtype."""
     first = column.iloc[[int(column.notna().argmax())]]
     return first.to_numpy() if isinstance(column.dtype, np.dtype) else first.array
-
-
-def is_time(column: "pd.Series[Any]") -> bool:
-    """Whether it holds times or durations."""
-    return columns.kind_of(column) == "time" or column.dtype.kind == "m"
 
 
 def halves(items: Any) -> list[Any]:

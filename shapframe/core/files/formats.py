@@ -70,7 +70,10 @@ class Format(NamedTuple):
         with self.reading(file):
             document = json.loads(file.read_bytes().decode(), parse_constant=_refuse_constant)
             self.require(document, file)
-            _verify(document)
+            covered = {key: value for key, value in document.items() if key != "checksum"}
+            if self == EXPLAINER and document["format_version"] == 1:
+                covered = document["content"]
+            require_checksum(document, map(compact_json, [covered]))
             yield document
 
 
@@ -97,13 +100,6 @@ def require_checksum(header: Mapping[str, Any], parts: Iterable[bytes]) -> None:
     is_exempt = header["format_version"] == 1 and "checksum" not in header
     if not is_exempt and header["checksum"] != checksum(parts):
         raise ValueError("its content does not match its checksum")
-
-
-def _verify(document: dict[str, Any]) -> None:
-    covered = {key: value for key, value in document.items() if key != "checksum"}
-    if document["format_version"] == 1 and document["format"] == EXPLAINER.name:
-        covered = document["content"]
-    require_checksum(document, map(compact_json, [covered]))
 
 
 def _refuse_constant(name: str) -> NoReturn:
