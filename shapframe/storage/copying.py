@@ -207,7 +207,7 @@ class _NumberCopier:
                 special.append(_on_stored(steps[0], stored, ends=i in self.continuous))
             return np.unique(np.concatenate(special))
 
-        evaluate = partial(self._evaluate, partial(probe.attempt_steps, inputs=inputs), widths)
+        evaluate = partial(self._evaluate, partial(probe.attempt_steps, inputs), widths)
         self.special |= probes.run_together({i: search(i) for i in widths}, evaluate)
 
     def special_values(self, i: int) -> list[Any]:
@@ -393,6 +393,5 @@ def _first(matrix: Floats | None) -> list[float] | None:
 
 
 def _same(first: Any, second: Any) -> bool:
-    return (
-        first is not None and second is not None and np.array_equal(first, second, equal_nan=True)
-    )
+    are_known = first is not None and second is not None
+    return are_known and np.array_equal(first, second, equal_nan=True)

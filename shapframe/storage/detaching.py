@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -68,18 +69,14 @@ def detached_problems(
     return detached
 
 
-def on_replica(
-    model: Model, signature: Signature, structure: Structure, has_response: bool
-) -> Model:
-    """The model with this signature and structure, predicting by its replica alone."""
-    replica = structure.replica
+def on_replica(model: Model, has_response: bool) -> Model:
+    """The same model, predicting by its replica alone."""
+    replica = model.replica
     assert replica is not None
-    response = _Prediction(replica, model.link) if has_response else None
+    response = partial(_response, replica, model.link) if has_response else None
     return replace(
         model,
-        calls=Calls(_Prediction(replica, links.IDENTITY), response),
-        signature=signature,
-        structure=structure,
+        calls=Calls(replica.predict, response),
         outputs=model.outputs or tuple(range(replica.expression.n_outputs)),
         background=None,
         refine=None,
@@ -87,13 +84,8 @@ def on_replica(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Prediction:
-    replica: Replica
-    link: links.Link
-
-    def __call__(self, frame: pd.DataFrame) -> Floats:
-        return self.link(self.replica.predict(frame))
+def _response(replica: Replica, link: links.Link, frame: pd.DataFrame) -> Floats:
+    return link(replica.predict(frame))
 
 
 def _detached_model(model: Model, rows: pd.DataFrame, is_score: bool = False) -> Model:
@@ -114,8 +106,8 @@ def _detached_model(model: Model, rows: pd.DataFrame, is_score: bool = False) ->
         score = model.score and _detached_model(model.score, rows)
     levels = dict(model.signature.levels)
     signature = Signature(tuple(rows.columns), optional=model.signature.optional, levels=levels)
-    has_response = is_score or model.calls.response is not None
-    return on_replica(replace(model, score=score), signature, structure, has_response)
+    detached = replace(model, signature=signature, structure=structure, score=score)
+    return on_replica(detached, is_score or model.calls.response is not None)
 
 
 def _detached_member(member: Member, rows: pd.DataFrame) -> Member:
@@ -128,9 +120,8 @@ def _opaque_part(model: Model) -> str:
     members = model.structure.members if isinstance(model.structure, Composition) else ()
     kinds = [member.model.kind for member in members if member.model.replica is None]
     reason = model.structure.opaque and model.structure.opaque.reason
-    return reason or (
-        f"the member {kinds[0]}" if kinds else "a form that is neither trees nor additive"
-    )
+    part = f"the member {kinds[0]}" if kinds else "a form that is neither trees nor additive"
+    return reason or part
 
 
 def _verified_encoder(

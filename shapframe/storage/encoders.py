@@ -253,8 +253,7 @@ def _write(numbers: Any) -> list[Any] | None:
 def _read(document: Any, count: int) -> list[float]:
     if len(document) != count:
         raise ValueError(f"an encoder has {len(document)} numbers where it needs {count}")
-    numbers: list[float] = arrays.from_list(document, np.float64).tolist()
-    return numbers
+    return arrays.from_list(document, np.float64).tolist()
 
 
 def _write_column(column: Column) -> Json:

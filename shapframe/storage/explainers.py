@@ -172,10 +172,11 @@ def _read_model(document: Json, names: Sequence[Hashable]) -> Model:
         optional=frozenset(positions).intersection(document["optional"]),
         levels={positions[i]: _read_labels(known) for i, known in document["levels"]},
     )
-    structure = _read_sum(document["sum"], names, replica) if document["sum"] else replica
     model = Model(
         str(document["kind"]),
         Calls(replica.predict),
+        signature,
+        _read_sum(document["sum"], names, replica) if document["sum"] else replica,
         link=expression_json.link_from_json(document["link"]),
         outputs=outputs,
         classes=_read_labels(document["classes"]) or None,
@@ -184,7 +185,7 @@ def _read_model(document: Json, names: Sequence[Hashable]) -> Model:
         score=document["score"] and _read_model(document["score"], names),
         is_function=bool(document.get("is_function")),
     )
-    return on_replica(model, signature, structure, bool(document["has_response"]))
+    return on_replica(model, bool(document["has_response"]))
 
 
 def _read_sum(document: Json, names: Sequence[Hashable], joined: Replica) -> Composition:

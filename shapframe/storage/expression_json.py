@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapframe._types import Floats
 from shapframe.core import heads, links
 from shapframe.core.files import arrays
 from shapframe.core.files.arrays import Json
@@ -46,20 +45,11 @@ def _read_leaf(document: Json, n_features: int) -> Leaf:
     raise ValueError(f"there is no expression {document['type']!r}")
 
 
-def _write_affine(weights: Floats, intercept: Floats) -> Json:
-    return {"weights": arrays.to_list(weights.ravel()), "intercept": arrays.to_list(intercept)}
-
-
-def _read_affine(document: Json, n_inputs: int) -> tuple[Floats, Floats]:
-    intercept = read_finite(document["intercept"], arrays.from_list)
-    weights = read_finite(document["weights"], arrays.from_list)
-    return weights.reshape(n_inputs, len(intercept)), intercept
-
-
 def head_to_json(head: heads.Head) -> Json:
     match head:
         case heads.Affine():
-            return {"type": "affine"} | _write_affine(head.weights, head.intercept)
+            weights, intercept = map(arrays.to_list, (head.weights.ravel(), head.intercept))
+            return {"type": "affine", "weights": weights, "intercept": intercept}
         case heads.Linked():
             return {"type": "link"} | link_to_json(head.link)
         case heads.Chain():
@@ -74,8 +64,9 @@ def head_from_json(document: Json, width: int) -> tuple[heads.Head, int]:
     """Read a head over so many scores, and count its outputs."""
     match document["type"]:
         case "affine":
-            affine = heads.Affine(*_read_affine(document, width))
-            return affine, len(affine.intercept)
+            intercept = read_finite(document["intercept"], arrays.from_list)
+            weights = read_finite(document["weights"], arrays.from_list)
+            return heads.Affine(weights.reshape(width, len(intercept)), intercept), len(intercept)
         case "link":
             link = link_from_json({key: document[key] for key in document.keys() - {"type"}})
             return heads.Linked(link), link(np.ones((1, width))).shape[1]

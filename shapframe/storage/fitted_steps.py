@@ -5,7 +5,7 @@ which earlier steps may have scaled, so a `StepWatcher` shows what each step is 
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from copy import copy, deepcopy
 from functools import partial
@@ -28,6 +28,7 @@ _OPEN_ENDED = ("Vectorizer", "Hash", "Similarity")
 _BY_INPUT = ["categories_", "bin_edges_", "statistics_"]
 _BY_INPUT += ["mean_", "center_", "data_min_", "data_max_"]
 """Where scikit-learn's steps keep, for each input, the values that they look up or map to 0."""
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _NUMERAL = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
 
@@ -37,14 +38,11 @@ class StoredValues(NamedTuple):
     numbers: Floats
 
     @classmethod
-    def among(cls, parts: Iterable[Any]) -> "StoredValues":
+    def among(cls, parts: list[Any]) -> "StoredValues":
         """The texts and finite numbers among some objects, also those written in a formula."""
-        parts = list(parts)
         texts = {str(part) for part in parts if isinstance(part, str)}
         written = [float(number) for text in texts for number in _NUMERAL.findall(text)]
-        scalars = [
-            x for x in parts if isinstance(x, int | float | np.integer | np.floating | np.bool_)
-        ]
+        scalars = [part for part in parts if isinstance(part, _NUMBERS)]
         numbers = np.array([*scalars, *written, *(-number for number in written)], float)
         return cls(frozenset(texts), np.unique(numbers[np.isfinite(numbers)]))
 
@@ -67,7 +65,7 @@ class StepWatcher:
     """An encoder's fitted steps, with a copy of the encoder in which they record their inputs."""
 
     def __init__(self, encode: Callable[[pd.DataFrame], Any], valid_row: pd.DataFrame) -> None:
-        parts = list(_reachable(encode, _is_step))
+        parts = _reachable(encode, _is_step)
         self.steps = list(filter(_is_step, parts))
         if opaque := sorted({type(step).__name__ for step in self.steps if _is_opaque(step)}):
             raise NotPortableError(f"the step {listing(opaque)}")
@@ -169,21 +167,20 @@ def _is_opaque(step: Any) -> bool:
     return not _is_known(step) or any(word in name for word in _OPEN_ENDED)
 
 
-def _with_vectors(parts: Iterable[Any]) -> list[Any]:
+def _with_vectors(parts: list[Any]) -> list[Any]:
     """The parts, and the entries of those that are vectors of numbers."""
-    parts = list(parts)
     vectors = (p for p in parts if isinstance(p, np.ndarray) and p.ndim == 1)
     return parts + [x for vector in vectors if vector.dtype.kind in "iuf" for x in vector.tolist()]
 
 
-def _reachable(root: object, is_end: Callable[[Any], bool] = lambda _: False) -> Iterator[Any]:
+def _reachable(root: object, is_end: Callable[[Any], bool] = lambda _: False) -> list[Any]:
     """Every object that the root holds, at any depth, without looking inside the ends."""
     seen, pending = {}, [root]
     while pending:
         if id(part := pending.pop()) not in seen:
             seen[id(part)] = part
-            yield part
             pending.extend([] if is_end(part) else _parts_of(part))
+    return list(seen.values())
 
 
 def _parts_of(whole: Any) -> list[Any]:

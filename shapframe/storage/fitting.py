@@ -93,6 +93,5 @@ def _flip(integers: Ints) -> Ints:
 def _changes(values: Floats, thresholds: Floats | None) -> Bools:
     missing = np.isnan(values)
     cells = values if thresholds is None else np.searchsorted(thresholds, values)
-    return np.where(
-        missing[1:] | missing[:-1], missing[1:] != missing[:-1], cells[1:] != cells[:-1]
-    )
+    beside_missing = missing[1:] | missing[:-1]
+    return np.where(beside_missing, np.diff(missing), cells[1:] != cells[:-1])

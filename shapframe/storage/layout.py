@@ -41,9 +41,8 @@ def to_dataset(phi: xr.DataArray) -> xr.Dataset:
         "stored": list(writer.stored),
     }
     data = writer.stored.pop(_VALUES)
-    data.attrs |= {
-        key: phi.attrs[key] for key in _PUBLIC_ATTRS if type(phi.attrs.get(key)) in (str, int)
-    }
+    public = [key for key in _PUBLIC_ATTRS if type(phi.attrs.get(key)) in (str, int)]
+    data.attrs |= {key: phi.attrs[key] for key in public}
     attrs = RESULT.header() | {"manifest": json.dumps(manifest, allow_nan=False)}
     return xr.Dataset({_VALUES: data}, xr.Coordinates(writer.stored, indexes={}), attrs)
 
@@ -60,9 +59,8 @@ class _Writer:
         self.phi = phi
         self.stored: dict[str, Variable] = {}
         self._taken = {_VALUES, "zarr.json"}
-        self._names = {
-            name: self._unique_name(name) for name in dict.fromkeys([*phi.dims, *phi.coords])
-        }
+        names = dict.fromkeys([*phi.dims, *phi.coords])
+        self._names = {name: self._unique_name(name) for name in names}
 
     def _unique_name(self, preferred: Hashable) -> str:
         """A name that suits both formats and any file system, whether or not it heeds case."""

@@ -75,31 +75,28 @@ class Probe:
 
     def attempt(self, values: Values) -> Features | None:
         """The features of the values, or None if the model refuses any of them."""
-        parts: dict[int, list[Floats]] = {i: [] for i in values}
+        blocks = []
         for frame in self._blocks(values):
             try:
                 matrix = self._encode(frame)
             except Exception:  # Each library refuses a value with errors of its own.
                 return None
-            for i, blocks in parts.items():
-                blocks.append(matrix[self.features[i]])
-        return {i: np.hstack(blocks)[:, : len(values[i])] for i, blocks in parts.items()}
+            blocks.append({i: matrix[self.features[i]] for i in values})
+        return {i: np.hstack([block[i] for block in blocks])[:, : len(values[i])] for i in values}
 
     def attempt_steps(
-        self, values: Values, inputs: Mapping[int, list[StepInput]]
+        self, inputs: Mapping[int, list[StepInput]], values: Values
     ) -> Features | None:
         """As `attempt`, but it gives some inputs of the fitted steps in place of the features."""
         parts: dict[int, list[Any]] = {i: [] for i in values}
+        steps = {x.step for i in values for x in inputs[i]}
         for frame in self._blocks(values):
             given = self.watcher(frame)
-            if self.watcher.has_failed or any(
-                x.step not in given for i in values for x in inputs[i]
-            ):
+            if self.watcher.has_failed or not steps <= given.keys():
                 return None
             for i, blocks in parts.items():
-                blocks.append(
-                    [pd.to_numeric(given[x.step][:, x.position], "coerce") for x in inputs[i]]
-                )
+                watched = (given[x.step][:, x.position] for x in inputs[i])
+                blocks.append([pd.to_numeric(column, "coerce") for column in watched])
         return {i: np.hstack(b, dtype=float)[:, : len(values[i])] for i, b in parts.items()}
 
     def alike(self, positions: Iterable[int]) -> list[list[int]]:
@@ -177,9 +174,8 @@ def each_value(
     ((i, array),) = values.items()
     if len(array) == 1:
         return {i: (np.full((widths[i], 1), np.nan), np.zeros(1, bool))}
-    matrices, taken = zip(
-        *(each_value(attempt, {i: x}, widths)[i] for x in halves(array)), strict=True
-    )
+    answers = [each_value(attempt, {i: half}, widths)[i] for half in halves(array)]
+    matrices, taken = zip(*answers, strict=True)
     return {i: (np.hstack(matrices), np.concatenate(taken))}
 
 
