@@ -107,7 +107,7 @@ class Assembly:
         labels: xr.Coordinates | None = None,
     ) -> None:
         self.labels = label_axes(players, methods, outputs) if labels is None else labels
-        self.frame, self.players, self.methods, self.outputs = frame, players, methods, outputs
+        self.frame, self.players, self.outputs = frame, players, outputs
         leading = (len(outputs.labels), len(methods))
         self.axes = [axis] if axis else []
         shape = (*leading, *(axis.size for axis in self.axes), len(players), len(frame))
@@ -144,11 +144,10 @@ class Assembly:
     def finish(self) -> xr.DataArray:
         dims = ("sample", "feature", *(axis.name for axis in self.axes), "method")
         by_row = ("sample", "method")
+        base_dims = ("sample", *(axis.name for axis in self.base_axes), "method")
         stderr = np.broadcast_to(0.0, self.values.shape) if self.stderr is None else self.stderr
         coordinates: dict[Hashable, Variable] = {
-            "base": self._variable(
-                ("sample", *(axis.name for axis in self.base_axes), "method"), self.base
-            ),
+            "base": self._variable(base_dims, self.base),
             "prediction": self._variable(by_row, self.prediction),
             "stderr": self._variable(dims, stderr),
             "converged": xr.Variable(by_row, self.converged.T),

@@ -53,10 +53,8 @@ def row_index(phi: xr.DataArray, dim: str = "sample") -> "pd.Index[Any]":
     names = json.loads(phi[dim].attrs.get("names", "[]"))
     if len(names) == index.nlevels:
         return index.set_names([tuple(name) if isinstance(name, list) else name for name in names])
-    generated = [not isinstance(name, str) or name.startswith(dim) for name in index.names]
-    return index.set_names(
-        [None if drop else n for n, drop in zip(index.names, generated, strict=True)]
-    )
+    own = [n if isinstance(n, str) and not n.startswith(dim) else None for n in index.names]
+    return index.set_names(own)
 
 
 def repeated_rows(phi: xr.DataArray) -> Ints | None:

@@ -14,6 +14,7 @@ _RESCALED = (
     "as after arithmetic such as phi * 2, -phi or abs(phi). The result's unit, link, base, "
     "prediction and stderr are those from before. Apply verbs first, and arithmetic last."
 )
+_NO_LONGER_ADDITIVE = f"The base and the values no longer add up to the prediction, {_RESCALED}"
 
 
 def rescaled_rows(phi: xr.DataArray) -> Variable | None:
@@ -41,7 +42,7 @@ def is_rescaled(phi: xr.DataArray) -> bool:
 def warn_if_rescaled(phi: xr.DataArray) -> None:
     """Warn of edited values, in a verb that shows them with their unit, base or standard error."""
     if is_rescaled(phi):
-        _warn_of_rescaling()
+        warn(_NO_LONGER_ADDITIVE)
     elif (
         phi.chunks is None
         and schema.labels(phi, "scale") == ["delta"]
@@ -60,12 +61,8 @@ def checked_values(phi: xr.DataArray) -> Variable:
 
 def _checked(values: Floats, rescaled: Floats) -> Floats:
     if rescaled.any():
-        _warn_of_rescaling()
+        warn(_NO_LONGER_ADDITIVE)
     return values
-
-
-def _warn_of_rescaling() -> None:
-    warn(f"The base and the values no longer add up to the prediction, {_RESCALED}")
 
 
 def warn_of_gaps(gaps: object, consequence: str) -> None:

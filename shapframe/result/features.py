@@ -129,16 +129,12 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     stale: list[str] = []
     replacements: dict[Hashable, Variable] = {}
     for player, members in groups.items():
-        parts = {
-            column: values for name in members for column, values in columns_of(phi, name).items()
-        }
-        replacements |= {
-            part_name(player, column): _to_variable(values) for column, values in parts.items()
-        }
-        stale += [key for name in members for key in keys(phi, name)]
-    first_members = phi.isel(
-        feature=[names.index(members[0]) for members in players.members.values()]
-    )
+        for name in members:
+            stale += keys(phi, name)
+            for column, values in columns_of(phi, name).items():
+                replacements[part_name(player, column)] = _to_variable(values)
+    firsts = [names.index(members[0]) for members in players.members.values()]
+    first_members = phi.isel(feature=firsts)
     if "value" in phi.coords:
         ungrouped = xr.Variable("feature", [player not in groups for player in players.names])
         replacements["value"] = first_members.coords.variables["value"].where(ungrouped)
@@ -149,9 +145,8 @@ def regrouped(phi: xr.DataArray, players: Players) -> xr.DataArray:
     renamed = first_members.drop_vars(stale).assign_coords(feature=label_index(players.names))
     renamed = renamed.drop_vars("stored_as", errors="ignore")
     if "n_features" in phi.attrs:
-        renamed.attrs = phi.attrs | {
-            "n_features": phi.attrs["n_features"] - len(names) + len(players)
-        }
+        n_features = phi.attrs["n_features"] - len(names) + len(players)
+        renamed.attrs = phi.attrs | {"n_features": n_features}
     return renamed.assign_coords(_stored_as(places) | replacements)
 
 
@@ -181,12 +176,6 @@ def _by_row(phi: xr.DataArray, name: Hashable, coordinate: Variable) -> Any:
     return copies.to_numpy()[np.arange(len(copies)), copies.notna().to_numpy().argmax(axis=1)]
 
 
-def _series(phi: xr.DataArray, name: Hashable) -> "pd.Series[Any]":
-    """A coordinate with one entry a row, on a plain index."""
-    coordinate = phi.coords.variables[name]
-    return _from_entries(_by_row(phi, name, coordinate), coordinate.attrs)
-
-
 def _numbers(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
     coordinate = phi.coords.variables["value"]
     column = coordinate.isel(feature=position(phi, feature), missing_dims="ignore")
@@ -206,10 +195,13 @@ def columns_of(phi: xr.DataArray, feature: Hashable) -> dict[Hashable, "pd.Serie
     """A player's column, or a group's columns by the text of their names, on a plain index."""
     position(phi, feature)
     place = stored_as(phi, feature)
-    if names := _keys(phi, place):
-        if names == [place] and place.startswith("label_"):
-            return {feature: _series(phi, place)}
-        return {unquote(name[len(place) :].lstrip("~")): _series(phi, name) for name in names}
+    stored = {}
+    for name in _keys(phi, place):
+        column = feature if place.startswith("label_") else unquote(name[len(place) :].lstrip("~"))
+        coordinate = phi.coords.variables[name]
+        stored[column] = _from_entries(_by_row(phi, name, coordinate), coordinate.attrs)
+    if stored:
+        return stored
     if place in (NUMBER, BOOLEAN, DURATION) and "value" in phi.coords:
         return {feature: _typed(_numbers(phi, feature), place)}
     warn(
@@ -228,11 +220,8 @@ def values_of(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
     if len(member_values) == 1:
         return pd.Series(next(iter(member_values.values())), name=feature)
     frame = pd.DataFrame(member_values)
-    combination = (
-        frame.groupby(list(member_values), dropna=False, sort=False, observed=True)
-        .ngroup()
-        .to_numpy()
-    )
+    alike = frame.groupby(list(member_values), dropna=False, sort=False, observed=True)
+    combination = alike.ngroup().to_numpy()
     examples = frame.iloc[np.unique(combination, return_index=True)[1]].to_dict("records")
     group = group_name(phi, feature)
     texts = np.fromiter((group_text(group, row) for row in examples), dtype=object)

@@ -55,9 +55,8 @@ def to_frame(
     require_type("long", long, int | np.bool_ | None, "True or False")
     if not long:
         selection = schema.ShapValues.of(phi, method, output)
-        return pd.DataFrame(
-            selection.values, selection.index, label_index(selection.features), copy=True
-        )
+        names = label_index(selection.features)
+        return pd.DataFrame(selection.values, selection.index, names, copy=True)
     phi = schema.select(phi, method, output)
     positions = dict(zip(phi.dims, np.indices(phi.shape).reshape(phi.ndim, -1), strict=True))
     table: dict[Any, Any] = {

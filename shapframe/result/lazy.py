@@ -49,10 +49,8 @@ def solved_block(phi: xr.DataArray) -> Block:
 
 def described_block(frame: pd.DataFrame, players: Players) -> Block:
     """The feature values of a partition, which can be read without explaining it."""
-    return {
-        name: variable.data
-        for name, variable in features.feature_coordinates(frame, players).items()
-    }
+    coordinates = features.feature_coordinates(frame, players)
+    return {name: variable.data for name, variable in coordinates.items()}
 
 
 def assemble(
@@ -101,21 +99,17 @@ def value_blocks(selection: ShapValues, feature: Hashable) -> list[Any]:
     import dask
 
     coordinates = selection.phi.isel(feature=selection.position(feature)).coords.variables
-    names = [
-        name for name in ("value", *features.keys(selection.phi, feature)) if name in coordinates
-    ]
-    attrs = {name: coordinates[name].attrs for name in names}
-    read = dask.delayed(
-        partial(_values, feature, features.stored_as(selection.phi, feature), attrs)
-    )
-    parts = [_delayed(selection, coordinates[name]) for name in names]
+    names = ["value", *features.keys(selection.phi, feature)]
+    attrs = {name: coordinates[name].attrs for name in names if name in coordinates}
+    stored_as = features.stored_as(selection.phi, feature)
+    read = dask.delayed(partial(_values, feature, stored_as, attrs))
+    parts = [_delayed(selection, coordinates[name]) for name in attrs]
     return [read(*block) for block in zip(block_sizes(selection), *parts, strict=True)]
 
 
 def _delayed(selection: ShapValues, variable: Variable) -> list[Any]:
-    chunked: Any = (
-        variable.set_dims({"sample": len(selection)}).chunk({"sample": block_sizes(selection)}).data
-    )
+    by_row = variable.set_dims({"sample": len(selection)})
+    chunked: Any = by_row.chunk({"sample": block_sizes(selection)}).data
     # Optimising each array apart would fuse, and so repeat, the tasks that they share.
     return chunked.to_delayed(optimize_graph=False).tolist()
 

@@ -101,11 +101,8 @@ def broadcast_coord(
     phi: xr.DataArray, name: str, dims: tuple[Hashable, ...] | None = None
 ) -> Variable:
     """A coordinate broadcast over some of the result's dimensions, by default all."""
-    if (
-        name == "stderr"
-        and name not in phi.coords
-        and not any(map(is_sampler, labels(phi, "algorithm")))
-    ):
+    is_lost_error = name == "stderr" and name not in phi.coords
+    if is_lost_error and not any(map(is_sampler, labels(phi, "algorithm"))):
         phi = phi.assign_coords(stderr=0.0)  # Exact values stay exact when they are summed.
     if name not in phi.coords:
         raise ValueError(
@@ -272,9 +269,8 @@ class ShapValues:
 def residuals(phi: xr.DataArray) -> tuple[Variable, Variable]:
     """|base + Σφ − prediction| for each row, and the size of the terms in it."""
     summed = [dim for dim in ("feature", "partner") if dim in phi.dims]
-    base, prediction = (
-        broadcast_coord(phi, name, row_dims(phi)) for name in ("base", "prediction")
-    )
+    base = broadcast_coord(phi, "base", row_dims(phi))
+    prediction = broadcast_coord(phi, "prediction", row_dims(phi))
     gap = abs(phi.variable.sum(summed, skipna=False) + base - prediction)
     return gap, abs(phi.variable).sum(summed) + abs(base) + abs(prediction)
 
