@@ -30,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             options = command.parse_args(words)
             command = options.command
             options.run(options)
+            if options.out:
+                print(f"\nWrote {options.out}")
         except KeyboardInterrupt:
             return 130
         except _REFUSALS as error:

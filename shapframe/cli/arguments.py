@@ -31,7 +31,7 @@ def parser() -> ArgumentParser:
     def command(run: Any, *parents: _Parser) -> Any:
         name, summary = run.__name__.replace("_", "-"), run.__doc__
         subparser = subparsers.add_parser(name, help=summary, description=summary, parents=parents)
-        subparser.set_defaults(run=run, command=subparser, by=None)
+        subparser.set_defaults(run=run, command=subparser, by=None, out=None)
         return subparser.add_argument
 
     add = command(commands.explain, _shared())

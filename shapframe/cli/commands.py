@@ -19,7 +19,7 @@ _ROWS_SHOWN = 20
 def explain(options: Namespace) -> None:
     """Rank the features, and write each row's Shapley values."""
     writing.require_destination(options, writing.RESULTS)
-    inputs = Inputs.read(options)
+    inputs = Inputs(options)
     phi = explainer.explain(
         inputs.rows, inputs.model, method=options.method, scale=options.scale, **inputs.keywords
     )
@@ -29,7 +29,6 @@ def explain(options: Namespace) -> None:
     if inputs.can_score:
         _show("Scores on these rows", evaluate(inputs.rows, inputs.model, inputs.target))
     _show(f"Mean absolute Shapley value ({phi.method.item()}, {options.scale})", importance(phi))
-    _name_output(options)
 
 
 def audit(options: Namespace) -> None:
@@ -37,7 +36,7 @@ def audit(options: Namespace) -> None:
     writing.require_destination(options, (".html", ".htm"))
     if options.target is None:
         raise ValueError("An audit needs the true outcomes. Name their column with --target.")
-    inputs = Inputs.read(options, hold_out=True)
+    inputs = Inputs(options, hold_out=True)
     _require_background(inputs)
     audit_page.audit(
         inputs.rows,
@@ -50,13 +49,12 @@ def audit(options: Namespace) -> None:
     )
     print(inputs.summary)
     _show("Scores on these rows", evaluate(inputs.rows, inputs.model, inputs.target))
-    _name_output(options)
 
 
 def reasons(options: Namespace) -> None:
     """List the reasons of each declined row."""
     writing.require_destination(options, writing.TABLES)
-    inputs = Inputs.read(options)
+    inputs = Inputs(options)
     _require_background(inputs)
     table = denial_reasons(
         inputs.rows,
@@ -74,7 +72,6 @@ def reasons(options: Namespace) -> None:
     if len(table):
         columns = ["rank", "feature", "value", "contribution", "probability"]
         _show("Reasons", table.set_index("sample")[columns])
-    _name_output(options)
 
 
 def warm_up(options: Namespace) -> None:
@@ -96,8 +93,3 @@ def _show(heading: str, table: "pd.Series[float] | pd.DataFrame") -> None:
     print(f"\n{heading}\n{text}")
     if len(table) > _ROWS_SHOWN:
         print(f"and {len(table) - _ROWS_SHOWN:,} more")
-
-
-def _name_output(options: Namespace) -> None:
-    if options.out:
-        print(f"\nWrote {options.out}")

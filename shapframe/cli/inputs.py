@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +24,10 @@ _READING = ("sep", "quote", "decimal", "thousands", "encoding", "sheet", "header
 _STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 
 
-@dataclass(frozen=True)
 class Inputs:
-    rows: pd.DataFrame
-    model: object
-    target: Hashable
-    by: Hashable
-    can_score: bool
-    """Whether every row has a target, and the model estimates it: a ranking model does not."""
-    keywords: dict[str, Any]
-    """Those that `explain`, `audit` and `denial_reasons` all take."""
-    summary: str
-    """What was read and fitted, for the user to check."""
+    """With `hold_out`, a model that is fitted here does not see the `rows`."""
 
-    @classmethod
-    def read(cls, options: Namespace, hold_out: bool = False) -> "Inputs":
-        """With `hold_out`, a model that is fitted here does not see the rows that are returned."""
+    def __init__(self, options: Namespace, hold_out: bool = False) -> None:
         if options.model is None and options.target is None:
             raise ValueError("Name a column to predict with --target, or a file with --model.")
         model = read_model(options.model) if options.model else None
@@ -48,7 +35,7 @@ class Inputs:
         rows, background = _tables(options, model, described)
         training = background if model is None and background is not None else rows
         target = options.target and find(options.target, training.columns)
-        by = options.by and find(options.by, rows.columns)
+        self.by = options.by and find(options.by, rows.columns)
         features = _features(training, options, described)
         for table in (rows, background):
             if table is not None:
@@ -77,15 +64,20 @@ class Inputs:
             summary.append(f"Read as labels, not numbers: {listing(labels)}")
         if options.missing is None and (gaps := listing(n for n in labels if rows[n].hasnans)):
             summary.append(f"Labels are empty or NA, and so missing (see --missing): {gaps}")
-        keywords = {
+
+        self.rows, self.model, self.target = rows, model, target
+        self.summary = "\n".join(summary)
+        """What was read and fitted, for the user to check."""
+        self.keywords: dict[str, Any] = {
             "background": described.background if background is None else background,
             "features": features if is_ordered else None,
             "output": output,
             "higher_is_worse": options.higher_is_worse,
         }
+        """Those that `explain`, `audit` and `denial_reasons` all take."""
         has_target = target in rows and not rows[target].hasnans
-        can_score = has_target and described.task not in ("survival", "ranking")
-        return cls(rows, model, target, by, can_score, keywords, "\n".join(summary))
+        self.can_score = has_target and described.task not in ("survival", "ranking")
+        """Whether every row has a target, and the model estimates it: a ranking model does not."""
 
 
 def _features(table: pd.DataFrame, options: Namespace, described: Model | None) -> list[Hashable]:

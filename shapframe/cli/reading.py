@@ -121,10 +121,8 @@ def _worksheet_lines(path: Path, sheet: str | None, decimal: str) -> _Lines:
 
     def read(**engine_options: bool) -> pd.DataFrame:
         options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
-        cells = pd.read_excel(
-            path, sheet or 0, engine=engine, engine_kwargs=engine_options, **options
-        )
-        return cells.map(as_text)
+        options |= {"engine": engine, "engine_kwargs": engine_options}
+        return pd.read_excel(path, sheet or 0, **options).map(as_text)
 
     cells = read()
     if engine == "openpyxl":
