@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from shapframe._types import Floats
-from shapframe.core import link_functions
-from shapframe.core.link_functions import Function
+from shapframe.core import link_math
+from shapframe.core.link_math import Function
 
 LinkName = Literal["identity", "logistic", "softmax", "exp", "softplus"]
 """The names that users are offered. `named` knows a few more."""
@@ -92,12 +92,12 @@ def scaled(link: Link, slope: float, shift: float = 0, height: float = 1, floor:
     inverse = link.inverse if numbers[1:] == (0, 1, 0) else None
     return Link(
         "scaled",
-        partial(link_functions.scaled, link.function, *numbers),
-        inverse and partial(link_functions.divided, inverse, numbers[0]),
+        partial(link_math.scaled, link.function, *numbers),
+        inverse and partial(link_math.divided, inverse, numbers[0]),
         gives_probability=link.gives_probability and sorted([floor, floor + height]) == [0, 1],
         rising=bool(link.rising and slope * height >= 0),
         elementwise=link.elementwise,
-        fast=link.fast and partial(link_functions.scaled, link.fast, *numbers),
+        fast=link.fast and partial(link_math.scaled, link.fast, *numbers),
         parameters={"link": link} | dict(zip(_SCALING, numbers, strict=True)),
     )
 
@@ -132,7 +132,7 @@ def interpolated(margins: ArrayLike, responses: ArrayLike, smooth: bool = False)
     xp, fp = np.array([margins, responses], dtype=np.float64)
     return Link(
         "tabulated" if smooth else "interpolated",
-        partial(link_functions.pchip if smooth else np.interp, xp=xp, fp=fp),
+        partial(link_math.pchip if smooth else np.interp, xp=xp, fp=fp),
         gives_probability=bool(((fp >= 0) & (fp <= 1)).all()),
         rising=bool((np.diff(fp) >= 0).all()),
         parameters={"margins": xp.tolist(), "responses": fp.tolist()},
@@ -159,16 +159,15 @@ def chain(links: Sequence[Link]) -> Link:
     steps = [link for link in links if link != IDENTITY] or [IDENTITY]
     if len(steps) == 1:
         return steps[0]
-    return _combined("composed", link_functions.in_turn, steps, steps[-1].gives_probability)
+    return _combined("composed", link_math.in_turn, steps, steps[-1].gives_probability)
 
 
 def mean(links: Sequence[Link]) -> Link:
     """The mean of several links of the same margin."""
     if len(links) == 1:
         return links[0]
-    return _combined(
-        "averaged", link_functions.mean, links, all(link.gives_probability for link in links)
-    )
+    gives_probability = all(link.gives_probability for link in links)
+    return _combined("averaged", link_math.mean, links, gives_probability)
 
 
 def one_vs_rest(links: Sequence[Link], even: bool = True) -> Link:
@@ -176,9 +175,8 @@ def one_vs_rest(links: Sequence[Link], even: bool = True) -> Link:
 
     Where every class gets 0, all are equally likely if `even`, and otherwise stay at 0.
     """
-    link = _combined(
-        "one-vs-rest", partial(link_functions.shares, bool(even)), links, True, even=bool(even)
-    )
+    shares = partial(link_math.shares, bool(even))
+    link = _combined("one-vs-rest", shares, links, True, even=bool(even))
     return link if link == UNKNOWN else replace(link, elementwise=False)
 
 
@@ -205,21 +203,18 @@ def _combined(
 
 def logit(eps: float) -> Link:
     """The log-odds of probabilities, which are kept `eps` away from 0 and 1."""
-    return Link("logit", partial(link_functions.logit, float(eps)), parameters={"eps": float(eps)})
+    return Link("logit", partial(link_math.logit, float(eps)), parameters={"eps": float(eps)})
 
 
 def log(eps: float) -> Link:
     """The logarithm of probabilities, which are kept `eps` away from 0 and 1."""
-    return Link("log", partial(link_functions.log, float(eps)), parameters={"eps": float(eps)})
+    return Link("log", partial(link_math.log, float(eps)), parameters={"eps": float(eps)})
 
 
 def shifted_log(binary: bool) -> Link:
     """The logarithm of probabilities plus 1e-12, less that of the other class if `binary`."""
-    return Link(
-        "shifted log",
-        partial(link_functions.shifted_log, binary),
-        parameters={"binary": bool(binary)},
-    )
+    function = partial(link_math.shifted_log, binary)
+    return Link("shifted log", function, parameters={"binary": bool(binary)})
 
 
 def rounded_log_odds(single: bool) -> Link:
@@ -227,7 +222,7 @@ def rounded_log_odds(single: bool) -> Link:
 
     `single` says that the probability is a float32.
     """
-    function = partial(link_functions.through_probability, np.float32 if single else np.float64)
+    function = partial(link_math.through_probability, np.float32 if single else np.float64)
     return Link("rounded log-odds", function, parameters={"single": bool(single)})
 
 
@@ -295,32 +290,28 @@ LOGISTIC = Link(
     special.logit,
     "log-odds",
     gives_probability=True,
-    fast=link_functions.fast_expit,
+    fast=link_math.fast_expit,
 )
 SOFTMAX = Link(
     "softmax", partial(special.softmax, axis=-1), np.log, gives_probability=True, elementwise=False
 )
 EXP = Link("exp", np.exp, np.log)
-SOFTPLUS = Link("softplus", partial(np.logaddexp, 0), link_functions.inverse_softplus)
+SOFTPLUS = Link("softplus", partial(np.logaddexp, 0), link_math.inverse_softplus)
 SIGNED_SQUARE = Link(
-    "signed_square",
-    partial(link_functions.signed_power, 2),
-    partial(link_functions.signed_power, 0.5),
+    "signed_square", partial(link_math.signed_power, 2), partial(link_math.signed_power, 0.5)
 )
-STEP = Link("step", link_functions.step, gives_probability=True)
-SNAP = Link(
-    "snap", partial(link_functions.snapped, 1e-12), fast=partial(link_functions.snapped, 1e-6)
-)
+STEP = Link("step", link_math.step, gives_probability=True)
+SNAP = Link("snap", partial(link_math.snapped, 1e-12), fast=partial(link_math.snapped, 1e-6))
 """Makes a probability exactly 0 or 1 where only rounding keeps it from that, as in the sum of a
 unanimous forest's leaves. A logarithm would magnify the rounding."""
-UNKNOWN = Link("unknown", link_functions.refuse, rising=False, elementwise=False)
+UNKNOWN = Link("unknown", link_math.refuse, rising=False, elementwise=False)
 
 _PLAIN = {
     link.kind: link
     for link in (
         *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, SNAP, UNKNOWN),
         Link("probit", special.ndtr, special.ndtri, gives_probability=True),
-        Link("cloglog", link_functions.cloglog, gives_probability=True),
+        Link("cloglog", link_math.cloglog, gives_probability=True),
         Link("expm1", np.expm1, np.log1p),
         Link("square", np.square, rising=False),
         Link("reciprocal", np.reciprocal, np.reciprocal, rising=False),
