@@ -1,4 +1,4 @@
-"""The arithmetic of the links that NumPy and SciPy do not have.
+"""The arithmetic of the links.
 
 A link binds the parameters of one of these with `partial`, so that it can be pickled for a worker.
 """
@@ -70,6 +70,14 @@ def through_probability(dtype: type[np.floating], margins: Floats) -> Floats:
 
 def snapped(slack: float, probabilities: Floats) -> Floats:
     return np.where(np.abs(probabilities - 0.5) > 0.5 - slack, probabilities > 0.5, probabilities)
+
+
+def power(exponent: float, margins: Floats) -> Floats:
+    return margins**exponent
+
+
+def linear(margins: Floats, xp: Floats, fp: Floats) -> Floats:
+    return np.interp(margins, xp, fp)
 
 
 def pchip(margins: Floats, xp: Floats, fp: Floats) -> Floats:

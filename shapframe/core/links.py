@@ -18,10 +18,10 @@ from scipy import special
 
 from shapframe._types import Floats
 from shapframe.core import link_math
-from shapframe.core.link_math import Function
 
 LinkName = Literal["identity", "logistic", "softmax", "exp", "softplus"]
 """The names that users are offered. `named` knows a few more."""
+Function = link_math.Function
 _TABLE_POINTS = 513
 _SCALING = {"slope": 1.0, "shift": 0.0, "height": 1.0, "floor": 0.0}
 """The numbers of a scaled link, with the values that change nothing."""
@@ -132,7 +132,7 @@ def interpolated(margins: ArrayLike, responses: ArrayLike, smooth: bool = False)
     xp, fp = np.array([margins, responses], dtype=np.float64)
     return Link(
         "tabulated" if smooth else "interpolated",
-        partial(link_math.pchip if smooth else np.interp, xp=xp, fp=fp),
+        partial(link_math.pchip if smooth else link_math.linear, xp=xp, fp=fp),
         gives_probability=bool(((fp >= 0) & (fp <= 1)).all()),
         rising=bool((np.diff(fp) >= 0).all()),
         parameters={"margins": xp.tolist(), "responses": fp.tolist()},
@@ -150,7 +150,7 @@ def tabulated(function: Function, low: float, high: float) -> Link:
 
 def power(exponent: float) -> Link:
     """The margin to a power."""
-    function = partial(pow, exp=float(exponent))
+    function = partial(link_math.power, float(exponent))
     return Link("power", function, rising=False, parameters={"exponent": float(exponent)})
 
 
