@@ -38,7 +38,8 @@ def test_a_released_name_takes_the_same_calls(release, name):
     before, now = expected_parameters(released, name), today.get("parameters", [])
     positional = [one for one in before if one[1] != "KEYWORD_ONLY"]
     assert now[: len(positional)] == positional
-    assert [one for one in before if one not in now] == []
+    optional = [[parameter, kind, None] for parameter, kind, _ in now]  # A default may be added.
+    assert [one for one in before if one not in now + optional] == []
     assert [one for one in now if one not in before and one[2] is None] == []
 
 

@@ -4,8 +4,9 @@ import sys
 SCRIPT = """
 import importlib, sys, warnings
 
-for library in ("sklearn", "xgboost", "lightgbm", "catboost", "shap", "dask", "statsmodels"):
+for library in ("sklearn", "xgboost", "lightgbm", "catboost", "shap", "statsmodels"):
     sys.modules[library] = None
+sys.modules["dask.dataframe"] = None  # xarray takes any entry for Dask itself as an import.
 import shapframe as sf
 
 with warnings.catch_warnings():

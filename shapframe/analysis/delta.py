@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import partial, reduce
 from operator import add
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,7 +12,6 @@ from shapframe._types import Floats, Variable
 from shapframe.analysis.fitted_link import FittedLink
 from shapframe.core import links
 from shapframe.core.links import Function, Link, LinkName
-from shapframe.errors import require_choice
 from shapframe.result import edits, schema
 
 LinkOption = Function | LinkName | str | None
@@ -74,11 +73,8 @@ def link_of(phi: xr.DataArray, link: LinkOption) -> Link:
         chosen = _given_link(link, phi.sizes.get("output"), is_probability)
     else:
         is_own = link is None or str(link) == schema.labels(phi, "link")[0]
-        chosen = schema.links_of(phi)[0] if is_own else links.named(str(link))
+        chosen = schema.links_of(phi)[0] if is_own else links.from_option(link)
     if chosen == links.UNKNOWN:
-        if link is not None:
-            links.require_parameters(str(link))
-            require_choice("link", link, get_args(LinkName))
         raise ValueError(
             "The link of these values is unknown. Pass link='logistic' for log-odds, or "
             "link=sf.fit_link(scores, probabilities)."

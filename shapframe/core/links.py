@@ -8,15 +8,17 @@ import json
 import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from shapframe._types import Floats
+from shapframe.errors import NotFoundError, listing, shown
 
 LinkName = Literal["identity", "logistic", "softmax", "exp", "softplus"]
 """The names that users are offered. `named` knows a few more."""
@@ -270,13 +272,18 @@ def named(name: str) -> Link:
     return _PLAIN.get(name, UNKNOWN)
 
 
-def require_parameters(name: str) -> None:
-    """Refuse a result's short name for a link that it does not spell out."""
-    if named(name) == UNKNOWN and (name.startswith("scaled ") or name.partition("(")[0] in _MAKERS):
-        raise ValueError(
-            f"link={name!r} leaves out the link's parameters. Pass the result's "
-            "link_parameters.item() in its place."
-        )
+def from_option(option: object) -> Link:
+    """The link that `link=` spells out, by its name or as a result's `link_parameters`."""
+    link = UNKNOWN
+    if isinstance(option, str):
+        with suppress(ValueError, KeyError, TypeError):  # Text that only looks like a link.
+            link = named(option)
+        if link != UNKNOWN or option == UNKNOWN.name:
+            return link
+    raise NotFoundError(
+        f"Unknown link {shown(option)}. Choose from {listing(get_args(LinkName))}, or pass a "
+        "result's link_parameters.item()."
+    )
 
 
 def _scaled(

@@ -142,9 +142,7 @@ def _checked_link(link: object, scale: str) -> str | None:
         raise TypeError(
             "link must be a name, such as 'logistic'. Pass a function to delta_probability(link=)."
         )
-    if links.named(link) == links.UNKNOWN:
-        links.require_parameters(link)
-        require_choice("link", link, [*get_args(LinkName), links.UNKNOWN.name])
+    links.from_option(link)
     if scale != "raw" and link != "identity":
         raise ValueError(f"On scale={scale!r} the link is applied already. Leave out link=.")
     return link

@@ -10,7 +10,6 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor, sum_models
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -143,7 +142,8 @@ def test_other_grow_policies_equal_brute_force(policy):
 def test_wrappers_keep_the_copy():
     (X, y), model = people(), fitted("binary")
     pipeline = make_pipeline(FunctionTransformer().fit(X), model)
-    calibrated = CalibratedClassifierCV(FrozenEstimator(pipeline)).fit(X, y > 0)
+    frozen = pytest.importorskip("sklearn.frozen").FrozenEstimator
+    calibrated = CalibratedClassifierCV(frozen(pipeline)).fit(X, y > 0)
     assert describe(pipeline).replica
     assert_sampled(pipeline, margin(model))
     assert_sampled(calibrated, lambda X: calibrated.predict_proba(X)[:, 1], scale="probability")

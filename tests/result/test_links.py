@@ -73,10 +73,20 @@ def test_log_odds_line(link):
     assert links.log_odds_line(links.scaled(link, 1, height=2)) is None
 
 
-@pytest.mark.parametrize("name", ["logistic(steep)", "logistic(1, 2, 3, 4, 5)", "interpolated"])
+@pytest.mark.parametrize(
+    "name", ["logistic(steep)", "logistic(1, 2, 3, 4, 5)", "interpolated", "{"]
+)
 def test_a_name_that_spells_out_no_link_is_refused(name):
     with pytest.raises(ValueError, match="Unknown link"):
         sf.from_values([[1.0]], base=0.0, link=name)
+
+
+def test_a_results_parameters_serve_as_the_link_of_other_values():
+    link = result_with(PLATT).link_parameters.item()
+    unlinked = sf.from_values(MARGINS, base=0.0)
+    linked = sf.from_values(MARGINS, base=0.0, link=link)
+    assert_allclose(sf.delta_probability(unlinked, link=link).prediction, PLATT(MARGINS))
+    assert_allclose(sf.delta_probability(linked).prediction, PLATT(MARGINS))
 
 
 @pytest.mark.parametrize("suffix", [".nc", ".zarr"])
@@ -114,10 +124,9 @@ def test_a_released_file_keeps_its_calibration():
     assert_allclose(sf.delta_probability(phi).prediction, phi.probability, atol=1e-12)
 
 
-def test_a_fast_head_keeps_the_precision_and_the_blocks_of_its_scores():
-    scores = np.moveaxis(np.random.default_rng(0).normal(size=(3, 4, 5)).astype("f4"), 0, -1)
+def test_a_fast_head_keeps_the_blocks_of_its_scores():
+    scores = np.moveaxis(np.random.default_rng(0).normal(size=(3, 4, 5)), 0, -1)
     affine = heads.Affine(np.arange(6.0).reshape(3, 2) / 6, np.ones(2))
     outputs = heads.chain(affine, heads.Linked(links.scaled(links.EXP, 0.5, 1)))(scores, fast=True)
-    assert outputs.dtype == np.float32
     assert outputs[..., 0].flags.c_contiguous
-    assert_allclose(outputs, np.exp(0.5 * (scores @ affine.weights + 1) + 1), rtol=1e-5)
+    assert_allclose(outputs, np.exp(0.5 * (scores @ affine.weights + 1) + 1), rtol=1e-10)

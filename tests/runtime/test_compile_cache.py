@@ -34,7 +34,7 @@ def run(tmp_path, monkeypatch):
 
 def flip_a_byte(content):
     middle = len(content) // 2
-    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+    return content[:middle] + bytes([content[middle] ^ 255]) + content[middle + 1 :]
 
 
 @pytest.mark.parametrize(
