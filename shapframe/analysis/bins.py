@@ -12,6 +12,7 @@ from shapframe.core import columns
 from shapframe.core.arguments import aligned, require_name
 from shapframe.core.kinds import Domain
 from shapframe.errors import require_count, shown
+from shapframe.result.coordinates import repeated_rows
 from shapframe.result.features import as_stored
 from shapframe.result.schema import ShapValues
 from shapframe.result.text import value_text
@@ -95,35 +96,43 @@ class Binning(NamedTuple):
     """Values that are a group by themselves: special codes, and a value that most rows hold."""
 
 
-def grouping(
-    values: "pd.Series[Any]",
-    bins: Bins,
-    default: int,
-    option: str = "bins",
-    repeats: Ints | None = None,
-) -> tuple[Ints, list[Any]]:
+class Split(NamedTuple):
+    """What splits the rows into groups, and the bins that were asked for it."""
+
+    by: By
+    bins: Bins
+    option: str = "bins"
+    """The name of the argument that gave the bins."""
+    default: int = 10
+    """The number of bins if none were asked for."""
+
+
+def cohort_split(by: By, by_bins: Bins) -> Split | None:
+    """The split that a verb's `by=` and `by_bins=` ask for, if any."""
+    if by is None and by_bins is not None:
+        raise ValueError("by_bins= are the bins of by=. Pass by= too.")
+    return None if by is None else Split(by, by_bins, "by_bins", 3)
+
+
+def grouping(result: ShapValues, split: Split) -> tuple[Ints, list[Any]]:
     """Each row's group, and the groups' labels in order: levels or Intervals, then "missing".
 
-    `default` is the number of bins where `bins` is None, and `option` is the name of `bins`.
-    Values that share a number in `repeats` are those of one row, and count once.
+    A row that was explained several times counts once towards the bins.
     """
-    once = values
-    if repeats is not None:
+    values = once = by_values(result, split.by)
+    if (repeats := repeated_rows(result.phi)) is not None:
         once = values[~pd.DataFrame({0: repeats, 1: values.array}).duplicated().to_numpy()]
-    return groups(values, binning(once, bins, default, option, lambda _: value_counts(once)))
+    return groups(values, binning(once, split, lambda _: value_counts(once)))
 
 
 def binning(
-    examples: "pd.Series[Any]",
-    bins: Bins,
-    default: int,
-    option: str,
-    count_values: Callable[[int], "pd.Series[int]"],
+    examples: "pd.Series[Any]", split: Split, count_values: Callable[[int], "pd.Series[int]"]
 ) -> Binning | None:
     """The bins of a column of which these are some values, or None where each level is a group.
 
     `count_values` is given the number of bins, and returns the whole column's `value_counts`.
     """
+    _, bins, option, default = split
     if columns.kind_of(examples) == "label":
         if bins is None:
             return None

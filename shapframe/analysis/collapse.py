@@ -59,19 +59,16 @@ def collapse(
     schema.require_distinct(phi, "feature")
     names = phi.get_index("feature").tolist()
     players = Players.of(names, groups)
+    positions = [[names.index(name) for name in group] for group in players.members.values()]
 
     def summed(values: Variable) -> Variable:
-        positions = (
-            [names.index(name) for name in members] for members in players.members.values()
-        )
         sums = [values.isel(feature=group).sum("feature", skipna=False) for group in positions]
-        stacked = xr.concat(map(xr.DataArray, sums), "feature")
-        return stacked.variable.transpose(*phi.dims)
+        return xr.concat(map(xr.DataArray, sums), "feature").variable.transpose(*phi.dims)
 
-    errors = (
-        {"stderr": summed(schema.broadcast_coord(phi, "stderr"))} if schema.is_sampled(phi) else {}
-    )
-    return schema.with_values(features.regrouped(phi, players), summed(phi.variable), **errors)
+    collapsed = schema.with_values(features.regrouped(phi, players), summed(phi.variable))
+    if schema.is_sampled(phi):
+        return collapsed.assign_coords(stderr=summed(schema.broadcast_coord(phi, "stderr")))
+    return collapsed
 
 
 @takes_any_frame

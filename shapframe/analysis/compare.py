@@ -69,7 +69,8 @@ def compare(
     schema.require_distinct(selections[methods[0]].phi, "feature")
     edits.warn_if_rescaled(schema.select(phi, method, output))
     features = selections[methods[0]].features
-    values = {label: selection.values for label, selection in selections.items()}
+    signs = {label: -1 if result.higher_is_worse else 1 for label, result in selections.items()}
+    values = {label: signs[label] * result.values for label, result in selections.items()}
     if not phi.size:
         raise ValueError("There are no rows to compare. Explain at least one.")
     if any(np.isnan(matrix).any() for matrix in values.values()):
@@ -77,8 +78,6 @@ def compare(
             "The result holds NaN, as after `where` or joining results whose rows or features "
             "differ. Compare what they share, before masking values."
         )
-    signs = {label: -1 if result.higher_is_worse else 1 for label, result in selections.items()}
-    values = {label: signs[label] * matrix for label, matrix in values.items()}
     with progress_bar(None, "Ranking"):
         ranks = {label: _standard_ranks(matrix) for label, matrix in values.items()}
     tops = {label: _top_reasons(matrix, adverse) for label, matrix in values.items()}

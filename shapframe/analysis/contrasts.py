@@ -64,8 +64,7 @@ def contrast_summary(
     if levels.dtype.kind not in "iuf" or not ((levels >= 0) & (levels <= 1)).all():
         raise ValueError(f"quantiles must lie between 0 and 1, not {shown(quantiles)}.")
     phi = schema.contrasts(phi, method, output)
-    n = phi.sizes["reference"]
-    values = phi.values.reshape(-1, n)
+    values = phi.values.reshape(-1, phi.sizes["reference"])
     weights = _reference_weights(phi)
     shares, size = normalised(weights), effective_size(weights)
     mean = np.average(values, axis=1, weights=shares)
@@ -137,14 +136,12 @@ def contrast_clusters(
                 centre = np.average(attributions[members], axis=0, weights=shares[members])
                 typical = members[_distances(attributions[members], centre[None]).argmin()]
                 keys.append((label, rank))
-                rows.append(
-                    [len(members), masses[number] / masses.sum(), references[typical], *centre]
-                )
+                share = masses[number] / masses.sum()
+                rows.append([len(members), share, references[typical], *centre])
             advance(1)
-    names = label_index(
-        ["cluster_size", "cluster_share", "typical_reference", *phi.get_index("feature")]
-    )
-    return pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=["sample", "cluster"]), names)
+    names = ["cluster_size", "cluster_share", "typical_reference", *phi.get_index("feature")]
+    index = pd.MultiIndex.from_tuples(keys, names=["sample", "cluster"])
+    return pd.DataFrame(rows, index, label_index(names))
 
 
 def _reference_weights(phi: xr.DataArray) -> Floats:
@@ -175,7 +172,6 @@ def _k_means(points: Floats, k: int, rng: np.random.Generator) -> Ints:
     from scipy.cluster.vq import kmeans2, vq
 
     k = min(k, len(np.unique(points.round(9), axis=0)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A cluster may end up empty. It is then left out.
+    with warnings.catch_warnings(action="ignore"):  # A cluster may end up empty, and is left out.
         runs = [vq(points, kmeans2(points, k, 30, minit="++", seed=rng)[0]) for _ in range(5)]
     return min(runs, key=lambda run: (run[1] ** 2).sum())[0]

@@ -110,10 +110,8 @@ def _effects(phi: xr.DataArray, link: LinkOption) -> xr.DataArray:
     base, score = (
         schema.broadcast_coord(phi, key, schema.row_dims(phi)) for key in ("base", "prediction")
     )
-    without, error = (
-        (score - edits.checked_values(phi)).transpose(*phi.dims),
-        schema.broadcast_coord(phi, "stderr"),
-    )
+    without = (score - edits.checked_values(phi)).transpose(*phi.dims)
+    error = schema.broadcast_coord(phi, "stderr")
     delta = (linked(score) - linked(without)).transpose(*phi.dims)
     if f.elementwise and f.rising:  # Rounding in f must not give an effect the wrong sign.
         delta = abs(delta) * np.sign(phi.variable)
@@ -177,10 +175,8 @@ def _given_link(function: Function, n_outputs: int | None, of_probabilities: boo
             _close(apply(_others_shuffled(scores, k))[:, k], responses[:, k])
             for k in range(scores.shape[1])
         )
-    outside = (responses < -_ROUNDING) | (responses > 1 + _ROUNDING)
-    return Link(
-        "given", apply, gives_probability=not outside.any(), rising=False, elementwise=elementwise
-    )
+    is_bounded = not ((responses < -_ROUNDING) | (responses > 1 + _ROUNDING)).any()
+    return Link("given", apply, gives_probability=is_bounded, rising=False, elementwise=elementwise)
 
 
 def _apply(function: Function, n_outputs: int | None, scores: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import xarray as xr
 
 from shapframe._types import Floats, Ints
 from shapframe.analysis import bins as binned
-from shapframe.analysis.bins import Binning, Bins, By
+from shapframe.analysis.bins import Binning, Bins, By, Split
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, require_name
 from shapframe.core.boundary import takes_any_frame
@@ -24,15 +24,6 @@ from shapframe.runtime.progress import progress_bar
 
 _EXTREMES = MOST_LEVELS + 2
 """So many distinct values, at each end of a column, show its levels and its special codes."""
-
-
-class _Split(NamedTuple):
-    """What splits the rows, and the arguments of `grouping` for it."""
-
-    by: By
-    bins: Bins
-    default: int
-    option: str
 
 
 @takes_any_frame
@@ -95,26 +86,24 @@ def effect(
     schema.require_one_unit(selection.phi)
     feature = feature_name(feature)
     selection.position(feature)
-    splits = [_Split(feature, bins, 10, "bins")]
-    if by is not None:
-        splits.append(_Split(by, by_bins, 3, "by_bins"))
-    elif by_bins is not None:
-        raise ValueError("by_bins= are the bins of by=. Pass by= too.")
-    names = [binned.name_of(split.by) for split in splits]
+    splits = [Split(feature, bins)]
+    if cohorts := binned.cohort_split(by, by_bins):
+        splits.append(cohorts)
     with progress_bar(None, "Summarising"):
         table, split_labels = _statistics(selection, feature, splits)
     edits.warn_of_gaps(table.pop("size") > table["count"], "Those rows are left out.")
     table = table[table["count"] > 0].copy()
     table.loc[table["count"] == 1, "std"] = 0.0
 
-    levels: Any = [label_index(labels) for labels in split_labels]
-    codes: Any = [np.asarray(table.index.get_level_values(i), np.int64) for i in range(len(names))]
+    levels: Any = []
+    codes: Any = []
+    for i, labels in enumerate(split_labels):  # pandas' remove_unused_levels would reorder them.
+        used, positions = np.unique(table.index.get_level_values(i), return_inverse=True)
+        levels.append(label_index(labels)[used.astype(np.int64)])
+        codes.append(positions)
     if by is None:
-        return table.set_axis(label_index(levels[0][codes[0]]).set_names([feature]))
-    for i in range(2):  # pandas' own remove_unused_levels would change their order.
-        used, codes[i] = np.unique(codes[i], return_inverse=True)
-        levels[i] = levels[i][used]
-    return table.set_axis(pd.MultiIndex(levels, codes, names=names))
+        return table.set_axis(label_index(levels[0]).set_names([feature]))
+    return table.set_axis(pd.MultiIndex(levels, codes, names=[feature, binned.name_of(by)]))
 
 
 def feature_name(feature: NameOrSeries) -> Hashable:
@@ -125,7 +114,7 @@ def feature_name(feature: NameOrSeries) -> Hashable:
 
 
 def _statistics(
-    selection: ShapValues, feature: Hashable, splits: Sequence[_Split]
+    selection: ShapValues, feature: Hashable, splits: Sequence[Split]
 ) -> tuple[pd.DataFrame, Sequence[list[Any]]]:
     """The `size`, `count`, `mean` and `std` by the groups' codes, and each split's labels.
 
@@ -137,15 +126,9 @@ def _statistics(
         codes, labels = zip(*(_lazy_grouping(selection, split) for split in splits), strict=True)
         blocks = lazy.contribution_blocks(selection, feature)
         return _pooled(_map_blocks(_moments, blocks, *codes)), labels
-    codes, labels = zip(*(_grouping(selection, split) for split in splits), strict=True)
+    codes, labels = zip(*(binned.grouping(selection, split) for split in splits), strict=True)
     contributions, row_codes = binned.mean_of_repeats(selection.column(feature), codes, repeats)
-    table = pd.Series(contributions).groupby(row_codes).agg(["size", "count", "mean", "std"])
-    return table, labels
-
-
-def _grouping(selection: ShapValues, split: _Split) -> tuple[Ints, list[Any]]:
-    values = binned.by_values(selection, split.by)
-    return binned.grouping(values, *split[1:], repeats=repeated_rows(selection.phi))
+    return _moments(contributions, *row_codes), labels
 
 
 def _map_blocks(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[Any]:
@@ -153,14 +136,14 @@ def _map_blocks(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[An
     return list(dask.compute(*map(dask.delayed(function), *blocks)))
 
 
-def _lazy_grouping(selection: ShapValues, split: _Split) -> tuple[list[Any], list[Any]]:
+def _lazy_grouping(selection: ShapValues, split: Split) -> tuple[list[Any], list[Any]]:
     """Each block's codes, delayed, and the groups' labels."""
     sizes, feature = lazy.block_sizes(selection), split.by
     starts = np.cumsum(sizes) - sizes
     if isinstance(feature, pd.Grouper) or not (
         isinstance(feature, Hashable) and feature in selection.features
     ):
-        codes, labels = _grouping(selection, split)
+        codes, labels = binned.grouping(selection, split)
         return np.split(codes, starts[1:]), labels
     blocks = lazy.value_blocks(selection, feature)
     first_rows = [
@@ -169,7 +152,7 @@ def _lazy_grouping(selection: ShapValues, split: _Split) -> tuple[list[Any], lis
     ]
     examples = selection.rows(np.concatenate(first_rows)).feature_values(feature).drop_duplicates()
     count_values = partial(_lazy_value_counts, blocks, math.isqrt(max(sizes)), examples)
-    bins = binned.binning(examples, split.bins, split.default, split.option, count_values)
+    bins = binned.binning(examples, split, count_values)
     code = import_extra("dask", "dask").delayed(partial(_codes, examples, bins))
     return [code(block) for block in blocks], binned.groups(examples, bins)[1]
 
@@ -220,7 +203,7 @@ def _coarse_counts(landmarks: Floats, exact: Floats, values: "pd.Series[Any]") -
 
 
 def _moments(contributions: Floats, *codes: Ints) -> pd.DataFrame:
-    return pd.Series(contributions).groupby(list(codes)).agg(["size", "count", "mean", "var"])
+    return pd.Series(contributions).groupby(list(codes)).agg(["size", "count", "mean", "std"])
 
 
 def _pooled(blocks: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -233,6 +216,6 @@ def _pooled(blocks: Sequence[pd.DataFrame]) -> pd.DataFrame:
     count = total(parts["count"])
     mean = total(parts["count"] * parts["mean"]) / count
     between = parts["count"] * (parts["mean"] - mean.reindex(parts.index).to_numpy()) ** 2
-    squares = total((parts["count"] - 1) * parts["var"]) + total(between)
+    squares = total((parts["count"] - 1) * parts["std"] ** 2) + total(between)
     std = (squares / (count - 1).where(count > 1)) ** 0.5
     return pd.DataFrame({"size": total(parts["size"]), "count": count, "mean": mean, "std": std})

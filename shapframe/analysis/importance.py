@@ -7,13 +7,15 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Ints
-from shapframe.analysis.bins import Bins, By, by_values, grouping, mean_of_repeats
+from shapframe.analysis import bins as binned
+from shapframe.analysis.bins import Bins, By, Split
 from shapframe.core.boundary import takes_any_frame
 from shapframe.result import edits, schema
 from shapframe.result.coordinates import label_index, repeated_rows
 from shapframe.runtime.progress import progress_bar
 
-_Z_95 = 1.96
+Z_95 = 1.96
+"""A 95% interval reaches so many standard errors to each side."""
 
 
 @takes_any_frame
@@ -88,11 +90,9 @@ def importance(
     if len(phi):
         edits.warn_of_gaps(table.isna(), "A feature with any has no mean.")
     order = (-table.mean(axis=1)).to_numpy().argsort(kind="stable")
-    if by is not None:
+    if split := binned.cohort_split(by, by_bins):
         with progress_bar(None, "Summarising"):
-            return _by_cohort(phi, order, by, by_bins)
-    if by_bins is not None:
-        raise ValueError("by_bins= are the bins of by=. Pass by= too.")
+            return _by_cohort(phi, order, split)
     table = table.iloc[order]
     if not column_dims:
         return table[0].rename("importance")
@@ -100,18 +100,17 @@ def importance(
     return table.set_axis(axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes), axis=1)
 
 
-def _by_cohort(phi: xr.DataArray, order: Ints, by: By, by_bins: Bins) -> pd.DataFrame:
+def _by_cohort(phi: xr.DataArray, order: Ints, split: Split) -> pd.DataFrame:
     """The table of `importance(by=)`. Every cohort lists the features in this `order`."""
     first = phi.isel(method=0, output=0, missing_dims="ignore")
-    values = by_values(schema.ShapValues(first), by)
-    repeats = repeated_rows(phi)
-    codes, labels = grouping(values, by_bins, 3, "by_bins", repeats)
+    codes, labels = binned.grouping(schema.ShapValues(first), split)
+    name, repeats = binned.name_of(split.by), repeated_rows(phi)
     phi = phi.isel(feature=order)
     dims = ["feature", *(dim for dim in phi.dims[2:] if phi.sizes[dim] > 1)]
 
     def by_cohort(cells: Floats) -> Any:
         matrix = cells.reshape(len(phi), int(np.prod(phi.shape[1:])))
-        matrix, (row_codes,) = mean_of_repeats(matrix, [codes], repeats)
+        matrix, (row_codes,) = binned.mean_of_repeats(matrix, [codes], repeats)
         return pd.DataFrame(matrix).groupby(row_codes)
 
     cohorts = by_cohort(np.abs(phi.values))
@@ -126,11 +125,11 @@ def _by_cohort(phi: xr.DataArray, order: Ints, by: By, by_bins: Bins) -> pd.Data
         "count": counts,
         "importance": means,
         "stderr": stderr,
-        "low": np.maximum(means - _Z_95 * stderr, 0),
-        "high": means + _Z_95 * stderr,
+        "low": np.maximum(means - Z_95 * stderr, 0),
+        "high": means + Z_95 * stderr,
     }
     levels: Any = [label_index(labels[code] for code in np.unique(codes))]
     levels += [phi.get_index(dim) for dim in dims]
     positions: Any = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
-    index = pd.MultiIndex(levels, positions, names=[values.name, *dims])
-    return pd.DataFrame({name: cells.ravel() for name, cells in statistics.items()}, index)
+    index = pd.MultiIndex(levels, positions, names=["by" if name is None else name, *dims])
+    return pd.DataFrame({key: cells.ravel() for key, cells in statistics.items()}, index)

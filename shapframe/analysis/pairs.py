@@ -45,14 +45,10 @@ def strongest_pairs(
     >>> sf.strongest_pairs(phi, 1).strength.round(2).to_dict()
     {('a', 'b'): 2.0}
     """
-    phi = schema.select_one(phi, method, output)
-    if "partner" not in phi.dims:
-        raise ValueError("This needs interaction values. Get them with df.xai.interactions(model).")
+    phi = interaction_values(phi, method, output)
     if k is not None:
         require_count("k", k, 1)
     schema.require_one_unit(phi)
-    for dim in ("feature", "partner"):
-        schema.require_distinct(phi, dim)
     features, partners = phi.get_index("feature"), phi.get_index("partner")
     cells: dict[frozenset[Any], tuple[int, int]] = {}
     for row, feature in enumerate(features):
@@ -63,11 +59,18 @@ def strongest_pairs(
     strength = 2 * abs(phi.variable).mean("sample", skipna=False).values[rows, columns]
     if len(phi):
         edits.warn_of_gaps(np.isnan(strength), "A pair with any has no mean.")
-    table = pd.DataFrame(
-        {"strength": strength, "share": strength / (np.nansum(strength) or 1.0)},
-        pd.MultiIndex.from_arrays(
-            [label_index(features[rows]), label_index(partners[columns])],
-            names=["feature", "partner"],
-        ),
-    )
+    pairs = [label_index(features[rows]), label_index(partners[columns])]
+    index = pd.MultiIndex.from_arrays(pairs, names=["feature", "partner"])
+    share = strength / (np.nansum(strength) or 1.0)
+    table = pd.DataFrame({"strength": strength, "share": share}, index)
     return table.sort_values("strength", ascending=False, kind="stable").iloc[:k]
+
+
+def interaction_values(phi: xr.DataArray, method: Any, output: Any) -> xr.DataArray:
+    """One method's and output's interactions, as (sample, feature, partner)."""
+    phi = schema.select_one(phi, method, output)
+    if "partner" not in phi.dims:
+        raise ValueError("This needs interaction values. Get them with df.xai.interactions(model).")
+    for dim in ("feature", "partner"):
+        schema.require_distinct(phi, dim)
+    return phi
