@@ -1,6 +1,7 @@
 """The audit's sections that read Shapley values: importance, effects, the loss, and gaps."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,22 +11,15 @@ from scipy.special import ndtri
 from shapframe import plot
 from shapframe._types import Floats, Ints
 from shapframe.analysis.bins import By
+from shapframe.analysis.importance import Z_95
 from shapframe.auditing.scope import Scope
-from shapframe.auditing.sections import (
-    Block,
-    Finding,
-    NotApplicableError,
-    Section,
-    score,
-    series,
-    share,
-)
+from shapframe.auditing.sections import Block, Finding, NotApplicableError, Section, series, share
 from shapframe.binding import PreparedExplainer, bind
 from shapframe.core import columns
 from shapframe.core.kinds import FEW_ROWS
 from shapframe.inspection.gaps import compared_groups, split, variance_of_mean
 from shapframe.plot import drawing
-from shapframe.plot.wording import level_names, number
+from shapframe.plot.wording import is_percent, level_names, number
 from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, Table, picture, short_table
 from shapframe.reports.report import effects as effect_exhibits
 from shapframe.result.coordinates import label_index
@@ -155,10 +149,7 @@ def _mean_contributions(result: ShapValues, weights: Floats, n_tables: int) -> p
 def loss(scope: Scope) -> Section:
     tables, measure = loss_tables(scope), "log loss" if scope.classes else "squared error"
     size = tables["all rows"]["mean"].abs().max()
-
-    def signed(value: float) -> str:
-        return number(value, False, signed=True, size=size)
-
+    signed = partial(number, percent=False, signed=True, size=size)
     text = (
         f"Each row's {measure} is split among the features. A negative mean helps the predictions, "
         "beside a value drawn from the background, and a positive one harms them. The 95% "
@@ -204,19 +195,16 @@ def gaps(scope: Scope, df: pd.DataFrame, by: By) -> Section:
         raise NotApplicableError("All the explained rows are in one group.")
     audited, _, weights = scope.audited
     phi = compared_groups(scope.bound, audited, weights, labels, members, 0)
-    result, level = ShapValues.of(phi), share if scope.scorer.classifies else score
+    result, level = ShapValues.of(phi), scope.level
     means = [np.average(scope.predict(audited.iloc[m]), weights=weights[m]) for m in members]
-    names, percent = level_names(labels.tolist()), drawing.is_percent(result)
+    names, percent = level_names(labels.tolist()), is_percent(result)
     differences = result.prediction - result.base
     leaders = (np.sign(differences)[:, None] * result.values).argmax(axis=1)
     widest = int(np.abs(differences).argmax())
-
-    def signed(value: float) -> str:
-        return number(value, percent, signed=True, size=differences[widest])
-
+    signed = partial(number, percent=percent, signed=True, size=differences[widest])
     rows = []
     for i, (gap, leader) in enumerate(zip(differences, leaders, strict=True)):
-        part, margin = signed(result.values[i, leader]), 1.96 * result.stderr[i, leader]
+        part, margin = signed(result.values[i, leader]), Z_95 * result.stderr[i, leader]
         if not np.isnan(margin):
             part += f" ± {number(margin, percent, size=differences[widest])}"
         cells = [signed(gap), result.features[leader], part] if gap else ["–"] * 3
@@ -236,7 +224,7 @@ def gaps(scope: Scope, df: pd.DataFrame, by: By) -> Section:
     ]
     gap, leader = differences[widest], leaders[widest]
     size = result.values[widest, leader]
-    is_clear = abs(size) > 1.96 * result.stderr[widest, leader]
+    is_clear = abs(size) > Z_95 * result.stderr[widest, leader]
     doubt = "" if is_clear else ", which is within sampling error"
     text = (
         f"By {labels.name or 'group'}, the mean prediction is {level(means[0])} for “{names[0]}” "
@@ -244,9 +232,8 @@ def gaps(scope: Scope, df: pd.DataFrame, by: By) -> Section:
         f"{result.features[leader]} makes the largest part of that gap: {signed(size)} of "
         f"{signed(gap)} in the model's score{doubt}."
     )
-    return Section(
-        "gaps", [Finding(text if gap else "Every group has the same mean score.")], blocks
-    )
+    finding = Finding(text if gap else "Every group has the same mean score.")
+    return Section("gaps", [finding], blocks)
 
 
 def _draw_intervals(
@@ -255,10 +242,9 @@ def _draw_intervals(
     """Draw a bar for each row, with whiskers from its `low` to its `high`."""
     ax = drawing.row_axes(ax, table.index.tolist(), 0.24, width=6)
     values, rows = table[column].to_numpy(), range(len(table))
-    ax.barh(
-        rows, values, 0.7, color=[drawing.DOWN if is_harm and v > 0 else drawing.UP for v in values]
-    )
+    colours = [drawing.DOWN if is_harm and value > 0 else drawing.UP for value in values]
+    ax.barh(rows, values, 0.7, color=colours)
     ax.hlines(rows, table["low"], table["high"], color=drawing.INK, linewidth=1)
     drawing.zero_line(ax, vertical=True)
-    drawing.label_axis(ax.xaxis, label, False)
+    drawing.label_axis(ax.xaxis, label)
     return ax

@@ -17,7 +17,7 @@ from shapframe.auditing.sections import NotApplicableError, Section
 from shapframe.binding.methods import Method
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.files.locations import StorageOptions, Url, remote
+from shapframe.core.files.locations import StorageOptions, Url
 from shapframe.core.fingerprints import fingerprint
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
@@ -135,7 +135,7 @@ def audit(
     require_type("title", title, str, "a text")
     is_unset = directions is None or (isinstance(directions, Mapping) and not directions)
     expected = None if is_unset else checked_directions(directions)
-    file: Any = remote(path, storage_options) or destination(path)
+    file = destination(path, storage_options)
     options = Options(
         background=background,
         weights=weights,
@@ -206,14 +206,11 @@ def _records(scope: Scope, outcome: str, weights: Weights) -> list[tuple[str, st
     """Return the lines that identify the model and the data. Those without text are not shown."""
     (rows, target, _), names = scope.audited, scope.bound.players.names
     digest = fingerprint(pd.DataFrame(scope.predict(scope.background).astype("f4")))
-    weighted = {
-        "The audited rows": scope.audited.weights,
-        "The background's rows": scope.bound.weights,
-    }
-    weighting = [
-        f"{name} {'are weighted' if np.ptp(of_rows) else 'count equally'}."
-        for name, of_rows in weighted.items()
-    ]
+    audited, background = (
+        "are weighted" if np.ptp(of_rows) else "count equally"
+        for of_rows in (scope.audited.weights, scope.bound.weights)
+    )
+    weighting = f"The audited rows {audited}. The background's rows {background}."
     return [
         ("Model", f"{scope.bound.model.kind}, fingerprint of its background predictions {digest}"),
         ("Predicts", outcome and "The probability of " * scope.scorer.classifies + outcome),
@@ -221,7 +218,7 @@ def _records(scope: Scope, outcome: str, weights: Weights) -> list[tuple[str, st
         ("Audited rows", rows_record(len(rows), fingerprint(rows))),
         ("Their outcomes", f"fingerprint {fingerprint(rows.assign(**{'': target}))}"),
         ("Rows explained", f"{len(scope.positions):,}, at random" if scope.is_sampled else "All"),
-        ("Weights", "" if weights is None else " ".join(weighting)),
+        ("Weights", "" if weights is None else weighting),
     ]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
+from shapframe.analysis.importance import Z_95
 from shapframe.auditing.scope import Sample, Scope
 from shapframe.auditing.sections import Block, Finding, Section, score, share
 from shapframe.core.fingerprints import row_digests
@@ -67,8 +68,7 @@ def performance(scope: Scope) -> Section:
     scores = pd.DataFrame([of_sample for of_sample, _ in results.values()], list(results))
     calibration = {name: bins for name, (_, bins) in results.items()}
     overlap = row_digests(scope.audited.rows).isin(row_digests(scope.background)).mean()
-    classifies = scope.scorer.classifies
-    level = share if classifies else score
+    classifies, level = scope.scorer.classifies, scope.level
     measures = {
         "rows": ("Rows", "{:,.0f}".format),
         "auc": ("AUC", score),
@@ -87,6 +87,8 @@ def performance(scope: Scope) -> Section:
         [position + 1, f"{tenth['rows']:,}", level(tenth["predicted"]), level(tenth["observed"])]
         for position, tenth in enumerate(calibration[AUDITED].to_dict("records"))
     ]
+    head = ["Bin", "Rows", "Predicted", "Observed"]
+    by_prediction = Exhibit("The audited rows by prediction", table=Table(head, bins))
     chart = picture(_draw_calibration, calibration, classifies)
     meaning = (
         "AUC is the chance that a row with the outcome gets a higher prediction than one without. "
@@ -99,19 +101,13 @@ def performance(scope: Scope) -> Section:
         "is the mean distance between a tenth's prediction and its outcome. "
         f"{share(overlap)} of the audited rows also occur in the background.",
         Table(["Measure", *scores.index], rows),
-        [
-            Exhibit("Calibration, with 95% intervals", chart),
-            Exhibit(
-                "The audited rows by prediction",
-                table=Table(["Bin", "Rows", "Predicted", "Observed"], bins),
-            ),
-        ],
+        [Exhibit("Calibration, with 95% intervals", chart), by_prediction],
     ]
-    return Section("performance", _findings(scores, overlap), blocks)
+    return Section("performance", _findings(scope, scores, overlap), blocks)
 
 
-def _findings(scores: pd.DataFrame, overlap: float) -> list[Finding]:
-    audited, classifies = scores.T[AUDITED], "auc" in scores
+def _findings(scope: Scope, scores: pd.DataFrame, overlap: float) -> list[Finding]:
+    audited, classifies = scores.T[AUDITED], scope.scorer.classifies
     name, label = ("auc", "AUC") if classifies else ("r2", "R²")
     scale = "0.5 is chance" if classifies else "0 is no better than the mean"
     text = f"On the audited rows the model's {label} is {score(audited[name])}, "
@@ -125,18 +121,15 @@ def _findings(scores: pd.DataFrame, overlap: float) -> list[Finding]:
         text += f" On the background it is {'clearly higher, at ' * bool(drops)}{score(past)}."
     findings = [Finding(text, bool(is_poor))]
 
-    bias, level = audited["predicted"] - audited["observed"], share if classifies else score
+    bias, level = audited["predicted"] - audited["observed"], scope.level
     is_biased = abs(bias) > max(3 * audited["bias_stderr"], _BIAS * audited.get("rmse", 1))
     verdict = f"Predictions run too {'high' if bias > 0 else 'low'}. " * bool(is_biased)
-    error = audited["calibration_error"]
-    findings.append(
-        Finding(
-            f"{verdict}The mean prediction is {level(audited['predicted'])}, and the mean outcome "
-            f"{level(audited['observed'])}. Within a tenth of the rows, sorted by prediction, "
-            f"the two are on average {level(error)} apart.",
-            bool(is_biased),
-        )
+    text = (
+        f"{verdict}The mean prediction is {level(audited['predicted'])}, and the mean outcome "
+        f"{level(audited['observed'])}. Within a tenth of the rows, sorted by prediction, "
+        f"the two are on average {level(audited['calibration_error'])} apart."
     )
+    findings.append(Finding(text, bool(is_biased)))
     if overlap > 0.5:
         text = (
             f"{share(overlap)} of the audited rows also occur in the background. If the "
@@ -151,7 +144,7 @@ def _draw_calibration(tables: dict[str, pd.DataFrame], percent: bool, *, ax: "Ax
     ax = drawing.axes(ax, 3.8, 6)
     for (name, bins), colour in zip(reversed(tables.items()), drawing.PALETTE, strict=False):
         points = bins["predicted"], bins["observed"]
-        ax.errorbar(*points, 1.96 * bins["stderr"], fmt="o-", ms=4, lw=1, color=colour, label=name)
+        ax.errorbar(*points, Z_95 * bins["stderr"], fmt="o-", ms=4, lw=1, color=colour, label=name)
     start = float(bins["predicted"].iloc[0])
     ax.axline((start, start), slope=1, color=drawing.GREY, ls="--", lw=0.8, label="Perfect")
     drawing.label_axis(ax.xaxis, "Mean prediction", percent)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Ints
+from shapframe.auditing.sections import score, share
 from shapframe.binding import bind, prepare
 from shapframe.binding.methods import Method, labelled
 from shapframe.core import columns
@@ -27,10 +28,9 @@ class Sample(NamedTuple):
     target: "pd.Series[Any]"
     weights: Floats
 
-    def take(self, positions: Any) -> "Sample":
-        return Sample(
-            self.rows.iloc[positions], self.target.iloc[positions], self.weights[positions]
-        )
+    def take(self, at: Ints) -> "Sample":
+        """The sample's rows at these positions."""
+        return Sample(self.rows.iloc[at], self.target.iloc[at], self.weights[at])
 
 
 class Scope:
@@ -88,9 +88,8 @@ class Scope:
                 self.past = Sample(self.background, outcomes, self.bound.weights).take(known)
 
         counted = np.flatnonzero(self.audited.weights)
-        self.positions = np.sort(
-            np.random.default_rng(options.seed).permutation(counted)[:max_rows]
-        )
+        shuffled = np.random.default_rng(options.seed).permutation(counted)
+        self.positions = np.sort(shuffled[:max_rows])
         """Where the explained rows are among the audited ones."""
         self.is_sampled = len(self.positions) < len(counted)
         self.explained = self.audited.take(self.positions)
@@ -102,6 +101,10 @@ class Scope:
     def examined_class(self) -> Hashable:
         """The class whose probability is examined, or None for a regressor."""
         return self.classes[self.scorer.column or -1] if self.classes else None
+
+    def level(self, value: float) -> str:
+        """Write a prediction or a mean outcome. A probability is a percentage."""
+        return share(value) if self.scorer.classifies else score(value)
 
     def predict(self, rows: pd.DataFrame) -> Floats:
         """Predict the examined output, after the link."""

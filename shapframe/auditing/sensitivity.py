@@ -179,9 +179,8 @@ def _moves(served: DenialReasons, declined: Sample, ranks: Floats, seed: int) ->
             policy.probability(_hybrids(pool, moved[:, players], donors))
             for moved in (ranks <= n_moved, shuffled < n_moved)
         ]
-        draws.append(
-            [*(policy.margin(p) - before for p in after), *(~policy.declined(p) for p in after)]
-        )
+        gains = [policy.margin(probability) - before for probability in after]
+        draws.append([*gains, *(~policy.declined(probability) for probability in after)])
     names = ["cited_gain", "other_gain", "cited_approved", "other_approved"]
     moves = pd.DataFrame(np.mean(draws, axis=0).T, declined.rows.index, names)
     return moves.assign(weight=declined.weights)[n_moved[:, 0] > 0]
@@ -217,14 +216,12 @@ def reasons(scope: Scope, cutoff: float | None) -> Section:
     )
     if np.ptp(scope.explained.weights):
         rule += f", or {share(declined.weights.sum() / scope.explained.weights.sum())} by weight"
-    findings = [
-        Finding(
-            f"{rule}. The commonest reason is {citations.index[0]}, cited for "
-            f"{share(citations['cited'].iloc[0])} of them. On average a reason stays cited in "
-            f"{share(stability)} of resamples of the comparison group.",
-            concern=stability < _STABLE,
-        )
-    ]
+    text = (
+        f"{rule}. The commonest reason is {citations.index[0]}, cited for "
+        f"{share(citations['cited'].iloc[0])} of them. On average a reason stays cited in "
+        f"{share(stability)} of resamples of the comparison group."
+    )
+    findings = [Finding(text, concern=stability < _STABLE)]
     if n_compared < FEW_ROWS:
         text = f"The comparison group has only {n_compared} rows, too few to vouch for the reasons."
         findings.append(Finding(text, concern=True))

@@ -8,9 +8,7 @@ import xarray as xr
 
 from shapframe._types import Floats
 from shapframe.core import columns
-from shapframe.plot import drawing, outliers, selection, wording
-from shapframe.plot.panel import Panel
-from shapframe.plot.wording import value_name
+from shapframe.plot import drawing, outliers, panel, selection, wording
 from shapframe.result.lazy import gathers
 
 if TYPE_CHECKING:
@@ -77,24 +75,16 @@ def beeswarm(
     places, margins = outliers.clip(top.apply(shown.values), ax), selection.error_margins(shown.phi)
     values, heights = places.values, np.empty(places.values.shape)
     errors = None if margins is None else places.errors(top.apply(margins.values))
-    has_values = selection.has_feature_values(shown)
-    features = [shown.feature_values(shown.features[i]) for i in top.kept] if has_values else []
-    codes = [
-        selection.special_codes(result.feature_values(result.features[i]))
-        for i in top.kept[: len(features)]
-    ]
-    cross_note = wording.cross_note(features, codes)
-    features = [
-        column.mask(column.isin(c)) if len(c) else column
-        for column, c in zip(features, codes, strict=True)
-    ]
+    names = top.names[: len(top.kept)] if selection.has_feature_values(shown) else []
+    features = [shown.feature_values(name) for name in names]
+    codes = [selection.special_codes(result.feature_values(name)) for name in names]
 
-    ax = drawing.row_axes(ax, top.names(result.features), 0.38)
+    ax = drawing.row_axes(ax, top.names, 0.38)
     edges = np.linspace(np.nanmin(values), np.nanmax(values), _N_BINS)
     for row, x in enumerate(values.T):
         y = heights[:, row] = row + _offsets(np.searchsorted(edges, x))
         if row < len(features):
-            _draw_feature(ax, x, y, row, features[row])
+            _draw_feature(ax, x, y, row, selection.without_codes(features[row], codes[row]))
         else:
             _dots(ax, x, y, len(x), color=drawing.GREY if row == len(top.kept) else drawing.UP)
         if errors is not None:
@@ -103,17 +93,11 @@ def beeswarm(
     _draw_key(ax, features)
     drawing.zero_line(ax, vertical=True)
     ax.grid(axis="y", color=drawing.PALE, linewidth=0.6)
-    drawing.label_axis(ax.xaxis, wording.quantity_label(result), drawing.is_percent(result))
-    return drawing.add_titles(
-        ax,
-        wording.title(result, "Contributions by feature", ", by feature"),
-        wording.source_note(result),
-        selection.rows_note(len(result), len(shown)),
-        top.note,
-        outlier_note,
-        cross_note,
-        None if errors is None else selection.ERROR_NOTE,
-    )
+    drawing.label_values(ax.xaxis, result)
+    title = wording.title(result, "Contributions by feature", ", by feature")
+    error_note = None if errors is None else wording.ERROR_NOTE
+    notes = top.note, outlier_note, wording.cross_note(features, codes), error_note
+    return drawing.add_result_titles(ax, result, title, *notes, n_drawn=len(shown))
 
 
 def _offsets(bins: Any) -> Floats:
@@ -133,12 +117,9 @@ def _draw_feature(ax: "Axes", x: Floats, y: Floats, row: int, values: "pd.Series
         colours = _name_levels(ax, x, row, values)
         _dots(ax, x[present], y[present], len(x), color=colours[present].tolist())
     elif present.any():
-        shades = _shades(columns.numbers(values)[present])
-        _dots(
-            ax, x[present], y[present], len(x), c=shades, cmap=drawing.LOW_TO_HIGH, vmin=0, vmax=1
-        )
-    if not present.all():
-        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x), ax))
+        scale = {"c": _shades(columns.numbers(values)[present]), "cmap": drawing.LOW_TO_HIGH}
+        _dots(ax, x[present], y[present], len(x), vmin=0, vmax=1, **scale)
+    drawing.crosses(ax, x, y, ~present)
 
 
 def _shades(numbers: Floats) -> Floats:
@@ -153,10 +134,10 @@ def _name_levels(ax: "Axes", x: Floats, row: int, values: "pd.Series[Any]") -> A
     order = pd.Series(x).groupby(codes).mean().drop(-1, errors="ignore").sort_values().index
     colours = np.full(len(x), drawing.GREY)
     ends = [(0, x.min(), _LOWEST), (-1, x.max(), _HIGHEST)]
-    box = (8, 1) if Panel.of(ax).is_narrow else (14, 2)
+    box = (8, 1) if panel.is_narrow(ax) else (14, 2)
     for end, edge, colour in ends[: len(order)]:
         colours[codes == order[end]] = colour
-        name = drawing.text(value_name(levels[order[end]]), *box)
+        name = wording.text(wording.value_name(levels[order[end]]), *box)
         drawing.annotate_point(ax, name, edge, row, left=end == 0, color=colour)
     return colours
 

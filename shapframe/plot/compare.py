@@ -69,16 +69,14 @@ def compare(
         )
     first, second = (selection.nonempty_values(phi, label, output) for label in methods)
     order = np.argsort(-np.abs(first.values - second.values).mean(axis=0), kind="stable")
-    top = selection.TopFeatures.of(order, _MAX_COLOURED + 1)
+    top = selection.TopFeatures.of(first.features, order, _MAX_COLOURED + 1)
     rows = selection.subsample(len(first), max_points)
     x, y = first.rows(rows), second.rows(rows)
-    errors = {"xerr": selection.error_margins(x.phi), "yerr": selection.error_margins(y.phi)}
     across, up = outliers.clip(x.values, ax), outliers.clip(y.values, ax, "y")
-    error_widths = {
-        name: places.errors(margins.values).ravel()
-        for (name, margins), places in zip(errors.items(), (across, up), strict=True)
-        if margins is not None
-    }
+    error_widths = {}
+    for name, shown, places in (("xerr", x, across), ("yerr", y, up)):
+        if (margins := selection.error_margins(shown.phi)) is not None:
+            error_widths[name] = places.errors(margins.values).ravel()
 
     ax, handles = drawing.axes(ax, height=5.4), []
     style: dict[str, Any] = {"s": drawing.dot_size(x.values.size, ax), "lw": 0, "alpha": 0.7}
@@ -91,11 +89,11 @@ def compare(
         drawing.error_bars(ax, xs.ravel(), ys.ravel(), faint=True, **error_widths)
     outlier_note = outliers.mark(ax, xs, ys, across.side, up.side)
     ax.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.8, zorder=0.8)
-    drawing.legend(ax, handles, top.names(first.features))
+    drawing.legend(ax, handles, top.names)
     for axis, result in ((ax.xaxis, first), (ax.yaxis, second)):
-        name = drawing.text(result.record("method"), lines=1)
+        name = wording.text(result.record("method"), lines=1)
         label = f"{wording.quantity_label(result)}: {name}"
-        drawing.label_axis(axis, label, drawing.is_percent(result))
+        drawing.label_axis(axis, label, wording.is_percent(result))
     share_differing = compare_table(phi, method=methods, output=output)["top_reason_differs"].item()
     pair = f"{methods[0]} and {methods[1]}"
     return drawing.add_titles(
@@ -103,7 +101,7 @@ def compare(
         wording.title(first, f"Where {pair} disagree", f": where {pair} disagree"),
         wording.output_note(first),
         f"the top reason differs in {share_differing:.0%} of rows",
-        selection.rows_note(len(first), len(rows)),
+        wording.rows_note(len(first), len(rows)),
         outlier_note,
-        selection.ERROR_NOTE if error_widths else None,
+        wording.ERROR_NOTE if error_widths else None,
     )

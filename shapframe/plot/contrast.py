@@ -7,7 +7,6 @@ import xarray as xr
 
 from shapframe.analysis.contrasts import contrast_summary
 from shapframe.plot import drawing, selection, wording
-from shapframe.plot.wording import row_name
 from shapframe.result import schema
 
 if TYPE_CHECKING:
@@ -66,9 +65,8 @@ def contrast(
     result = schema.ShapValues(phi.isel(reference=0).drop_vars("reference", errors="ignore"))
     row = selection.position_of(result.index, sample, position)
     table = contrast_summary(phi.isel(sample=[row])).droplevel("sample")
-    top = selection.TopFeatures.of(
-        np.argsort((table["5%"] - table["95%"]).to_numpy()), max_features
-    ).like_shared_rows(table.index.tolist(), ax)
+    widest_first = np.argsort((table["5%"] - table["95%"]).to_numpy())
+    top = selection.TopFeatures.of(table.index.tolist(), widest_first, max_features, ax)
     table = table.iloc[top.kept]
 
     ax, y = drawing.row_axes(ax, table.index.tolist(), 0.36), np.arange(len(table))
@@ -81,10 +79,10 @@ def contrast(
     drawing.error_bars(ax, table["mean"], y, xerr=(table["high"] - table["mean"]).to_numpy())
     drawing.legend(ax, [*handles, mean], ["90% of references", "50%", "mean, 95% interval"])
     drawing.zero_line(ax, vertical=True)
-    drawing.label_axis(ax.xaxis, wording.quantity_label(result), drawing.is_percent(result))
+    drawing.label_values(ax.xaxis, result)
     return drawing.add_titles(
         ax,
-        f"Row {row_name(result.index[row])} against each reference",
+        f"Row {wording.row_name(result.index[row])} against each reference",
         wording.source_note(result),
         f"{phi.sizes['reference']:,} references",
         f"{len(top.rest):,} features are left out" if len(top.rest) else None,

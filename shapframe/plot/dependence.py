@@ -15,7 +15,6 @@ from shapframe.core.arguments import NameOrSeries
 from shapframe.core.kinds import MOST_LEVELS, Domain
 from shapframe.errors import require_count
 from shapframe.plot import drawing, outliers, panel, selection, wording
-from shapframe.plot.panel import Panel
 from shapframe.plot.wording import level_names
 from shapframe.result.text import SECONDS, duration_unit
 
@@ -104,7 +103,7 @@ def dependence(
 
     ax = drawing.axes(ax)
     column = selection.one_feature(result, feature)
-    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
+    drawing.label_values(ax.yaxis, column)
     if levels:
         x = strata[rows] + 0.28 * _jitter(strata[rows])
     else:
@@ -119,16 +118,10 @@ def dependence(
     drawing.zero_line(ax)
     if levels:
         drawing.name_columns(ax, levels.names)
-    ax.set_xlabel(drawing.text(values.name, 70))
-    return drawing.add_titles(
-        ax,
-        wording.title(column, f"Dependence on {feature}", f", by {feature}"),
-        wording.source_note(column),
-        selection.rows_note(len(result), len(rows)),
-        outlier_note,
-        cross_note,
-        None if margins is None else selection.ERROR_NOTE,
-    )
+    ax.set_xlabel(wording.text(values.name, 70))
+    title = wording.title(column, f"Dependence on {feature}", f", by {feature}")
+    notes = outlier_note, cross_note, None if margins is None else wording.ERROR_NOTE
+    return drawing.add_result_titles(ax, column, title, *notes, n_drawn=len(rows))
 
 
 def _levels(values: "pd.Series[Any]", max_distinct: int, limit: int) -> _Levels | None:
@@ -140,7 +133,7 @@ def _levels(values: "pd.Series[Any]", max_distinct: int, limit: int) -> _Levels 
     n_present, ordered = int(np.count_nonzero(counts[:-1])), selection.is_ordered(values)
     kept = selection.chosen_levels(counts[:-1], limit - (n_present > limit), ordered)
     levels = [labels[i] for i in kept]
-    whole = selection.with_empty_levels(levels, selection.ordered_categories(values))
+    whole = selection.with_empty_levels(levels, values)
     levels = whole if len(whole) <= limit else levels
     names, places = level_names(levels), {level: i for i, level in enumerate(levels)}
     new_codes = np.array([places.get(label, len(levels)) for label in labels])
@@ -202,13 +195,13 @@ def _place_numbers(
     if not names:
         return x
     span, size = high - low or 1.0, 0.85 * panel.font_size("xtick.labelsize")
-    inches = panel.inner_width(ax) - 0.2 * Panel.of(ax).width  # A key may still be added.
+    inches = panel.inner_width(ax) - 0.2 * panel.of(ax).width  # A key may still be added.
     share = np.clip(1.15 * panel.text_width(names, size) / inches, 0.1, 0.4 / len(names))
     start, width = high + 0.06 * span, 1.1 * span * share / (1 - share * len(names))
     centres = start + width * (np.arange(len(names)) + 0.5)
     ax.set_xlim(low - 0.04 * span, start + width * len(names))
     ticks = [t for t in ax.get_xticks() if low - 0.04 * span <= t <= high]
-    ax.set_xticks(ticks[:: 2 if Panel.of(ax).is_narrow and len(ticks) > 3 else 1])
+    ax.set_xticks(ticks[:: 2 if panel.is_narrow(ax) and len(ticks) > 3 else 1])
     ax.set_xticks(centres, names, minor=True)
     size = panel.fitting_size(names, share * inches, np.inf, size)
     ax.tick_params(axis="x", which="minor", labelsize=size)
@@ -221,13 +214,20 @@ def _draw_points(
     ax: "Axes", x: Floats, y: Floats, values: "pd.Series[Any] | None", rows: Ints
 ) -> str | None:
     """Draw the rows, coloured by `values`. Returns the footnote that explains any crosses."""
+    from matplotlib.lines import Line2D
+
     if values is None:
         _dots(ax, x, y, len(x), color=drawing.UP)
     elif levels := _levels(values, _MAX_COLOURS, _MAX_COLOURS):
-        _colour_by_level(ax, x, y, _Levels(levels.codes[rows], levels.names), values)
+        colours = drawing.colours(len(levels.names))
+        if values.isna().any():
+            colours[-1] = drawing.INK
+        _dots(ax, x, y, len(x), color=[colours[code] for code in levels.codes[rows]])
+        handles = [Line2D([], [], color=colour, marker="o", linestyle="none") for colour in colours]
+        drawing.legend(ax, handles, levels.names, values.name)
     else:
         special, shown = selection.special_codes(values), _in_units(values).iloc[rows]
-        _colour_by_number(ax, x, y, shown.mask(shown.isin(special)) if len(special) else shown)
+        _colour_by_number(ax, x, y, selection.without_codes(shown, special))
         return wording.cross_note([shown], [special], values.name)
     return None
 
@@ -237,19 +237,6 @@ def _dots(ax: "Axes", x: Floats, y: Floats, count: int, **colour: Any) -> Any:
     return ax.scatter(x, y, s=size, linewidths=0, alpha=alpha, **colour)
 
 
-def _colour_by_level(
-    ax: "Axes", x: Floats, y: Floats, levels: _Levels, values: "pd.Series[Any]"
-) -> None:
-    from matplotlib.lines import Line2D
-
-    colours = drawing.colours(len(levels.names))
-    if values.isna().any():
-        colours[-1] = drawing.INK
-    _dots(ax, x, y, len(x), color=[colours[code] for code in levels.codes])
-    handles = [Line2D([], [], color=colour, marker="o", linestyle="none") for colour in colours]
-    drawing.legend(ax, handles, levels.names, values.name)
-
-
 def _colour_by_number(ax: "Axes", x: Floats, y: Floats, values: "pd.Series[Any]") -> None:
     shades, present = _coordinates(values), values.notna().to_numpy()
     finite = shades[np.isfinite(shades)]
@@ -257,8 +244,7 @@ def _colour_by_number(ax: "Axes", x: Floats, y: Floats, values: "pd.Series[Any]"
         low, high = np.quantile(finite, [0.02, 0.98])
         scale = {"c": np.clip(shades[present], low, high), "cmap": drawing.LOW_TO_HIGH}
         dots = _dots(ax, x[present], y[present], len(x), **scale)
-        bar = drawing.colour_bar(ax, dots, drawing.text(values.name, 44), extend="both")
+        bar = drawing.colour_bar(ax, dots, wording.text(values.name, 44), extend="both")
         if columns.kind_of(values) == "time":
             drawing.show_dates(bar.ax.yaxis)
-    if not present.all():
-        drawing.crosses(ax, x[~present], y[~present], drawing.dot_size(len(x), ax))
+    drawing.crosses(ax, x, y, ~present)

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from shapframe._types import Floats
+from shapframe._types import Bools, Floats
 from shapframe.core import bidi
-from shapframe.plot import panel
-from shapframe.plot.panel import AxisName, Panel
-from shapframe.plot.wording import text as text
-from shapframe.plot.wording import texts
+from shapframe.plot import panel, wording
+from shapframe.plot.wording import text, texts
 from shapframe.result.schema import ShapValues
 
 if TYPE_CHECKING:
@@ -52,7 +50,7 @@ def axes(ax: "Axes | None", height: float = 4.4, width: float = _WIDTH) -> "Axes
 
         ax = pyplot.figure(layout="constrained").add_subplot(gid=_RESIZABLE_GID)
     _resize(ax, _zoom() * width, _zoom() * height)
-    Panel.measure(ax)
+    panel.measure(ax)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(which="both", color=GREY)
@@ -73,7 +71,7 @@ def _resize(ax: "Axes", width: float, height: float) -> None:
 def _enlarge(ax: "Axes", width: float = 0, height: float = 0) -> None:
     """Make a figure of our own at least this large. The caller's stays as it is."""
     if ax.get_gid() == _RESIZABLE_GID:
-        space = Panel.of(ax)
+        space = panel.of(ax)
         space.width, space.height = max(space.width, width), max(space.height, height)
         _resize(ax, space.width, space.height)
 
@@ -105,7 +103,7 @@ def row_axes(
     height = 1.5 + max(len(names), 3) * max(row_height, 0.06 + 0.17 * max(map(len, lines)))
     longest = max(len(line) for label in lines for line in label)
     ax = axes(ax, height, width + 0.08 * max(longest - 16, 0))
-    space, largest = Panel.of(ax), panel.font_size("ytick.labelsize")
+    space, largest = panel.of(ax), panel.font_size("ytick.labelsize")
     space.row_height = panel.inner_height(ax) / (len(names) + 0.2)
     box = (0.45 if values else 0.36) * space.width, space.row_height
     if ax.get_gid() != _RESIZABLE_GID:
@@ -123,7 +121,7 @@ def row_axes(
 
 def name_columns(ax: "Axes", names: Sequence[Any]) -> None:
     """Name x = 0, 1, …: level where there is room, else slanted, or upright if they are many."""
-    space, largest = Panel.of(ax), panel.font_size("xtick.labelsize")
+    space, largest = panel.of(ax), panel.font_size("xtick.labelsize")
     _enlarge(ax, width=_length_for(len(names)))
     ticks, pitch = _legible_ticks(len(names), panel.inner_width(ax))
     shown = [names[i] for i in ticks]
@@ -134,7 +132,7 @@ def name_columns(ax: "Axes", names: Sequence[Any]) -> None:
         if pitch < 1.6 * largest / 72:
             style, slope = {"rotation": 90}, 1.0
         length = 20 * panel.em() if ax.get_gid() == _RESIZABLE_GID else 0.22 * space.height / slope
-        labels, size = _fitted(shown, length, slope * pitch, largest, 28, 2)
+        labels, size = _fitted(shown, length, slope * pitch, largest, most=(28, 2))
         _enlarge(ax, height=space.height + slope * panel.text_width(labels, size))
     panel.claim(ax, "x", tuple(map(str, names)))
     ax.set_xticks(ticks, labels, **style)
@@ -146,8 +144,8 @@ def name_rows(ax: "Axes", names: Sequence[Any]) -> None:
     """Name y = 0, 1, … of a map."""
     _enlarge(ax, height=_length_for(len(names)))
     ticks, pitch = _legible_ticks(len(names), panel.inner_height(ax))
-    width, largest = 0.3 * Panel.of(ax).width, panel.font_size("ytick.labelsize")
-    labels, size = _fitted([names[i] for i in ticks], width, pitch, largest, 24, 1)
+    width, largest = 0.3 * panel.of(ax).width, panel.font_size("ytick.labelsize")
+    labels, size = _fitted([names[i] for i in ticks], width, pitch, largest, most=(24, 1))
     panel.claim(ax, "y", tuple(map(str, names)))
     ax.set_yticks(ticks, labels)
     ax.tick_params(axis="y", labelsize=size)
@@ -165,7 +163,7 @@ def _legible_ticks(count: int, inches: float) -> tuple[range, float]:
 
 
 def _fitted(
-    names: Sequence[Any], width: float, height: float, largest: float, *most: int
+    names: Sequence[Any], width: float, height: float, largest: float, most: tuple[int, int]
 ) -> tuple[list[str], float]:
     """Labels that each fit a box, and their font size. `most` limits the characters and lines."""
     n_characters, n_lines = np.clip(panel.capacity(width, height, _SHRINK * largest), (8, 1), most)
@@ -182,28 +180,19 @@ def colours(count: int) -> list[Any]:
     return list(colormaps[LOW_TO_HIGH](np.linspace(0, 0.95, count)))
 
 
-def diverging(result: ShapValues) -> str:
-    """The colour map of signed values, whose red end is the adverse one."""
-    return "RdBu_r" if result.higher_is_worse else "RdBu"
-
-
-def sign_colours(result: ShapValues, values: Floats) -> list[str]:
-    """Blue for each favourable value, and vermilion for each adverse one."""
-    return [UP if value > 0 else DOWN for value in (-values if result.higher_is_worse else values)]
-
-
-def is_percent(result: ShapValues) -> bool:
-    return bool(result.record("unit") == "probability")
-
-
 def label_axis(axis: "Axis", label: str, percent: bool = False, content: Hashable = None) -> None:
     """Name an axis of numbers, and show probabilities as percentages.
 
     An axis with ticks of any other kind says what it holds in `content`, as for `panel.claim`.
     """
-    name: AxisName = "x" if axis is axis.axes.xaxis else "y"
+    name: panel.AxisName = "x" if axis is axis.axes.xaxis else "y"
     panel.claim(axis.axes, name, "percent" if percent else content)
     _set_label(axis, label, percent)
+
+
+def label_values(axis: "Axis", result: ShapValues) -> None:
+    """Name the axis along which a result's values lie."""
+    label_axis(axis, wording.quantity_label(result), wording.is_percent(result))
 
 
 def _set_label(axis: "Axis", label: str, percent: bool) -> None:
@@ -237,21 +226,23 @@ def error_bars(ax: "Axes", x: Any, y: Any, *, faint: bool = False, **errors: Flo
 
 def dot_size(count: int, ax: "Axes") -> float:
     """A marker area that suits so many points in this panel."""
-    share = min(Panel.of(ax).width / 6, 1)
+    share = min(panel.of(ax).width / 6, 1)
     return float(np.clip(350 / np.sqrt(max(count, 1)), 7, 36) * share)
 
 
-def crosses(ax: "Axes", x: Floats, y: Floats, size: float) -> Any:
-    """Points whose colour would stand for a missing value or a special code."""
-    return ax.scatter(x, y, s=size * 1.4, marker="x", color=DOWN, linewidths=0.7, zorder=2.5)
+def crosses(ax: "Axes", x: Floats, y: Floats, chosen: Bools) -> None:
+    """Draw the chosen points, whose colour would stand for a missing value or a special code."""
+    if chosen.any():
+        size = 1.4 * dot_size(len(x), ax)
+        ax.scatter(x[chosen], y[chosen], size, marker="x", color=DOWN, linewidths=0.7, zorder=2.5)
 
 
 def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], title: Any = None) -> None:
     """A legend beside the plot or, where no layout engine would make room, inside it."""
-    space, largest = Panel.of(ax), panel.font_size("legend.fontsize")
+    space, largest = panel.of(ax), panel.font_size("legend.fontsize")
     entries = [*names] if title is None else [*names, title]
     width, height = 0.23 * space.width, panel.inner_height(ax) / (1.25 * len(entries))
-    labels, size = _fitted(entries, width, height, largest, 22, 2)
+    labels, size = _fitted(entries, width, height, largest, most=(22, 2))
     style: dict[str, Any] = {"loc": "best", "handlelength": 1.2, "handletextpad": 0.5}
     style |= {"labelspacing": 0.3, "fontsize": size, "title_fontsize": size}
     if panel.has_layout(ax):
@@ -259,9 +250,8 @@ def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], title: Any 
         style["borderaxespad"] = 0.1
         space.key_width = panel.text_width(labels, size) + 2.6 * size / 72
     # Some versions of Matplotlib leave out a label that starts with "_", unless it is set later.
-    key = ax.legend(
-        handles, [" "] * len(handles), title=None if title is None else labels[-1], **style
-    )
+    heading = None if title is None else labels[-1]
+    key = ax.legend(handles, [" "] * len(handles), title=heading, **style)
     for entry, label in zip(key.get_texts(), labels, strict=False):
         entry.set_text(label)
 
@@ -270,21 +260,21 @@ def colour_bar(
     ax: "Axes", mappable: Any, label: str, percent: bool = False, **options: Any
 ) -> "Colorbar":
     """A key beside the plot, which stays slim on a tall one."""
-    space, shrink = Panel.of(ax), min(1, 4 / panel.inner_height(ax))
+    shrink = min(1, 4 / panel.inner_height(ax))
     bar = ax.figure.colorbar(mappable, ax=ax, shrink=shrink, aspect=30, pad=0.02, **options)
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(color=GREY)
     _set_label(bar.ax.yaxis, label, percent)
-    if space.is_narrow:
+    if panel.is_narrow(ax):
         bar.ax.tick_params(labelsize=min(_note_size(ax), panel.font_size("ytick.labelsize")))
         bar.ax.yaxis.label.set_fontsize(min(_note_size(ax), panel.font_size("axes.labelsize")))
     panel.wrap(bar.ax.yaxis.label, ax, "y", 3 * panel.em())
-    space.key_width = (4.5 if space.is_narrow else 6.5) * panel.em()
+    panel.of(ax).key_width = (4.5 if panel.is_narrow(ax) else 6.5) * panel.em()
     return bar
 
 
 def _note_size(ax: "Axes") -> float:
-    return panel.font_size("x-small" if Panel.of(ax).is_narrow else "small")
+    return panel.font_size("x-small" if panel.is_narrow(ax) else "small")
 
 
 def annotate_point(
@@ -301,7 +291,7 @@ def annotate_point(
 
     Where rows are split between several bars, a label that could not be read is left out.
     """
-    size = panel.fitting_size([label], np.inf, share * Panel.of(ax).row_height, _note_size(ax))
+    size = panel.fitting_size([label], np.inf, share * panel.of(ax).row_height, _note_size(ax))
     if share < 1 and size < panel.LEGIBLE:
         return
     style = {"ha": "right" if left else "left", "va": "center", "color": INK} | style
@@ -342,7 +332,7 @@ def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
     """
     from matplotlib.ticker import AutoLocator
 
-    space, has_layout, em = Panel.of(ax), panel.has_layout(ax), panel.em()
+    space, has_layout, em = panel.of(ax), panel.has_layout(ax), panel.em()
     left = panel.left_margin(ax)
     margin, width = 0.95 * left, panel.inner_width(ax, left)
     if isinstance(locator := ax.xaxis.get_major_locator(), AutoLocator) and width < 36 * em:
@@ -377,6 +367,14 @@ def add_titles(ax: "Axes", title: str, *notes: str | None) -> "Axes":
     )
     panel.wrap(footnote, ax, "x", margin)
     return ax
+
+
+def add_result_titles(
+    ax: "Axes", result: ShapValues, title: str, *notes: str | None, n_drawn: int | None = None
+) -> "Axes":
+    """As `add_titles`, with a footnote that opens with the result's source and its rows."""
+    rows = wording.rows_note(len(result), n_drawn)
+    return add_titles(ax, title, wording.source_note(result), rows, *notes)
 
 
 def _footnote(notes: list[str], n_characters: int) -> str:

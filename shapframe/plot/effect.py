@@ -93,7 +93,7 @@ def effect(
 
     ax = drawing.axes(ax)
     column = selection.one_feature(result, feature)
-    drawing.label_axis(ax.yaxis, wording.quantity_label(column), drawing.is_percent(result))
+    drawing.label_values(ax.yaxis, column)
     handles = []
     for i, line in enumerate(lines.values()):
         shift = (i - (len(lines) - 1) / 2) * 0.6 / len(lines)
@@ -104,16 +104,15 @@ def effect(
         _write_counts(ax, table, len(levels))
     drawing.zero_line(ax)
     drawing.name_columns(ax, level_names(levels))
-    ax.set_xlabel(drawing.text(feature, 70))
+    ax.set_xlabel(wording.text(feature, 70))
     n_shown = sum(int(line["count"].sum()) for line in lines.values())
-    return drawing.add_titles(
+    return drawing.add_result_titles(
         ax,
+        column,
         wording.title(column, f"Effect of {feature}", f", by {feature}"),
-        wording.source_note(column),
-        selection.rows_note(len(result)),
         "mean ± 1 standard deviation",
         f"only some levels, with {n_shown:,} rows" if n_shown < len(result) else None,
-        None if margins is None else selection.ERROR_NOTE,
+        None if margins is None else wording.ERROR_NOTE,
     )
 
 
@@ -130,8 +129,7 @@ def _position_levels(
     limit = max_levels if columns.kind_of(values) == "label" else len(levels)
     counts = np.bincount(codes, table["count"])[: len(levels) - n_missing]
     kept = [levels[i] for i in selection.chosen_levels(counts, limit - n_missing, ordered)]
-    axis = selection.with_empty_levels(kept, selection.ordered_categories(values))
-    axis += levels[len(counts) :]
+    axis = selection.with_empty_levels(kept, values) + levels[len(counts) :]
     places = {level: i for i, level in enumerate(axis)}
     x = np.array([places.get(level, -1) for level in levels])[codes]
     special = selection.special_codes(values).tolist()

@@ -7,7 +7,6 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.plot import drawing, selection, wording
-from shapframe.plot.wording import level_names, row_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +61,7 @@ def gaps(
     result = selection.nonempty_values(phi, method, output)
     if "n_rows" not in result.phi.coords:
         raise ValueError("This needs gaps between groups. Get them with df.xai.gaps(model, by).")
-    top = selection.TopFeatures.of(selection.ranking(result), max_features)
+    top = selection.leading_features(result, max_features)
     groups = result.index.tolist()
     labels = selection.with_empty_levels(groups)
     x = np.arange(len(groups)) if labels == groups else np.array([*map(labels.index, groups)])
@@ -80,14 +79,10 @@ def gaps(
     points = ax.plot(x, totals, "D", color=drawing.INK, markersize=6, markeredgecolor="white")
     drawing.zero_line(ax)
     if result.index.name is not None:
-        ax.set_xlabel(drawing.text(result.index.name))
-    drawing.label_axis(ax.yaxis, wording.quantity_label(result), drawing.is_percent(result))
-    drawing.legend(ax, [*points, *handles], ["Whole gap", *top.names(result.features)])
-    drawing.name_columns(ax, level_names(labels))
-    return drawing.add_titles(
-        ax,
-        f"Gap to {row_name(result.phi.attrs.get('baseline', 'the baseline'))}",
-        wording.source_note(result),
-        selection.rows_note(int(result.phi["n_rows"].sum())),
-        top.note,
-    )
+        ax.set_xlabel(wording.text(result.index.name))
+    drawing.label_values(ax.yaxis, result)
+    drawing.legend(ax, [*points, *handles], ["Whole gap", *top.names])
+    drawing.name_columns(ax, wording.level_names(labels))
+    title = f"Gap to {wording.row_name(result.phi.attrs.get('baseline', 'the baseline'))}"
+    rows_note = wording.rows_note(int(result.phi["n_rows"].sum()))
+    return drawing.add_titles(ax, title, wording.source_note(result), rows_note, top.note)

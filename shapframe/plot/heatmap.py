@@ -7,7 +7,6 @@ import xarray as xr
 
 from shapframe.errors import require_count
 from shapframe.plot import drawing, panel, selection, wording
-from shapframe.plot.panel import Panel
 from shapframe.plot.wording import number, row_name
 from shapframe.result import schema
 from shapframe.result.lazy import gathers
@@ -70,11 +69,11 @@ def heatmap(
     ranks = selection.evenly_spaced(len(result), max_points)
     shown = result.rows(np.argsort(result.prediction, kind="stable")[ranks])
     values, margins = top.apply(shown.values).T, selection.error_margins(shown.phi)
-    sizes, percent = np.abs(values), drawing.is_percent(result)
+    sizes, percent = np.abs(values), wording.is_percent(result)
     limit = np.nanquantile(sizes, 0.995, method="higher") or sizes.max() or 1.0
 
-    ax = drawing.row_axes(ax, top.names(result.features))
-    colours = drawing.diverging(result)
+    ax = drawing.row_axes(ax, top.names)
+    colours = "RdBu_r" if result.higher_is_worse else "RdBu"  # The red end is the adverse one.
     image = ax.imshow(values, colours, vmin=-limit, vmax=limit, **drawing.CELLS)
     ax.hlines(np.arange(1, len(values)) - 0.5, -0.5, len(shown) - 0.5, color="white", linewidth=1.5)
     ax.grid(False)
@@ -82,14 +81,9 @@ def heatmap(
     drawing.colour_bar(ax, image, wording.quantity_label(result), percent, extend=extend)
     _name_rows(ax, shown)
     error = None if margins is None else number(float(margins.max()), percent)
-    return drawing.add_titles(
-        ax,
-        wording.title(result, "Contributions by row", ", by row"),
-        wording.source_note(result),
-        selection.rows_note(len(result), len(shown)),
-        top.note,
-        error and f"95% sampling error up to ±{error}",
-    )
+    error_note = error and f"95% sampling error up to ±{error}"
+    title = wording.title(result, "Contributions by row", ", by row")
+    return drawing.add_result_titles(ax, result, title, top.note, error_note, n_drawn=len(shown))
 
 
 def _name_rows(ax: "Axes", shown: schema.ShapValues) -> None:
@@ -99,9 +93,9 @@ def _name_rows(ax: "Axes", shown: schema.ShapValues) -> None:
         drawing.name_columns(ax, [row_name(label) for label in shown.index])
         ax.set_xlabel(f"Rows, from the lowest {total} to the highest")
         return
-    ticks = selection.evenly_spaced(len(shown), 3 if Panel.of(ax).is_narrow else 5)
+    ticks = selection.evenly_spaced(len(shown), 3 if panel.is_narrow(ax) else 5)
     predictions, unit = shown.prediction[ticks], shown.record("unit")
-    percent = drawing.is_percent(shown)
+    percent = wording.is_percent(shown)
     labels = [number(m, percent, size=np.abs(predictions).max()) for m in predictions]
     name = f"Rows in order of {total}" + f" ({unit})" * (unit not in (None, "prediction"))
     drawing.label_axis(ax.xaxis, name, content=(len(shown), *labels))

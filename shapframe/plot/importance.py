@@ -76,8 +76,7 @@ def importance(
     if by is not None:
         return _by_cohort(schema.ShapValues.of(phi), by, by_bins, max_features, ax)
     table = pd.DataFrame(importance_table(phi, by_bins=by_bins))
-    top = selection.TopFeatures.of(np.arange(len(table)), max_features)
-    top = top.like_shared_rows(table.index.tolist(), ax)
+    top = selection.TopFeatures.of(table.index.tolist(), np.arange(len(table)), max_features, ax)
     lengths, errors = top.apply(table.to_numpy().T), top.apply(_errors(phi, table).T)
     methods = schema.labels(phi, "method")
     outputs = schema.labels(phi, "output") if "output" in phi.dims else [None]
@@ -89,9 +88,9 @@ def importance(
         mean_note, outputs = f"mean of {len(outputs):,} outputs", outputs[:1]
     series = [schema.ShapValues.of(phi, *pair) for pair in product(methods, outputs)]
     quantities = {wording.quantity_label(result) for result in series}
-    percent = all(map(drawing.is_percent, series))
+    percent = all(map(wording.is_percent, series))
 
-    ax, handles = _draw_bars(ax, top, table.index.tolist(), lengths, errors, percent)
+    ax, handles = _draw_bars(ax, top, lengths, errors, percent)
     if len(series) > 1:
         drawing.legend(ax, handles, _series_names(series, with_units=len(quantities) > 1))
 
@@ -102,64 +101,53 @@ def importance(
         ax,
         wording.title(series[0], "Feature importance", ": importance"),
         mean_note or (wording.source_note(series[0]) if len(series) == 1 else shared_output),
-        selection.rows_note(len(series[0])),
+        wording.rows_note(len(series[0])),
         top.note,
-        selection.ERROR_NOTE if errors.any() else None,
+        wording.ERROR_NOTE if errors.any() else None,
     )
 
 
 def _by_cohort(
-    result: schema.ShapValues,
-    by: By,
-    by_bins: Bins,
-    max_features: int | None,
-    ax: "Axes | None",
+    result: schema.ShapValues, by: By, by_bins: Bins, max_features: int | None, ax: "Axes | None"
 ) -> "Axes":
     table = pd.DataFrame(importance_table(result.phi, by=by, by_bins=by_bins))
-    width, percent = len(result.features), drawing.is_percent(result)
+    width, percent = len(result.features), wording.is_percent(result)
     counts, cohorts = table["count"].to_numpy()[::width], table.index.get_level_values(0)[::width]
     values, features = by_values(result, by), table.index.get_level_values(1)[:width].tolist()
     ordered = selection.is_ordered(values)
     shown = selection.chosen_levels(counts, _MAX_SERIES, ordered)
-    top = selection.TopFeatures.of(np.arange(width), max_features).like_shared_rows(features, ax)
+    top = selection.TopFeatures.of(features, np.arange(width), max_features, ax)
     lengths, errors = (
         top.apply(np.nan_to_num(cells.to_numpy()).reshape(-1, width)[shown])
         for cells in (table["importance"], table["high"] - table["importance"])
     )
-    ax, handles = _draw_bars(ax, top, features, lengths, errors, percent)
+    ax, handles = _draw_bars(ax, top, lengths, errors, percent)
     names = level_names(cohorts.tolist())
     drawing.legend(ax, handles, [f"{names[i]} ({counts[i]:,})" for i in shown], cohorts.name)
     drawing.label_axis(ax.xaxis, f"Mean absolute {wording.quantity_label(result).lower()}", percent)
     levels = cohorts[shown].tolist()
-    whole = selection.with_empty_levels(levels, selection.ordered_categories(values))
+    whole = selection.with_empty_levels(levels, values)
     empty = level_names([level for level in whole if level not in levels])
     choice = f"a run of {len(shown)}" if ordered else f"the {len(shown)} largest"
-    return drawing.add_titles(
+    return drawing.add_result_titles(
         ax,
+        result,
         wording.title(result, "Feature importance by cohort", ": importance by cohort"),
-        wording.source_note(result),
-        selection.rows_note(len(result)),
         f"{choice} of {len(counts):,} cohorts" if len(shown) < len(counts) else None,
         f"no rows in {', '.join(empty[:4])}{', …' * (len(empty) > 4)}" if empty else None,
         top.note,
-        selection.ERROR_NOTE,
+        wording.ERROR_NOTE,
     )
 
 
 def _draw_bars(
-    ax: "Axes | None",
-    top: selection.TopFeatures,
-    features: list[Any],
-    lengths: Floats,
-    errors: Floats,
-    percent: bool,
+    ax: "Axes | None", top: selection.TopFeatures, lengths: Floats, errors: Floats, percent: bool
 ) -> tuple["Axes", list[Any]]:
     """The Axes, and the bars of each series. `lengths` and `errors` are (series, lines)."""
-    labels = top.names(features)
-    ax = drawing.row_axes(ax, labels, max(0.3, 0.08 + 0.15 * len(lengths)))
+    ax = drawing.row_axes(ax, top.names, max(0.3, 0.08 + 0.15 * len(lengths)))
     thickness, handles = 0.76 / len(lengths), []
     for i, colour in enumerate(drawing.colours(len(lengths))):
-        y = np.arange(len(labels)) + (i - (len(lengths) - 1) / 2) * thickness
+        y = np.arange(len(top.names)) + (i - (len(lengths) - 1) / 2) * thickness
         handles.append(ax.barh(y, lengths[i], thickness, color=colour))
         if errors[i].any():
             drawing.error_bars(ax, lengths[i], y, xerr=errors[i])

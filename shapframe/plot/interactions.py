@@ -6,9 +6,8 @@ import numpy as np
 import xarray as xr
 
 from shapframe._types import Floats
+from shapframe.analysis.pairs import interaction_values
 from shapframe.plot import drawing, panel, selection, wording
-from shapframe.plot.panel import Panel
-from shapframe.plot.wording import number
 from shapframe.result import schema
 
 if TYPE_CHECKING:
@@ -62,27 +61,23 @@ def interactions(
     >>> sorted(label.get_text() for label in ax.get_yticklabels())
     ['3 others', 'income', 'late_payments']
     """
-    result = schema.ShapValues(schema.select_one(phi, method, output))
-    if "partner" not in result.phi.dims:
-        raise ValueError("This needs interaction values. Get them with df.xai.interactions(model).")
+    result = schema.ShapValues(interaction_values(phi, method, output))
     selection.require_values(result.phi)
-    for dim in ("feature", "partner"):
-        schema.require_distinct(result.phi, dim)
     features, partners = result.features, result.phi.get_index("partner").tolist()
     means = abs(result.phi.variable).mean("sample", skipna=False).values
     is_main_effect = np.array([[row == column for column in partners] for row in features])
     pairs = np.where(is_main_effect, np.nan, means)
-    top_columns = _strongest(pairs, max_features)
-    top_rows = top_columns if features == partners else _strongest(pairs.T, max_features)
+    top_columns = _strongest(partners, pairs, max_features)
+    top_rows = top_columns if features == partners else _strongest(features, pairs.T, max_features)
     colour_values = top_rows.apply(top_columns.apply(pairs, np.fmax).T, np.fmax).T
     cell_values = colour_values.copy()
     cells = np.ix_(top_rows.kept, top_columns.kept)
     cell_values[: len(top_rows.kept), : len(top_columns.kept)] = means[cells]
 
-    names, percent = top_columns.names(partners), drawing.is_percent(result)
+    names, percent = top_columns.names, wording.is_percent(result)
     annotated = len(names) <= _MAX_WRITTEN
-    labels, width = top_rows.names(features), max(8, 3 + 0.24 * len(names))
-    ax = drawing.row_axes(ax, labels, 0.38 if annotated else 0.2, width)
+    width = max(8, 3 + 0.24 * len(names))
+    ax = drawing.row_axes(ax, top_rows.names, 0.38 if annotated else 0.2, width)
     largest = np.nan_to_num(colour_values).max() or 1.0
     image = ax.imshow(colour_values, _blues(), vmin=0, vmax=largest, **drawing.CELLS)
     ax.grid(False)
@@ -91,20 +86,15 @@ def interactions(
     if annotated:
         _write_cells(ax, cell_values, colour_values > 0.6 * largest, percent)
     has_others = len(top_rows.rest) or len(top_columns.rest)
-    return drawing.add_titles(
-        ax,
-        "Interactions",
-        wording.source_note(result),
-        selection.rows_note(len(result)),
-        "grey cells are main effects" if is_main_effect[cells].any() else None,
-        "the others show their strongest pair" if has_others else None,
-    )
+    main_note = "grey cells are main effects" if is_main_effect[cells].any() else None
+    others_note = "the others show their strongest pair" if has_others else None
+    return drawing.add_result_titles(ax, result, "Interactions", main_note, others_note)
 
 
-def _strongest(pairs: Floats, max_features: int | None) -> selection.TopFeatures:
+def _strongest(names: list[Any], pairs: Floats, max_features: int | None) -> selection.TopFeatures:
     """The columns, by their total interaction."""
     order = np.argsort(-np.nansum(pairs, axis=0), kind="stable")
-    return selection.TopFeatures.of(order, max_features)
+    return selection.TopFeatures.of(names, order, max_features)
 
 
 def _blues() -> Any:
@@ -117,11 +107,11 @@ def _write_cells(ax: "Axes", values: Floats, dark: Any, percent: bool) -> None:
     """Write each cell's value in it, if the cells are large enough for that."""
     largest, usual = np.nan_to_num(values).max(), panel.font_size("small")
     labels = {
-        cell: number(value, percent, size=largest)
+        cell: wording.number(value, percent, size=largest)
         for cell, value in np.ndenumerate(values)
         if not np.isnan(value)
     }
-    width, height = 0.9 * panel.inner_width(ax) / values.shape[1], Panel.of(ax).row_height
+    width, height = 0.9 * panel.inner_width(ax) / values.shape[1], panel.of(ax).row_height
     size = panel.fitting_size(list(labels.values()), width, height, usual)
     for (row, column), label in labels.items() if size >= min(panel.LEGIBLE, usual) else ():
         colour = "white" if dark[row, column] else drawing.INK

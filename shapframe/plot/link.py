@@ -84,7 +84,7 @@ def link(
     heights = curve(np.tile(grid[:, None], len(outputs)))[:, column]
 
     ax = drawing.axes(ax)
-    size, percent = 2 * drawing.dot_size(len(rows), ax), drawing.is_percent(linked)
+    size, percent = 2 * drawing.dot_size(len(rows), ax), wording.is_percent(linked)
     handles = [
         ax.plot(grid, heights, color=drawing.INK, linewidth=1.2)[0],
         ax.scatter(scores[:-1], responses[:-1], size, drawing.UP, alpha=0.5, linewidths=0),
@@ -92,15 +92,10 @@ def link(
     ]
     drawing.legend(ax, handles, ["Link", "Rows", "Base value"])
     ax.grid(color=drawing.PALE)
-    drawing.label_axis(ax.xaxis, label, drawing.is_percent(result))
+    drawing.label_axis(ax.xaxis, label, wording.is_percent(result))
     drawing.label_axis(ax.yaxis, "Probability" if percent else "Prediction", percent)
     title = f"From score to {'probability' if percent else 'prediction'}"
-    return drawing.add_titles(
-        ax,
-        title,
-        wording.source_note(result),
-        selection.rows_note(len(result), len(rows)),
-        "the base is the mean score, so its probability is not the mean probability"
-        if percent and not drawing.is_percent(result) and not wording.selected(result, "reference")
-        else None,
-    )
+    note = None
+    if percent and not wording.is_percent(result) and not wording.selected(result, "reference"):
+        note = "the base is the mean score, so its probability is not the mean probability"
+    return drawing.add_result_titles(ax, result, title, note, n_drawn=len(rows))

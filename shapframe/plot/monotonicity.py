@@ -6,8 +6,7 @@ import pandas as pd
 
 from shapframe.core import columns
 from shapframe.errors import require_type
-from shapframe.plot import drawing
-from shapframe.plot.panel import Panel
+from shapframe.plot import drawing, panel
 from shapframe.plot.wording import number, row_name
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def monotonicity(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     names = [f"{row_name(k)} {'↑' if sign > 0 else '↓'}" for k, sign in table["direction"].items()]
     ax = drawing.row_axes(ax, names)
     ax.barh(range(len(table)), table["violations"], 0.62, color=drawing.DOWN)
-    space = "\n" if Panel.of(ax).is_narrow else " "
+    space = "\n" if panel.is_narrow(ax) else " "
     for y, (_, share, step, exact) in enumerate(table.itertuples(index=False)):
         label = "none" if exact else "none on a grid"
         if share:

@@ -67,12 +67,8 @@ def mark(ax: "Axes", x: Floats, y: Floats, x_side: Any = 0, y_side: Any = 0) -> 
     x_side, y_side = (np.broadcast_to(side, x.shape) for side in (x_side, y_side))
     style: dict[str, Any] = {"linestyle": "none", "mfc": "none", "mec": drawing.INK, "mew": 0.7}
     y_side = np.where(x_side == 0, y_side, 0)
-    for marker, chosen in (
-        ("<", x_side < 0),
-        (">", x_side > 0),
-        ("v", y_side < 0),
-        ("^", y_side > 0),
-    ):
+    directions = {"<": x_side < 0, ">": x_side > 0, "v": y_side < 0, "^": y_side > 0}
+    for marker, chosen in directions.items():
         if chosen.any():
             ax.plot(x[chosen], y[chosen], marker=marker, markersize=9, zorder=3, **style)
     count = np.count_nonzero((x_side != 0) | (y_side != 0))

@@ -41,28 +41,27 @@ class Panel:
     contents: dict[str, Hashable] = field(default_factory=dict)
     """What each axis shows, as `claim` was told."""
 
-    @classmethod
-    def measure(cls, ax: "Axes") -> "Panel":
-        """Start the record of a new plot."""
-        figure: Any = ax.figure
-        place = ax.get_subplotspec()
-        box = ax.get_position() if place is None else place.get_position(figure)
-        # Before a figure is laid out, an Axes covers about 70% of its cell in the grid.
-        shares = np.minimum(np.divide(box.size, 0.7), 1)
-        panel = _PANELS[ax] = cls(*(shares * figure.bbox.size / figure.dpi))
-        return panel
-
-    @staticmethod
-    def of(ax: "Axes") -> "Panel":
-        return _PANELS[ax]
-
-    @property
-    def is_narrow(self) -> bool:
-        """Whether it is about as narrow as a journal's column, for the size of its text."""
-        return self.width < 36 * em()
-
 
 _PANELS: "WeakKeyDictionary[Axes, Panel]" = WeakKeyDictionary()
+
+
+def measure(ax: "Axes") -> None:
+    """Start the record of a new plot."""
+    figure: Any = ax.figure
+    place = ax.get_subplotspec()
+    box = ax.get_position() if place is None else place.get_position(figure)
+    # Before a figure is laid out, an Axes covers about 70% of its cell in the grid.
+    shares = np.minimum(np.divide(box.size, 0.7), 1)
+    _PANELS[ax] = Panel(*(shares * figure.bbox.size / figure.dpi))
+
+
+def of(ax: "Axes") -> Panel:
+    return _PANELS[ax]
+
+
+def is_narrow(ax: "Axes") -> bool:
+    """Whether its panel is about as narrow as a journal's column, for the size of its text."""
+    return of(ax).width < 36 * em()
 
 
 def require_axes(ax: object) -> None:
@@ -80,7 +79,7 @@ def inner_width(ax: "Axes", margin: float | None = None) -> float:
     """How wide the Axes itself will be. `margin` is its `left_margin`, which is slow to measure."""
     if not has_layout(ax):
         return float(ax.bbox.width / ax.figure.dpi)
-    panel, margin = Panel.of(ax), left_margin(ax) if margin is None else margin
+    panel, margin = of(ax), left_margin(ax) if margin is None else margin
     return max(panel.width - margin - panel.key_width - 1.5 * em(), 0.2 * panel.width)
 
 
@@ -88,8 +87,7 @@ def inner_height(ax: "Axes") -> float:
     """How tall the Axes itself will be, between a title and an axis with a footnote."""
     if not has_layout(ax):
         return float(ax.bbox.height / ax.figure.dpi)
-    panel = Panel.of(ax)
-    return max(panel.height - (9.5 if panel.is_narrow else 8.5) * em(), 0.3 * panel.height)
+    return max(of(ax).height - (9.5 if is_narrow(ax) else 8.5) * em(), 0.3 * of(ax).height)
 
 
 def left_margin(ax: "Axes") -> float:
@@ -186,7 +184,7 @@ def claim(ax: "Axes", name: AxisName, content: Hashable) -> None:
     Shared axes have one set of ticks, which would be false for one of two plots that differ in
     this. So the later plot gets an axis of its own, and all of them show their ticks' labels.
     """
-    Panel.of(ax).contents[name] = content
+    of(ax).contents[name] = content
     if any(other != content for other in shared_contents(ax, name)):
         _stop_sharing(ax, name)
 

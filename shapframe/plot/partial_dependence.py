@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.errors import listing, require_choice, require_count, require_type
-from shapframe.plot import drawing, outliers, panel, selection
+from shapframe.plot import drawing, outliers, panel, selection, wording
 from shapframe.plot.wording import level_names
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def partial_dependence(
     kind, unit = curve.attrs.get("kind", "average"), curve.attrs.get("unit") or "prediction"
     label = f"Change in {unit}" if kind == "accumulated" else unit[:1].upper() + unit[1:]
     n_rows = curve.sizes.get("sample", curve.attrs.get("n_rows", 0))
-    notes = [selection.rows_note(n_rows) if n_rows else None]
+    notes = [wording.rows_note(n_rows) if n_rows else None]
     if "output" in curve.coords and "output" not in curve.dims:
         notes.append(f"output {curve['output'].item()}")
     mean = curve
@@ -86,7 +86,7 @@ def partial_dependence(
         up = _Grid.of(curve, names[1], on_map=True)
         mesh = _draw_map(ax, mean.transpose(*names), across, up, centred=kind == "accumulated")
         drawing.colour_bar(ax, mesh, label, unit == "probability")
-        ax.set_ylabel(drawing.text(names[1], 44))
+        ax.set_ylabel(wording.text(names[1], 44))
         notes.append("their interaction alone" if kind == "accumulated" else None)
         kind = "average" if kind == "individual" else kind
     else:
@@ -103,7 +103,7 @@ def partial_dependence(
         if kind == "accumulated":
             drawing.zero_line(ax)
     across.name_ticks(ax)
-    ax.set_xlabel(drawing.text(names[0], 70))
+    ax.set_xlabel(wording.text(names[0], 70))
     return drawing.add_titles(ax, f"{_TITLES[kind]} {' and '.join(names)}", *notes)
 
 
@@ -194,10 +194,8 @@ def _cut_at_outliers(ax: "Axes", x: Any, curve: xr.DataArray, mean: xr.DataArray
     if padding := 0.06 * np.ptp(near):
         heights = np.clip(heights, near.min() - padding, near.max() + padding)
         ax.set_ylim(near.min() - 2 * padding, near.max() + 2 * padding)
-    across, sides = (
-        np.broadcast_to(a[:, None], heights.shape) for a in (places.values, places.side)
-    )
-    return outliers.mark(ax, across, heights, sides)
+    across = np.broadcast_to(places.values[:, None], heights.shape)
+    return outliers.mark(ax, across, heights, places.side[:, None])
 
 
 def _draw_map(ax: "Axes", surface: xr.DataArray, across: _Grid, up: _Grid, centred: bool) -> Any:

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Floats, Ints
-from shapframe.analysis.importance import importance
+from shapframe.analysis.importance import Z_95, importance
 from shapframe.core import columns
 from shapframe.core.kinds import Domain
 from shapframe.errors import NotFoundError, OptionTypeError, listing, require_count, shown
@@ -21,9 +21,6 @@ from shapframe.result import edits, schema
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-ERROR_NOTE = "error bars: 95% sampling error"
-
-_Z_95 = 1.96
 _MIN_PER_STRATUM = 10
 _PERIOD = re.compile(r"(19|20)\d\d[-/ ]?[QWM]?\d{1,2}([-/]\d\d)?$")
 """A period as text that sorts in order of time, such as 2024-03 or 2024Q1."""
@@ -56,7 +53,7 @@ def error_margins(phi: xr.DataArray) -> xr.DataArray | None:
     if "stderr" not in phi.coords or not schema.is_sampled(phi):
         return None
     errors = schema.broadcast_coord(phi, "stderr").compute()
-    return schema.with_values(phi, errors * _Z_95) if errors.values.any() else None
+    return schema.with_values(phi, errors * Z_95) if errors.values.any() else None
 
 
 def subsample(count: int, max_points: int, strata: Ints | None = None) -> Ints:
@@ -74,13 +71,7 @@ def subsample(count: int, max_points: int, strata: Ints | None = None) -> Ints:
 
 def evenly_spaced(count: int, limit: int) -> Ints:
     """At most `limit` positions, from the first to the last of `count`."""
-    return np.linspace(0, count - 1, min(count, limit)).round().astype(int)
-
-
-def rows_note(count: int, shown: int | None = None) -> str:
-    if shown is not None and shown < count:
-        return f"thinned to {shown:,} of {count:,} rows"
-    return f"{count:,} row{'s' * (count != 1)}"
+    return columns.even_positions(count, min(count, limit))
 
 
 def ranking(result: schema.ShapValues) -> Ints:
@@ -94,31 +85,31 @@ def ranking(result: schema.ShapValues) -> Ints:
 class TopFeatures:
     """The positions of the features shown singly, in order, and of the rest, shown together."""
 
+    features: list[Any]
     kept: Ints
     rest: Ints
 
     @classmethod
-    def of(cls, order: Ints, max_features: int | None) -> "TopFeatures":
-        if max_features is None:
-            return cls(order, order[:0])
-        require_count("max_features", max_features, 2)
-        cut = len(order) if len(order) <= max_features else max_features - 1
-        return cls(order[:cut], order[cut:])
-
-    def like_shared_rows(self, all_names: list[Any], ax: "Axes | None") -> "TopFeatures":
-        """The choice and order of an earlier plot on the same vertical axis, if it can be had."""
-        positions = {name: i for i, name in enumerate(all_names)}
+    def of(
+        cls, features: list[Any], order: Ints, max_features: int | None, ax: "Axes | None" = None
+    ) -> "TopFeatures":
+        """The first features in this order, or those of a plot on the vertical axis of `ax`."""
+        if max_features is not None:
+            require_count("max_features", max_features, 2)
+        cut = len(order) if max_features is None or len(order) <= max_features else max_features - 1
+        positions = {name: i for i, name in enumerate(features)}
         for rows in panel.shared_contents(ax, "y"):
             if isinstance(rows, drawing.RowNames):
-                kept = [positions[name] for name in rows.names if name in positions]
-                other = TopFeatures(np.array(kept, int), np.setdiff1d(range(len(all_names)), kept))
-                if len(kept) == len(self.kept) and tuple(other.names(all_names)) == rows.names:
-                    return other
-        return self
+                kept = np.array([positions[name] for name in rows.names if name in positions], int)
+                shared = cls(features, kept, np.setdiff1d(order, kept))
+                if len(kept) == cut and tuple(shared.names) == rows.names:
+                    return shared
+        return cls(features, order[:cut], order[cut:])
 
-    def names(self, all_names: list[Any]) -> list[Any]:
+    @property
+    def names(self) -> list[Any]:
         others = [f"{len(self.rest):,} others"] if len(self.rest) else []
-        return [*(all_names[i] for i in self.kept), *others]
+        return [*(self.features[i] for i in self.kept), *others]
 
     def apply(self, values: Floats, combine: Any = np.add) -> Floats:
         """Reorder the last axis, and reduce the rest with a ufunc."""
@@ -133,15 +124,15 @@ class TopFeatures:
 
 
 def leading_features(
-    result: schema.ShapValues, max_features: int | None, ax: "Axes | None"
+    result: schema.ShapValues, max_features: int | None, ax: "Axes | None" = None
 ) -> TopFeatures:
-    """The features for the rows of a plot, by importance or as on the axis that it shares."""
-    return TopFeatures.of(ranking(result), max_features).like_shared_rows(result.features, ax)
+    """The most important features, or those on the vertical axis that `ax` shares."""
+    return TopFeatures.of(result.features, ranking(result), max_features, ax)
 
 
 def is_ordered(values: "pd.Series[Any]") -> bool:
     """Whether a column's levels have an order: numbers, times, periods or ordered categories."""
-    if columns.kind_of(values) != "label" or ordered_categories(values):
+    if columns.kind_of(values) != "label" or _ordered_categories(values):
         return True
     levels = columns.distinct(values)[1]
     return all(
@@ -150,7 +141,7 @@ def is_ordered(values: "pd.Series[Any]") -> bool:
     )
 
 
-def ordered_categories(values: "pd.Series[Any]") -> list[Any]:
+def _ordered_categories(values: "pd.Series[Any]") -> list[Any]:
     """All the categories of an ordered categorical, with rows or without, or else none."""
     return values.cat.categories.tolist() if getattr(values.dtype, "ordered", False) else []
 
@@ -168,19 +159,20 @@ def chosen_levels(counts: Any, limit: int, ordered: bool) -> Ints:
     return present[len(totals) - 1 - totals[::-1].argmax() :][:limit]
 
 
-def with_empty_levels(levels: Sequence[Any], categories: Sequence[Any] = ()) -> list[Any]:
-    """The levels, and between them the periods or ordered `categories` that have no rows.
+def with_empty_levels(levels: Sequence[Any], values: "pd.Series[Any] | None" = None) -> list[Any]:
+    """The levels, and between them the periods or ordered categories of `values` without rows.
 
     Dates count as periods if they are evenly spaced, in months or in a fixed duration, but for a
     few holes. Any other level, such as "missing", stays at the end.
     """
+    categories = [] if values is None else _ordered_categories(values)
     ranks = {category: i for i, category in enumerate(categories)}
     run = [v for v in levels if v in ranks or isinstance(v, pd.Period | pd.Timestamp)]
     if len(run) < 2 or run != list(levels[: len(run)]):
         return list(levels)
     whole = _calendar(pd.Index(run), 3 * len(run) + 12)
     if not whole and run[0] in ranks:
-        whole = list(categories[ranks[run[0]] : ranks[run[-1]] + 1])
+        whole = categories[ranks[run[0]] : ranks[run[-1]] + 1]
     return [*whole, *levels[len(run) :]] if set(run) <= set(whole) else list(levels)
 
 
@@ -207,6 +199,11 @@ def _calendar(times: Any, limit: int) -> list[Any]:
 def special_codes(values: "pd.Series[Any]") -> Floats:
     """The numbers of a column that are no amounts, such as 999 for "never"."""
     return np.empty(0) if columns.kind_of(values) != "number" else Domain.of(values).special
+
+
+def without_codes(values: "pd.Series[Any]", codes: Floats) -> "pd.Series[Any]":
+    """The column with missing values in place of these special codes."""
+    return values.mask(values.isin(codes)) if len(codes) else values
 
 
 def has_feature_values(result: schema.ShapValues) -> bool:

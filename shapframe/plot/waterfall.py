@@ -76,7 +76,7 @@ def waterfall(
             "place of the selection."
         )
     schema.require_additive(row.phi)
-    top = selection.TopFeatures.of(selection.ranking(row), max_features)
+    top = selection.leading_features(row, max_features)
     steps, margins = top.apply(row.values[0]), selection.error_margins(row.phi)
     errors = np.zeros(len(steps)) if margins is None else top.apply(margins.values[0])
     errors = np.nan_to_num(errors)  # Unknown for a gap of one row.
@@ -87,7 +87,7 @@ def waterfall(
     if baseline is not None:
         first, last = "Baseline's mean", "Group's mean"
         title = f"{name} against {row_name(baseline)}"
-    base, prediction, percent = row.base[0], row.prediction[0], drawing.is_percent(row)
+    base, prediction, percent = row.base[0], row.prediction[0], wording.is_percent(row)
 
     names, values = _steps(row, top, is_gap=baseline is not None)
     ax = drawing.row_axes(ax, [first, *names, last], values=values)
@@ -99,13 +99,9 @@ def waterfall(
         drawing.annotate_point(ax, " " + _total(row, total), total, y, fontweight="bold")
         ax.yaxis.get_major_ticks()[y].label1.set_fontweight("bold")
     ax.grid(axis="x", color=drawing.PALE)
-    return drawing.add_titles(
-        ax,
-        title,
-        wording.source_note(row),
-        _base_note(row) if first == "Base value" else None,
-        selection.ERROR_NOTE if errors.any() else None,
-    )
+    base_note = _base_note(row) if first == "Base value" else None
+    error_note = wording.ERROR_NOTE if errors.any() else None
+    return drawing.add_titles(ax, title, wording.source_note(row), base_note, error_note)
 
 
 def _steps(
@@ -116,7 +112,7 @@ def _steps(
     Values from elsewhere may come without feature values. A group has the mean of a number, and no
     value for labels, since its commonest label is not what made the gap.
     """
-    names, values = top.names(row.features), {}
+    names, values = top.names, {}
     for step, i in enumerate(top.kept if selection.has_feature_values(row) else []):
         column = row.feature_values(row.features[i])
         if is_gap and (columns.kind_of(column) != "number" or column.dtype.kind == "b"):
@@ -127,10 +123,12 @@ def _steps(
 
 
 def _draw_steps(ax: "Axes", row: schema.ShapValues, steps: Floats, errors: Floats) -> None:
-    levels, percent = row.base[0] + np.cumsum([0, *steps]), drawing.is_percent(row)
+    levels, percent = row.base[0] + np.cumsum([0, *steps]), wording.is_percent(row)
     starts, ends, y = levels[:-1], levels[1:], np.arange(1, len(levels), dtype=float)
     ax.vlines(levels, np.append(0, y), np.append(y, len(levels)), color=drawing.GREY, linewidth=0.8)
-    ax.barh(y, steps, 0.66, left=starts, color=drawing.sign_colours(row, steps), zorder=2.5)
+    is_favourable = steps < 0 if row.higher_is_worse else steps > 0
+    colours = np.where(is_favourable, drawing.UP, drawing.DOWN)
+    ax.barh(y, steps, 0.66, left=starts, color=colours, zorder=2.5)
     if errors.any():
         drawing.error_bars(ax, ends, y, xerr=errors)
     for step, right, height in zip(steps, np.fmax(starts, ends + errors), y, strict=True):
@@ -141,10 +139,9 @@ def _draw_steps(ax: "Axes", row: schema.ShapValues, steps: Floats, errors: Float
 def _total(row: schema.ShapValues, total: float) -> str:
     """A base value or prediction. Log-odds come with their probability."""
     size = max(abs(row.base[0]), abs(row.prediction[0]))
-    label = number(total, drawing.is_percent(row), size=size)
-    if "baseline" in row.phi.attrs:  # The probability of mean log-odds is no mean probability.
-        return label
-    link = _sigmoid(row)
+    label = number(total, wording.is_percent(row), size=size)
+    # The probability of a group's mean log-odds is no mean probability.
+    link = None if "baseline" in row.phi.attrs else _sigmoid(row)
     return label if link is None else f"{label} ({link(np.array(total)):.1%})"
 
 
@@ -158,11 +155,8 @@ def _base_note(row: schema.ShapValues) -> str | None:
     """Say which mean the base is. The probability of the mean score is not the mean probability."""
     if (link := _sigmoid(row)) is not None:
         mean = "log-odds" if row.record("unit") == "log-odds" else "score"
-        probability = link(np.array(row.base[0]))
-        return (
-            f"the base's {probability:.1%} is the probability of the mean {mean}, "
-            "not the mean probability"
-        )
-    if drawing.is_percent(row):
+        base = f"the base's {link(np.array(row.base[0])):.1%}"
+        return f"{base} is the probability of the mean {mean}, not the mean probability"
+    if wording.is_percent(row):
         return "the base is the mean probability, not the probability of the mean log-odds"
     return None

@@ -13,6 +13,8 @@ from shapframe.core import bidi
 from shapframe.result.schema import ShapValues
 from shapframe.result.text import value_text
 
+ERROR_NOTE = "error bars: 95% sampling error"
+
 _FIGURES = re.compile(r"(?:[-−–+<>\d.,:%() ]|to|(?<=\d)e){1,44}")
 """A number, a date or a range of them. Cutting it would turn it into another."""
 
@@ -55,12 +57,8 @@ def _ending(text: str, width: int) -> str:
 
 def level_names(levels: Sequence[Any]) -> list[str]:
     """A feature's levels or bins in words, with digits enough to tell them apart."""
-    ends = [
-        (level.left, level.right) if isinstance(level, pd.Interval) else (level,)
-        for level in levels
-    ]
-    numbers = {end for pair in ends for end in pair if isinstance(end, float)}
-    digits = _digits(numbers)
+    ends = [(v.left, v.right) if isinstance(v, pd.Interval) else (v,) for v in levels]
+    digits = _digits({end for pair in ends for end in pair if isinstance(end, float)})
     days = [end.date() for end in {end for pair in ends for end in pair} if _is_time(end)]
     by_day = len(set(days)) == len(days)
 
@@ -113,6 +111,10 @@ def number(value: float, percent: bool, *, signed: bool = False, size: float | N
     return format(value * factor, "+" * signed + pattern).replace("-", "−") + "%" * percent
 
 
+def is_percent(result: ShapValues) -> bool:
+    return bool(result.record("unit") == "probability")
+
+
 def selected(result: ShapValues, dim: str) -> list[Any]:
     """The labels that were selected from a dimension, such as a partner. Empty if it is whole."""
     if dim not in result.phi.coords or dim in result.phi.dims:
@@ -134,20 +136,15 @@ def title(result: ShapValues, plain: str, subject: str) -> str:
 
     For example, "Effect of debt" becomes "Interactions with age" followed by ", by debt".
     """
-    name = _slice_name(result)
-    return plain if name is None else f"{name}{subject}"
-
-
-def _slice_name(result: ShapValues) -> str | None:
     noun = value_noun(result)
     if noun == "Interaction":
         partner, *others = selected(result, "partner")
-        return f"Interactions with {'the selected partners' if others else partner}"
+        return f"Interactions with {'the selected partners' if others else partner}{subject}"
     if noun == "Contrast":
         reference, *others = selected(result, "reference")
         name = "each row's own reference" if others else f"reference {row_name(reference)}"
-        return f"Contrasts with {name}"
-    return "Main effects" if noun == "Main effect" else None
+        return f"Contrasts with {name}{subject}"
+    return f"Main effects{subject}" if noun == "Main effect" else plain
 
 
 def total_noun(result: ShapValues) -> str:
@@ -155,6 +152,12 @@ def total_noun(result: ShapValues) -> str:
     if result.record("scale") == "loss":
         return "loss"
     return "score" if result.record("unit") == "points" else "prediction"
+
+
+def rows_note(count: int, shown: int | None = None) -> str:
+    if shown is not None and shown < count:
+        return f"thinned to {shown:,} of {count:,} rows"
+    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def output_note(result: ShapValues) -> str | None:
@@ -178,11 +181,10 @@ def source_note(result: ShapValues) -> str:
 def quantity_label(result: ShapValues) -> str:
     """What the values measure, for an axis."""
     unit, noun = result.record("unit"), value_noun(result)
-    if unit in ("probability", "prediction") and result.record("scale") == "delta":
+    is_response, scale = unit in ("probability", "prediction"), result.record("scale")
+    if is_response and scale == "delta":
         return f"Change in {unit}"
-    if noun == "Contribution" and (
-        unit in ("probability", "prediction") or result.record("scale") == "loss"
-    ):
+    if noun == "Contribution" and (is_response or scale == "loss"):
         return f"Contribution to {unit}"
     return f"{noun} ({unit})" if unit else noun
 
@@ -193,7 +195,6 @@ def cross_note(
     """What the crosses stand for, given the colouring columns and their special codes."""
     meanings = [f"a missing {noun}"] if any(values.hasnans for values in features) else []
     if special := sorted({code for column in codes for code in column.tolist()}):
-        meanings.append(
-            f"a special code ({', '.join(level_names(special[:5]))}{', …' * (len(special) > 5)})"
-        )
+        listed = ", ".join(level_names(special[:5])) + ", …" * (len(special) > 5)
+        meanings.append(f"a special code ({listed})")
     return f"× is {' or '.join(meanings)}" if meanings else None

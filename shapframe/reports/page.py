@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from shapframe._version import __version__
-from shapframe.core.files.locations import new_file, resolved
+from shapframe.core.files.locations import StorageOptions, Url, new_file, remote, resolved
+from shapframe.errors import require_type
 from shapframe.plot import drawing
 
 MAX_TABLE_ROWS = 25
@@ -48,8 +49,12 @@ def picture(plot: Callable[..., Any], subject: Any, *arguments: Any, **options: 
     return base64.b64encode(buffer.getvalue()).decode("ascii")
 
 
-def destination(path: str | PathLike[str]) -> Path:
+def destination(path: str | PathLike[str], storage_options: StorageOptions) -> Path | Url:
     """Check that a page can be written at this path, before any work is done."""
+    require_type("path", path, str | PathLike | Url, "a file's path or a URL")
+    require_type("storage_options", storage_options, Mapping | None, "a dict")
+    if url := remote(path, storage_options):
+        return url
     path = Path(path).expanduser()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to write the report in.")
@@ -58,7 +63,7 @@ def destination(path: str | PathLike[str]) -> Path:
     return path
 
 
-def write(path: Path, template: str, **contents: Any) -> Path:
+def write(path: Path | Url, template: str, **contents: Any) -> Path | Url:
     """Fill a template, escaping all text. An older file stays until the new one is whole."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 

@@ -13,14 +13,14 @@ import xarray as xr
 from shapframe._version import __version__
 from shapframe.core.fingerprints import fingerprint
 from shapframe.errors import EfficiencyError
-from shapframe.plot import drawing, selection
-from shapframe.plot.wording import number
+from shapframe.plot import selection, wording
 from shapframe.reports.page import Table
 from shapframe.result import schema
 from shapframe.result.features import columns_of
 from shapframe.result.frames import check
 
 _LIBRARIES = ("numpy", "pandas", "xarray", "numba")
+_METHOD_RECORDS = ("method", "algorithm", "scale", "unit", "link")
 
 
 class Provenance(NamedTuple):
@@ -37,13 +37,12 @@ def provenance(
 
     The versions listed include those of the packages that provide `modules`.
     """
-    methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
+    methods, output = schema.labels(phi, "method"), next(iter(schema.labels(phi, "output")), None)
+    results = {label: schema.ShapValues.of(phi, label, output) for label in methods}
     seeds = ", ".join(map(str, dict.fromkeys(schema.labels(phi, "seed"))))
     sizes, digests = (schema.labels(phi, f"background_{name}") for name in ("size", "fingerprint"))
     backgrounds = dict.fromkeys(pair for pair in zip(sizes, digests, strict=False) if pair[0])
-    adverse = [
-        name for name in methods if schema.ShapValues.of(phi, name, outputs[0]).higher_is_worse
-    ]
+    adverse = [label for label, result in results.items() if result.higher_is_worse]
     records = [
         *records,
         *(("Background", rows_record(size, digest)) for size, digest in backgrounds),
@@ -52,15 +51,18 @@ def provenance(
         ("Versions", _versions(str(phi.attrs.get("version", __version__)), modules)),
         ("Written", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"),
     ]
-    return Provenance(
-        [(name, text) for name, text in records if text],
-        _methods(phi, outputs[0]),
-        [(label, *_efficiency(schema.select(phi, label))) for label in methods],
-    )
+    rows, checks = [], []
+    for label, result in results.items():
+        all_outputs = schema.select(phi, label)
+        entries = [str(result.record(name) or "unknown") for name in _METHOD_RECORDS]
+        rows.append([*entries, _sampling_error(all_outputs, wording.is_percent(result))])
+        checks.append((label, *_efficiency(all_outputs)))
+    table = Table([*map(str.capitalize, _METHOD_RECORDS), "Sampling error"], rows)
+    return Provenance([(name, text) for name, text in records if text], table, checks)
 
 
 def rows_record(size: int, digest: str) -> str:
-    return f"{selection.rows_note(size)}, fingerprint {digest}"
+    return f"{wording.rows_note(size)}, fingerprint {digest}"
 
 
 def outcome_name(target: Hashable, output: Any) -> str:
@@ -75,7 +77,7 @@ def explained_rows(phi: xr.DataArray, output: Any) -> str:
     """How many rows were explained, and a fingerprint of their feature values if it has them."""
     result = schema.ShapValues.of(phi, schema.labels(phi, "method")[0], output)
     if not phi.size or not selection.has_feature_values(result):
-        return selection.rows_note(len(result))
+        return wording.rows_note(len(result))
     values = [pd.DataFrame(columns_of(result.phi, name)) for name in result.features]
     return rows_record(len(result), fingerprint(pd.concat(values, axis=1)))
 
@@ -84,29 +86,17 @@ def _versions(computed_by: str, modules: Sequence[str]) -> str:
     owners = packages_distributions() if modules else {}
     names = [name for module in modules if module != "shapframe" for name in owners.get(module, [])]
     libraries = [f"{name} {version(name)}" for name in dict.fromkeys([*names, *_LIBRARIES])]
-    return ", ".join(
-        [f"shapframe {computed_by}", *libraries, f"Python {platform.python_version()}"]
-    )
-
-
-def _methods(phi: xr.DataArray, output: Any) -> Table:
-    records, rows = ["method", "algorithm", "scale", "unit", "link"], []
-    for label in schema.labels(phi, "method"):
-        result = schema.ShapValues.of(phi, label, output)
-        entries = [str(result.record(name) or "unknown") for name in records]
-        error = _sampling_error(schema.select(phi, label), drawing.is_percent(result))
-        rows.append([*entries, error])
-    return Table([*map(str.capitalize, records), "Sampling error"], rows)
+    return f"shapframe {computed_by}, {', '.join(libraries)}, Python {platform.python_version()}"
 
 
 def _sampling_error(phi: xr.DataArray, percent: bool) -> str:
     margins = selection.error_margins(phi)
     if margins is None:
         return "none recorded"
-    text = f"up to ±{number(float(margins.max()), percent)} (95%)"
+    text = f"up to ±{wording.number(float(margins.max()), percent)} (95%)"
     n_unconverged = int((~schema.broadcast_coord(phi, "converged", ("sample", "method"))).sum())
     if n_unconverged:
-        text += f"; the budget ran out for {selection.rows_note(n_unconverged)}"
+        text += f"; the budget ran out for {wording.rows_note(n_unconverged)}"
     return text
 
 

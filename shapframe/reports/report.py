@@ -1,6 +1,7 @@
 """A result as one self-contained HTML file."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,19 +15,12 @@ from shapframe.analysis.compare import compare
 from shapframe.analysis.delta import delta_probability, link_of
 from shapframe.analysis.effect import effect
 from shapframe.core import links
-from shapframe.core.files.locations import StorageOptions, Url, remote
+from shapframe.core.files.locations import StorageOptions, Url
 from shapframe.errors import EfficiencyError, require_count, require_type
-from shapframe.plot import drawing, selection, wording
+from shapframe.plot import selection, wording
 from shapframe.plot.wording import level_names, number, row_name, value_name
-from shapframe.reports.page import (
-    MAX_TABLE_ROWS,
-    Exhibit,
-    Table,
-    destination,
-    picture,
-    short_table,
-    write,
-)
+from shapframe.reports import page
+from shapframe.reports.page import Exhibit, Table, picture
 from shapframe.reports.provenance import explained_rows, outcome_name, provenance
 from shapframe.result import edits, schema
 from shapframe.result.lazy import gathers
@@ -98,13 +92,11 @@ def report(
     """
     require_type("title", title, str, "text")
     require_type("target", target, Hashable, "the name of what the model predicts")
-    require_type("storage_options", storage_options, Mapping | None, "a dict")
     if max_features is not None:
         require_count("max_features", max_features, 2)
-    require_type("path", path, str | PathLike | Url, "a file's path or a URL")
     require_count("n_effects", n_effects, 0)
     require_count("n_rows", n_rows, 0)
-    file: Any = remote(path, storage_options) or destination(path)
+    file = page.destination(path, storage_options)
     all_outputs, selected = schema.select(phi, method), schema.select(phi, method, output)
     phi, all_outputs = _shapley(selected), _shapley(all_outputs)
     methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
@@ -125,7 +117,7 @@ def report(
         ("Predicts", outcome),
         ("Rows explained", explained_rows(phi, outputs[0])),
     ]
-    return write(
+    return page.write(
         file,
         "reports/report.html",
         title=title,
@@ -143,21 +135,16 @@ def _shapley(phi: xr.DataArray) -> xr.DataArray:
     """The Shapley values: interactions summed over partners, contrasts averaged over references."""
     if "partner" in phi.dims:
         return phi.sum("partner", skipna=False, keep_attrs=True)
-    if "reference" in phi.dims:
-        equal = xr.Variable("reference", np.ones(phi.sizes["reference"]))
-        weights = phi.coords.variables.get("reference_weight", equal)
+    if "reference" not in phi.dims:
+        return phi
+    equal = xr.Variable("reference", np.ones(phi.sizes["reference"]))
+    weights, dims = phi.coords.variables.get("reference_weight", equal), schema.row_dims(phi)
 
-        def mean(values: Any) -> Any:
-            return (values * weights).sum("reference", skipna=False) / weights.sum()
+    def mean(values: Any) -> Any:
+        return (values * weights).sum("reference", skipna=False) / weights.sum()
 
-        totals = {
-            name: mean(schema.broadcast_coord(phi, name, schema.row_dims(phi)))
-            for name in ("base", "prediction")
-        }
-        return schema.with_values(
-            phi.mean("reference", keep_attrs=True), mean(phi.variable), **totals
-        )
-    return phi
+    totals = {key: mean(schema.broadcast_coord(phi, key, dims)) for key in ("base", "prediction")}
+    return schema.with_values(phi.mean("reference", keep_attrs=True), mean(phi.variable), **totals)
 
 
 def _importance(
@@ -170,9 +157,8 @@ def _importance(
         Exhibit("Contributions row by row", picture(plot.beeswarm, phi, **first_method)),
     ]
     if "partner" in selected.dims:
-        exhibits.append(
-            Exhibit("Interactions", picture(plot.interactions, selected, **first_method))
-        )
+        matrix = picture(plot.interactions, selected, **first_method)
+        exhibits.append(Exhibit("Interactions", matrix))
     return exhibits
 
 
@@ -202,18 +188,14 @@ def _has_link(phi: xr.DataArray) -> bool:
 
 
 def _effect_table(result: schema.ShapValues, feature: Hashable) -> Table:
-    table, percent = effect(result.phi, feature), drawing.is_percent(result)
-    names, size = level_names(table.index.tolist()), table["mean"].abs().max()
+    table, percent = effect(result.phi, feature), wording.is_percent(result)
+    amount = partial(number, percent=percent, size=table["mean"].abs().max())
+    table = table.set_axis(level_names(table.index.tolist()))
     rows = [
-        [
-            level,
-            f"{count:,}",
-            number(mean, percent, signed=True, size=size),
-            number(std, percent, size=size),
-        ]
-        for level, count, mean, std in table.set_axis(names).itertuples(name=None)
+        [level, f"{count:,}", amount(mean, signed=True), amount(std)]
+        for level, count, mean, std in table.itertuples(name=None)
     ]
-    return short_table([feature, "Rows", "Mean", "Standard deviation"], rows)
+    return page.short_table([feature, "Rows", "Mean", "Standard deviation"], rows)
 
 
 def _comparison(phi: xr.DataArray, output: Any) -> Table:
@@ -228,9 +210,8 @@ def _comparison(phi: xr.DataArray, output: Any) -> Table:
         ]
         for pair, record in zip(table.index, table.to_dict("records"), strict=True)
     ]
-    return Table(
-        ["Methods", "Rank correlation", "Same sign", "Top reason differs", "Mostly over"], rows
-    )
+    head = ["Methods", "Rank correlation", "Same sign", "Top reason differs", "Mostly over"]
+    return Table(head, rows)
 
 
 def _rows(result: schema.ShapValues, count: int, max_features: int | None) -> list[Exhibit]:
@@ -256,7 +237,7 @@ def _rank_note(rank: int, count: int) -> str:
 
 
 def _row_table(row: schema.ShapValues) -> Table:
-    values, percent, order = row.values[0], drawing.is_percent(row), selection.ranking(row)
+    values, percent, order = row.values[0], wording.is_percent(row), selection.ranking(row)
     has_values, size = selection.has_feature_values(row), np.abs(values).max()
     rows = [
         [
@@ -264,6 +245,6 @@ def _row_table(row: schema.ShapValues) -> Table:
             value_name(row.feature_values(row.features[i]).iloc[0]) if has_values else "–",
             number(values[i], percent, signed=True, size=size),
         ]
-        for i in order[:MAX_TABLE_ROWS]
+        for i in order[: page.MAX_TABLE_ROWS]
     ]
     return Table(["Feature", "Value", wording.quantity_label(row)], rows, len(order) - len(rows))

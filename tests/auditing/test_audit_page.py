@@ -170,3 +170,8 @@ def test_reasons_that_split_a_one_hot_set_are_a_finding(written):
             df, lambda d: 0.3 + 0.22 * d.home_own, target="y", background=df, cutoff=0.5
         )
     assert "into this. The reasons treat the one-hot columns of home one by one" in text(source)
+
+
+def test_a_path_of_the_wrong_type_is_named(applicants):
+    with pytest.raises(TypeError, match="path takes a file's path or a URL, not 7"):
+        audit(applicants, sf.true_logit, 7, target="repaid", background=applicants)
