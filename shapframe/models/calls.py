@@ -244,7 +244,7 @@ class TrainingOrder:
         ordered = sorted(known, key=lambda i: ranks[given[i]])
         if ordered == known:
             return []
-        output = EstimatorCaller(None)(partial(transformed, self.steps), frame[:_PROBE_ROWS])
+        output = EstimatorCaller(None)(partial(transformed, self.steps), frame.head(_PROBE_ROWS))
         if list(map(normalize_name, getattr(output, "columns", self.names))) == self.names:
             return []
         moves = dict(zip(known, ordered, strict=True))

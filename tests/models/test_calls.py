@@ -104,3 +104,9 @@ def test_columns_are_put_in_the_order_that_a_later_step_knows(step, rest, calibr
     model = make_pipeline(Step(STEPS[step]), *MODELS[rest]())
     model = (CalibratedClassifierCV(model, cv=2) if calibrated else model).fit(X, 1 * (y > 0))
     assert_allclose(sf.predict(X.iloc[:, ::-1], model), model.predict_proba(X)[:, 1])
+
+
+def test_the_order_is_restored_under_an_index_of_floats():
+    model = make_pipeline(Step(STEPS["by name"]), *MODELS["scaled"]()).fit(X, y > 0)
+    rows = X.iloc[:, ::-1].set_axis(X.a.to_numpy())
+    assert_allclose(sf.predict(rows, model), model.predict_proba(X)[:, 1])
