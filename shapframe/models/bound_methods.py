@@ -17,6 +17,7 @@ from shapframe._types import Floats
 from shapframe.core import columns, links
 from shapframe.models import adapters, composition
 from shapframe.models.composition import Composition
+from shapframe.models.estimators import count
 from shapframe.models.inputs import input_names, is_positional, without_absent
 from shapframe.models.model import Calls, Describe, Model, Opaque
 from shapframe.models.output import misses
@@ -53,11 +54,13 @@ def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataF
     if returned is None:
         return _without_frames(method, named, owner, len(names)) or function
     values = np.asarray(returned)
-    if values.dtype.kind != "f" or (_may_give_labels(method, owner) and not (values % 1).any()):
+    may_be_labels = method.__name__ == "predict" and owner.classifies
+    if values.dtype.kind != "f" or (may_be_labels and not (values % 1).any()):
         return black_box
     labels = tuple(returned.columns) if isinstance(returned, pd.DataFrame) else None
-    for candidate in _candidates(owner, len(names)):
-        model = _with_structure(named, candidate, labels).with_calls(direct=direct)
+    for output in _candidates(owner, len(names)):
+        calls = Calls(output, direct=direct)
+        model = output.attached_to(replace(named, calls=calls, outputs=labels))
         if _agrees(model, rows, values.reshape(len(values), -1)):
             return model
     return black_box
@@ -71,18 +74,14 @@ def _called(function: Model, rows: pd.DataFrame) -> ArrayLike | None:
         return None
 
 
-def _may_give_labels(method: MethodType, owner: Model) -> bool:
-    return method.__name__ == "predict" and owner.classifies
-
-
 def _without_frames(method: MethodType, named: Model, owner: Model, width: int) -> Model | None:
     """Read a `predict` that takes no such frame, as XGBoost's `Booster`'s, as the response."""
     has_others = any(hasattr(method.__self__, name) for name in adapters.PREDICTIONS[1:])
     if method.__name__ != "predict" or has_others or isinstance(owner.structure, Opaque):
         return None
     response = composition.response(owner, width)
-    binary = len(owner.classes or ()) == 2
-    return _with_structure(named, response.select([-1]) if binary else response, None)
+    output = response.select([-1]) if len(owner.classes or ()) == 2 else response
+    return output.attached_to(replace(named, calls=Calls(output)))
 
 
 def _columns_among(owner: Model, rows: pd.DataFrame) -> list[Hashable] | None:
@@ -90,8 +89,7 @@ def _columns_among(owner: Model, rows: pd.DataFrame) -> list[Hashable] | None:
     if owner.columns is None:
         return None
     if is_positional(owner, list(rows.columns)):
-        count = owner.columns if isinstance(owner.columns, int) else len(owner.columns)
-        return list(rows.columns) if count == rows.shape[1] else None
+        return list(rows.columns) if count(owner.columns) == rows.shape[1] else None
     names = input_names(owner, rows)
     return names if set(names) <= set(rows.columns) else None
 
@@ -105,13 +103,6 @@ def _candidates(owner: Model, n_columns: int) -> Iterator[Composition]:
                 yield from (linked := margin.then(model.link), linked.for_both_classes())
             elif model.classifies:  # Some give only the positive class's probability.
                 yield margin.select([model.n_outputs - 1])
-
-
-def _with_structure(
-    model: Model, output: Composition, labels: tuple[Hashable, ...] | None
-) -> Model:
-    outputs = labels or tuple(range(output.n_outputs))
-    return output.attached_to(replace(model, calls=Calls(output), outputs=outputs))
 
 
 def _agrees(model: Model, rows: pd.DataFrame, returned: Floats) -> bool:

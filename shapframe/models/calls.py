@@ -186,8 +186,8 @@ class Call:
     """One of an estimator's methods as a function of a frame."""
 
     estimator: Any
-    method: str
     caller: Caller
+    method: str
     arrange: Callable[[Any], Any] | None = None
     """Makes columns of numbers of what the method returns."""
     steps: Sequence[Any] = ()

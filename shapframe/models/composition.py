@@ -20,17 +20,9 @@ from shapframe._types import Floats
 from shapframe.core import heads, links
 from shapframe.core.heads import Affine, Head, Linked
 from shapframe.core.links import Link
-from shapframe.models.expressions import Composite
-from shapframe.models.model import (
-    Calls,
-    Member,
-    Model,
-    Opaque,
-    Predict,
-    Replica,
-    Signature,
-    Structure,
-)
+from shapframe.models.expressions import Composite, Linear
+from shapframe.models.model import Calls, Encode, Member, Model, Opaque, Predict, Replica, Structure
+from shapframe.models.tracing import merged_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +61,7 @@ class Composition(Structure):
         """Hide its links inside one member, so that a sum of such terms can still be split."""
         if isinstance(self.head, Affine):
             return self
-        kind, outputs = self.members[0].model.kind, tuple(range(self.n_outputs))
-        return margin(self.attached_to(Model(kind, Calls(self), outputs=outputs)), n_columns)
+        return margin(self.attached_to(Model(self.members[0].model.kind, Calls(self))), n_columns)
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         """Return the outputs, (rows, outputs), by the members' own predictions."""
@@ -86,10 +77,6 @@ class Composition(Structure):
         parts = [part for member in self.members if (part := member.model.structure.opaque)]
         return max(parts, key=lambda part: bool(part.reason), default=None)
 
-    @property
-    def has_trees(self) -> bool:
-        return any(m.model.structure.has_trees or m.model.has_paths for m in self.members)
-
     def renumbered(self, positions: Mapping[int, int]) -> "Composition":
         """A member that loses columns has them as optional too, and is narrowed when solved."""
         members = tuple(
@@ -102,11 +89,12 @@ class Composition(Structure):
     def attached_to(self, model: Model) -> Model:
         """Return the model, whose raw output this composition gives, with the best structure.
 
-        The positive class's probability alone may stand for a model's two probabilities.
+        The positive class's probability alone may stand for a model's two probabilities. Outputs
+        that have no labels are numbered.
         """
         complete = self.for_both_classes() if _has_two_probabilities(model) else self
-        signature = _with_members(model.signature, self.members)
-        return replace(model, signature=signature, structure=complete._structure())
+        model = _with_members(model, self.members).with_outputs(self.n_outputs)
+        return replace(model, structure=complete._structure())
 
     def _structure(self) -> Structure:
         is_sum = isinstance(self.head, Affine)
@@ -176,6 +164,16 @@ def probabilities(model: Model, positions: Sequence[int] | int) -> Composition:
     return response(model, positions).for_both_classes()
 
 
+def linear(
+    kind: str, coefficients: Floats, encode: Encode, sources: Sequence[int] | None = None
+) -> Model:
+    """Make a member that is a weighted sum of features. By default, each is a column of its own."""
+    n_features, n_outputs = coefficients.shape
+    terms = Linear(coefficients, np.zeros(n_outputs))
+    replica = Replica(terms, encode, tuple(sources or range(n_features)))
+    return Model(kind, Calls(replica.predict), structure=replica).with_outputs(n_outputs)
+
+
 def side_by_side(terms: Sequence[Composition]) -> Composition:
     widths = [sum(member.model.n_outputs for member in term.members) for term in terms]
     return Composition(
@@ -185,10 +183,17 @@ def side_by_side(terms: Sequence[Composition]) -> Composition:
     )
 
 
+def total(
+    terms: Sequence[Composition], weights: ArrayLike = 1.0, intercept: ArrayLike = 0.0
+) -> Composition:
+    """Add up terms that have equally many outputs, each times its weight."""
+    factors = np.broadcast_to(weights, len(terms))[:, None]
+    return side_by_side(terms).affine(np.kron(factors, np.eye(terms[0].n_outputs)), intercept)
+
+
 def mean(terms: Sequence[Composition], weights: ArrayLike | None = None) -> Composition:
     shares = np.ones(len(terms)) if weights is None else np.asarray(weights, dtype=np.float64)
-    matrix = np.kron(shares[:, None] / shares.sum(), np.eye(terms[0].n_outputs))
-    return side_by_side(terms).affine(matrix)
+    return total(terms, shares / shares.sum())
 
 
 def with_linked_score(score: Composition, link: Link, model: Model, call_score: Predict) -> Model:
@@ -211,26 +216,21 @@ def _last_column(predict: Predict, frame: pd.DataFrame) -> ArrayLike:
     return np.asarray(predict(frame))[:, -1]
 
 
-def _encode(
-    members: Sequence[Member],
-    encoders: Sequence[Callable[[pd.DataFrame], Floats]],
-    frame: pd.DataFrame,
-) -> Floats:
+def _encode(members: Sequence[Member], encoders: Sequence[Encode], frame: pd.DataFrame) -> Floats:
     pairs = zip(members, encoders, strict=True)
     return np.vstack([encode(member.select(frame)) for member, encode in pairs])
 
 
-def _with_members(signature: Signature, members: Sequence[Member]) -> Signature:
+def _with_members(model: Model, members: Sequence[Member]) -> Model:
     """Add the labels that any member knows, and the members' warnings."""
-    levels = {position: list(labels) for position, labels in signature.levels.items()}
+    levels = list(model.signature.levels.items())
     for member in members:
-        for i, labels in member.model.signature.levels.items():
-            position = member.positions[i]
-            levels[position] = list(dict.fromkeys([*levels.get(position, ()), *labels]))
-    warning = signature.warning
+        known = member.model.signature.levels
+        levels += [(member.positions[i], labels) for i, labels in known.items()]
+    warning = model.signature.warning
     if any(member.model.signature.warning for member in members):
         warning = partial(_first_warning, warning, members)
-    return replace(signature, levels=levels, warning=warning)
+    return model.with_signature(levels=merged_levels(levels), warning=warning)
 
 
 def _first_warning(

@@ -182,12 +182,12 @@ def _described(formula: Formula, black_box: Model | None, members: dict[_Member,
     signature, parts = _parts(members, black_box.signature if black_box else Signature())
     total, last = _composed(formula, parts), _last_link(formula)
     model = black_box or _as_model(total, last, {member.task for member in members.values()})
-    outputs = model.outputs or tuple(range(total.n_outputs))
-    if total.n_outputs not in (len(outputs), 1 if len(model.classes or ()) == 2 else None):
+    model = replace(model, signature=signature, score=None).with_outputs(total.n_outputs)
+    width, binary = total.n_outputs, len(model.classes or ()) == 2
+    if width != model.n_outputs and not (binary and width == 1):
         raise ValueError(
-            f"This {model.kind} has {len(outputs)} outputs, but its formula has {total.n_outputs}."
+            f"This {model.kind} has {model.n_outputs} outputs, but its formula has {width}."
         )
-    model = replace(model, signature=signature, outputs=outputs, score=None)
     if last is None or model.calls.response is not None:
         return total.attached_to(model)
     score = _composed(last.score, parts)
@@ -284,5 +284,4 @@ def _composed(formula: Formula, parts: dict[_Member, Composition]) -> Compositio
             f"Members with {listing(sorted(widths))} outputs cannot be added. Choose one of each, "
             "with sf.member(model, output=...)."
         )
-    weights = np.kron([[weight] for weight, _ in formula._terms], np.eye(widths.pop()))
-    return composition.side_by_side(terms).affine(weights, formula._intercept)
+    return composition.total(terms, [weight for weight, _ in formula._terms], formula._intercept)

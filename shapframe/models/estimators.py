@@ -111,6 +111,13 @@ def active_steps(steps: Sequence[tuple[str, Any]]) -> list[Any]:
     return [s for s in active if hasattr(s, "transform") or not hasattr(s, "fit_resample")]
 
 
+def inner_steps(step: Any) -> list[Any]:
+    """The active steps of a Pipeline or of a union. Any other step has none."""
+    if is_a(step, "Pipeline"):
+        return active_steps(step.steps)
+    return active_steps(step.transformer_list) if is_a(step, "FeatureUnion") else []
+
+
 def flat_steps(pipeline: Any) -> list[Any]:
     """A Pipeline's transformers and then its model, which may be the end of a nested Pipeline."""
     *steps, final = active_steps(pipeline.steps)
@@ -119,12 +126,7 @@ def flat_steps(pipeline: Any) -> list[Any]:
 
 def first_steps(step: Any) -> list[Any]:
     """The steps that are handed the input, inside any Pipelines and unions."""
-    if is_a(step, "Pipeline"):
-        members = active_steps(step.steps)[:1]
-    elif is_a(step, "FeatureUnion"):
-        members = active_steps(step.transformer_list)
-    else:
-        members = []
+    members = inner_steps(step)[:1] if is_a(step, "Pipeline") else inner_steps(step)
     return [first for member in members for first in first_steps(member)] or [step]
 
 
@@ -158,7 +160,7 @@ def fitted_columns(estimator: Any) -> ColumnNames:
     A wrapper copies `feature_names_in_` from the model inside it. CatBoost keeps its names under
     another attribute, so a wrapper of it has none, and the booster is asked.
     """
-    if is_a(estimator, "Pipeline", "FeatureUnion") and first_steps(estimator) != [estimator]:
+    if inner_steps(estimator):
         known = (fitted_columns(step) for step in first_steps(estimator))
         return next((names for names in known if names is not None), None)
     if takes_series(estimator):

@@ -1,6 +1,6 @@
 """Which of a frame's columns a model reads."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.models.model import Model
+from shapframe.models.estimators import count
+from shapframe.models.model import Model, PathValues
 
 
 def input_names(
@@ -25,10 +26,9 @@ def input_names(
             for position, name in enumerate(model.columns)
             if name in matches or position not in model.signature.optional
         ]
-    count = model.columns if isinstance(model.columns, int) else len(model.columns)
-    if len(offered) != count:
+    if len(offered) != (n_columns := count(model.columns)):
         raise ValueError(
-            f"This {model.kind} was fitted without column names, on {count} columns, "
+            f"This {model.kind} was fitted without column names, on {n_columns} columns, "
             f"but {len(offered)} were given. Pass exactly those columns in the training "
             "order, or name them with features=."
         )
@@ -46,13 +46,11 @@ def _matches(
     model: Model, stored: Sequence[Hashable], offered: Sequence[Hashable]
 ) -> dict[Hashable, Hashable]:
     """Map each stored name that is on offer to the frame's name for it. An equal one goes first."""
-    exact, normalize = set(offered), model.signature.normalize_name
-    by_normal_form = {normalize(name): name for name in offered} if normalize else {}
-    return {
-        name: name if name in exact else by_normal_form[normalize(name)]  # type: ignore[misc]
-        for name in stored
-        if name in exact or (normalize and normalize(name) in by_normal_form)
-    }
+    exact, matches = set(offered), {}
+    if normalize := model.signature.normalize_name:
+        spelt = {normalize(name): name for name in offered}
+        matches = {name: spelt[form] for name in stored if (form := normalize(name)) in spelt}
+    return matches | {name: name for name in stored if name in exact}
 
 
 def without_absent(model: Model, inputs: Sequence[Hashable]) -> Model:
@@ -74,9 +72,6 @@ def without_absent(model: Model, inputs: Sequence[Hashable]) -> Model:
 
 
 def _of_kept(
-    paths: Callable[[pd.DataFrame], Floats],
-    names: Sequence[Hashable],
-    kept: list[int],
-    frame: pd.DataFrame,
+    paths: PathValues, names: Sequence[Hashable], kept: list[int], frame: pd.DataFrame
 ) -> Floats:
     return paths(frame.reindex(columns=list(names), fill_value=np.nan))[:, [*kept, -1]]

@@ -1,9 +1,8 @@
 """What shapframe knows of a model: the columns it reads, how to call it, and what is inside it."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,10 @@ FLOAT64 = 2.0**-44
 """This is looser than the type, since libraries sum in their own order and round their dumps."""
 
 Predict = Callable[[pd.DataFrame], ArrayLike]
+Encode = Callable[[pd.DataFrame], Floats]
+"""Turns a model's columns, in its order, into a (features, rows) matrix."""
+PathValues = Callable[[pd.DataFrame], Floats]
+"""Gives path-dependent values, (rows, columns + 1, outputs) with the base last."""
 Task = Literal["multilabel", "survival", "ranking"]
 """A multilabel model has labels that may hold together, each with a probability."""
 
@@ -56,14 +59,14 @@ class Calls:
     _: KW_ONLY
     with_offset: Callable[[pd.DataFrame, Floats], ArrayLike] | None = None
     """The margin, where the library itself takes offsets of the shape (rows, outputs)."""
-    path_dependent: Callable[[pd.DataFrame], Floats] | None = None
-    """The library's own path-dependent values, (rows, columns + 1, outputs) with the base last."""
+    path_dependent: PathValues | None = None
+    """The library's own path-dependent values."""
     direct: "Calls | None" = None
     """Where these calls convert the frame or bypass the user's object: that object's own methods,
     on the frame as it is. They may refuse a frame that we can read, and may lack `response`."""
 
 
-class Structure(ABC):
+class Structure:
     """What is inside a model: a `Replica`, an `Opaque` box, or a `Composition` of other models."""
 
     @property
@@ -76,14 +79,9 @@ class Structure(ABC):
         """The part that we have no copy of. Of several, it is one that has a reason."""
         return None
 
-    @property
-    def has_trees(self) -> bool:
-        """Whether our copy of any part is more than a linear model."""
-        return False
-
-    @abstractmethod
-    def renumbered(self, positions: Mapping[int, int]) -> "Structure":
+    def renumbered(self, positions: Mapping[int, int]) -> Self:
         """Move each column to a new position. One that is left out must be optional."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -98,17 +96,13 @@ class Opaque(Structure):
     def opaque(self) -> "Opaque":
         return self
 
-    def renumbered(self, positions: Mapping[int, int]) -> "Opaque":
-        return self
-
 
 @dataclass(frozen=True)
 class Replica(Structure):
     """Our copy of a model's margin: an expression of features, which derive from its columns."""
 
     expression: Expression
-    encode: Callable[[pd.DataFrame], Floats]
-    """Turns the model's columns, in its order, into a (features, rows) matrix."""
+    encode: Encode
     sources: tuple[int | frozenset[int], ...]
     """For each feature, the position of its column, or the set of them if it reads several."""
     precision: float = FLOAT64
@@ -117,10 +111,6 @@ class Replica(Structure):
     @property
     def replica(self) -> "Replica":
         return self
-
-    @property
-    def has_trees(self) -> bool:
-        return not all(leaf.is_additive for leaf, _ in self.expression.parts)
 
     def predict(self, frame: pd.DataFrame, n_jobs: int | None = 1) -> Floats:
         """Return the margins, (rows, outputs), of a frame of the model's columns."""
@@ -207,6 +197,10 @@ class Model:
     def with_signature(self, **changes: Any) -> "Model":
         return replace(self, signature=replace(self.signature, **changes))
 
+    def with_outputs(self, count: int) -> "Model":
+        """Number its outputs, of which there are so many, unless they have labels."""
+        return replace(self, outputs=self.outputs or tuple(range(count)))
+
     def on_scale(self, scale: str) -> "Model":
         """Return the model whose `raw` or `response` is that scale."""
         return self.score if scale == "link" and self.score else self
@@ -259,8 +253,12 @@ class Member:
 
     def select(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Take its columns from a frame of the outer model's."""
-        every = self.positions == tuple(range(frame.shape[1]))
-        return frame if every else frame.iloc[:, list(self.positions)]
+        return at_positions(frame, self.positions)
+
+
+def at_positions(frame: pd.DataFrame, positions: tuple[int, ...]) -> pd.DataFrame:
+    """Take the columns at these positions. If that is all of them, it is the frame itself."""
+    return frame if positions == tuple(range(frame.shape[1])) else frame.iloc[:, list(positions)]
 
 
 class UnfittedError(ValueError):

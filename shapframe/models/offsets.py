@@ -1,9 +1,9 @@
 """A column that adds to a model's margin, as one more of its inputs."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,8 @@ from shapframe.core import columns, links
 from shapframe.errors import listing
 from shapframe.models import composition
 from shapframe.models.composition import Composition
-from shapframe.models.expressions import Linear
 from shapframe.models.inputs import is_positional
-from shapframe.models.model import Calls, Model, Opaque, Predict, Replica
+from shapframe.models.model import Calls, Model, Opaque, Predict
 from shapframe.models.output import ModelOutput, misses
 
 Offset = Hashable | list[Hashable]
@@ -72,12 +71,15 @@ def with_offset(
 
 
 def _widened(model: Model, inputs: list[Hashable], names: list[Hashable], calls: Calls) -> Model:
-    """Give a model further columns after its own, and the calls that read them all."""
-    positional, warning = is_positional(model, inputs), model.signature.warning
+    """Give a model further columns after its own, and the calls that read them all.
+
+    Its warning reads only its own columns. It comes back once the model is attached as a member.
+    """
+    known = len(names) if is_positional(model, inputs) else tuple(names)
     return replace(model, calls=calls).with_signature(
-        columns=None if model.columns is None else len(names) if positional else tuple(names),
+        columns=None if model.columns is None else known,
         names_may_be_invented=False,
-        warning=warning and partial(_of_first_columns, warning, len(inputs)),
+        warning=None,
         fitted_offset="",
     )
 
@@ -86,53 +88,36 @@ def _shifted(
     model: Model, inputs: list[Hashable], positions: list[int], names: list[Hashable]
 ) -> tuple[Model, Composition]:
     """Return the model whose raw output has the offset, and that output as a composition."""
-    eye, intercept = np.eye(len(positions)), np.array(model.replaced_intercept or 0.0)
-    outputs = tuple(range(len(eye)))
-    copy = Replica(Linear(eye, np.zeros(len(eye))), _encode, outputs)
-    term = Model("offset", Calls(_offsets), structure=copy, outputs=outputs)
+    intercept = np.array(model.replaced_intercept or 0.0)
+    term = composition.linear("offset", np.eye(len(positions)), _encode)
     members = [composition.margin(model, len(inputs)), composition.margin(term, positions)]
-    total = composition.side_by_side(members).affine(np.vstack([eye, eye]), -intercept)
-
-    def with_offsets(calls: Calls) -> _Prediction:
-        function = calls.with_offset or partial(_added, calls.raw, intercept)
-        return _Prediction(function, len(inputs), positions)
-
-    raw, direct = with_offsets(model.calls), model.calls.direct
+    total = composition.total(members, intercept=-intercept)
+    raw, direct = _Prediction(model.calls, intercept, len(inputs), positions), model.calls.direct
     response: Predict | None = None
     if model.calls.response:
         unknown = model.link == links.UNKNOWN
         response = partial(_no_link, model.kind) if unknown else replace(raw, link=model.link)
-    calls = Calls(raw, response, direct=direct and Calls(with_offsets(direct)))
+    calls = Calls(raw, response, direct=direct and Calls(replace(raw, calls=direct)))
     return total.attached_to(_widened(model, inputs, names, calls)), total
 
 
 @dataclass(frozen=True, eq=False)
 class _Prediction:
-    """The link of a function of the first `n_inputs` columns and the offsets."""
+    """The link of a model's margin for the first `n_inputs` columns, with the offsets added."""
 
-    function: Callable[[pd.DataFrame, Floats], Any]
+    calls: Calls
+    intercept: Floats
+    """The part of the margin that the offsets take the place of."""
     n_inputs: int
     positions: list[int]
     link: links.Link = links.IDENTITY
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
-        offsets = _offsets(frame.iloc[:, self.positions])
-        margins = self.function(frame.iloc[:, : self.n_inputs].copy(), offsets)
-        return self.link(np.asarray(margins, dtype=np.float64).reshape(offsets.shape))
-
-
-def _added(
-    raw: Callable[[pd.DataFrame], Any], intercept: Floats, frame: pd.DataFrame, offsets: Floats
-) -> Floats:
-    return np.asarray(raw(frame), dtype=np.float64).reshape(offsets.shape) - intercept + offsets
-
-
-def _of_first_columns(warning: Callable[[pd.DataFrame], str], n: int, frame: pd.DataFrame) -> str:
-    return warning(frame.iloc[:, :n])
-
-
-def _offsets(frame: pd.DataFrame) -> Floats:
-    return _encode(frame).T
+        offsets = _encode(frame.iloc[:, self.positions]).T
+        rows, with_offset = frame.iloc[:, : self.n_inputs].copy(), self.calls.with_offset
+        returned = with_offset(rows, offsets) if with_offset else self.calls.raw(rows)
+        margins = np.asarray(returned, dtype=np.float64).reshape(offsets.shape)
+        return self.link(margins if with_offset else margins - self.intercept + offsets)
 
 
 def _encode(frame: pd.DataFrame) -> Floats:

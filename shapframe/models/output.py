@@ -240,7 +240,8 @@ class ModelOutput:
                 f"{type(returned).__name__} holds other values. For a classifier's labels, return "
                 "its probabilities, or pass the model itself."
             ) from None
-        if outputs.shape not in (shape, *_squeezed(shape)):
+        is_squeezed = outputs.ndim < 2 and 1 in shape and outputs.size == max(shape)
+        if outputs.shape != shape and not is_squeezed:
             raise OutputError(
                 f"{self.model.kind} returned shape {outputs.shape} for {len(frame)} rows. It must "
                 f"return one value a row, or one row of outputs a row: shape {shape}."
@@ -257,8 +258,3 @@ class ModelOutput:
                 "and background values."
             )
         return outputs
-
-
-def _squeezed(shape: tuple[int, int]) -> list[tuple[int, ...]]:
-    """What is left of (rows, outputs) without a lone output, or without any axis of length 1."""
-    return [tuple(size for size in shape if size != 1), *([shape[:1]] if shape[1] == 1 else [])]

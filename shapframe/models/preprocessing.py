@@ -54,6 +54,13 @@ class Preprocessor:
         blocks = (self._dense(derived[rows]) for rows in spans(derived.shape[0], size))
         return np.concatenate([function(self._framed(block)) for block in blocks], axis=axis)
 
+    def path_values(self, paths: Callable[..., Any], sources: Ints, frame: pd.DataFrame) -> Floats:
+        """The library's path-dependent values, where no two derived columns share a source."""
+        derived_values = self.apply(paths, frame)
+        values = np.zeros((len(frame), frame.shape[1] + 1, derived_values.shape[2]))
+        values[:, [*sources, -1]] = derived_values
+        return values
+
     def _dense(self, matrix: Any) -> Floats:
         entries = matrix.tocoo()
         dense = np.full(matrix.shape, np.nan if self.absent_is_missing else 0.0)
@@ -85,12 +92,11 @@ def with_preprocessing(
     )
     if isinstance(sources, Opaque):
         opaque = model.structure.opaque or Opaque()
-        loses_trees = model.structure.has_trees or model.has_paths
-        structure: Structure = sources if loses_trees and not opaque.reason else opaque
+        structure: Structure = sources if _has_trees(model) and not opaque.reason else opaque
     else:
         structure = _structure(model.structure, preprocessor, signature, sources)
         if inner.path_dependent and len(np.unique(sources)) == len(sources):
-            paths = partial(_path_dependent, inner.path_dependent, preprocessor, sources)
+            paths = partial(preprocessor.path_values, inner.path_dependent, sources)
             calls = replace(calls, path_dependent=paths)
     score = model.score and with_preprocessing(model.score, preprocessor, signature, sources)
     return replace(
@@ -102,6 +108,14 @@ def with_preprocessing(
         background=None,
         is_replica=False,
     )
+
+
+def _has_trees(model: Model) -> bool:
+    """Whether any part of it has a fast algorithm and is more than a linear model."""
+    if isinstance(model.structure, Composition):
+        return any(_has_trees(member.model) for member in model.structure.members)
+    parts = model.replica.expression.parts if model.replica else []
+    return model.has_paths or not all(leaf.is_additive for leaf, _ in parts)
 
 
 def _structure(
@@ -118,19 +132,6 @@ def _structure(
         for member in inner.members
     )
     return replace(inner, members=tuple(Member(m, every) for m in members), joined=replica)
-
-
-def _path_dependent(
-    paths: Callable[[pd.DataFrame], Floats],
-    preprocessor: Preprocessor,
-    sources: Ints,
-    frame: pd.DataFrame,
-) -> Floats:
-    """The library's path-dependent values, where no two derived columns share a source."""
-    derived_values = preprocessor.apply(paths, frame)
-    values = np.zeros((len(frame), frame.shape[1] + 1, derived_values.shape[2]))
-    values[:, [*sources, -1]] = derived_values
-    return values
 
 
 def _replica(inner: Replica, preprocessor: Preprocessor, column_sources: Ints) -> Replica:

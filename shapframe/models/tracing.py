@@ -13,15 +13,8 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.models.estimators import (
-    active_steps,
-    count,
-    first_steps,
-    fitted_columns,
-    is_a,
-    is_binning,
-    is_builtin,
-)
+from shapframe.models import estimators
+from shapframe.models.estimators import active_steps, fitted_columns, inner_steps, is_a, is_binning
 
 Levels = Mapping[int, Sequence[Hashable]]
 """Known labels, by the position of their column."""
@@ -53,7 +46,7 @@ def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
     """
     if width is not None and len(np.unique(sources)) == 1:
         return np.full(width, sources[0])
-    widths = [*(count(fitted_columns(step)) for step in steps[1:]), width]
+    widths = [*(estimators.count(fitted_columns(step)) for step in steps[1:]), width]
     for earlier, step in pairwise(steps):
         _require_order(step, partial(names_out, earlier))
     for step, expected in zip(steps, widths[: len(steps)], strict=True):
@@ -65,7 +58,7 @@ def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
 
 def dropped_columns(step: Any) -> frozenset[int]:
     """The positions of the named columns that a first step can do without."""
-    while is_a(step, "Pipeline") and (steps := active_steps(step.steps)):
+    while is_a(step, "Pipeline") and (steps := inner_steps(step)):
         step = steps[0]
     if not (is_a(step, "ColumnTransformer") and hasattr(step, "feature_names_in_")):
         return frozenset()
@@ -99,7 +92,7 @@ def merged_levels(pairs: Iterable[tuple[int, Iterable[Hashable]]]) -> Levels:
 
 def _levels_before(step: Any, later: Levels) -> Levels:
     if is_a(step, "Pipeline"):
-        return known_levels(active_steps(step.steps), later)
+        return known_levels(inner_steps(step), later)
     if is_a(step, "ColumnTransformer"):
         pairs = []
         for member, inputs, span in _branches(step):
@@ -107,7 +100,7 @@ def _levels_before(step: Any, later: Levels) -> Levels:
             pairs += [(inputs[i], labels) for i, labels in known_levels(member, part).items()]
         return merged_levels(pairs)
     if is_a(step, "FeatureUnion"):
-        members = active_steps(step.transformer_list)
+        members = inner_steps(step)
         return merged_levels(pair for m in members for pair in _levels_before(m, {}).items())
     if is_a(step, "_BaseEncoder"):
         return merged_levels(enumerate(categories.tolist() for categories in step.categories_))
@@ -131,7 +124,7 @@ def _levels_before(step: Any, later: Levels) -> Levels:
 def _trace_step(step: Any, sources: Ints, width: int | None) -> Ints:
     # A subclass could change anything, and no check of predictions would reveal a wrong source.
     traced = None
-    if is_builtin(type(step)):
+    if estimators.is_builtin(type(step)):
         traced = _trace_builtin(step, sources, width)
     elif is_binning(step) and len(step.variable_names) == len(sources):
         traced = sources[step.get_support()]
@@ -154,7 +147,7 @@ def names_out(step: Any) -> list[Hashable]:
 
 def _require_order(step: Any, given: Callable[[], list[Hashable]]) -> None:
     """A `BinningProcess` does not record the order of its input. We take it to be its own."""
-    if is_binning(first := first_steps(step)[0]):
+    if is_binning(first := estimators.first_steps(step)[0]):
         names, variables = given(), list(first.variable_names)
         if names != variables and set(names) == set(variables):
             raise UntraceableError(first)
@@ -162,7 +155,7 @@ def _require_order(step: Any, given: Callable[[], list[Hashable]]) -> None:
 
 def _trace_builtin(step: Any, sources: Ints, width: int | None) -> Ints | None:
     if is_a(step, "Pipeline"):
-        return trace(active_steps(step.steps), sources, width)
+        return trace(inner_steps(step), sources, width)
     if is_a(step, "ColumnTransformer"):
         traced = np.empty(max(span.stop for span in step.output_indices_.values()), dtype=np.int64)
         for member, inputs, span in _branches(step):

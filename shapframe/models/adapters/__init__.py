@@ -18,7 +18,7 @@ from shapframe.errors import warn
 from shapframe.models.model import Describe, Model, UnfittedError
 
 PREDICTIONS = ("predict", "predict_proba", "decision_function")
-_GENERAL = "sklearn"
+_GENERAL = f"{__name__}.sklearn"
 """This adapter also reads any other object that has one of the `PREDICTIONS`."""
 
 
@@ -38,19 +38,14 @@ def read(model: object, describe: Describe) -> Model:
     except Exception as error:  # An unforeseen model can make a reader fail in any way.
         if error in members_errors or isinstance(error, UnfittedError | MemoryError | Warning):
             raise
-        general = import_module(f"{__name__}.{_GENERAL}")
-        described = getattr(adapter, "black_box", general.black_box)(model)
-        _warn_of_failed_reading(model, error)
+        described = getattr(adapter, "black_box", import_module(_GENERAL).black_box)(model)
+        cause = str(error).partition("\n")[0][:200]
+        warn(
+            f"shapframe could not read the inside of this {type(model).__name__} "
+            f"({type(error).__name__}: {cause}), perhaps because its library is newer than "
+            "shapframe. It is treated as a black box, which is slower and needs a background."
+        )
     return described
-
-
-def _warn_of_failed_reading(model: object, error: Exception) -> None:
-    cause = str(error).partition("\n")[0][:200]
-    warn(
-        f"shapframe could not read the inside of this {type(model).__name__} "
-        f"({type(error).__name__}: {cause}), perhaps because its library is newer than shapframe. "
-        "It is treated as a black box, which is slower and needs a background."
-    )
 
 
 def installed_version(package: str) -> tuple[int, ...]:
@@ -74,7 +69,7 @@ def _adapter_for(model: object) -> ModuleType:
     for package in authors:
         _require_supported(package)
     adapter = _adapter(authors.pop()) if len(authors) == 1 else None
-    return adapter or import_module(f"{__name__}.{_GENERAL}")
+    return adapter or import_module(_GENERAL)
 
 
 def _package(cls: type) -> str:

@@ -71,7 +71,7 @@ def _replica(model: Any, caller: Caller) -> Replica:
         trees.append(_tree(table, weights, [features[key] for key in keys]))
     return Replica(
         Ensemble.from_trees(trees, model.intercept_),
-        Call(binner, "eval_terms", caller, _by_feature),
+        Call(binner, caller, "eval_terms", _by_feature),
         tuple(column for column, _ in features),
     )
 

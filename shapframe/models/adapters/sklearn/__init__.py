@@ -38,11 +38,7 @@ def read(model: Any, describe: Describe) -> Model:
 
 def black_box(model: Any) -> Model:
     """Describe an estimator by its methods, its labels and its columns alone."""
-    caller = EstimatorCaller.of(model)
-
-    def call(method: str, arrange: Callable[[Any], Any] | None = None) -> Call:
-        return Call(model, method, caller, arrange)
-
+    call = partial(Call, model, EstimatorCaller.of(model))
     labels = getattr(model, "classes_", None)
     if is_a(model, "ClusterMixin") and hasattr(model, "labels_"):
         described = _clusterer(model, call)

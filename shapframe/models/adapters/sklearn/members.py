@@ -65,7 +65,7 @@ class InnerEstimator:
             return composition.margin(model, self.positions)
         if method == "decision_function" and len(classes) > 2:
             raise UnreadableError
-        call = Call(self.estimator, method, EstimatorCaller.of(self.estimator))
+        call = Call(self.estimator, EstimatorCaller.of(self.estimator), method)
         return composition.margin(Model(model.kind, Calls(call)), self.positions)
 
     @property

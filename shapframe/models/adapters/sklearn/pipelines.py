@@ -10,7 +10,7 @@ import numpy as np
 from shapframe._types import Ints
 from shapframe.models import estimators, tracing
 from shapframe.models.calls import Call, EstimatorCaller, transformed
-from shapframe.models.estimators import active_steps, count, is_a, is_from
+from shapframe.models.estimators import count, is_a, is_from
 from shapframe.models.model import Calls, Describe, Model, Opaque, Predict
 from shapframe.models.preprocessing import Preprocessor, with_preprocessing
 
@@ -82,8 +82,7 @@ def _has_unlike_members(model: Any) -> bool:
 
 
 def _may_be_sparse(step: Any) -> bool:
-    if is_a(step, "Pipeline", "FeatureUnion"):
-        members = step.steps if is_a(step, "Pipeline") else step.transformer_list
-        return any(map(_may_be_sparse, active_steps(members)))
+    if members := estimators.inner_steps(step):
+        return any(map(_may_be_sparse, members))
     flagged = getattr(step, "sparse_output_", getattr(step, "sparse_output", False))
     return flagged or estimators.takes_series(step) or getattr(step, "encode", None) == "onehot"

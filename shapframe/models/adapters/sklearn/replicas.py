@@ -55,8 +55,8 @@ def read(model: Any, black_box: Model) -> Model:
         return _isolation_forest(model, black_box)
     else:
         return black_box
-    if isinstance(structure, Replica) and not described.outputs:
-        described = replace(described, outputs=tuple(range(structure.expression.n_outputs)))
+    if isinstance(structure, Replica):
+        described = described.with_outputs(structure.expression.n_outputs)
     return replace(described, structure=structure).with_signature(levels=_levels(model))
 
 
@@ -308,9 +308,8 @@ def _isolation_forest(model: Any, black_box: Model) -> Model:
     encode = Encoder(model, takes_nan=True, largest=np.inf)
     replica = Replica(_joined(trees, np.zeros(1)), encode, tuple(range(model.n_features_in_)))
     link = links.scaled(links.EXP, -np.log(2) / typical, 0, -1, -model.offset_)
-    black_box = replace(black_box, outputs=(0,))
     calls = Calls(partial(_path_length, black_box.calls.raw, model.offset_, typical))
-    score = replace(black_box, calls=calls, structure=replica, link=link)
+    score = replace(black_box, calls=calls, structure=replica, link=link, outputs=(0,))
     output = composition.margin(score, model.n_features_in_).then(link)
     return replace(output.attached_to(black_box), score=score)
 

@@ -19,7 +19,7 @@ from shapframe.models.calls import Call
 from shapframe.models.composition import Composition, mean, side_by_side
 from shapframe.models.estimators import active_steps, count, is_a, is_builtin, predicts_as, unwrap
 from shapframe.models.expressions import Ensemble, Linear
-from shapframe.models.model import Calls, Describe, Model, Opaque, Replica, UnfittedError
+from shapframe.models.model import Describe, Model, Opaque, Replica, UnfittedError
 
 _HARD_VOTES_REMEDY = "Soft votes, or single trees under AdaBoost, would be fast."
 
@@ -51,14 +51,14 @@ def _voting(model: Any, wrapper: Model, describe: Describe) -> Model:
     members = _members(model, wrapper, describe)
     if getattr(model, "voting", "soft") == "hard":
         raise _no_formula(members, "hard votes", _HARD_VOTES_REMEDY)
-    terms = _terms([member.output(_method(wrapper)) for member in members], wrapper)
+    terms = _terms([member.output(_raw_call(wrapper).method) for member in members], wrapper)
     return _attached(mean(terms, model._weights_not_none), wrapper)
 
 
 def _bagging(model: Any, wrapper: Model, describe: Describe) -> Model:
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
     members = [InnerEstimator(e, describe(e), tuple(features.tolist())) for e, features in pairs]
-    method = _method(wrapper)
+    method = _raw_call(wrapper).method
     if not all(hasattr(member.estimator, method) for member in members):
         raise UnreadableError
     # A member has probabilities only for the classes that its sample held.
@@ -80,9 +80,7 @@ def _bagging(model: Any, wrapper: Model, describe: Describe) -> Model:
 def _adaboost(model: Any, wrapper: Model, describe: Describe) -> Model:
     """A tree's vote depends on its leaf alone, so the margin is a sum of trees."""
     every = tuple(range(model.n_features_in_))
-    members = [
-        InnerEstimator(estimator, describe(estimator), every) for estimator in model.estimators_
-    ]
+    members = [InnerEstimator(member, describe(member), every) for member in model.estimators_]
     if wrapper.classes is None:
         remedy = "Gradient boosting or bagging of the same trees would be fast."
         raise _no_formula(members, "a weighted median of its members", remedy)
@@ -128,14 +126,14 @@ def _stacking(model: Any, wrapper: Model, describe: Describe) -> Model:
         if model.passthrough:
             remedy = "A linear final step, or passthrough=False, would make it fast."
             raise _no_formula(members, "passthrough to a final step that is not linear", remedy)
-        assert isinstance(wrapper.calls.raw, Call)
-        step = Link("final step", partial(_final_step, model.final_estimator_, wrapper.calls.raw))
-        return _attached(
-            replace(side_by_side(outputs).then(step), n_outputs=wrapper.n_outputs), wrapper
-        )
+        call = _raw_call(wrapper)
+        step = partial(_of_scores, model.final_estimator_, call.method, call.arrange)
+        output = side_by_side(outputs).then(Link("final step", step))
+        return _attached(replace(output, n_outputs=wrapper.n_outputs), wrapper)
     coefficients, width = weights.coefficients, sum(output.n_outputs for output in outputs)
     if model.passthrough:
-        outputs.append(_passed_through(model, coefficients[width:]))
+        passed = composition.linear("passthrough", coefficients[width:], Encoder(model))
+        outputs.append(composition.margin(passed, len(coefficients) - width))
         coefficients = np.vstack([coefficients[:width], np.eye(weights.n_outputs)])
     margin = side_by_side(_terms(outputs, wrapper)).affine(coefficients, weights.intercept)
     return _attached(margin if wrapper.classes else margin.then(final.link), wrapper)
@@ -155,28 +153,21 @@ def _linear_step(final: Any, describe: Describe) -> Linear | None:
     return terms
 
 
-def _passed_through(model: Any, coefficients: Floats) -> Composition:
-    """The final step's terms in the columns themselves."""
-    terms = Linear(coefficients, np.zeros(coefficients.shape[1]))
-    replica = Replica(terms, Encoder(model), tuple(range(len(coefficients))))
-    outputs = tuple(range(terms.n_outputs))
-    member = Model("passthrough", Calls(replica.predict), structure=replica, outputs=outputs)
-    return composition.margin(member, len(coefficients))
-
-
-def _final_step(final: Any, call: Call, scores: Floats) -> Floats:
-    outputs = getattr(final, call.method)(scores.reshape(-1, scores.shape[-1]))
-    outputs = call.arrange(outputs) if call.arrange else outputs
+def _of_scores(estimator: Any, method: str, arrange: Any, scores: Floats) -> Floats:
+    """Call a method that takes rows on scores of any shape, which run along the last axis."""
+    outputs = getattr(estimator, method)(np.array(scores.reshape(-1, scores.shape[-1])))
+    outputs = arrange(outputs) if arrange else outputs
     return np.asarray(outputs, dtype=np.float64).reshape(*scores.shape[:-1], -1)
 
 
 def _multi_output(model: Any, wrapper: Model, describe: Describe) -> Model:
-    outputs = [member.output(_method(wrapper)) for member in _members(model, wrapper, describe)]
+    members, method = _members(model, wrapper, describe), _raw_call(wrapper).method
+    outputs = [member.output(method) for member in members]
     return _attached(side_by_side(_terms(outputs, wrapper)), wrapper)
 
 
 def _one_vs_rest(model: Any, wrapper: Model, describe: Describe) -> Model:
-    members, method = _members(model, wrapper, describe), _method(wrapper)
+    members, method = _members(model, wrapper, describe), _raw_call(wrapper).method
     outputs = [member.output(method) for member in members]
     rivals = len(members) > 1 and not wrapper.multilabel
     if method == "decision_function":
@@ -200,7 +191,7 @@ def _threshold(model: Any, wrapper: Model, describe: Describe) -> Model:
             wrapper = replace(wrapper, link=inner.link)
         if inner.score or (inner.calls.response and wrapper.calls.response is None):
             wrapper = replace(wrapper, score=inner.on_scale("link"))
-    return _attached(member.output(_method(wrapper)), wrapper)
+    return _attached(member.output(_raw_call(wrapper).method), wrapper)
 
 
 def _transformed_target(model: Any, wrapper: Model, describe: Describe) -> Model:
@@ -212,7 +203,7 @@ def _transformed_target(model: Any, wrapper: Model, describe: Describe) -> Model
         raise UnreadableError
     regressor = replace(member.model, outputs=tuple(range(width)))
     score = composition.response(regressor, member.positions)
-    inverse = partial(_inverse_transform, transformer)
+    inverse = partial(_of_scores, transformer, "inverse_transform", None)
     link = inverse_links.recognized_link(inverse, width)
     may_be_affine = link is None or link.unscaled == links.IDENTITY
     if may_be_affine and (line := inverse_links.recognized_affine(inverse, width)):
@@ -224,12 +215,7 @@ def _transformed_target(model: Any, wrapper: Model, describe: Describe) -> Model
     if link is None:
         bounds = _score_bounds(regressor, transformer) if width == output.n_outputs == 1 else None
         link = replace(inverse_links.tabulated_link(inverse, bounds), gives_probability=False)
-    return with_score(replace(wrapper, outputs=tuple(range(output.n_outputs))), output, score, link)
-
-
-def _inverse_transform(transformer: Any, scores: Floats) -> Floats:
-    targets = transformer.inverse_transform(np.array(scores).reshape(-1, scores.shape[-1]))
-    return np.asarray(targets, dtype=np.float64).reshape(*scores.shape[:-1], -1)
+    return with_score(wrapper, output, score, link)
 
 
 def _score_bounds(regressor: Model, transformer: Any) -> tuple[float, float] | None:
@@ -251,10 +237,10 @@ def _members(model: Any, wrapper: Model, describe: Describe) -> list[InnerEstima
     return [InnerEstimator.of(estimator, wrapper, describe) for estimator in model.estimators_]
 
 
-def _method(wrapper: Model) -> str:
-    """The wrapper's method that gives its raw output. It calls the same one of its members."""
+def _raw_call(wrapper: Model) -> Call:
+    """The call that gives the wrapper's raw output. It calls the same method of its members."""
     assert isinstance(wrapper.calls.raw, Call)
-    return wrapper.calls.raw.method
+    return wrapper.calls.raw
 
 
 def _terms(terms: Sequence[Composition], wrapper: Model) -> Sequence[Composition]:
@@ -266,11 +252,11 @@ def _terms(terms: Sequence[Composition], wrapper: Model) -> Sequence[Composition
 
 def _attached(output: Composition, wrapper: Model) -> Model:
     described = output.attached_to(wrapper)
-    if isinstance(described.structure, Opaque):
-        return described
-    if wrapper.outputs and len(wrapper.outputs) != output.n_outputs:
+    if isinstance(described.structure, Opaque):  # Only a call can count a black box's outputs.
+        return replace(described, outputs=wrapper.outputs)
+    if described.n_outputs != output.n_outputs:
         raise UnreadableError
-    return replace(described, outputs=wrapper.outputs or tuple(range(output.n_outputs)))
+    return described
 
 
 def _pooled(
@@ -284,8 +270,7 @@ def _pooled(
     first = members[0].model.replica
     assert first is not None
     replica = Replica(ensemble, first.encode, tuple(range(count(wrapper.columns) or 0)))
-    outputs = wrapper.outputs or tuple(range(ensemble.n_outputs))
-    return replace(wrapper, structure=replica, outputs=outputs)
+    return replace(wrapper, structure=replica).with_outputs(ensemble.n_outputs)
 
 
 def _no_formula(members: Sequence[InnerEstimator], reason: str, remedy: str) -> UnreadableError:

@@ -17,12 +17,8 @@ from shapframe.core.links import Link
 from shapframe.errors import listing
 from shapframe.models import composition, estimators
 from shapframe.models.adapters import inverse_links, sklearn
-from shapframe.models.adapters.statsmodels.designs import (
-    ArrayDesign,
-    Design,
-    design_of,
-    training_columns,
-)
+from shapframe.models.adapters.statsmodels import designs
+from shapframe.models.adapters.statsmodels.designs import ArrayDesign, Design
 from shapframe.models.model import Calls, Describe, Model, Opaque, Predict, Signature, UnfittedError
 
 _LINEAR = ("RegressionModel", "RLM", "MixedLM", "PHReg")
@@ -42,7 +38,7 @@ is_a = partial(estimators.is_a, library="statsmodels")
 def read(results: Any, describe: Describe) -> Model:
     if is_a(results, "Model"):
         raise UnfittedError.of(results, "Pass what fit() returns.")
-    if not _takes_design_matrix(results) or not (design := design_of(results)).columns:
+    if not _takes_design_matrix(results) or not (design := designs.design_of(results)).columns:
         return black_box(results)
     model, classes = results.model, _classes(results.model)
     predict = _Predict(results, design)
@@ -112,7 +108,6 @@ def _linked(described: Model, predict: "_Predict", parameters: Floats) -> Model:
     if is_a(model, "MultinomialModel"):  # The first class is the reference.
         coefficients = np.pad(coefficients, [(0, 0), (1, 0)])
     score, link = predict.design.linear_predictor(coefficients), _link(model, parameters)
-    described = replace(described, outputs=described.outputs or tuple(range(score.n_outputs)))
     if link == links.IDENTITY:
         return score.attached_to(described)
     return composition.with_linked_score(score, link, described, partial(predict, which="linear"))
@@ -145,7 +140,7 @@ def _zero_inflated(described: Model, predict: "_Predict", parameters: Floats) ->
     if any(term.columns for term in inflation.terms):
         share = inflation.linear_predictor(gammas).affine(-1).then(_link(model.model_infl, gammas))
         terms = [score, share.then(links.log(0)).as_member(estimators.count(names) or 0)]
-        score = composition.side_by_side(terms).affine([[1], [1]])
+        score = composition.total(terms)
     else:
         score = score.affine(1, np.log1p(-model.model_infl.cdf(gammas.sum())))
     return composition.with_linked_score(score, links.EXP, described, predict.logarithm)
@@ -219,7 +214,7 @@ def _levels(model: Any, names: Sequence[Hashable]) -> tuple[Hashable, ...]:
     parts = [match.groups() for match in matches if match]
     if not hasattr(model, "formula") or len(parts) < len(names) or len({p[0] for p in parts}) != 1:
         return ()
-    sources = [name for name in training_columns(model) if str(name) in parts[0][0]]
+    sources = [name for name in designs.training_columns(model) if str(name) in parts[0][0]]
     values = model.data.frame[max(sources, key=lambda name: len(str(name)))] if sources else ()
     return _labels([level for _, level in parts], values)
 

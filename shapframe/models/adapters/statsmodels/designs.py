@@ -4,6 +4,7 @@ import ast
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,8 +17,7 @@ from shapframe.errors import listing
 from shapframe.models import composition
 from shapframe.models.composition import Composition
 from shapframe.models.estimators import count, is_a
-from shapframe.models.expressions import Linear
-from shapframe.models.model import Calls, Model, Opaque, Replica
+from shapframe.models.model import Opaque, at_positions
 
 _CONSTANTS = ("const", "constant", "intercept")
 
@@ -39,7 +39,7 @@ class Design(ABC):
         """Turn a frame that starts with `columns` into what the results' `predict` takes."""
 
     @abstractmethod
-    def matrix(self, terms: tuple[int, ...], frame: pd.DataFrame) -> Floats:
+    def matrix(self, terms: list[int], frame: pd.DataFrame) -> Floats:
         """Return these terms' (parameters, rows), from just the columns that they read."""
 
     def linear_predictor(self, coefficients: Floats) -> Composition:
@@ -51,18 +51,16 @@ class Design(ABC):
                 intercept += coefficients[list(term.parameters)].sum(axis=0)
             elif term.parameters:
                 blocks.setdefault(term.columns if len(term.columns) > 1 else (), []).append(i)
-        members, outputs = [], tuple(range(len(intercept)))
+        members = []
         for joined, indexes in blocks.items():
             terms = [self.terms[i] for i in indexes]
             positions = sorted({position for term in terms for position in term.columns})
-            linear = Linear(coefficients[[p for t in terms for p in t.parameters]], 0 * intercept)
-            sources = tuple(positions.index(t.columns[0]) for t in terms for _ in t.parameters)
-            replica = Replica(linear, partial(self.matrix, tuple(indexes)), sources)
-            structure = Opaque() if joined else replica
-            member = Model("term", Calls(replica.predict), structure=structure, outputs=outputs)
+            slopes = coefficients[[p for t in terms for p in t.parameters]]
+            sources = [positions.index(t.columns[0]) for t in terms for _ in t.parameters]
+            member = composition.linear("term", slopes, partial(self.matrix, indexes), sources)
+            member = replace(member, structure=Opaque()) if joined else member
             members.append(composition.margin(member, positions))
-        total = np.tile(np.eye(len(intercept)), (len(members), 1))
-        return composition.side_by_side(members).affine(total, intercept)
+        return composition.total(members, intercept=intercept)
 
     def joined_columns(self) -> list[Hashable]:
         """Return the columns that a term reads together with others."""
@@ -119,16 +117,12 @@ class ArrayDesign(Design):
 
     def exog(self, frame: pd.DataFrame) -> Floats:
         matrix = np.ones((len(frame), len(self.terms)))
-        pairs = [(term.parameters[0], term.columns[0]) for term in self.terms if term.columns]
-        if pairs:
-            parameters, positions = map(list, zip(*pairs, strict=True))
-            every = positions == list(range(frame.shape[1]))
-            matrix[:, parameters] = columns.number_matrix(
-                frame if every else frame.iloc[:, positions]
-            ).T
+        if parameters := [i for i, term in enumerate(self.terms) if term.columns]:
+            positions = tuple(self.terms[i].columns[0] for i in parameters)
+            matrix[:, parameters] = columns.number_matrix(at_positions(frame, positions)).T
         return matrix
 
-    def matrix(self, terms: tuple[int, ...], frame: pd.DataFrame) -> Floats:
+    def matrix(self, terms: list[int], frame: pd.DataFrame) -> Floats:
         order = np.unique([self.terms[i].columns[0] for i in terms], return_inverse=True)[1]
         return _finite(columns.number_matrix(frame)[order], frame)
 
@@ -168,7 +162,7 @@ class FormulaDesign(Design):
                 frame[name] = pd.Series(values.to_numpy(object, na_value=np.nan)).infer_objects()
         return frame
 
-    def matrix(self, terms: tuple[int, ...], frame: pd.DataFrame) -> Floats:
+    def matrix(self, terms: list[int], frame: pd.DataFrame) -> Floats:
         spec, data = _spec(self.model), self.exog(frame)
         subset = spec.subset([spec.terms[i] for i in terms])
         if self.uses_patsy:
