@@ -15,20 +15,11 @@ from shapframe._types import Floats
 from shapframe.core import links
 from shapframe.models.adapters import boosters
 from shapframe.models.adapters.catboost import dumps
-from shapframe.models.adapters.catboost.combinations import replicate_combined
+from shapframe.models.adapters.catboost.combinations import structure_of
 from shapframe.models.adapters.catboost.dumps import Dump, features
 from shapframe.models.adapters.catboost.pools import CatBoostInputs
-from shapframe.models.adapters.catboost.splits import combines_columns, has_weights, replicate
-from shapframe.models.model import (
-    Calls,
-    Describe,
-    Model,
-    Opaque,
-    Signature,
-    Structure,
-    Task,
-    UnfittedError,
-)
+from shapframe.models.adapters.catboost.splits import has_weights
+from shapframe.models.model import Calls, Describe, Model, Opaque, Signature, Task, UnfittedError
 
 OLDEST = ("CatBoost", (1, 2))
 _MULTILABEL = {"MultiLogloss", "MultiCrossEntropy"}
@@ -42,26 +33,35 @@ _LINKS = {
 }
 """For each loss, its link and the `prediction_type` that applies it."""
 _LEAST_WEIGHT = 1e-12
-_COMBINED = Opaque(
-    "splits on combined categories",
-    "Training with max_ctr_complexity=1 would keep it on the engine.",
-)
 
 
 def read(model: Any, describe: Describe) -> Model:
     if not model.is_fitted():
         raise UnfittedError.of(model)
-    dump = dumps.export(model)
-    inputs = CatBoostInputs.of(model, dump)
-    described = replace(_outside(model, inputs, dump), structure=_structure(inputs, dump))
+    if (dump := dumps.export(model)) is None:
+        return _with_texts_or_embeddings(model)
+    inputs = CatBoostInputs(model, dump)
+    described = _outside(model, inputs, dump)
+    if not has_weights(dump):
+        return replace(described, structure=Opaque("leaves without training weights"))
+    described = replace(described, structure=structure_of(dump, inputs))
     if described.has_paths:
         return described
-    return described.with_calls(path_dependent=_path_dependent(model, inputs, dump))
+    return described.with_calls(path_dependent=_path_values(model, _repaired(model, dump), inputs))
+
+
+def _with_texts_or_embeddings(model: Any) -> Model:
+    """Such a model has no dump. It has CatBoost's own path-dependent values, if they are right."""
+    inputs = CatBoostInputs(model, None)
+    reason = "text features" if inputs.texts else "embedding features"
+    opaque = Opaque(reason, "Numeric columns in their place would make it fast.")
+    paths = _path_values(model, model.copy(), inputs) if _is_sound(model) else None
+    return replace(black_box(model), structure=opaque).with_calls(path_dependent=paths)
 
 
 def black_box(model: Any) -> Model:
     """Describe a model without its dump."""
-    return _outside(model, CatBoostInputs.of(model, None), None)
+    return _outside(model, CatBoostInputs(model, None), None)
 
 
 def _outside(model: Any, inputs: CatBoostInputs, dump: Dump | None) -> Model:
@@ -131,17 +131,6 @@ def _predict(
     return np.reshape(prediction, (len(frame), -1))[:, positions]
 
 
-def _structure(inputs: CatBoostInputs, dump: Dump | None) -> Structure:
-    if dump is None:
-        reason = "text features" if inputs.texts else "embedding features"
-        return Opaque(reason, "Numeric columns in their place would make it fast.")
-    if not has_weights(dump):
-        return Opaque("leaves without training weights")
-    if combines_columns(dump):
-        return replicate_combined(dump, inputs) or _COMBINED
-    return replicate(dump, inputs)
-
-
 def _has_names(inputs: CatBoostInputs, dump: Dump | None) -> bool:
     """CatBoost reports a nameless column by its position. Only a dump tells 0 from no name."""
     if inputs.names != tuple(map(str, range(len(inputs.names)))):
@@ -150,13 +139,8 @@ def _has_names(inputs: CatBoostInputs, dump: Dump | None) -> bool:
     return any(record.get("feature_id") for record in records)
 
 
-def _path_dependent(
-    model: Any, inputs: CatBoostInputs, dump: Dump | None
-) -> Callable[[pd.DataFrame], Floats] | None:
-    """Return a function for CatBoost's own path-dependent values, unless they would be wrong."""
-    if not (has_weights(dump) if dump else _is_sound(model)):
-        return None
-    clone = _repaired(model, dump) if dump else model.copy()
+def _path_values(model: Any, clone: Any, inputs: CatBoostInputs) -> Callable[..., Floats]:
+    """Return a function for CatBoost's own path-dependent values. It alters the model's `clone`."""
     # CatBoost refuses to explain a scaled model.
     scale, bias = model.get_scale_and_bias()
     clone.set_scale_and_bias(1.0, np.zeros(np.size(bias)).tolist())

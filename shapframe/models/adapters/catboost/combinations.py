@@ -26,19 +26,11 @@ from shapframe.models.adapters.catboost.splits import (
     tabulate,
 )
 from shapframe.models.expressions import Composite
-from shapframe.models.model import Replica
+from shapframe.models.model import Opaque, Replica
 from shapframe.trees.nodes import at_most_in_float32
 
 _EMPTY_SLOT = 2**64 - 1
-_STUMP = {
-    "features_info": {
-        "categorical_features": [{"feature_index": 0, "flat_feature_index": 0, "values": [0]}]
-    },
-    "oblivious_trees": [
-        {"splits": [{"split_index": 0}], "leaf_values": [0, 1], "leaf_weights": [1, 1]}
-    ],
-    "scale_and_bias": [1, [0]],
-}
+_ONE_HOT_COLUMN = {"feature_index": 0, "flat_feature_index": 0, "values": [0]}
 
 
 class Element(NamedTuple):
@@ -54,16 +46,18 @@ class Split(NamedTuple):
     holds: Bools
 
 
-def replicate_combined(dump: Dump, inputs: CatBoostInputs) -> Replica | None:
-    """Return None if a tree that is not oblivious is too deep to be restated as some that are."""
-    trees = dump.get("oblivious_trees")
-    if trees is None:
+def structure_of(dump: Dump, inputs: CatBoostInputs) -> Replica | Opaque:
+    """Copy a model, whether or not a target statistic of it reads several columns."""
+    statistics, trees = features(dump, "ctrs"), dump.get("oblivious_trees")
+    single = [statistic for statistic in statistics if len(statistic["elements"]) == 1]
+    if len(single) == len(statistics):
+        return replicate(dump, inputs)
+    if trees is None:  # Each leaf is restated as an oblivious tree.
         paths = [path for root in dump["trees"] for path in _paths(root, [], 0)]
         if any(len(splits) > MAX_DEPTH for splits, _, _ in paths):
-            return None
+            remedy = "Training with max_ctr_complexity=1 would keep it on the engine."
+            return Opaque("splits on combined categories", remedy)
         trees = [_lone_leaf(*path) for path in paths]
-    statistics = features(dump, "ctrs")
-    single = [statistic for statistic in statistics if len(statistic["elements"]) == 1]
     n_tests = sum(len(r.get("borders") or []) for r in features(dump, "float_features"))
     n_tests += sum(len(r.get("values") or []) for r in features(dump, "categorical_features"))
     is_plain = np.array(
@@ -80,7 +74,7 @@ def replicate_combined(dump: Dump, inputs: CatBoostInputs) -> Replica | None:
     replica = replicate(plain, inputs)
     if not (remainders := [remainder for _, remainder in parts if remainder]):
         return replica
-    encoder = _HashingEncoder(replica, list(inputs.labels))
+    encoder = _HashingEncoder(replica, inputs.labels)
     splits = dict(zip(np.flatnonzero(is_plain).tolist(), _plain_splits(plain), strict=True))
     combined = _combined_splits(dump, len(replica.sources))
     splits.update(zip(np.flatnonzero(~is_plain).tolist(), combined, strict=True))
@@ -245,7 +239,8 @@ def _text(label: Label) -> bytes:
 def _hashes(texts: list[bytes]) -> dict[bytes, int]:
     """Find the signed 32-bit hashes, which CatBoost tells only in an export with a pool."""
     pool = catboost.Pool(np.array(texts, dtype=object)[:, None], cat_features=[0])
-    dump = json.loads(dumps.as_json(dumps.load(_STUMP), pool).decode("latin-1"))
+    stump = dumps.stumps({"features_info": {"categorical_features": [_ONE_HOT_COLUMN]}}, range(1))
+    dump = json.loads(dumps.as_json(stump, pool).decode("latin-1"))
     hashes = {
         record["value"].encode("latin-1"): (record["hash"] + 2**31) % 2**32 - 2**31
         for record in features(dump, "cat_features_hash")

@@ -51,6 +51,16 @@ def load(dump: Dump) -> Any:
         return catboost.CatBoost().load_model(str(path), format="json")
 
 
+def stumps(dump: Dump, splits: range) -> Any:
+    """Make a model with a tree for each of these splits, whose leaf says whether it holds."""
+    trees = [
+        {"splits": [{"split_index": split}], "leaf_values": [0, 1], "leaf_weights": [1, 1]}
+        for split in splits
+    ]
+    kept: Dump = {key: dump[key] for key in ("features_info", "ctr_data") if key in dump}
+    return load({**kept, "oblivious_trees": trees, "scale_and_bias": [1, [0]]})
+
+
 def _with_integer_sums(dump: Dump) -> Dump:
     """Restate the same model, because CatBoost loads a mean's fractional sum as 0.
 
@@ -73,10 +83,8 @@ def _with_integer_sums(dump: Dump) -> Dump:
         statistics.append(statistic)
     if not statistics:
         return dump
-    return dump | {
-        "ctr_data": tables,
-        "features_info": dump["features_info"] | {"ctrs": statistics},
-    }
+    info = dump["features_info"] | {"ctrs": statistics}
+    return dump | {"ctr_data": tables, "features_info": info}
 
 
 def features(dump: Dump, *kinds: str) -> list[Dump]:

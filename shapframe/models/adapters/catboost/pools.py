@@ -1,6 +1,5 @@
 """Columns of any dtype, as the pools that CatBoost predicts from."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import catboost
@@ -15,28 +14,16 @@ from shapframe.models.adapters.catboost.dumps import Dump, features
 Label = str | bytes | int
 
 
-@dataclass(frozen=True)
 class CatBoostInputs:
     """A model's column names, and the positions of those that are not numbers."""
 
-    names: tuple[str, ...]
-    labels: tuple[int, ...]
-    texts: tuple[int, ...]
-    embeddings: tuple[int, ...]
-
-    @classmethod
-    def of(cls, model: Any, dump: Dump | None) -> "CatBoostInputs":
-        labels = model.get_cat_feature_indices()
+    def __init__(self, model: Any, dump: Dump | None) -> None:
+        self.names: tuple[str, ...] = tuple(model.feature_names_)
+        self.texts: list[int] = model.get_text_feature_indices()
+        self.embeddings: list[int] = model.get_embedding_feature_indices()
+        self.labels: list[int] = model.get_cat_feature_indices()
         if dump:
-            labels = [
-                record["flat_feature_index"] for record in features(dump, "categorical_features")
-            ]
-        return cls(
-            tuple(model.feature_names_),
-            tuple(labels),
-            tuple(model.get_text_feature_indices()),
-            tuple(model.get_embedding_feature_indices()),
-        )
+            self.labels = [r["flat_feature_index"] for r in features(dump, "categorical_features")]
 
     def pool(self, frame: pd.DataFrame) -> Any:
         """Make data that the model can predict from, of its columns in its order."""
@@ -46,9 +33,9 @@ class CatBoostInputs:
             frame = boosters.converted_frame(frame, converters, _native_numbers)
         return catboost.Pool(
             frame.set_axis(list(self.names), axis=1),
-            cat_features=list(self.labels),
-            text_features=list(self.texts),
-            embedding_features=list(self.embeddings),
+            cat_features=self.labels,
+            text_features=self.texts,
+            embedding_features=self.embeddings,
         )
 
 

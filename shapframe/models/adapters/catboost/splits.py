@@ -16,14 +16,9 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.models.adapters.catboost import dumps
+from shapframe.models.adapters.catboost import dumps, pools
 from shapframe.models.adapters.catboost.dumps import Dump, features
-from shapframe.models.adapters.catboost.pools import (
-    CatBoostInputs,
-    Label,
-    distinct_labels,
-    number_matrix,
-)
+from shapframe.models.adapters.catboost.pools import CatBoostInputs, Label, distinct_labels
 from shapframe.models.model import Replica
 from shapframe.runtime.threads import spans
 from shapframe.trees import LEAF, Ensemble, Tree
@@ -51,11 +46,6 @@ class Splits(NamedTuple):
     missing_left: Bools
     category_set: Ints
     category_sets: tuple[tuple[int, ...], ...]
-
-
-def combines_columns(dump: Dump) -> bool:
-    """Whether some target statistic reads more than one column."""
-    return any(len(statistic["elements"]) > 1 for statistic in features(dump, "ctrs"))
 
 
 def _borders(dump: Dump) -> list[list[float]]:
@@ -184,16 +174,6 @@ def _flatten(root: Dump) -> Tree:
     return _outline(left, np.add(left, 1), split, value, cover)
 
 
-def _stumps(dump: Dump, splits: range) -> Any:
-    """Make a model with a tree for each of these splits, whose leaf says whether it holds."""
-    trees = [
-        {"splits": [{"split_index": split}], "leaf_values": [0, 1], "leaf_weights": [1, 1]}
-        for split in splits
-    ]
-    kept: Dump = {key: dump[key] for key in ("features_info", "ctr_data") if key in dump}
-    return dumps.load({**kept, "oblivious_trees": trees, "scale_and_bias": [1, [0]]})
-
-
 class FeatureEncoder:
     """Called with a model's columns, it returns the (features, rows) matrix."""
 
@@ -206,13 +186,13 @@ class FeatureEncoder:
         self._known: dict[int, dict[Label, list[int]]] = {column: {} for column in inputs.labels}
         if labelled:
             self._first = labelled[0].splits.start
-            self._stumps = _stumps(dump, range(self._first, labelled[-1].splits.stop))
+            self._stumps = dumps.stumps(dump, range(self._first, labelled[-1].splits.stop))
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         if len(self._numeric) == frame.shape[1]:
-            return number_matrix(frame)
+            return pools.number_matrix(frame)
         matrix = np.empty((len(self.sources), len(frame)))
-        matrix[: len(self._numeric)] = number_matrix(frame.iloc[:, self._numeric])
+        matrix[: len(self._numeric)] = pools.number_matrix(frame.iloc[:, self._numeric])
         for column in self._inputs.labels:
             positions, labels = distinct_labels(frame.iloc[:, column])
             rows = [row for row, source in enumerate(self.sources) if source == column]

@@ -16,17 +16,7 @@ from shapframe.models import composition
 from shapframe.models.adapters import boosters
 from shapframe.models.adapters.lightgbm.label_lists import LightGBMInputs
 from shapframe.models.adapters.lightgbm.text_dump import SavedTrees, with_linear_leaves
-from shapframe.models.model import (
-    Calls,
-    Describe,
-    Model,
-    Opaque,
-    Predict,
-    Replica,
-    Signature,
-    Structure,
-    UnfittedError,
-)
+from shapframe.models.model import Calls, Describe, Model, Opaque, Replica, Signature, UnfittedError
 from shapframe.models.output import OutputError
 
 OLDEST = ("LightGBM", (4, 3))
@@ -58,24 +48,20 @@ def read(model: Any, describe: Describe) -> Model:
     written_link = _link(objective, settings)
     link = _unrounded(written_link, booster, trees) if objective in _SCALED else written_link
     outside = _outside(model, objective, link, trees.divisor)
-    ranges, label_lists = trees.header["feature_infos"].split(), booster.pandas_categorical or []
-    inputs = LightGBMInputs.read(ranges, label_lists)
-    converted = _ConvertingCalls(booster, inputs, trees.divisor, _predict_options(model))
-    response: Predict | None = outside.calls.response and converted.response
+    inputs, options = LightGBMInputs(trees, booster.pandas_categorical or []), _options(model)
+    converted = _Predictions(booster, trees.divisor, trees.n_outputs, options, inputs)
+    response = outside.calls.response and converted.response
     direct = outside.calls if boosters.predicts_locally(model) else None
     if outside.classes and objective == "custom":
         response, direct = _no_probabilities, direct and replace(direct, response=None)
     elif link != written_link:  # A pickled booster is its text, and would respond differently.
         response = partial(boosters.through, link, converted.margin)
         direct = direct and replace(direct, response=None)
-    stops_early = bool(outside.classes and converted.options.get("pred_early_stop"))
-    described = replace(
-        outside,
-        calls=Calls(converted.margin, response, direct=direct),
-        signature=replace(outside.signature, levels=inputs.levels, warning=inputs.warning),
-        structure=_structure(trees, inputs, stops_early),
-    )
-    return boosters.matching_by_name(described)
+    stops_early = bool(outside.classes and options.get("pred_early_stop"))
+    structure = _structure(trees, inputs, stops_early)
+    calls = Calls(converted.margin, response, direct=direct)
+    described = outside.with_signature(levels=inputs.levels, warning=inputs.warning)
+    return boosters.matching_by_name(replace(described, calls=calls, structure=structure))
 
 
 def black_box(model: Any) -> Model:
@@ -93,7 +79,7 @@ def _outside(model: Any, objective: str, link: links.Link, divisor: int) -> Mode
     classifies = objective in _CLASSIFYING if model is booster else hasattr(model, "predict_proba")
     labels = boosters.fitted_classes(model, n_outputs) if classifies and linked else None
     outputs, classes = boosters.output_labels(labels, n_outputs)
-    calls = _OwnCalls(model, divisor, n_outputs, _aliases(model))
+    calls = _Predictions(model, divisor, n_outputs, _aliases(model))
     ranker = isinstance(model, lightgbm.LGBMRanker) and objective not in _LINKS
     return Model(
         type(model).__name__,
@@ -119,46 +105,28 @@ def _mean_of_folds(model: Any, describe: Describe) -> Model:
 
 
 @dataclass(frozen=True)
-class _OwnCalls:
-    """The predictions of the user's own object, from the frame as it is."""
+class _Predictions:
+    """The predictions of an estimator or a booster."""
 
     model: Any
     divisor: int
+    """A random forest's raw score is a sum, but what goes through the link is the mean."""
     n_outputs: int
     options: dict[str, Any]
+    inputs: LightGBMInputs | None = None
+    """Converts the frame. Without it, the model gets the frame as it is."""
 
     def margin(self, frame: pd.DataFrame) -> Floats:
-        options = _with_threads(self.options, frame)
-        return self.model.predict(frame, raw_score=True, **options) / self.divisor
+        data, options = self._arguments(frame)
+        return self.model.predict(data, raw_score=True, **options) / self.divisor
 
     def response(self, frame: pd.DataFrame) -> Floats:
-        options = _with_threads(self.options, frame)
-        return boosters.own_response(self.model, frame, self.n_outputs, **options)
+        data, options = self._arguments(frame)
+        return boosters.own_response(self.model, data, self.n_outputs, **options)
 
-
-@dataclass(frozen=True)
-class _ConvertingCalls:
-    """The booster's predictions of any frame."""
-
-    booster: Any
-    inputs: LightGBMInputs
-    divisor: int
-    """A random forest's raw score is a sum, but what goes through the link is the mean."""
-    options: dict[str, Any]
-
-    def margin(self, frame: pd.DataFrame) -> Floats:
-        return self._predict(frame, raw_score=True) / self.divisor
-
-    def response(self, frame: pd.DataFrame) -> Floats:
-        return self._predict(frame, raw_score=False)
-
-    def _predict(self, frame: pd.DataFrame, raw_score: bool) -> Floats:
-        options = _with_threads(self.options, frame)
-        return self.booster.predict(self.inputs.native(frame), raw_score=raw_score, **options)
-
-
-def _with_threads(options: dict[str, Any], frame: pd.DataFrame) -> dict[str, Any]:
-    return options | {"num_threads": 1} if len(frame) <= boosters.FEW_ROWS else options
+    def _arguments(self, frame: pd.DataFrame) -> tuple[Any, dict[str, Any]]:
+        threads = {"num_threads": 1} if len(frame) <= boosters.FEW_ROWS else {}
+        return (self.inputs.native(frame) if self.inputs else frame), self.options | threads
 
 
 def _no_probabilities(frame: pd.DataFrame) -> NoReturn:
@@ -175,7 +143,7 @@ def _booster(model: Any) -> Any:
     return booster
 
 
-def _predict_options(model: Any) -> dict[str, Any]:
+def _options(model: Any) -> dict[str, Any]:
     """Return the parameters that an estimator hands on when it predicts."""
     if isinstance(model, lightgbm.Booster):
         return {}
@@ -219,12 +187,11 @@ def _columns(model: Any, names: list[str]) -> tuple[Hashable, ...] | int:
     return tuple(names) if named else len(names)
 
 
-def _structure(trees: SavedTrees, inputs: LightGBMInputs, stops_early: bool) -> Structure:
+def _structure(trees: SavedTrees, inputs: LightGBMInputs, stops_early: bool) -> Replica | Opaque:
     if stops_early:
         return Opaque("predictions that stop early", "Without pred_early_stop it would be fast.")
     if not trees.has_known_splits:
         return Opaque("an unknown kind of split")
-    inputs = replace(inputs, coded=trees.coded, zero_missing=trees.zero_missing)
     expression = with_linear_leaves(trees) if trees.is_linear else trees.ensemble()
     return Replica(expression, inputs.encode, (*range(trees.n_columns), *trees.zero_missing))
 

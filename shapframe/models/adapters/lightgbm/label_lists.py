@@ -1,6 +1,5 @@
 """A frame as a LightGBM model reads it, which takes finding the column of each list of labels."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,34 +10,27 @@ from shapframe._types import Bools, Floats
 from shapframe.core import columns
 from shapframe.errors import listing
 from shapframe.models.adapters import boosters
-from shapframe.models.adapters.lightgbm.text_dump import ZERO
+from shapframe.models.adapters.lightgbm.text_dump import ZERO, SavedTrees
 
 
-@dataclass(frozen=True)
 class LightGBMInputs:
     """LightGBM stores the labels of each categorical column in turn, but not which columns."""
 
-    labels: tuple[tuple[Any, ...], ...]
-    fits: Bools
-    """(label lists, columns): whether the column's training values could be the list's codes."""
-    positions: tuple[int, ...] | None
-    """The column of each list, where the model alone settles it."""
-    levels: dict[int, tuple[Any, ...]]
-    """The lists by column, taking the columns that were binned by category where there is doubt."""
-    coded: tuple[int, ...] = ()
-    zero_missing: tuple[int, ...] = ()
-    """These two are as in `SavedTrees`."""
-
-    @classmethod
-    def read(cls, feature_infos: list[str], labels: list[list[Any]]) -> "LightGBMInputs":
-        needed = [_levels_needed(info) for info in feature_infos]
-        fits = np.array([len(levels) for levels in labels])[:, None] >= needed
-        if _earliest(fits) is None:  # Further training on other data rewrites the ranges.
-            fits[:] = True
-        lists, positions = tuple(map(tuple, labels)), _only_placement(fits)
-        binned = np.array([info != "none" and not info.startswith("[") for info in feature_infos])
-        likely = positions or _only_placement(fits & binned)
-        return cls(lists, fits, positions, dict(zip(likely, lists, strict=True)) if likely else {})
+    def __init__(self, trees: SavedTrees, labels: list[list[Any]]) -> None:
+        infos = trees.header["feature_infos"].split()
+        self.labels = tuple(map(tuple, labels))
+        self.coded, self.zero_missing = trees.coded, trees.zero_missing
+        needed = [_levels_needed(info) for info in infos]
+        self.fits = np.array([len(levels) for levels in labels])[:, None] >= needed
+        """(label lists, columns): whether a column's training values could be the list's codes."""
+        if _earliest(self.fits) is None:  # Further training on other data rewrites the ranges.
+            self.fits[:] = True
+        self.positions = _only_placement(self.fits)
+        """The column of each list, where the model alone settles it."""
+        binned = np.array([info != "none" and not info.startswith("[") for info in infos])
+        likely = self.positions or _only_placement(self.fits & binned)
+        self.levels = dict(zip(likely, self.labels, strict=True)) if likely else {}
+        """The lists by column. Where there is doubt, those binned by category are taken."""
 
     def native(self, frame: pd.DataFrame) -> Any:
         """Return what the library predicts from. It is left to match labels to codes itself."""

@@ -45,10 +45,9 @@ class SavedTrees:
         """The columns that are split by category."""
         self.zero_missing = tuple(np.unique(self._column[self._skips_zero]).tolist())
         """The columns whose zeros some split takes as missing. Each gets a second feature."""
-
-    @property
-    def is_linear(self) -> bool:
-        return any(tree.get("is_linear", "0") != "0" for tree in self._trees)
+        self.is_linear = any(tree.get("is_linear", "0") != "0" for tree in self._trees)
+        known = [_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING]
+        self.has_known_splits = bool(np.isin(self._missing, known).all())
 
     def leaf_models(self) -> Iterator[tuple[float, Ints, Floats]]:
         """Yield each linear leaf's constant, features and slopes, in the order of the nodes."""
@@ -68,10 +67,6 @@ class SavedTrees:
                 strict=True,
             )
 
-    @property
-    def has_known_splits(self) -> bool:
-        return bool(np.isin(self._missing, [_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING]).all())
-
     def ensemble(self) -> Ensemble:
         """Lay out each tree's splits and then its leaves. The leaves include the intercept."""
         counts = np.column_stack([self._n_splits, self._n_splits + 1])
@@ -86,7 +81,8 @@ class SavedTrees:
 
         limits = self._thresholds()
         cover = nodes(splits, self._joined("internal_count", np.int64), 0)
-        cover[leaves] = self._leaf_counts()
+        # Before 4.6, a tree of one leaf may have no count. Any will do: it has no split.
+        cover[leaves] = self._joined("leaf_count", np.int64, absent="1")
         members = zip(splits[self._by_category].tolist(), self._categories(limits), strict=True)
         category_set, sets = category_table(len(cover), dict(members))
         missing_left = np.where(self._missing == _NOTHING_MISSING, limits >= 0, self._default_left)
@@ -105,14 +101,9 @@ class SavedTrees:
             category_sets=sets,
         )
 
-    def _joined(self, field: str, dtype: type) -> Any:
-        text = " ".join(tree[field] for tree in self._trees if tree[field])
+    def _joined(self, field: str, dtype: type, absent: str = "") -> Any:
+        text = " ".join(filter(None, (tree[field] or absent for tree in self._trees)))
         return np.fromstring(text, dtype=dtype, sep=" ")
-
-    def _leaf_counts(self) -> Ints:
-        """Before 4.6, a tree of one leaf may have no count. Any will do: it has no split."""
-        text = " ".join(tree["leaf_count"] or "1" for tree in self._trees)
-        return np.fromstring(text, dtype=np.int64, sep=" ")
 
     def _thresholds(self) -> Floats:
         """Parsing 17 digits is slow, and the same few bin edges recur."""

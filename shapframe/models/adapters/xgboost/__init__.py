@@ -13,21 +13,9 @@ import xgboost
 from shapframe._types import Floats
 from shapframe.core import links
 from shapframe.models.adapters import boosters
-from shapframe.models.adapters.xgboost.binary_dump import SavedTrees, read_learner, tree_model
+from shapframe.models.adapters.xgboost.binary_dump import read_learner, replicate
 from shapframe.models.adapters.xgboost.categories import XGBoostInputs
-from shapframe.models.expressions import Linear
-from shapframe.models.model import (
-    FLOAT32,
-    Calls,
-    Describe,
-    Model,
-    Predict,
-    Replica,
-    Signature,
-    Structure,
-    Task,
-    UnfittedError,
-)
+from shapframe.models.model import Calls, Describe, Model, Predict, Signature, Task, UnfittedError
 
 OLDEST = ("XGBoost", (2, 1))
 _OBJECTIVES = {
@@ -48,20 +36,18 @@ _TASKS: dict[str, Task] = {"survival": "survival", "rank": "ranking"}
 def read(model: Any, describe: Describe) -> Model:
     booster = _booster(model)
     learner = read_learner(booster)
-    linear = learner["gradient_booster"]["name"] == "gblinear"
-    inputs = XGBoostInputs.read(learner, _missing(model), linear)
-    converted = _ConvertingCalls(booster, inputs, 0 if linear else _rounds(model, booster))
+    inputs = XGBoostInputs(learner, getattr(model, "missing", None))
+    converted = _ConvertingCalls(booster, inputs, 0 if inputs.linear else _rounds(model, booster))
     intercept, objective = converted.intercept(), learner["objective"]["name"]
     outside = _outside(model, objective, len(intercept), inputs)
-    response: Predict = converted.response
+    response: Predict = partial(converted.predict, margin=False)
     if objective == "multi:softmax":  # The booster itself gives only the winning class.
-        response = partial(boosters.through, links.SOFTMAX, converted.margin)
+        response = partial(boosters.through, links.SOFTMAX, converted.predict)
     direct = outside.calls if boosters.predicts_locally(model) else None
     described = replace(
-        outside,
-        calls=Calls(converted.margin, outside.calls.response and response, direct=direct),
-        signature=replace(outside.signature, levels=inputs.levels, warning=inputs.warning),
-        structure=_structure(learner["gradient_booster"], converted, intercept),
+        outside.with_signature(levels=inputs.levels, warning=inputs.warning),
+        calls=Calls(converted.predict, outside.calls.response and response, direct=direct),
+        structure=replicate(learner, converted.rounds, intercept, inputs.encode),
         replaced_intercept=tuple(intercept.tolist()),
     )
     return boosters.matching_by_name(described)
@@ -92,7 +78,7 @@ def _outside(model: Any, objective: str, n_outputs: int, inputs: XGBoostInputs |
     response = partial(boosters.through, link, calls.margin) if only_labels else calls.response
     return Model(
         type(model).__name__,
-        Calls(calls.margin, response if linked else None, with_offset=calls.offset_margin),
+        Calls(calls.margin, response if linked else None, with_offset=calls.margin),
         Signature(tuple(booster.feature_names or ()) or booster.num_features(), _normalize_name),
         link=link,
         outputs=outputs,
@@ -109,26 +95,20 @@ class _OwnCalls:
     inputs: XGBoostInputs | None
     n_outputs: int
 
-    def margin(self, frame: pd.DataFrame) -> Floats:
-        return self.model.predict(self._data(frame), output_margin=True)
-
-    def offset_margin(self, frame: pd.DataFrame, offsets: Floats) -> Floats:
-        data = self._data(frame)
-        if not isinstance(self.model, xgboost.Booster):
-            return self.model.predict(data, output_margin=True, base_margin=offsets)
-        data.set_base_margin(offsets)
-        return self.model.predict(data, output_margin=True)
+    def margin(self, frame: pd.DataFrame, offsets: Floats | None = None) -> Floats:
+        options = {} if isinstance(self.model, xgboost.Booster) else {"base_margin": offsets}
+        return self.model.predict(self._data(frame, offsets), output_margin=True, **options)
 
     def response(self, frame: pd.DataFrame) -> Floats:
         return boosters.own_response(self.model, self._data(frame), self.n_outputs)
 
-    def _data(self, frame: Any) -> Any:
+    def _data(self, frame: Any, offsets: Floats | None = None) -> Any:
         if self.inputs and isinstance(frame, pd.DataFrame):  # A Pipeline may hand on a matrix.
             self.inputs.require_native(frame)
-        if isinstance(self.model, xgboost.Booster):
-            threads = 1 if len(frame) <= boosters.FEW_ROWS else None
-            return xgboost.DMatrix(frame, enable_categorical=True, nthread=threads)
-        return frame
+        if not isinstance(self.model, xgboost.Booster):
+            return frame
+        threads = 1 if len(frame) <= boosters.FEW_ROWS else None
+        return xgboost.DMatrix(frame, base_margin=offsets, enable_categorical=True, nthread=threads)
 
 
 @dataclass(frozen=True)
@@ -138,12 +118,6 @@ class _ConvertingCalls:
     booster: Any
     inputs: XGBoostInputs
     rounds: int
-
-    def margin(self, frame: pd.DataFrame) -> Floats:
-        return self._predict(frame, margin=True)
-
-    def response(self, frame: pd.DataFrame) -> Floats:
-        return self._predict(frame, margin=False)
 
     def intercept(self) -> Floats:
         """Find `base_score` as a margin: an offset replaces it, so one of zero takes it away.
@@ -155,7 +129,7 @@ class _ConvertingCalls:
         offset = xgboost.DMatrix(row, nthread=1, base_margin=np.zeros_like(default))
         return (default.astype(np.float64) - self._through_matrix(offset, first)).ravel()
 
-    def _predict(self, frame: pd.DataFrame, margin: bool) -> Floats:
+    def predict(self, frame: pd.DataFrame, margin: bool = True) -> Floats:
         data, missing = self.inputs.native(frame), self.inputs.missing
         if self.inputs.linear:
             return self._through_matrix(xgboost.DMatrix(data, missing=missing), 0, margin)
@@ -184,12 +158,6 @@ def _booster(model: Any) -> Any:
     return booster
 
 
-def _missing(model: Any) -> float:
-    """Return the value that an estimator takes as missing, besides NaN."""
-    missing = getattr(model, "missing", None)
-    return np.nan if missing is None else float(missing)
-
-
 def _rounds(model: Any, booster: Any) -> int:
     """An estimator stops at its best round. A bare booster does not."""
     best = None if model is booster else booster.attr("best_iteration")
@@ -206,21 +174,6 @@ def _is_classifier(model: Any, objective: str) -> bool:
     if isinstance(model, xgboost.Booster):
         return objective.startswith(("binary:", "multi:"))
     return hasattr(model, "predict_proba")  # The Dask classifiers are no XGBClassifier.
-
-
-def _structure(saved: dict[str, Any], calls: _ConvertingCalls, intercept: Floats) -> Structure:
-    model, encode, sources = tree_model(saved), calls.inputs.encode, (*range(calls.inputs.count),)
-    if calls.inputs.linear:
-        weights = np.array(model["weights"], np.float64).reshape(-1, len(intercept))
-        return Replica(Linear(weights[:-1], intercept + weights[-1]), encode, sources, FLOAT32)
-    count = model["iteration_indptr"][calls.rounds or -1]
-    trees: SavedTrees = model["trees"].first(count)
-    outputs = np.array(model["tree_info"][:count], dtype=np.int32)
-    dropout = saved.get("weight_drop", model.get("weight_drop", []))
-    weights = np.array(dropout[:count]) if len(dropout) else np.ones(count)
-    return trees.obstacle() or Replica(
-        trees.ensemble(intercept, outputs, weights), encode, sources, FLOAT32
-    )
 
 
 def _normalize_name(name: Hashable) -> str:

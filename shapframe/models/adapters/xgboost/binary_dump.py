@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from shapframe._types import Floats, Ints
-from shapframe.models.model import Opaque
+from shapframe.models.expressions import Linear
+from shapframe.models.model import FLOAT32, Encode, Opaque, Replica, Structure
 from shapframe.trees import LEAF, Ensemble, category_table
 from shapframe.trees.nodes import below_in_float32
 
@@ -29,9 +30,27 @@ def read_learner(booster: Any) -> dict[str, Any]:
     return _value(bytes(booster.save_raw("ubj")), 0)[0]["learner"]
 
 
-def tree_model(saved: dict[str, Any]) -> dict[str, Any]:
-    """Return the model within a saved `gradient_booster`. Older DART boosters wrap another."""
-    return saved.get("gbtree", saved)["model"]
+def inner_model(learner: dict[str, Any]) -> dict[str, Any]:
+    """Return the model within its `gradient_booster`. Older DART boosters wrap another."""
+    booster = learner["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]
+
+
+def replicate(learner: dict[str, Any], rounds: int, intercept: Floats, encode: Encode) -> Structure:
+    """Copy the linear model, or else the trees of the first `rounds` rounds or, for 0, of all."""
+    booster, model = learner["gradient_booster"], inner_model(learner)
+    sources = tuple(range(int(learner["learner_model_param"]["num_feature"])))
+    if booster["name"] == "gblinear":
+        weights = np.array(model["weights"], np.float64).reshape(-1, len(intercept))
+        return Replica(Linear(weights[:-1], intercept + weights[-1]), encode, sources, FLOAT32)
+    count = model["iteration_indptr"][rounds or -1]
+    trees: SavedTrees = model["trees"].first(count)
+    if obstacle := trees.obstacle():
+        return obstacle
+    outputs = np.array(model["tree_info"][:count], dtype=np.int32)
+    dropout = booster.get("weight_drop", model.get("weight_drop", []))
+    weights = np.array(dropout[:count]) if len(dropout) else np.ones(count)
+    return Replica(trees.ensemble(intercept, outputs, weights), encode, sources, FLOAT32)
 
 
 @dataclass(frozen=True)

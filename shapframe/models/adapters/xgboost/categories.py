@@ -12,7 +12,7 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.errors import listing
 from shapframe.models.adapters import boosters, installed_version
-from shapframe.models.adapters.xgboost.binary_dump import tree_model
+from shapframe.models.adapters.xgboost.binary_dump import inner_model
 
 _INTEGER_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 """XGBoost's numbers for the dtypes of labels. It refuses any but the dtype of training."""
@@ -65,38 +65,29 @@ class _GarbledLabels:
         )
 
 
-@dataclass(frozen=True)
 class XGBoostInputs:
     """What a model records of its columns."""
 
-    count: int
-    labels: dict[int, _Labels | _GarbledLabels]
-    """By position, for the categorical columns whose labels the model stores."""
-    coded: dict[int, int]
-    """By position, for the other categorical columns: how many categories they had, at least."""
-    named: bool
-    """Whether it was fitted with column names, as on a frame."""
-    missing: float
-    """The value that counts as missing, besides NaN."""
-    linear: bool
-    """Whether the booster is linear, so that a missing value adds nothing."""
-
-    @classmethod
-    def read(cls, learner: dict[str, Any], missing: float, linear: bool) -> "XGBoostInputs":
-        model = tree_model(learner["gradient_booster"])
-        stored = model.get("cats", {}).get("enc", [])
-        labels = {
+    def __init__(self, learner: dict[str, Any], missing: float | None) -> None:
+        model = inner_model(learner)
+        self.count = int(learner["learner_model_param"]["num_feature"])
+        self.named = bool(learner["feature_names"])
+        """Whether it was fitted with column names, as on a frame."""
+        self.missing = np.nan if missing is None else float(missing)
+        """The value that counts as missing, besides NaN."""
+        self.linear: bool = learner["gradient_booster"]["name"] == "gblinear"
+        """Whether the booster is linear, so that a missing value adds nothing."""
+        self.labels = {
             position: _read_labels(entry)
-            for position, entry in enumerate(stored)
+            for position, entry in enumerate(model.get("cats", {}).get("enc", []))
             if len(entry.get("values", ())) or len(entry.get("offsets", ())) > 1
         }
+        """By position, for the categorical columns whose labels the model stores."""
         types = enumerate(learner["feature_types"])
-        positions = [k for k, kind in types if kind == "c" and k not in labels]
-        coded = dict.fromkeys(positions, 0)
-        if positions and not linear:
-            coded = model["trees"].fewest_categories(positions)
-        count = int(learner["learner_model_param"]["num_feature"])
-        return cls(count, labels, coded, bool(learner["feature_names"]), missing, linear)
+        self.coded = {k: 0 for k, kind in types if kind == "c" and k not in self.labels}
+        """By position, for the other categorical columns: the fewest categories that they had."""
+        if self.coded and not self.linear:
+            self.coded = model["trees"].fewest_categories(list(self.coded))
 
     @property
     def levels(self) -> dict[int, list[Any]]:
@@ -107,8 +98,7 @@ class XGBoostInputs:
         """Say why the model may not read the frame as it read its training data, if it may not."""
         if self.named or self.linear or self.missing == 0:
             return ""
-        dtypes = frame.dtypes.items()
-        sparse = [name for name, dtype in dtypes if _is_sparse(dtype) and _omits_zeros(dtype)]
+        sparse = [name for name, dtype in frame.dtypes.items() if _omits_zeros(dtype)]
         if not sparse:
             return ""
         return (
@@ -172,7 +162,7 @@ def _is_sparse(dtype: Any) -> bool:
 
 
 def _omits_zeros(dtype: Any) -> bool:
-    return pd.notna(dtype.fill_value) and dtype.fill_value == 0
+    return _is_sparse(dtype) and pd.notna(dtype.fill_value) and dtype.fill_value == 0
 
 
 def _read_labels(entry: dict[str, Any]) -> _Labels | _GarbledLabels:
