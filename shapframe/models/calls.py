@@ -186,8 +186,8 @@ class Call:
     """One of an estimator's methods as a function of a frame."""
 
     estimator: Any
-    method: str
     caller: Caller
+    method: str
     arrange: Callable[[Any], Any] | None = None
     """Makes columns of numbers of what the method returns."""
     steps: Sequence[Any] = ()
@@ -244,7 +244,7 @@ class TrainingOrder:
         ordered = sorted(known, key=lambda i: ranks[given[i]])
         if ordered == known:
             return []
-        output = EstimatorCaller(None)(partial(transformed, self.steps), frame[:_PROBE_ROWS])
+        output = EstimatorCaller(None)(partial(transformed, self.steps), frame.head(_PROBE_ROWS))
         if list(map(normalize_name, getattr(output, "columns", self.names))) == self.names:
             return []
         moves = dict(zip(known, ordered, strict=True))
