@@ -16,11 +16,14 @@ from shapframe.inspection.grids import Points, with_values
 from shapframe.models.expressions import Leaf, Linear
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import run, spans
-from shapframe.trees import Ensemble
+from shapframe.trees import LEAF, Ensemble
+from shapframe.trees.validation import reached_part
 
 _CURVE_VALUES = 1 << 19
 _MODEL_ROWS = 1 << 16
 _SUMMED_ROWS = 1 << 14
+_MANY_ROWS = 1 << 13
+"""So many rows repay the compiling of pruned trees."""
 
 
 class Curves:
@@ -29,6 +32,8 @@ class Curves:
     Where `compiled` is true they come from our copy of the model. Otherwise the model is called.
     """
 
+    _pruned: Ensemble | None = None
+
     def __init__(
         self,
         bound: BoundModel,
@@ -36,7 +41,6 @@ class Curves:
         varied: Sequence[Hashable] = (),
         weights: Weights = None,
     ) -> None:
-        require_rows(df)
         # The rows lend each other their values, so they are their own background.
         self.bound = bind(bound, None, replace(bound.options, background=df, weights=None))
         self.bound.check(df)
@@ -47,10 +51,19 @@ class Curves:
         self._set_rows(columns.select(df, list(dict.fromkeys([*bound.players.columns, *varied]))))
 
     def with_rows(self, rows: pd.DataFrame) -> Self:
-        """The curves through rows that a verb has made up. They are not checked again."""
+        """The curves through rows that a verb has made up, and that need no check."""
         curves = copy(self)
         curves.weights = np.full(len(rows), 1 / max(len(rows), 1))
         curves._set_rows(rows)
+        return curves
+
+    def up_to_constants(self, names: Collection[Hashable]) -> Self:
+        """The curves along these columns, for a verb that reads only the steps within each."""
+        ensemble, varied = self.problem.ensemble, self.features_of(names)
+        if ensemble is None or varied is None or self.output.linked or len(self.rows) < _MANY_ROWS:
+            return self
+        curves = copy(self)
+        curves._pruned = _moving_part(ensemble, varied)
         return curves
 
     def _set_rows(self, rows: pd.DataFrame) -> None:
@@ -71,13 +84,16 @@ class Curves:
         return np.vstack(parts)
 
     def individual(
-        self, points: Points, advance: ProgressCallback
+        self, points: Points, advance: ProgressCallback, check: bool = True
     ) -> Iterator[tuple[slice, Floats]]:
-        """Yield slices of the rows, with their (rows, points, outputs). `advance` counts to 1."""
+        """Yield slices of the rows, with their (rows, points, outputs). `advance` counts to 1.
+
+        `check` may be false if an earlier call has had the same points.
+        """
         n_points = _count(points)
         if self.compiled and (varied := self.features_of(points)) is not None:
             size = _CURVE_VALUES // (n_points * self.problem.replica.expression.n_outputs)
-            work, n_jobs = self._by_replica(varied, self._encoded(points)), self.n_jobs
+            work, n_jobs = self._by_replica(varied, self.encoded(points, check)), self.n_jobs
             size = max(64, size // 64 * 64)
         else:
             work, size, n_jobs = self._by_rows(points), max(1, _MODEL_ROWS // n_points), 1
@@ -97,12 +113,11 @@ class Curves:
             return np.asarray(np.sum(sums, axis=0) / weights.sum())
         from shapframe.trees.curves import TreeCurves
 
-        trees = TreeCurves(ensemble, varied, self._encoded(points))
+        trees = TreeCurves(ensemble, varied, self.encoded(points))
         tasks = spans(len(self.rows), _SUMMED_ROWS)
+        totals = run(lambda s: trees.total(self.matrix[:, s], self.weights[s]), tasks, self.n_jobs)
         margins = np.zeros((_count(points), ensemble.n_outputs))
-        for total in run(
-            lambda s: trees.total(self.matrix[:, s], self.weights[s]), tasks, self.n_jobs
-        ):
+        for total in totals:
             margins += total
             advance(1 / len(tasks))
         return self.output.of_margins(margins)
@@ -123,9 +138,11 @@ class Curves:
         """Make a row for each point, with the frame's own values in the other columns."""
         return with_values(self.rows.iloc[np.arange(_count(points)) % len(self.rows)], points)
 
-    def _encoded(self, points: Points) -> Floats:
+    def encoded(self, points: Points, check: bool = True) -> Floats:
+        """Return the replica's (features, points). `check` holds it against the model there."""
         rows = self.at(points)
-        self.bound.check(rows, "altered")
+        if check:
+            self.bound.check(rows, "altered")
         return self.problem.encode(rows.reset_index(drop=True))
 
     def _by_rows(self, points: Points) -> Callable[[slice], Floats]:
@@ -139,7 +156,7 @@ class Curves:
         return curves
 
     def _by_replica(self, varied: Bools, grid: Floats) -> Callable[[slice], Floats]:
-        expression = self.problem.replica.expression
+        expression = self._pruned or self.problem.replica.expression
         leaves = [(_along(leaf, varied[s], grid[s]), s) for leaf, s in expression.parts]
 
         def curves(span: slice) -> Floats:
@@ -160,6 +177,21 @@ def require_rows(df: pd.DataFrame) -> None:
 
 def _count(points: Points) -> int:
     return len(next(iter(points.values())))
+
+
+def _moving_part(ensemble: Ensemble, varied: Bools) -> Ensemble:
+    """Cut off the branches that have no test of a varied feature above them or within them."""
+    left, right, moves = ensemble.left, ensemble.right, np.append(varied, False)[ensemble.feature]
+    levels, nodes = [], ensemble.roots
+    while len(splits := nodes[left[nodes] != LEAF]):
+        levels.append(splits)
+        nodes = np.append(left[splits], right[splits])
+        moves[nodes] |= np.tile(moves[splits], 2)
+    for splits in reversed(levels):
+        moves[splits] |= moves[left[splits]] | moves[right[splits]]
+    tests = ("left", "right", "feature", "category_set")
+    cut: Any = {name: np.where(moves, getattr(ensemble, name), np.int32(LEAF)) for name in tests}
+    return reached_part(replace(ensemble, value=ensemble.value * moves[:, None], **cut))
 
 
 def _along(leaf: Leaf, varied: Bools, grid: Floats) -> Callable[[Floats], Any]:

@@ -34,14 +34,13 @@ class Feature:
     def of(cls, df: pd.DataFrame, name: Hashable, bound: BoundModel) -> "Feature":
         """The feature of this name. Columns are looked for first, and then one-hot sets."""
         is_column, known = name in list(df.columns), df
-        values = column(df, name) if is_column else None
         if bound.background is not None and (
-            len(df) < FEW_ROWS or (values is not None and values.nunique() < 2)
+            len(df) < FEW_ROWS or (is_column and column(df, name).nunique() < 2)
         ):
             names = list(dict.fromkeys([*bound.inputs, *[name] * is_column]))
             known = pd.concat([columns.select(df, names), bound.background.filter(names)])
-        if values is not None:
-            plain = cls(values, values if known is df else column(known, name))
+        if is_column:
+            plain = cls(column(df, name), column(known, name))
             if name not in bound.inputs or plain.domain.kind != "flag":
                 return plain
         for one_hot in encoded_categories(known, bound):
@@ -120,10 +119,8 @@ def given_grid(values: Values, points: Any) -> Values:
         raise ValueError(
             f"The grid of {values.name!r} must be a count or a list of values, not {shown(points)}."
         )
-    grid = pd.Series(
-        list(np.asarray(points) if hasattr(points, "dims") else points), name=values.name
-    )
-    kind = columns.kind_of(values)
+    points = np.asarray(points) if hasattr(points, "dims") else points
+    grid, kind = pd.Series(list(points), name=values.name), columns.kind_of(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         if len(unknown := grid[grid.notna() & ~grid.isin(values.dtype.categories)]):
             raise ValueError(f"{listing(unknown)} is not among the categories of {values.name!r}.")
@@ -144,6 +141,9 @@ def given_grid(values: Values, points: Any) -> Values:
 def from_numbers(numbers: Floats, like: Values) -> Values:
     """The inverse of `columns.numbers`, to the nearest value that the column can hold."""
     dtype: Any = like.dtype
+    if dtype.kind in "iu":
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        numbers = numbers.round().clip(max(limits.min, -(2**62)), min(limits.max, 2**62))
     values: Any = pd.Series(numbers, name=like.name)
     if columns.kind_of(like) == "time" or dtype.kind == "m":
         values = (values * 1e6).round().astype(np.int64)
@@ -155,12 +155,16 @@ def from_numbers(numbers: Floats, like: Values) -> Values:
         values = values if hasattr(example, "hour") else values.dt.date
     elif dtype.kind == "b":
         values = values > 0.5
-    elif dtype.kind in "iu":
-        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-        values = values.round().clip(max(limits.min, -(2**62)), min(limits.max, 2**62))
-    elif dtype.kind != "f":
+    elif dtype.kind not in "iuf":
         return values
     return values.astype(dtype)
+
+
+def held(numbers: Floats, like: Values) -> Floats:
+    """The numbers as the column's dtype rounds them."""
+    if isinstance(like.dtype, np.dtype) and like.dtype.kind == "f":  # This spares two Series.
+        return numbers.astype(like.dtype).astype(np.float64)
+    return columns.numbers(from_numbers(numbers, like))
 
 
 def with_values(rows: pd.DataFrame, replacements: Points) -> pd.DataFrame:

@@ -24,6 +24,7 @@ from shapframe.result.coordinates import label_index
 from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
 
 _POINTS = 100
+_COLUMNS = ["direction", "violations", "worst_step", "row", "from_value", "to_value"]
 
 
 @takes_any_frame
@@ -84,7 +85,7 @@ def monotonicity(
     directions = checked_directions(directions)
     require_rows(df)
     options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
-    records = []
+    lines = []
     with progress_bar(100 * len(directions), "Varying", progress) as percent:
         bound = bind(model, df, options, weight_columns(df, weights))
         curves = Curves(bound, df, list(directions), weights)
@@ -94,14 +95,14 @@ def monotonicity(
             grid, exact = _grid(curves, feature)
             if len(grid) == 1 and not exact:
                 warn(f"{name!r} has one value in these rows, so it is not tested. Pass more rows.")
-            for record in _scan(curves, feature, grid, direction, slack, part_of(percent, 100)):
-                records.append({"direction": direction, **record, "exact": exact})
+            for line in _scan(curves, feature, grid, direction, slack, part_of(percent, 100)):
+                lines.append([*line, exact])
     index = label_index(directions).rename("feature")
     if curves.output.has_output_axis:
         outputs = label_index(curves.output.labels).rename("output")
         index = pd.MultiIndex.from_product([index, outputs])
     dtypes = {"direction": int, "violations": float, "worst_step": float, "exact": bool}
-    return pd.DataFrame(records, index, dtype=object).astype(dtypes)
+    return pd.DataFrame(lines, index, [*_COLUMNS, "exact"], dtype=object).astype(dtypes)
 
 
 def checked_directions(directions: Any) -> dict[Hashable, int]:
@@ -135,7 +136,7 @@ def _grid(curves: Curves, feature: Feature) -> tuple[Values, bool]:
             "code, not as an amount. Like a missing value, a code is left out of the order."
         )
     if (sides := thresholds(curves, name, domain)) is not None:
-        numbers = _between_thresholds(sides, domain, len(values) >= FEW_ROWS)
+        numbers = _between_thresholds(*sides, domain, len(values) >= FEW_ROWS)
     else:
         numbers = domain.quantiles(_POINTS)
         if not (domain.whole and len(numbers) == len(domain.seen)):  # Those may be codes.
@@ -158,15 +159,14 @@ def _ordered_labels(curves: Curves, values: Values) -> tuple[Values, bool]:
     return levels, True
 
 
-def _between_thresholds(sides: pd.DataFrame, domain: Domain, is_complete: bool) -> Floats:
+def _between_thresholds(below: Floats, above: Floats, domain: Domain, is_complete: bool) -> Floats:
     """Pick a value from each interval between thresholds: one of the column's, where it has any.
 
     If the domain was learnt from enough rows to be complete, only values that can occur are picked.
     """
     seen = np.setdiff1d(domain.seen, unordered_codes(domain), assume_unique=True)
-    if not len(sides):
+    if not len(below):
         return seen[:1]
-    below, above = columns.numbers(sides["below"]), columns.numbers(sides["above"])
     points = np.concatenate([below[:1], (above[:-1] + below[1:]) / 2, above[-1:]])
     if is_complete:
         points = np.append(np.floor(below[0]), np.ceil(above)) if domain.whole else points
@@ -196,25 +196,24 @@ def _scan(
     direction: int,
     slack: Floats,
     advance: ProgressCallback,
-) -> list[dict[str, Any]]:
-    """Walk every row along the grid, and return a line of the table for each output."""
+) -> list[list[Any]]:
+    """Walk every row along the grid, and return a line of `_COLUMNS` for each output."""
     shape = (len(curves.rows), len(slack))
     worst, position = np.zeros(shape), np.zeros(shape, np.int64)
     if len(grid) > 1:
-        for span, of_rows in curves.individual(feature.points(grid), advance):
-            wrong_way = -direction * np.diff(of_rows, axis=1)
-            steps = wrong_way.max(axis=1)
-            beyond_rounding = steps > slack + 16 * FLOAT64 * np.abs(of_rows).max(axis=1)
-            worst[span], position[span] = steps * beyond_rounding, wrong_way.argmax(axis=1)
-    records = []
+        shifted = curves.up_to_constants(feature.columns)
+        for span, of_rows in shifted.individual(feature.points(grid), advance):
+            before, after = of_rows[:, :-1], of_rows[:, 1:]
+            wrong_way = before - after if direction > 0 else after - before
+            position[span] = wrong_way.argmax(axis=1)
+            steps = np.take_along_axis(wrong_way, position[span, None], axis=1)[:, 0]
+            worst[span] = steps * (steps > slack + 16 * FLOAT64 * np.abs(of_rows).max(axis=1))
+    lines = []
     for steps, points in zip(worst.T * (curves.weights > 0), position.T, strict=True):
         row = int(steps.argmax())
         example = [None] * 3
         if steps[row]:
             example = [curves.rows.index[row], *grid.iloc[points[row] : points[row] + 2]]
         share = np.average(steps > 0, weights=curves.weights / curves.weights.max())
-        records.append(
-            {"violations": share, "worst_step": abs(steps[row])}
-            | dict(zip(("row", "from_value", "to_value"), example, strict=True))
-        )
-    return records
+        lines.append([direction, share, abs(steps[row]), *example])
+    return lines

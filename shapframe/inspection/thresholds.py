@@ -5,21 +5,20 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
 from shapframe._types import Bools, Floats
 from shapframe.core import columns
 from shapframe.core.kinds import Domain
 from shapframe.inspection.curves import Curves
-from shapframe.inspection.grids import column, from_numbers
+from shapframe.inspection.grids import Values, column, from_numbers, held
 
 _PROBES = 1025
 _LARGEST = 1e37
 """Libraries put a threshold beyond this to set missing values apart."""
 
 
-def thresholds(curves: Curves, name: Hashable, domain: Domain) -> pd.DataFrame | None:
-    """Find the column's values just `below` and just `above` each threshold, in order.
+def thresholds(curves: Curves, name: Hashable, domain: Domain) -> tuple[Floats, Floats] | None:
+    """Find the column's values just below each threshold, in order, and those just above.
 
     The answer is None unless only trees read the column, and read it as a quantity. A threshold is
     found by closing in on where a split's outcome changes, so a Pipeline may transform the column
@@ -31,15 +30,11 @@ def thresholds(curves: Curves, name: Hashable, domain: Domain) -> pd.DataFrame |
     if (cuts := _encoded_thresholds(curves, varied)) is None:
         return None
 
-    def representable(numbers: Floats) -> Floats:
-        return np.unique(columns.numbers(from_numbers(numbers, values)))
-
     def encode(numbers: Floats) -> Floats:
-        rows = curves.at({name: from_numbers(numbers, values)}).reset_index(drop=True)
-        return curves.problem.encode(rows)[list(cuts)]
+        return curves.encoded({name: from_numbers(numbers, values)}, check=False)[list(cuts)]
 
     try:
-        probes = _first_probes(domain.quantiles(_PROBES), [*cuts.values()], representable, encode)
+        probes = _first_probes(values, domain.quantiles(_PROBES), [*cuts.values()], encode)
     except ValueError:  # An encoder that takes only the values that it was fitted on.
         return None
     if _is_one_hot((encoded := encode(probes))[:, 1:-1]):
@@ -53,13 +48,16 @@ def thresholds(curves: Curves, name: Hashable, domain: Domain) -> pd.DataFrame |
         changes = np.diff(ranks).any(axis=0)
         below, above = probes[:-1][changes], probes[1:][changes]
         between = below[:, None] + (above - below)[:, None] * np.linspace(0, 1, 17)[1:-1]
-        probes = representable(np.concatenate([below, above, between.ravel()]))
+        probes = _representable(values, below, above, between.ravel())
         if len(probes) == len(np.union1d(below, above)):
             break
         encoded = encode(probes)
-    return pd.DataFrame(
-        {"below": from_numbers(below, values), "above": from_numbers(above, values)}
-    )
+    return below, above
+
+
+def _representable(values: Values, *numbers: Floats) -> Floats:
+    """Join the numbers, in order and without repeats, as the column can hold them."""
+    return np.unique(held(np.concatenate(numbers), values))
 
 
 def _is_one_hot(encoded: Floats) -> bool:
@@ -80,16 +78,13 @@ def _encoded_thresholds(curves: Curves, varied: Bools) -> dict[int, Floats] | No
 
 
 def _first_probes(
-    seen: Floats,
-    cuts: list[Floats],
-    representable: Callable[[Floats], Floats],
-    encode: Callable[[Floats], Floats],
+    values: Values, seen: Floats, cuts: list[Floats], encode: Callable[[Floats], Floats]
 ) -> Floats:
     """Choose values that lie on both sides of every threshold.
 
     Beyond the rows' range, a transform is followed only as far as it is defined and monotone.
     """
-    probes = representable(np.append(seen, np.linspace(seen[0], seen[-1], _PROBES)))
+    probes = _representable(values, seen, np.linspace(seen[0], seen[-1], _PROBES))
     encoded = encode(probes)
     if np.allclose(encoded, probes, rtol=1e-6, atol=0):
         known = np.concatenate([seen[:0], *cuts])
@@ -97,12 +92,12 @@ def _first_probes(
         step = 1 + 1e-3 * np.abs(known)
         sides = [known, np.nextafter(known, np.inf), known - step, known + step]
         with suppress(ValueError):  # Beyond the range of a time.
-            return representable(np.concatenate([probes, *sides]))
+            return _representable(values, probes, *sides)
     reach = (np.abs(seen).max() or 1.0) * 2.0 ** np.arange(-10, 20)
     towards_zero = np.outer(seen[[0, -1]], 2.0 ** -np.arange(1, 40)).ravel()
     for further in (towards_zero, seen[-1] + reach, seen[0] - reach):
         with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
-            wider = representable(np.append(probes, further))
+            wider = _representable(values, probes, further)
             steps = np.diff(encode(wider))
             if ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)).all():
                 probes = wider

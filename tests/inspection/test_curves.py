@@ -124,6 +124,20 @@ def test_violations_equal_a_scan_of_every_threshold(name):
     assert shown[0, 1] - shown[1, 1] == pytest.approx(falls.max())
 
 
+@pytest.mark.parametrize("feature", ["a", "b", "grade", "unused"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_many_rows_show_the_violations_that_a_few_do(feature, n_classes):
+    """Many rows are walked through pruned trees."""
+    df = MIXED.assign(unused=pd.Categorical(["no"] * 300, ["no", "yes"], ordered=True))
+    target = pd.qcut(score + X.b**2, n_classes, labels=False)
+    model = LGBMClassifier(n_estimators=10, min_child_samples=5, verbose=-1).fit(df, target)
+    many = pd.concat([df] * 30, ignore_index=True)
+    shown = ["violations", "worst_step", "exact"]
+    for direction in (1, -1):
+        found, expected = (monotonicity(rows, model, {feature: direction}) for rows in (many, df))
+        pd.testing.assert_frame_equal(found[shown], expected[shown], rtol=1e-9)
+
+
 def test_a_constrained_model_has_no_violations_even_as_a_black_box():
     model = XGBRegressor(n_estimators=50, monotone_constraints={"a": 1}).fit(X, score)
     for given in (model, lambda rows: model.predict(rows)):

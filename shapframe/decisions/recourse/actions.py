@@ -13,7 +13,7 @@ from shapframe.core.kinds import FEW_ROWS, Domain, OneHot, one_hot_sets
 from shapframe.errors import listing, require_choice, shown
 from shapframe.inspection import grids
 from shapframe.inspection.curves import Curves
-from shapframe.inspection.grids import Values, from_numbers, given_grid
+from shapframe.inspection.grids import Values, from_numbers, given_grid, held
 from shapframe.inspection.thresholds import thresholds
 
 Rule = Literal["up", "down", "any"] | tuple[Any, Any] | list[Any]
@@ -52,9 +52,8 @@ def allowed_actions(
 ) -> list[Actions]:
     """The actions of each feature that may change. `curves` and `weights` are the background's."""
     by_column = {name: ColumnActions(curves, name, rule, weights) for name, rule in rules.items()}
-    features: dict[Hashable, Actions] = {
-        name: actions for name, actions in by_column.items() if name in curves.output.inputs
-    }
+    read = [name for name in rules if name in curves.output.inputs]
+    features: dict[Hashable, Actions] = {name: by_column[name] for name in read}
     for one_hot in sets:
         named = {name: by_column[name] for name in one_hot.columns if name in rules}
         features |= dict.fromkeys(named, OneHotActions(one_hot, curves.rows, named, weights))
@@ -115,7 +114,7 @@ class ColumnActions(Actions):
         elif proposals is None or self.domain.discrete or self.name in _encoded_labels(curves):
             points = seen
         elif (sides := thresholds(curves, self.name, self.domain)) is not None:
-            return proposals.past_thresholds(sides)
+            return proposals.past_thresholds(*sides)
         else:
             points, self.exact = proposals.grid(), False
         points = points[(points >= low) & (points <= high)]
@@ -190,20 +189,20 @@ class Proposals:
         self.low, self.high = np.inf, -np.inf
         ends = np.append(domain.round_up(np.array([low])), domain.round_down(np.array([high])))
         if ends[0] <= ends[1]:
-            self.low, self.high = self._held(ends).tolist()
+            self.low, self.high = held(ends, column).tolist()
         spread = np.ptp(np.quantile(domain.ordinary, [0.25, 0.75])) or 1.0
         coarsest = 0 if domain.whole else 2 - int(np.floor(np.log10(spread)))
         self.decimals = range(coarsest, coarsest + 5)
         """From a hundredth of the spread to a millionth, or to the background's own precision."""
         for decimals in range(coarsest + 5):
-            if (self._held(self.seen.round(decimals)) == self.seen).all():
+            if (held(self.seen.round(decimals), column) == self.seen).all():
                 self.decimals = range(min(coarsest, decimals), decimals + 1)
                 break
 
-    def past_thresholds(self, sides: pd.DataFrame) -> tuple[Floats, Floats]:
+    def past_thresholds(self, below: Floats, above: Floats) -> tuple[Floats, Floats]:
         """Where to enter each interval between thresholds: on the way up, and on the way down."""
-        bottoms = np.maximum(np.append(-np.inf, columns.numbers(sides["above"])), self.low)
-        tops = np.minimum(np.append(columns.numbers(sides["below"]), np.inf), self.high)
+        bottoms = np.maximum(np.append(-np.inf, above), self.low)
+        tops = np.minimum(np.append(below, np.inf), self.high)
         bottoms, tops = self.domain.round_up(bottoms), self.domain.round_down(tops)
         bottoms, tops = bottoms[bottoms <= tops], tops[bottoms <= tops]
         if self.domain.whole or not len(bottoms):
@@ -219,12 +218,13 @@ class Proposals:
         if low > high or few_codes or domain.is_time:
             return points
         steps = np.linspace(low, high, _EVEN_STEPS).round(self.decimals[0])
-        steps = domain.round_up(self._held(steps).clip(low, high))
+        steps = domain.round_up(held(steps, self.column).clip(low, high))
         return np.unique(np.concatenate([points, steps, [low, high]]))
 
     def too_precise(self, points: Floats) -> Bools:
         """Whether each has more decimals than the background's values, and is not one of them."""
-        return (self._held(points.round(self.decimals[-1])) != points) & ~np.isin(points, self.seen)
+        rounded = held(points.round(self.decimals[-1]), self.column)
+        return (rounded != points) & ~np.isin(points, self.seen)
 
     def _entries(self, near: Floats, far: Floats, sign: int) -> Floats:
         """The shortest decimal past each `near` edge that passes no value of the background."""
@@ -236,9 +236,9 @@ class Proposals:
             for places in () if self.domain.is_time else decimals:
                 nearest = near.round(places)
                 for rounded in (nearest, (nearest + 10.0**-places).round(places)):
-                    held = self._held(rounded)
-                    fits = np.isnan(entries) & (held >= near) & (held <= limit)
-                    entries[fits] = held[fits]
+                    entry = held(rounded, self.column)
+                    fits = np.isnan(entries) & (entry >= near) & (entry <= limit)
+                    entries[fits] = entry[fits]
             return entries
 
         entries = first(self.decimals, np.minimum(far, np.nextafter(following, -np.inf)))
@@ -246,10 +246,6 @@ class Proposals:
         finer = first(range(self.decimals.stop, self.decimals.stop + 8), far)
         entries = np.where(np.isnan(entries), finer, entries)
         return sign * np.where(np.isnan(entries), near, entries) + 0.0
-
-    def _held(self, numbers: Floats) -> Floats:
-        """The numbers as the column's dtype rounds them."""
-        return columns.numbers(from_numbers(numbers, self.column))
 
 
 class Quantiles:
@@ -320,4 +316,4 @@ def _given(column: Values, levels: list[Any] | None, given: list[Any]) -> Floats
     if columns.kind_of(column) == "time":
         return columns.numbers(given_grid(column, given))
     numbers = columns.numbers(pd.Series(given, name=column.name))
-    return columns.numbers(from_numbers(numbers, column)) if column.dtype.kind == "f" else numbers
+    return held(numbers, column) if column.dtype.kind == "f" else numbers

@@ -5,7 +5,7 @@ by one feature at a time, whose actions are all tried in one sweep of the trees.
 columns is one feature.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from itertools import combinations, pairwise
 from math import comb, prod
 from typing import NamedTuple
@@ -48,11 +48,7 @@ class Search:
     """The search for some declined rows. It holds the best plan so far of each."""
 
     def __init__(
-        self,
-        curves: Curves,
-        rows: pd.DataFrame,
-        actions: list[Actions],
-        policy: Policy,
+        self, curves: Curves, rows: pd.DataFrame, actions: list[Actions], policy: Policy
     ) -> None:
         self.curves, self.rows, self.actions, self.policy = curves, rows, actions, policy
         measures = [action.sizes(rows) for action in actions]
@@ -70,11 +66,9 @@ class Search:
         """Try plans of one change, then of two, and so on."""
         n_rows, n_features = self.choices.shape
         start = Plans(np.arange(n_rows), self.choices.copy(), np.zeros(n_rows), np.zeros(n_rows))
-        alone = [np.vstack(list(self._extend(start, feature))) for feature in range(n_features)]
+        alone = [self._extend(start, feature) for feature in range(n_features)]
         for n_changes in range(2, min(max_changes, n_features) + 1):
-            tried = [np.isfinite(sizes) for sizes in self.sizes]
-            if n_changes > 2:
-                tried = self._shortlists(alone, n_changes)
+            tried = self._shortlists(alone, n_changes)
             for low, high in pairwise(np.multiply(_BANDS, self.actions[0].unit)):
                 for features in combinations(range(n_features), n_changes):
                     *earlier, last = sorted(features, key=lambda f: len(self.actions[f]))
@@ -84,31 +78,29 @@ class Search:
                         useful = tried[feature][plans.row] & (sizes <= self.size[plans.row, None])
                         plans = self._grown(plans, feature, useful)
                     plans = plans.take((plans.size > low) & (plans.size <= high))
-                    for _ in self._extend(plans, last):
-                        pass
+                    n_swept = max(1, _SWEEP_VALUES // len(self.actions[last]))
+                    for span in spans(len(plans.row), n_swept):
+                        self._extend(plans.take(span), last)
 
-    def _extend(self, plans: Plans, feature: int) -> Iterator[Floats]:
+    def _extend(self, plans: Plans, feature: int) -> Floats:
         """Try each plan with each action of a feature.
 
-        It yields how far each result lies on the approved side, or -inf where it was pruned.
+        It returns how far each result lies on the approved side, or -inf where it was pruned.
         """
-        n_actions = len(self.actions[feature])
-        for span in spans(len(plans.row), max(1, _SWEEP_VALUES // n_actions)):
-            part = plans.take(span)
-            sizes = part.size[:, None] + self.sizes[feature][part.row]
-            useful = sizes <= self.size[part.row, None]
-            margin = np.full(useful.shape, -np.inf)
-            if len(live := np.flatnonzero(useful.any(axis=1))):
-                probability = self._predict(part.take(live), feature, useful[live])
-                margin[useful] = self.policy.margin(probability)
-                hopeful = margin >= -_ROUNDING
-                least = np.full(len(self.rows), np.inf)
-                np.minimum.at(least, part.row, np.where(hopeful, sizes, np.inf).min(axis=1))
-                smallest = hopeful & (sizes == least[part.row, None])
-                self._confirm(self._grown(part, feature, smallest))
-                rest = hopeful & ~smallest & (sizes <= self.size[part.row, None])
-                self._confirm(self._grown(part, feature, rest))
-            yield margin
+        sizes = plans.size[:, None] + self.sizes[feature][plans.row]
+        useful = sizes <= self.size[plans.row, None]
+        margin = np.full(useful.shape, -np.inf)
+        if len(live := np.flatnonzero(useful.any(axis=1))):
+            probability = self._predict(plans.take(live), feature, useful[live])
+            margin[useful] = self.policy.margin(probability)
+            hopeful = margin >= -_ROUNDING
+            least = np.full(len(self.rows), np.inf)
+            np.minimum.at(least, plans.row, np.where(hopeful, sizes, np.inf).min(axis=1))
+            smallest = hopeful & (sizes == least[plans.row, None])
+            self._confirm(self._grown(plans, feature, smallest))
+            rest = hopeful & ~smallest & (sizes <= self.size[plans.row, None])
+            self._confirm(self._grown(plans, feature, rest))
+        return margin
 
     def _predict(self, plans: Plans, feature: int, useful: Bools) -> Floats:
         """The probability of each useful extension."""
@@ -117,7 +109,9 @@ class Search:
         needed = useful.any(axis=0)
         proposals = len(self.rows) + np.flatnonzero(needed)
         points = {name: pool.iloc[proposals] for name, pool in self.pools[feature].items()}
-        parts = self.curves.with_rows(self._frame(plans)).individual(points, silent)
+        # Longer plans try only such proposals as were tried alone, and were checked then.
+        is_alone = bool((plans.choices < 0).all())
+        parts = self.curves.with_rows(self._frame(plans)).individual(points, silent, is_alone)
         return np.vstack([curves[..., 0] for _, curves in parts])[useful[:, needed]]
 
     def _ask_model(self, plans: Plans) -> Floats:
@@ -161,12 +155,13 @@ class Search:
     def _shortlists(self, alone: list[Floats], n_changes: int) -> list[Bools]:
         """Which actions to combine, for each feature: (rows, actions).
 
-        If there are too many, a few are taken of those that alone help more than any smaller one.
+        Pairs try them all. If longer plans have too many, a few are taken of those that alone help
+        more than any smaller one.
         """
         share = _PARTIAL_PLANS / comb(len(self.actions), n_changes)
         counts = sorted(map(len, self.actions))
         tried = [np.isfinite(sizes) for sizes in self.sizes]
-        if prod(counts[-n_changes:-1]) <= share:
+        if n_changes == 2 or prod(counts[-n_changes:-1]) <= share:
             return tried
         most = max(1, int(share ** (1 / (n_changes - 1))))
         for marks, sizes, margins in zip(tried, self.sizes, alone, strict=True):
