@@ -1,12 +1,13 @@
-"""From applicants to their probabilities, and to the contributions of those who are declined.
+"""From applicants to their table of reasons, once everything is prepared.
 
 Frames and records pass the same schema. After it, a loaded tree model explains records without a
 frame or a result in between, since building those takes five times as long as one applicant does.
 """
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,48 +16,59 @@ from shapframe._types import Floats, Ints
 from shapframe.binding import PreparedExplainer
 from shapframe.binding.input_schema import InputSchema
 from shapframe.core import columns
+from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.records import Records
 from shapframe.decisions.policy import Policy
-from shapframe.decisions.ranking import Contributions
+from shapframe.decisions.ranking import Contributions, Ranking, as_table
 from shapframe.decisions.reasons import contributions_of
+from shapframe.decisions.stability import Bootstrap
 from shapframe.decisions.wording import Cells
+from shapframe.errors import require_count
+from shapframe.models.output import ModelOutput
 from shapframe.result.features import DURATION, NUMBER, number_kind
 from shapframe.result.schema import ShapValues
 from shapframe.runtime.progress import silent
 from shapframe.solvers.tree import TreeSolver
+from shapframe.storage import explainers as files
 
-
-class Assessment(NamedTuple):
-    probability: Floats
-    """Of every applicant."""
-    declined: Ints
-    """The positions of those who are declined."""
-    contributions: Contributions
-    """Of those who are declined."""
-    rows: pd.DataFrame | None
-    """Their features, if a frame was made."""
+FILE_KIND = "DenialReasons"
+_POLICY = "(policy)"
+"""The label of a file's second problem, which keeps the whole model if a score is explained."""
 
 
 class Assessor:
-    """Decides on applicants, and explains the declined. `needs_frame` asks for their `rows`."""
+    """Decides on applicants, and gives the reasons of the declined.
+
+    `reference` is the comparison group's name in the table, and `seed` is that of the resamples.
+    """
 
     def __init__(
-        self, explainer: PreparedExplainer, schema: InputSchema, policy: Policy, needs_frame: bool
+        self,
+        explainer: PreparedExplainer,
+        schema: InputSchema,
+        policy: Policy,
+        ranking: Ranking,
+        reference: str,
+        resamples: int,
+        seed: int,
     ) -> None:
-        self.explainer, self.schema, self.policy = explainer, schema, policy
+        self.explainer, self.schema, self.policy, self.ranking = explainer, schema, policy, ranking
+        self.reference, self.resamples, self.seed = reference, resamples, seed
         ((self.method, self.solver),) = explainer.solvers.items()
-        background = self.solver.problem.background
-        kinds = {name: _kind(values) for name, values in background.items()}
+        self.problem, self.bootstrap = self.solver.problem, None
+        if resamples and self.problem.options.method == "interventional":
+            self.bootstrap = Bootstrap(self.solver, ranking, resamples, seed)
+        kinds = {name: _kind(values) for name, values in self.problem.background.items()}
         self.dtypes = {name: float if kind == NUMBER else object for name, kind in kinds.items()}
         # Only a loaded model has no library's prediction that a guard would have to call.
         self.takes_records = (
             policy.output.model.is_replica
-            and not needs_frame
-            and len(background) > 0
+            and self.bootstrap is None
+            and len(self.problem.background) > 0
             and not {"time", DURATION} & set(kinds.values())
         )
 
-    def __call__(self, applicants: Records) -> Assessment:
+    def __call__(self, applicants: Records) -> pd.DataFrame:
         are_records = isinstance(applicants, Mapping | list | tuple) and len(applicants) > 0
         if self.takes_records and are_records and isinstance(self.solver, TreeSolver):
             return self._of_records(self.solver, applicants)
@@ -64,10 +76,10 @@ class Assessor:
         probability = self.policy.probability(rows)
         declined = np.flatnonzero(self.policy.declined(probability))
         rows = rows.iloc[declined]
-        phi = self.explainer.solve(rows, self.solver.problem.options.progress)
-        return Assessment(probability, declined, contributions_of(ShapValues.of(phi)), rows)
+        phi = self.explainer.solve(rows, self.problem.options.progress)
+        return self._table(probability, declined, contributions_of(ShapValues.of(phi)), rows)
 
-    def _of_records(self, solver: TreeSolver, applicants: Any) -> Assessment:
+    def _of_records(self, solver: TreeSolver, applicants: Any) -> pd.DataFrame:
         records, output = self.schema.records(applicants), self.policy.output
         explained: Any = solver.problem.replica
         deciding: Any = output.model.replica
@@ -81,7 +93,21 @@ class Assessor:
         values = attribution.values[0].T[declined]
         fields = partial(self._fields, [records[i] for i in declined.tolist()])
         contributions = Contributions(values, np.zeros(values.shape), fields, declined, self.method)
-        return Assessment(probability, declined, contributions, None)
+        return self._table(probability, declined, contributions, None)
+
+    def _table(
+        self, probability: Floats, declined: Ints, phi: Contributions, rows: pd.DataFrame | None
+    ) -> pd.DataFrame:
+        """`probability` is every applicant's. `phi` and `rows` are those of the declined."""
+        lines, table = self.ranking.table(phi)
+        if self.bootstrap and rows is not None:
+            progress = self.problem.options.progress
+            table["stability"] = self.bootstrap(rows, phi.values, lines, progress)
+        table["row"] = declined[lines.row]
+        table["probability"] = probability[table["row"]]
+        table["reference"], table["reference_rows"] = self.reference, len(self.problem.background)
+        table["good_class"] = np.full(len(lines.row), self.policy.good_class, dtype=object)
+        return as_table(table)
 
     def _fields(self, records: list[Any], feature: Hashable, rows: Ints) -> dict[Hashable, Cells]:
         """A feature's columns in some of the records, as a result would give them back."""
@@ -91,6 +117,37 @@ class Assessor:
             filled = (np.nan if cell is None else cell for cell in cells)
             fields[name] = np.fromiter(filled, self.dtypes[name])
         return fields
+
+    def save(self, path: Location, storage_options: StorageOptions) -> None:
+        explainer, problem = self.explainer, self.problem
+        settings = self.ranking.to_json() | {
+            "cutoff": float(self.policy.cutoff),
+            "resamples": int(self.resamples),
+            "reference": self.reference,
+        }
+        if self.seed != problem.options.seed:
+            settings["seed"] = int(self.seed)
+        if problem.options.scale == "link" and self.policy.output.model.score:
+            options = replace(problem.options, scale="response", algorithm="auto", budget=None)
+            whole = replace(problem, options=options, model_output=self.policy.output)
+            explainer = PreparedExplainer({self.method: problem, _POLICY: whole})
+        files.write(path, explainer, FILE_KIND, settings, self.schema.example, storage_options)
+
+    @classmethod
+    def from_file(cls, explainer: PreparedExplainer, settings: dict[str, Any]) -> "Assessor":
+        """The assessor that `save` wrote."""
+        problems = {label: solver.problem for label, solver in explainer.solvers.items()}
+        whole = problems.pop(_POLICY, None)
+        (problem,) = problems.values()
+        saved, chosen = (whole or problem).model_output, problem.options.output
+        output = ModelOutput(saved.model, saved.inputs, "response", chosen, problem.background)
+        explainer = explainer if whole is None else PreparedExplainer(problems)
+        ranking = Ranking.from_json(explainer.players.members, settings)
+        reference, resamples = settings["reference"], settings["resamples"]
+        require_count("resamples", resamples, 0)
+        seed = settings.get("seed", problem.options.seed)
+        policy = Policy(output, settings["cutoff"], settings["higher_is_worse"])
+        return cls(explainer, explainer.schema, policy, ranking, reference, resamples, seed)
 
 
 def _kind(values: "pd.Series[Any]") -> str:

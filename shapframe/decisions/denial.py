@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.binding import BoundModel, PreparedExplainer, bind, partitions, prepare
+from shapframe.binding import BoundModel, bind, partitions, prepare
 from shapframe.binding.input_schema import InputSchema
 from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.core import columns, links
@@ -22,22 +22,16 @@ from shapframe.core.records import Records
 from shapframe.core.weights import Weights
 from shapframe.decisions.applicants import Assessor
 from shapframe.decisions.policy import BAND, TOP, Policy, bind_to_background
-from shapframe.decisions.ranking import Names, Ranking, as_table
-from shapframe.decisions.stability import Bootstrap
+from shapframe.decisions.ranking import Names, Ranking
 from shapframe.decisions.wording import MISSING, Phrase
 from shapframe.errors import listing, require_choice, require_count, shown, warn
 from shapframe.games.options import Algorithm, Options
 from shapframe.inspection.grids import encoded_categories
 from shapframe.models.offsets import Offset
-from shapframe.models.output import ModelOutput, Scale
+from shapframe.models.output import Scale
 from shapframe.runtime.progress import Progress
-from shapframe.storage import explainers as files
 
 Reference = Literal["near_cutoff", "all"] | pd.DataFrame
-
-FILE_KIND = "DenialReasons"
-_POLICY = "(policy)"
-"""The label of a file's second problem, which keeps the whole model if a score is explained."""
 
 
 class DenialReasons:
@@ -66,11 +60,6 @@ class DenialReasons:
     ['late_payments: 4']
     """
 
-    _reference: str
-    """The comparison group's name, as the table records it."""
-    _resamples: int
-    _seed: int
-    """Of the resamples."""
     _waits_for_applicants = False
     _prepare_on: Callable[[Records | None], None] | None = None
     """Until they are prepared: what prepares them, given the first applicants."""
@@ -128,10 +117,11 @@ class DenialReasons:
         require_count("resamples", resamples or 0, 0)
         self._reference = reference if isinstance(reference, str) else "custom"
         label, chosen = _one_method(method, self._reference, options)
-        self._resamples, self._seed = resamples or 0, chosen.applied_to(options).seed
-        if chosen.applied_to(options).algorithm == "auto":
+        of_method = chosen.applied_to(options)
+        self._resamples, self._seed = resamples or 0, of_method.seed
+        if of_method.algorithm == "auto":
             options = replace(options, seed=0)  # An applicant's reasons are no matter of luck.
-        ranking = partial(
+        ranking_of = partial(
             Ranking,
             top=top,
             higher_is_worse=options.higher_is_worse,
@@ -141,7 +131,7 @@ class DenialReasons:
             protected=protected,
             exclude=exclude,
         )
-        arguments = model, options, {label: chosen}, scale, cutoff, band, ranking
+        arguments = model, options, {label: chosen}, scale, cutoff, band, ranking_of
         self._prepare_on = partial(self._prepare, *arguments)
         if chosen.name == "path_dependent":
             self._reference = "training"  # They have no background to learn the columns from.
@@ -156,7 +146,7 @@ class DenialReasons:
         scale: Scale | None,
         cutoff: float,
         band: float,
-        ranking: Callable[[Mapping[Hashable, list[Hashable]]], Ranking],
+        ranking_of: Callable[[Mapping[Hashable, list[Hashable]]], Ranking],
         first_applicants: Records | None,
     ) -> None:
         """Choose the comparison group, and prepare the explainer against it."""
@@ -166,13 +156,10 @@ class DenialReasons:
             bound, past = bind_to_background(model, options)
         policy = Policy.of(bound, cutoff, options.higher_is_worse)
         weights = None if options.weights is None else bound.weights
-        needs_near = self._reference == "near_cutoff"
-        if needs_near and isinstance(first_applicants, pd.DataFrame):
-            # If nobody is declined, the table is empty, and nobody need be near the cutoff.
-            rows = bound.schema.completed(first_applicants)
-            needs_near = bool(policy.declined(policy.probability(rows)).any())
-        if past is not None and needs_near:
-            near = policy.near_cutoff(past, band)
+        if past is not None and self._reference == "near_cutoff":
+            is_frame = isinstance(first_applicants, pd.DataFrame)
+            applicants = bound.schema.completed(first_applicants) if is_frame else None
+            near = policy.near_cutoff(past, band, applicants)
             past, weights = past.iloc[near], None if weights is None else weights[near]
         if past is not None and options.groups is None:
             _warn_of_one_hot_columns(bound)
@@ -180,18 +167,12 @@ class DenialReasons:
         options = replace(bound.options, background=past, weights=weights, scale=scale)
         explainer = prepare(bound, first_applicants, options, method)
         schema = explainer.schema if past is None else _schema_of_whole_background(bound)
-        self._serve(explainer, schema, policy, ranking(explainer.players.members))
+        ranking = ranking_of(explainer.players.members)
+        settings = self._reference, self._resamples, self._seed
+        self._serve(Assessor(explainer, schema, policy, ranking, *settings))
 
-    def _serve(
-        self, explainer: PreparedExplainer, schema: InputSchema, policy: Policy, ranking: Ranking
-    ) -> None:
-        (solver,) = explainer.solvers.values()
-        self.policy, self.problem = policy, solver.problem
-        self._explainer, self._schema, self._ranking = explainer, schema, ranking
-        self._bootstrap = None
-        if self._resamples and self.problem.options.method == "interventional":
-            self._bootstrap = Bootstrap(solver, ranking, self._resamples, self._seed)
-        self._assessor = Assessor(explainer, schema, policy, needs_frame=bool(self._bootstrap))
+    def _serve(self, assessor: Assessor) -> None:
+        self._assessor, self.policy, self.problem = assessor, assessor.policy, assessor.problem
         self._prepare_on = None
 
     @takes_any_frame
@@ -199,21 +180,9 @@ class DenialReasons:
         """The table of `denial_reasons`, for a frame, a dict or a list of dicts."""
         if prepare_on := self._prepare_on:
             prepare_on(applicants)
-        n_jobs = self.problem.options.n_jobs
-        table: pd.DataFrame = partitions.table(applicants, self._table, self._schema, "row", n_jobs)
+        assessor, n_jobs = self._assessor, self.problem.options.n_jobs
+        table: pd.DataFrame = partitions.table(applicants, assessor, assessor.schema, "row", n_jobs)
         return table
-
-    def _table(self, applicants: Records) -> pd.DataFrame:
-        probability, declined, contributions, rows = self._assessor(applicants)
-        lines, table = self._ranking.table(contributions)
-        if self._bootstrap and rows is not None:
-            progress = self.problem.options.progress
-            table["stability"] = self._bootstrap(rows, contributions.values, lines, progress)
-        table["row"] = declined[lines.row]
-        table["probability"] = probability[table["row"]]
-        table["reference"], table["reference_rows"] = self._reference, len(self.problem.background)
-        table["good_class"] = np.full(len(lines.row), self.policy.good_class, dtype=object)
-        return as_table(table)
 
     def save(self, path: Location, *, storage_options: StorageOptions = None) -> None:
         """Write a file for `load_explainer`. It holds the comparison group's rows.
@@ -227,38 +196,12 @@ class DenialReasons:
         """
         if self._prepare_on:
             raise ValueError("Path-dependent reasons know no columns yet. Call them once first.")
-        explainer, problem = self._explainer, self.problem
-        settings = self._ranking.to_json() | {
-            "cutoff": float(self.policy.cutoff),
-            "resamples": int(self._resamples),
-            "reference": self._reference,
-        }
-        if self._seed != problem.options.seed:
-            settings["seed"] = int(self._seed)
-        if problem.options.scale == "link" and self.policy.output.model.score:
-            options = replace(problem.options, scale="response", algorithm="auto", budget=None)
-            whole = replace(problem, options=options, model_output=self.policy.output)
-            explainer = PreparedExplainer({next(iter(explainer.solvers)): problem, _POLICY: whole})
-        files.write(path, explainer, FILE_KIND, settings, self._schema.example, storage_options)
+        self._assessor.save(path, storage_options)
 
     @classmethod
-    def _from_file(cls, explainer: PreparedExplainer, settings: dict[str, Any]) -> "DenialReasons":
-        """The reasons that `save` wrote."""
-        problems = {label: solver.problem for label, solver in explainer.solvers.items()}
-        whole = problems.pop(_POLICY, None)
-        (problem,) = problems.values()
-        saved = (whole or problem).model_output
-        output = ModelOutput(
-            saved.model, saved.inputs, "response", problem.options.output, problem.background
-        )
-        explainer = explainer if whole is None else PreparedExplainer(problems)
-        ranking = Ranking.from_json(explainer.players.members, settings)
-        require_count("resamples", settings["resamples"], 0)
+    def _from_assessor(cls, assessor: Assessor) -> Self:
         reasons = cls.__new__(cls)
-        reasons._reference, reasons._resamples = settings["reference"], settings["resamples"]
-        reasons._seed = settings.get("seed", problem.options.seed)
-        policy = Policy(output, settings["cutoff"], settings["higher_is_worse"])
-        reasons._serve(explainer, explainer.schema, policy, ranking)
+        reasons._serve(assessor)
         return reasons
 
     @classmethod

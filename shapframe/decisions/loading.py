@@ -1,7 +1,8 @@
 """Read a saved `Explainer` or `DenialReasons`."""
 
 from shapframe.core.files.locations import Location, StorageOptions
-from shapframe.decisions.denial import FILE_KIND, DenialReasons
+from shapframe.decisions.applicants import FILE_KIND, Assessor
+from shapframe.decisions.denial import DenialReasons
 from shapframe.errors import FileFormatError
 from shapframe.explainers.explainer import Explainer
 from shapframe.storage.explainers import read
@@ -45,6 +46,6 @@ def load_explainer(
     if kind != FILE_KIND:
         return Explainer.from_setup(explainer)
     try:
-        return DenialReasons._from_file(explainer, settings)
+        return DenialReasons._from_assessor(Assessor.from_file(explainer, settings))
     except (LookupError, TypeError, ValueError) as error:
         raise FileFormatError(f"The settings in {str(path)!r} are damaged: {error}") from error

@@ -106,11 +106,18 @@ class Policy:
     def declined(self, probability: Floats) -> Bools:
         return self.margin(probability) < 0
 
-    def near_cutoff(self, rows: pd.DataFrame, band: float) -> Ints:
-        """The positions of the rows that are approved within `band` of the cutoff."""
+    def near_cutoff(self, rows: pd.DataFrame, band: float, applicants: pd.DataFrame | None) -> Ints:
+        """The positions of the rows that are approved within `band` of the cutoff.
+
+        If the `applicants` are known and none is declined, nobody need be near, and any rows serve.
+        """
         probability = self.probability(rows)
         margin = self.margin(probability)
         near = np.flatnonzero((margin >= 0) & (margin <= band))
+        if len(near) >= FEW_ROWS:
+            return near
+        if applicants is not None and not self.declined(self.probability(applicants)).any():
+            return np.arange(len(rows))
         where = f"approved within {band:g} of the cutoff {self.cutoff:g}"
         way_out = "Widen band=, pass a larger background, or use reference='all'."
         if not len(near) and np.isin(probability, (0, 1)).all():
@@ -119,9 +126,7 @@ class Policy:
             )
         if not len(near):
             raise EmptyGroupError(f"Nobody in the background is {where}. {way_out}")
-        if len(near) < FEW_ROWS:
-            text = f"The comparison group is small: {len(near)} {where}. {way_out}"
-            warn(text, SmallGroupWarning)
+        warn(f"The comparison group is small: {len(near)} {where}. {way_out}", SmallGroupWarning)
         return near
 
 

@@ -22,7 +22,7 @@ PARTS, FEW_PARTS = 50, 6
 """A background of at most `PARTS` rows gets the plain bootstrap."""
 
 _HELD_VALUES = 1 << 24
-_RANKED_VALUES = 1 << 19
+_RANKED_VALUES = 1 << 17
 
 
 class Bootstrap:
@@ -76,28 +76,27 @@ class Bootstrap:
     def _shares(self, harm: Floats, by_part: Floats, row: Ints, reason: Ints) -> Floats:
         """The stability of some lines, given the harm against each part: (rows, reasons, parts).
 
-        A line that stays on top in its worst resample gets 1, and only the others are counted.
+        A line is compared with the other reasons only if enough of them ever reach its lowest harm.
         """
-        ranking, shares = self.ranking, np.ones(len(row))
+        shares, top = np.empty(len(row)), self.ranking.top or harm.shape[1]
+        floors = ROUNDING * np.abs(harm).max(axis=1, keepdims=True)
         drift = by_part - harm[..., None]
         for rows in spans(len(harm), max(1, _RANKED_VALUES // self.shared.size)):
-            resampled = drift[rows] @ self.shifts + self.shared
+            resampled = drift[rows] @ self.shifts
+            resampled += self.shared
             resampled += harm[rows, :, None]
-            resampled[:, ~ranking.citable] = -np.inf
-            lines = np.arange(*np.searchsorted(row, [rows.start, rows.stop]))
-            at, lowest, highest = row[lines] - rows.start, resampled.min(-1), resampled.max(-1)
-            floor = ROUNDING * np.abs(harm[row[lines]]).max(axis=1)
-            least = lowest[at, reason[lines]]
-            top = ranking.top or harm.shape[1]
-            doubtful = (least <= floor) | (
-                (highest[at] >= (least - floor)[:, None]).sum(axis=1) > top
-            )
-            lines, at, floor = lines[doubtful], at[doubtful], floor[doubtful, None]
-            cited, rivals = resampled[at, reason[lines]], resampled[at]
-            earlier = (np.arange(harm.shape[1]) < reason[lines, None])[..., None]
-            ahead = rivals > cited[:, None] + np.where(earlier, -1, 1) * floor[..., None]
-            on_top = ahead.sum(axis=1, dtype=np.int32) < top
-            shares[lines] = (on_top & (cited > floor)).mean(axis=1)
+            resampled[:, ~self.ranking.citable] = -np.inf
+            lines = slice(*np.searchsorted(row, [rows.start, rows.stop]))
+            at, floor = row[lines] - rows.start, floors[row[lines]]
+            cited = resampled[at, reason[lines]]
+            stays = cited > floor
+            reaching = resampled.max(axis=2)[at] >= cited.min(axis=1, keepdims=True) - floor
+            doubtful = np.flatnonzero(reaching.sum(axis=1) > top)
+            # A tie goes to the earlier reason.
+            leeway = np.where(np.arange(harm.shape[1]) < reason[lines, None], -floor, floor)
+            ahead = resampled[at[doubtful]] > cited[doubtful, None] + leeway[doubtful, :, None]
+            stays[doubtful] &= ahead.sum(axis=1, dtype=np.int32) < top
+            shares[lines] = np.count_nonzero(stays, axis=1) / stays.shape[1]
         return shares
 
 
@@ -115,15 +114,13 @@ def _part_solver(solver: Solver, part: Ints, n_parts: int, seed: int) -> Solver:
     weights = solver.problem.given_weights[part]
     if not isinstance(solver, SamplingSolver):
         return with_background(solver, background, weights=weights)
-    n_draws = max(
-        int(solver.model_rows) // max(solver.draw_size, 1) // n_parts, solver.fewest_draws
-    )
+    n_draws = int(solver.model_rows) // max(solver.draw_size, 1) // n_parts
     return with_background(
         solver,
         background,
         weights=weights,
         algorithm=solver.algorithm,
         tol=options.tol * n_parts**0.5,
-        budget=n_draws * solver.draw_size + 1,
+        budget=max(n_draws, solver.fewest_draws) * solver.draw_size + 1,
         seed=seed,
     )
