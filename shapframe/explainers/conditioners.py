@@ -103,7 +103,7 @@ def rank_conditioners(
     if not games:
         raise ValueError(f"conditioners is empty. Choose from {listing(every)}.")
 
-    rng, n = np.random.default_rng(seed), len(problem.players)
+    rng, n = np.random.default_rng(options.seed), len(problem.players)
     coalitions = rng.random((_COALITIONS, n)).argsort(axis=1) < rng.integers(1, n, (_COALITIONS, 1))
     if weights is None:
         drawn = rng.integers(len(problem.background), size=_COALITIONS * _DRAWS)

@@ -79,6 +79,13 @@ def test_msev_meets_its_closed_form():
     assert set(found.index[:2]) == {"gaussian", "copula"}
 
 
+def test_a_seed_of_none_ranks_conditioners_as_the_default_does():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)))
+    options = {"model": lambda X: X[0] * X[1], "background": frame, "conditioners": "gaussian"}
+    found = sf.rank_conditioners(frame[:5], seed=None, **options)
+    pd.testing.assert_frame_equal(found, sf.rank_conditioners(frame[:5], **options))
+
+
 def test_msev_prefers_trees_for_a_bend_and_skips_what_cannot_take_text():
     rng = np.random.default_rng(0)
     x = rng.normal(size=2200)
