@@ -63,7 +63,7 @@ class Grower:
         self, bins: Bins, weights: Floats | None, signs: Ints, settings: Settings, min_gain: float
     ) -> None:
         self.bins, self.weights, self.signs = bins, weights, signs
-        self.settings, self.min_gain = settings, min_gain
+        self.settings, self.min_gain, self._l2 = settings, min_gain, float(settings.l2)
         self._fewest_to_split = 2 * int(bins.min_leaf.min())
         n_rows, offsets = len(bins.by_row), bins.offsets
         self._gradients, self._hessians = FixedPoint(n_rows), FixedPoint(n_rows)
@@ -126,14 +126,8 @@ class Grower:
 
     def _best_split(self, node: Node, histogram: Ints) -> Split | None:
         offsets, order = self.bins.offsets, self._scan_order(histogram)
-        rule = Rule(
-            self._gradients.unit,
-            self._hessians.unit,
-            float(self.settings.l2),
-            self.min_gain,
-            node.lowest,
-            node.highest,
-        )
+        units = self._gradients.unit, self._hessians.unit
+        rule = Rule(*units, self._l2, self.min_gain, node.lowest, node.highest)
         column, n_left_bins, missing_left, left = kernels.best_split(
             histogram, offsets, order, self.signs, self.bins.min_leaf, node.sums, rule
         )
@@ -160,7 +154,7 @@ class Grower:
         """
         order, slots = np.arange(len(histogram), dtype=np.int64), self._label_slots
         if len(slots):
-            curvature = histogram[slots, HESSIAN] * self._hessians.unit + self.settings.l2
+            curvature = histogram[slots, HESSIAN] * self._hessians.unit + self._l2
             ratio = histogram[slots, GRADIENT] / np.maximum(curvature, kernels.MIN_CURVATURE)
             order[slots] = slots[np.lexsort((ratio, self._column_of[slots]))]
         return order
@@ -184,7 +178,7 @@ class Grower:
     def _step(self, node: Node) -> float:
         """−G/(H+λ), within the node's bounds."""
         gradient = node.sums[GRADIENT] * self._gradients.unit
-        curvature = node.sums[HESSIAN] * self._hessians.unit + float(self.settings.l2)
+        curvature = node.sums[HESSIAN] * self._hessians.unit + self._l2
         step = -gradient / max(curvature, kernels.MIN_CURVATURE)
         return min(max(step, node.lowest), node.highest)
 

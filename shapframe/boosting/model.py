@@ -339,12 +339,12 @@ def _read_column(document: Json) -> Column:
 def _check_columns(model: BoostedTrees) -> None:
     if not model.columns:
         raise ValueError("it has no columns")
-    if len(set(model.features)) < len(model.features):
-        raise ValueError(f"the columns {listing(repeated(model.features))} are repeated")
+    if repeats := repeated(model.features):
+        raise ValueError(f"the columns {listing(repeats)} are repeated")
     for column in model.columns:
         if column.kind not in get_args(Kind) or (column.levels and column.kind != "label"):
             raise ValueError(f"column {column.name!r} cannot be of the kind {column.kind!r}")
-        if len(set(column.levels)) < len(column.levels):
+        if repeated(column.levels):
             raise ValueError(f"column {column.name!r} has repeated levels")
     if model.background is not None:
         encode(select(model.background, model.features, "background"), model.columns)
@@ -361,5 +361,5 @@ def _check_outputs(model: BoostedTrees) -> None:
         raise ValueError(
             f"a {model.objective} model cannot have {counts[0]} classes and {counts[1]} outputs"
         )
-    if len(set(classes)) < len(classes):
+    if repeated(classes):
         raise ValueError("its classes are repeated")

@@ -1,6 +1,6 @@
 """What is to be learned: the target as numbers, and its loss. Derivatives are (outputs, rows)."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, get_args
 
@@ -34,9 +34,7 @@ class Target:
     classes: NDArray[Any] | None = None
 
 
-def read_target(
-    column: "pd.Series[Any]", objective: Objective | None, positive: Hashable | None
-) -> Target:
+def read_target(column: "pd.Series[Any]", objective: Objective | None, positive: Any) -> Target:
     """Check the target, infer the objective if there is none, and number the classes."""
     if objective is not None:
         require_choice("objective", objective, get_args(Objective))
@@ -91,9 +89,7 @@ def _finite_numbers(column: "pd.Series[Any]") -> Floats:
     return numbers
 
 
-def _classes(
-    column: "pd.Series[Any]", objective: Objective, positive: Hashable | None
-) -> list[Any]:
+def _classes(column: "pd.Series[Any]", objective: Objective, positive: Hashable) -> list[Any]:
     """The labels in their natural order, but with the positive one last."""
     count = column.nunique()
     if objective == "binary" and count != 2:
@@ -189,10 +185,8 @@ class SquaredLoss:
         return margins - self.targets, np.ones_like(margins)
 
 
-def loss_for(target: Target, weights: Floats | None) -> TrainingLoss:
-    """The loss of the target's objective."""
-    if target.objective == "binary":
-        return LogLoss(target.values, weights)
-    if target.objective == "multiclass":
-        return SoftmaxLoss(target.values, weights)
-    return SquaredLoss(target.values, weights)
+LOSSES: dict[Objective, Callable[[Floats, Floats | None], TrainingLoss]] = {
+    "binary": LogLoss,
+    "multiclass": SoftmaxLoss,
+    "regression": SquaredLoss,
+}

@@ -70,11 +70,8 @@ def feature_names(
     """The columns to learn from: by default all but the target and the weights."""
     if features is None:
         excluded = {target, *weight_columns}
-        names: list[Hashable] = [
-            name for name in df.columns.unique().tolist() if name not in excluded
-        ]
-    else:
-        names = name_list(features.tolist() if isinstance(features, np.ndarray) else features)
+        features = [name for name in df.columns.unique().tolist() if name not in excluded]
+    names = name_list(features.tolist() if isinstance(features, np.ndarray) else features)
     if not names:
         raise ValueError(f"There are no features. Give at least one column besides {target!r}.")
     if target in names:

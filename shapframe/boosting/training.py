@@ -10,13 +10,7 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.boosting.binning import Bins, bin_columns
 from shapframe.boosting.model import BoostedTrees
-from shapframe.boosting.objectives import (
-    Objective,
-    SquaredLoss,
-    TrainingLoss,
-    loss_for,
-    read_target,
-)
+from shapframe.boosting.objectives import LOSSES, Objective, SquaredLoss, TrainingLoss, read_target
 from shapframe.boosting.options import MIN_LEAF, Settings, feature_names, monotone_signs
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.boundary import takes_any_frame
@@ -136,7 +130,7 @@ def fit(
     signs = monotone_signs(monotone, columns, outcome.objective)
     warn_of_untidy_labels(inputs)
     warn_of_untidy_labels(observed.to_frame())
-    loss = loss_for(outcome, weighting)
+    loss = LOSSES[outcome.objective](outcome.values, weighting)
     gradients, _ = loss.derivatives(np.repeat(loss.start[:, None], len(inputs), axis=1))
     with progress_bar(None, "Binning"):
         bins = bin_columns(encode(inputs, columns), columns, settings, gradients)

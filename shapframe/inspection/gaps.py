@@ -197,9 +197,8 @@ def compared_groups(
         ((label, solver),) = explainers[0].solvers.items()
         if not solver.exact and options.algorithm != "surrogate":  # Each would fit its own.
             for batch in range(1, min(max(map(len, members)) // _BATCH_ROWS, _MAX_BATCHES)):
-                problem = solver.problem.with_options(
-                    seed=(options.seed + 1) * _MAX_BATCHES + batch
-                )
+                seed = (options.seed + 1) * _MAX_BATCHES + batch
+                problem = solver.problem.with_options(seed=seed)
                 explainers.append(PreparedExplainer({label: problem}))
         typical = _typical_rows(rows, bound.players, members, weights).set_axis(labels)
         assembly = explainers[0].assembly(typical)
@@ -233,9 +232,8 @@ def _gap(
     parts = zip(*map(_arrays, batches), strict=True)
     values, errors, base, prediction = (np.concatenate(part, axis=-1) for part in parts)
     starts = np.cumsum([0, *map(len, batches[:-1])])
-    variance = variance_of_mean(values, shares) + variance_of_mean(
-        _arrays(baseline)[0], baseline_shares
-    )
+    variance = variance_of_mean(values, shares)
+    variance += variance_of_mean(_arrays(baseline)[0], baseline_shares)
     # A sampler's errors may not cancel within a batch, but those of batches are independent.
     variance += (np.add.reduceat(errors * shares, starts, axis=-1) ** 2).sum(axis=-1)
     return Attribution(

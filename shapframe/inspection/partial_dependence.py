@@ -132,10 +132,8 @@ def partial_dependence(
             for span, of_rows in curves.individual(_points(varied, grids, positions), advance):
                 values[span] = of_rows.reshape(-1, *shape)
 
-    axes = {
-        _dim(name): _coordinate(used, requests.get(name))
-        for name, used in zip(names, grids, strict=True)
-    }
+    by_name = zip(names, grids, strict=True)
+    axes = {_dim(name): _coordinate(used, requests.get(name)) for name, used in by_name}
     curve = xr.DataArray(
         values,
         {**axes, "output": ("output", label_index(bound.output.labels))},

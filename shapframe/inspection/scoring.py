@@ -327,16 +327,14 @@ def permutation_importance(
         scorer, rows = Scorer(bound, df, target, weights), response.output.select(df)
         name = score or ("auc" if scorer.classifies else "r2")
         require_choice("score", name, scorer.names)
-        baseline, sets = scorer.score(name, response.predict(df)), _one_hot_sets(rows, bound)
-        n, shares = len(rows), normalised(scorer.weights)
+        before, sets = scorer.score(name, response.predict(df)), _one_hot_sets(rows, bound)
+        n, shares, is_error = len(rows), normalised(scorer.weights), name in _LOWER_IS_BETTER
         for position, repeat in np.ndindex(losses.shape):
             feature = bound.inputs[position]
             donors = rng.choice(n, n, p=shares) if np.ptp(shares) else rng.permutation(n)
             shuffled = _shuffled(rows, feature, sets.get(feature), donors)
             after = scorer.score(name, response.output.predict(shuffled))
-            losses[position, repeat] = (
-                after - baseline if name in _LOWER_IS_BETTER else baseline - after
-            )
+            losses[position, repeat] = after - before if is_error else before - after
             advance(1)
     summary = {"mean": losses.mean(axis=1), "std": losses.std(axis=1, ddof=min(1, n_repeats - 1))}
     table = pd.DataFrame(summary, label_index(bound.inputs).rename("feature"))

@@ -43,9 +43,8 @@ def conditional_game(problem: Problem) -> "ConditionalGame":
     known = [_learn_column(values) for _, values in repeated.items()]
     labelled = np.array([column.kind == "label" for column in known])
     table = Table(_encode_columns(repeated, known), labelled, redundancy)
-    unfit = [
-        c.name for c, values in zip(known, table.matrix, strict=True) if not _is_real(c, values)
-    ]
+    is_real = np.isfinite(table.matrix).all(axis=1) & [column.kind == "number" for column in known]
+    unfit = [known[position].name for position in np.flatnonzero(~is_real)]
     name: str = problem.options.conditioner
     if name == "auto":
         name = _suited(table, not unfit, all(dtype.kind == "f" for dtype in background.dtypes))
@@ -66,10 +65,6 @@ def conditional_game(problem: Problem) -> "ConditionalGame":
     return (GaussianGame if name == "gaussian" else DonorGame)(problem, name, known, table, copies)
 
 
-def _is_real(column: columns.Column, values: Floats) -> bool:
-    return column.kind == "number" and bool(np.isfinite(values).all())
-
-
 def _suited(table: Table, all_real: bool, all_floats: bool) -> str:
     levels = [len(np.unique(values)) for values in table.sorted]
     if max(levels) <= MOST_LEVELS:
@@ -77,12 +72,8 @@ def _suited(table: Table, all_real: bool, all_floats: bool) -> str:
         if prod(levels) <= table.n_observations or 3 * cases <= table.n_observations:
             return "matching"
     continuous = all(n == 1 or n > min(MOST_LEVELS, table.n_observations - 1) for n in levels)
-    if (
-        all_real
-        and continuous
-        and table.n_observations > 2 * len(levels)
-        and gaussian.is_monotone(table)
-    ):
+    has_enough_rows = table.n_observations > 2 * len(levels)
+    if all_real and continuous and has_enough_rows and gaussian.is_monotone(table):
         whole = (table.matrix % 1 == 0).all(axis=1) & (np.array(levels) > 1)
         may_move = all_floats and not whole.any()  # Off its grid, a value may mean nothing.
         return "gaussian" if may_move and gaussian.is_normal(table) else "copula"
@@ -120,9 +111,8 @@ class ConditionalGame(Game):
         self, problem: Problem, name: str, known: list[columns.Column], table: Table, copies: Ints
     ) -> None:
         references = problem.background.iloc[np.arange(len(copies)).repeat(copies)]
-        super().__init__(
-            problem, references, problem.runs_compiled, np.arange(len(problem.players))
-        )
+        everyone = np.arange(len(problem.players))
+        super().__init__(problem, references, problem.runs_compiled, everyone)
         self.weights = (problem.weights / copies).repeat(copies)
         self.conditioner, self.known, self.table = name, known, table
         self.column_players = problem.players.positions(problem.players.columns)
@@ -166,9 +156,7 @@ class _GaussianValues(ValueFunction[tuple[Bools, Callable[[Floats], Floats]]]):
     def __init__(self, game: GaussianGame, frame: pd.DataFrame) -> None:
         self.game, self.matrix = game, game.encode(frame).T
         self.regression = gaussian.Regression(game.table.matrix, game.table.n_observations)
-        dtypes = {
-            name: stack(values, frame[name]).dtype for name, values in game.references.items()
-        }
+        dtypes = {name: stack(seen, frame[name]).dtype for name, seen in game.references.items()}
         self.dtypes = {n: t for n, t in dtypes.items() if t.kind in "biuf" and t != np.float64}
         self.rounded = game.rounded
 

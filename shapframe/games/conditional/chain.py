@@ -60,30 +60,15 @@ class Chain:
         self.table, n, bins = table, table.n_columns, table.bins(table.matrix)
         strength, linked = table.dependence()
         predictors = np.full((n, MAX_PREDICTORS), -1)
+        trees = np.zeros((n, 1 << MAX_PREDICTORS, 2), dtype=np.int64)
+        grown, offsets = [], np.zeros(2, int)
         for column in range(n):
             ranked = np.argsort(-strength[column], kind="stable")
-            column_predictors = ranked[linked[column, ranked] & (ranked != column)][:MAX_PREDICTORS]
-            predictors[column, : len(column_predictors)] = column_predictors
-
-        trees, grown, offsets = (
-            np.zeros((n, 1 << MAX_PREDICTORS, 2), dtype=np.int64),
-            [],
-            np.zeros(2, int),
-        )
-        for column in range(n):
-            column_predictors = predictors[column, predictors[column] >= 0]
-            sets = [
-                known
-                for known in range(1 << len(column_predictors))
-                if known.bit_count() <= MAX_GIVEN
-            ]
-            given = [
-                column_predictors[chosen]
-                for chosen in members(np.array(sets), len(column_predictors))
-            ]
-            work = partial(
-                grow, bins, table.labelled, column, summaries(table, column), table.redundancy
-            )
+            best = ranked[linked[column, ranked] & (ranked != column)][:MAX_PREDICTORS]
+            predictors[column, : len(best)] = best
+            sets = [known for known in range(1 << len(best)) if known.bit_count() <= MAX_GIVEN]
+            given = [best[chosen] for chosen in members(np.array(sets), len(best))]
+            work = partial(grow, table, bins, column, summaries(table, column))
             for known, tree in zip(sets, run(work, given, n_jobs), strict=True):
                 trees[column, known] = offsets
                 offsets += len(tree[0]), len(tree[1])
@@ -96,16 +81,14 @@ class Chain:
 
     def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
         """A missing or infinite value of which the background has none tells nothing."""
-        bins, extremes = self.table.bins(matrix), self.table.sorted[:, [0, -1]]
+        n, bins, extremes = len(matrix), self.table.bins(matrix), self.table.sorted[:, [0, -1]]
         informative = np.isfinite(matrix) | (matrix[..., None] == extremes[:, None]).any(axis=-1)
         informative |= np.isnan(matrix) & np.isnan(extremes[:, 1:])
 
         def draw(row_indices: Ints, known: Bools) -> Ints:
-            donors = np.empty((len(bins), len(references), len(row_indices)), dtype=np.int64)
+            donors = np.empty((n, len(references), len(row_indices)), dtype=np.int64)
             rows, known = np.ascontiguousarray(bins[:, row_indices]), np.ascontiguousarray(known)
-            frontier = Frontier(
-                np.empty(len(bins), bool), np.empty(len(bins), np.int64), np.empty(len(bins))
-            )
+            frontier = Frontier(np.empty(n, bool), np.empty(n, np.int64), np.empty(n))
             _draw_donors(self.forest, known, references, rows, rows.copy(), frontier, donors)
             return donors
 
@@ -232,17 +215,16 @@ def summaries(table: Table, column: int) -> Floats:
         statistics[np.flatnonzero(known), values[known].astype(np.int64) % 7] = 1
     else:  # Place, spread and skew, as polynomials in the rank.
         sides = [np.searchsorted(table.sorted[column], values[known], s) for s in ("left", "right")]
-        statistics[known, :3] = np.polynomial.legendre.legvander(sum(sides) / known.sum() - 1, 3)[
-            :, 1:
-        ]
+        centred_ranks = sum(sides) / known.sum() - 1
+        statistics[known, :3] = np.polynomial.legendre.legvander(centred_ranks, 3)[:, 1:]
     return statistics
 
 
 def grow(
-    bins: Bytes, labelled: Bools, target: int, statistics: Floats, redundancy: float, given: Ints
+    table: Table, bins: Bytes, target: int, statistics: Floats, given: Ints
 ) -> tuple[Records, Ints]:
     """Grow one column's tree. Returns its nodes, and each leaf's rows below each of the bins."""
-    n_rows = bins.shape[1]
+    n_rows, labelled, redundancy = table.n_rows, table.labelled, table.redundancy
     nodes, rows = np.zeros(2 * _MAX_LEAVES + 2, dtype=NODE), np.arange(n_rows)
     counts = np.zeros((_MAX_LEAVES + 1, BINS + 1), dtype=np.int32)
     limits = max(round(5 * redundancy), -(-n_rows // _MAX_LEAVES)), _MIN_Z_SQUARED * redundancy

@@ -6,13 +6,8 @@ import numpy as np
 from scipy import special
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.games.conditional.table import (
-    Table,
-    blocks,
-    correlation,
-    correlation_p_values,
-    standardised,
-)
+from shapframe.games.conditional import table as tables
+from shapframe.games.conditional.table import Table, correlation, standardised
 
 _RIDGE = 1e-8
 """Keeps collinear columns solvable."""
@@ -25,11 +20,10 @@ class Regression:
     """
 
     def __init__(self, matrix: Floats, n_observations: int) -> None:
-        self.references, self.scale = matrix.T.copy(), standardised(matrix)[1][:, 0]
+        self.references, self.scale = matrix.T.copy(), tables.scales(matrix)
         correlations = correlation(matrix)
-        self.correlation = np.where(
-            blocks(correlation_p_values(correlations, n_observations)), correlations, 0
-        )
+        linked = tables.blocks(tables.correlation_p_values(correlations, n_observations))
+        self.correlation = np.where(linked, correlations, 0)
 
     def slopes(self, present: Bools) -> Floats:
         """(coalitions, present column, moved column). Equal coalitions share one fit."""
@@ -37,10 +31,8 @@ class Regression:
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         known, eye = present[first, :, None], np.eye(present.shape[1])
-        known_correlation = np.where(
-            known & known.swapaxes(1, 2), self.correlation + _RIDGE * eye, eye
-        )
-        slopes = np.linalg.solve(known_correlation, known * self.correlation)
+        among_known = np.where(known & known.swapaxes(1, 2), self.correlation + _RIDGE * eye, eye)
+        slopes = np.linalg.solve(among_known, known * self.correlation)
         return (slopes * self.scale / self.scale[:, None])[inverse]
 
     def mover(self, present: Bools, references: Ints) -> Callable[[Floats], Floats]:
@@ -55,10 +47,8 @@ class Regression:
             shifts = np.where(known, rows, 0) - start
             moved = start + shifts @ slopes
             for pattern in np.unique(known[~known.all(axis=1)], axis=0):
-                has_pattern = (known == pattern).all(axis=1)
-                moved[:, has_pattern] = start + shifts[:, has_pattern] @ self.slopes(
-                    present & pattern
-                )
+                alike = (known == pattern).all(axis=1)
+                moved[:, alike] = start + shifts[:, alike] @ self.slopes(present & pattern)
             return moved
 
         return move
@@ -84,8 +74,7 @@ class Copula:
 
 def is_normal(table: Table) -> bool:
     """Whether each column that varies lies close to its own normal scores."""
-    mean, scale = standardised(table.matrix)
-    gaps = ((table.matrix - mean) / scale - table.normal_scores())[np.ptp(table.matrix, axis=1) > 0]
+    gaps = (standardised(table.matrix) - table.normal_scores())[np.ptp(table.matrix, axis=1) > 0]
     return bool(((gaps**2).mean(axis=1) < 0.002 + 8 / table.n_observations).all())
 
 
@@ -96,12 +85,9 @@ def is_monotone(table: Table) -> bool:
     residuals = precision @ scores * (np.diag(precision) < 100)[:, None]  # A copy leaves none.
     for column, bins in enumerate(table.coarse):
         others = np.delete(residuals, column, axis=0)
-        responses = np.vstack([others, np.abs(others)])
-        mean, scale = standardised(responses)
+        responses = standardised(np.vstack([others, np.abs(others)]))
         members = np.eye(bins.max() + 1)[bins]
-        explained = ((((responses - mean) / scale) @ members) ** 2 / members.sum(axis=0)).sum(
-            axis=1
-        )
+        explained = ((responses @ members) ** 2 / members.sum(axis=0)).sum(axis=1)
         if (explained > 0.02 * table.n_rows + 4 * members.shape[1] * table.redundancy).any():
             return False
     return True

@@ -39,9 +39,8 @@ class Matching:
 
     def donors(self, matrix: Floats, present: Bools, references: Ints) -> Callable[[Ints], Ints]:
         coalitions, inverse = np.unique(present, axis=0, return_inverse=True)
-        members = np.split(
-            np.argsort(inverse.ravel()), np.cumsum(np.bincount(inverse.ravel()))[:-1]
-        )
+        ends = np.cumsum(np.bincount(inverse.ravel()))
+        members = np.split(np.argsort(inverse.ravel()), ends[:-1])
 
         def find(row_indices: Ints) -> Ints:
             donors = np.repeat(references[:, None], len(row_indices), axis=1)

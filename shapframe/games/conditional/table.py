@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,7 @@ class Table:
 
     def bins(self, matrix: Floats) -> Bytes:
         """Return the bin of each value of some rows, (columns, rows)."""
-        bins = [
-            np.searchsorted(edges, values)
-            for edges, values in zip(self._edges, matrix, strict=True)
-        ]
+        bins = list(map(np.searchsorted, self._edges, matrix))
         return np.where(np.isnan(matrix), BINS - 1, bins).astype(np.uint8)
 
     def normal_scores(self, matrix: Floats | None = None) -> Floats:
@@ -68,27 +66,21 @@ class Table:
         n_bins = int(np.clip(np.sqrt(self.n_observations / 10), 2, 8))
         coarse_bins = []
         for column, values in enumerate(self.matrix):
-            bins = np.searchsorted(
-                self._cut(column, n_bins**2 if self.labelled[column] else n_bins), values
-            )
-            coarse_bins.append(
-                np.unique(np.where(np.isnan(values), -1, bins), return_inverse=True)[1]
-            )
+            edges = self._cut(column, n_bins**2 if self.labelled[column] else n_bins)
+            bins = np.where(np.isnan(values), -1, np.searchsorted(edges, values))
+            coarse_bins.append(np.unique(bins, return_inverse=True)[1])
         return np.array(coarse_bins)
 
     def dependence(self) -> tuple[Floats, Bools]:
         """Return each pair's mutual information less its bias, and whether it shares a block."""
-        strength, p_values = np.zeros((2, self.n_columns, self.n_columns))
-        p_values += 1
+        strength, p_values = np.zeros((self.n_columns,) * 2), np.ones((self.n_columns,) * 2)
         for i, j in combinations(range(self.n_columns), 2):
             height, width = self.coarse[i].max() + 1, self.coarse[j].max() + 1
             pairs = self.coarse[i] * width + self.coarse[j]
             cells = np.bincount(pairs, minlength=height * width).reshape(height, width)
             expected = np.outer(cells.sum(axis=1), cells.sum(axis=0)) / self.n_rows
-            statistic, freedom = (
-                2 * special.rel_entr(cells, expected).sum() / self.redundancy,
-                (height - 1) * (width - 1),
-            )
+            statistic = 2 * special.rel_entr(cells, expected).sum() / self.redundancy
+            freedom = (height - 1) * (width - 1)
             strength[i, j] = strength[j, i] = (statistic - freedom) / (2 * self.n_observations)
             p_values[i, j] = p_values[j, i] = special.chdtrc(freedom, statistic) if freedom else 1
         # Bins are blunt against a weak trend, which the correlation of ranks finds.
@@ -96,17 +88,17 @@ class Table:
         return strength, blocks(2 * np.minimum(p_values, trend))
 
 
-def standardised(matrix: Floats) -> tuple[Floats, Floats]:
-    """Return each column's mean and scale, (columns, 1). A constant column gets the scale 1."""
-    varies = np.ptp(matrix, axis=1, keepdims=True) > 0
-    return matrix.mean(axis=1, keepdims=True), np.where(
-        varies, matrix.std(axis=1, keepdims=True), 1
-    )
+def scales(matrix: Floats) -> Floats:
+    """Return each column's standard deviation. A constant column gets 1."""
+    return np.where(np.ptp(matrix, axis=1) > 0, matrix.std(axis=1), 1)
+
+
+def standardised(matrix: Floats) -> Floats:
+    return (matrix - matrix.mean(axis=1, keepdims=True)) / scales(matrix)[:, None]
 
 
 def correlation(matrix: Floats) -> Floats:
-    mean, scale = standardised(matrix)
-    scores = (matrix - mean) / scale
+    scores = standardised(matrix)
     correlations = scores @ scores.T / matrix.shape[1]
     np.fill_diagonal(correlations, 1)
     return correlations
@@ -119,10 +111,8 @@ def correlation_p_values(correlations: Floats, n_rows: int) -> Floats:
 
 def blocks(p_values: Floats) -> Bools:
     """Mark each pair of columns that a chain of significant dependences joins."""
-    n = len(p_values)
-    block = connected_components(
-        p_values * max(1, n * (n - 1) / 2) < _FAMILYWISE_ERROR, directed=False
-    )[1]
+    n_pairs = max(1, comb(len(p_values), 2))
+    block = connected_components(p_values * n_pairs < _FAMILYWISE_ERROR, directed=False)[1]
     return block[:, None] == block
 
 
@@ -160,9 +150,7 @@ def fields_of(table: Table, players: Ints) -> list[Field]:
         if len(columns) > 1 and len(levels) < max(BINS, table.n_observations / 20):
             fields.append(Field(columns, levels, labelled=True))
         else:
-            fields += [
-                Field(np.array([column]), None, table.labelled[column]) for column in columns
-            ]
+            fields += [Field(np.array([i]), labelled=table.labelled[i]) for i in columns]
     return [_ordered(field, table) if field.labelled else field for field in fields]
 
 
