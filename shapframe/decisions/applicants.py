@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
-from shapframe.binding import PreparedExplainer
+from shapframe.binding import BoundModel, PreparedExplainer
 from shapframe.binding.input_schema import InputSchema
 from shapframe.core import columns
 from shapframe.core.files.locations import Location, StorageOptions
+from shapframe.core.kinds import FEW_ROWS
 from shapframe.core.records import Records
 from shapframe.decisions.policy import Policy
 from shapframe.decisions.ranking import Contributions, Ranking, as_table
@@ -148,6 +149,20 @@ class Assessor:
         seed = settings.get("seed", problem.options.seed)
         policy = Policy(output, settings["cutoff"], settings["higher_is_worse"])
         return cls(explainer, explainer.schema, policy, ranking, reference, resamples, seed)
+
+
+def schema_of_whole_background(bound: BoundModel) -> InputSchema:
+    """A schema that knows every label of the background, not only those of the comparison group.
+
+    It keeps few of the rows, since it travels to workers.
+    """
+    rows = bound.example
+    kept: list[Ints] = [columns.even_positions(len(rows), FEW_ROWS)]
+    for _, values in rows.items():
+        if columns.kind_of(values) == "label":
+            kept.append(np.unique(columns.distinct(values)[0], return_index=True)[1])
+    example = rows.iloc[np.unique(np.concatenate(kept))]
+    return InputSchema(bound.players.columns, [(bound.output, bound.options)], example)
 
 
 def _kind(values: "pd.Series[Any]") -> str:

@@ -6,21 +6,18 @@ from functools import partial
 from numbers import Real
 from typing import Any, Literal, Self
 
-import numpy as np
 import pandas as pd
 
-from shapframe._types import Ints
 from shapframe.binding import BoundModel, bind, partitions, prepare
-from shapframe.binding.input_schema import InputSchema
 from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.locations import Location, StorageOptions
-from shapframe.core.kinds import FEW_ROWS, one_hot_sets
+from shapframe.core.kinds import one_hot_sets
 from shapframe.core.players import Groups
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
-from shapframe.decisions.applicants import Assessor
+from shapframe.decisions.applicants import Assessor, schema_of_whole_background
 from shapframe.decisions.policy import BAND, TOP, Policy, bind_to_background
 from shapframe.decisions.ranking import Names, Ranking
 from shapframe.decisions.wording import MISSING, Phrase
@@ -60,6 +57,11 @@ class DenialReasons:
     ['late_payments: 4']
     """
 
+    _reference: str
+    """The comparison group's name, as the table records it."""
+    _resamples: int
+    _seed: int
+    """Of the resamples."""
     _waits_for_applicants = False
     _prepare_on: Callable[[Records | None], None] | None = None
     """Until they are prepared: what prepares them, given the first applicants."""
@@ -166,7 +168,7 @@ class DenialReasons:
         scale = scale or ("response" if bound.model.link == links.SOFTMAX else "raw")
         options = replace(bound.options, background=past, weights=weights, scale=scale)
         explainer = prepare(bound, first_applicants, options, method)
-        schema = explainer.schema if past is None else _schema_of_whole_background(bound)
+        schema = explainer.schema if past is None else schema_of_whole_background(bound)
         ranking = ranking_of(explainer.players.members)
         settings = self._reference, self._resamples, self._seed
         self._serve(Assessor(explainer, schema, policy, ranking, *settings))
@@ -381,17 +383,3 @@ def _warn_of_one_hot_columns(bound: BoundModel) -> None:
             f"The columns of {listing(groups)} look one-hot encoded, so a reason may cite a level "
             f"that the applicant lacks. Pass groups={advice}, or groups={{}} to keep them apart."
         )
-
-
-def _schema_of_whole_background(bound: BoundModel) -> InputSchema:
-    """A schema that knows every label of the background, not only those of the comparison group.
-
-    It keeps few of the rows, since it travels to workers.
-    """
-    rows = bound.example
-    kept: list[Ints] = [columns.even_positions(len(rows), FEW_ROWS)]
-    for _, values in rows.items():
-        if columns.kind_of(values) == "label":
-            kept.append(np.unique(columns.distinct(values)[0], return_index=True)[1])
-    example = rows.iloc[np.unique(np.concatenate(kept))]
-    return InputSchema(bound.players.columns, [(bound.output, bound.options)], example)
