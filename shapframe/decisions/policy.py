@@ -111,13 +111,13 @@ class Policy:
 
         If the `applicants` are known and none is declined, nobody need be near, and any rows serve.
         """
-        probability = self.probability(rows)
+        probability = self.output.predict(rows)[:, 0]
         margin = self.margin(probability)
         near = np.flatnonzero((margin >= 0) & (margin <= band))
-        if len(near) >= FEW_ROWS:
-            return near
-        if applicants is not None and not self.declined(self.probability(applicants)).any():
+        is_small = len(near) < FEW_ROWS
+        if is_small and applicants is not None and not self._declines_any(applicants):
             return np.arange(len(rows))
+        self.checked(probability)
         where = f"approved within {band:g} of the cutoff {self.cutoff:g}"
         way_out = "Widen band=, pass a larger background, or use reference='all'."
         if not len(near) and np.isin(probability, (0, 1)).all():
@@ -126,8 +126,13 @@ class Policy:
             )
         if not len(near):
             raise EmptyGroupError(f"Nobody in the background is {where}. {way_out}")
-        warn(f"The comparison group is small: {len(near)} {where}. {way_out}", SmallGroupWarning)
+        if is_small:
+            text = f"The comparison group is small: {len(near)} {where}. {way_out}"
+            warn(text, SmallGroupWarning)
         return near
+
+    def _declines_any(self, applicants: pd.DataFrame) -> bool:
+        return bool(self.declined(self.probability(applicants)).any())
 
 
 def bind_to_background(model: object, options: Options) -> tuple[BoundModel, pd.DataFrame]:
