@@ -106,11 +106,18 @@ class Policy:
     def declined(self, probability: Floats) -> Bools:
         return self.margin(probability) < 0
 
-    def near_cutoff(self, rows: pd.DataFrame, band: float) -> Ints:
-        """The positions of the rows that are approved within `band` of the cutoff."""
-        probability = self.probability(rows)
+    def near_cutoff(self, rows: pd.DataFrame, band: float, applicants: pd.DataFrame | None) -> Ints:
+        """The positions of the rows that are approved within `band` of the cutoff.
+
+        If the `applicants` are known and none is declined, nobody need be near, and any rows serve.
+        """
+        probability = self.output.predict(rows)[:, 0]
         margin = self.margin(probability)
         near = np.flatnonzero((margin >= 0) & (margin <= band))
+        is_small = len(near) < FEW_ROWS
+        if is_small and applicants is not None and not self._declines_any(applicants):
+            return np.arange(len(rows))
+        self.checked(probability)
         where = f"approved within {band:g} of the cutoff {self.cutoff:g}"
         way_out = "Widen band=, pass a larger background, or use reference='all'."
         if not len(near) and np.isin(probability, (0, 1)).all():
@@ -119,10 +126,13 @@ class Policy:
             )
         if not len(near):
             raise EmptyGroupError(f"Nobody in the background is {where}. {way_out}")
-        if len(near) < FEW_ROWS:
+        if is_small:
             text = f"The comparison group is small: {len(near)} {where}. {way_out}"
             warn(text, SmallGroupWarning)
         return near
+
+    def _declines_any(self, applicants: pd.DataFrame) -> bool:
+        return bool(self.declined(self.probability(applicants)).any())
 
 
 def bind_to_background(model: object, options: Options) -> tuple[BoundModel, pd.DataFrame]:
