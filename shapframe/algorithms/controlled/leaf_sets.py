@@ -16,8 +16,8 @@ from shapframe.runtime.simd import REGISTER_BYTES as LANES
 from shapframe.runtime.simd import broadcast, load, store, where
 from shapframe.trees.channels import TEST_FIELDS, copy_test
 
-CONDITION = np.dtype([("word", "u4"), ("keep", "u2"), *TEST_FIELDS], align=True)
-"""A row that fails the test keeps only these bits of one of the group's words."""
+CONDITION = np.dtype([("word", "u4"), ("keep", "u2", 2), *TEST_FIELDS], align=True)
+"""A split, with the bits of one word that a row keeps if it goes left, and if it goes right."""
 _GROUP_COST = 3
 """What one more group costs a walk, as a number of tests."""
 
@@ -106,19 +106,21 @@ def _list_conditions(
         for place in range(bounds[group + 1] - bounds[group]):
             e = leaves[bounds[group] + place]
             while edges[e].depth:
-                player = players[e]
+                player, split = players[e], edges[e].parent
                 if word_of[player] < first_word:
                     word_of[player], sets.players[n_words] = n_words, player
                     n_words += 1
-                if condition_of[e] < first_condition:
+                if condition_of[split] < first_condition:
                     condition = sets.conditions[n_conditions]
-                    copy_test(edges[e], condition)
-                    condition.word, condition.keep = word_of[player] - first_word, 0xFFFF
-                    condition_of[e] = n_conditions
+                    copy_test(edges[split + 1], condition)
+                    condition.word = word_of[player] - first_word
+                    condition.keep[0] = condition.keep[1] = sets.members[group]
+                    condition_of[split] = n_conditions
                     n_conditions += 1
-                sets.conditions[condition_of[e]].keep &= ~(1 << place)
+                is_left = np.int64(e == split + 1)  # Then a row that goes right loses the leaf.
+                sets.conditions[condition_of[split]].keep[is_left] &= ~(1 << place)
                 sets.tested[word_of[player]] |= 1 << place
-                e = edges[e].parent
+                e = split
         sets.first_word[group + 1], sets.first_condition[group + 1] = n_words, n_conditions
 
 
@@ -131,8 +133,8 @@ def fill_words(sets: LeafSets, group: int, rows: Bytes, words: Ints, first: Any)
     for c in range(sets.first_condition[group], sets.first_condition[group + 1]):
         test = sets.conditions[c]
         channel, offset, mask, limit = test.channel, test.offset, test.mask, test.limit
-        target, keep = first + np.int64(test.word), test.keep
+        target, left, right = first + np.int64(test.word), test.keep[0], test.keep[1]
         for row in range(0, rows.shape[1], LANES):
-            passing = (load(rows, (channel, row), LANES) - offset) & mask <= limit
-            possible = load(words, (target, row), LANES)
-            store(words, (target, row), where(passing, possible, possible & keep))
+            goes_left = (load(rows, (channel, row), LANES) - offset) & mask <= limit
+            kept = where(goes_left, broadcast(left, LANES), right)
+            store(words, (target, row), load(words, (target, row), LANES) & kept)

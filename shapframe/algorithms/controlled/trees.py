@@ -34,7 +34,7 @@ _STEP = np.dtype(
 
 
 class TreeWalker(Walker):
-    fewest_draws = 16
+    fewest_draws = 32
 
     def __init__(
         self,
