@@ -239,6 +239,8 @@ for _function, _instruction in {
     operator.mul: "mul",
     operator.truediv: "div",
     operator.and_: "and_",
+    operator.or_: "or_",
+    operator.xor: "xor",
     operator.lt: "<",
     operator.le: "<=",
     operator.eq: "==",

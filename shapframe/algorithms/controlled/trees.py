@@ -63,16 +63,23 @@ class TreeWalker(Walker):
 
     def walk(self, encoded: Bytes, draws: Draws, path: Floats) -> None:
         (n_draws, n_players), n_rows = draws.ranks.shape, encoded.shape[1]
-        rows, references = _padded(encoded), _padded(self.engine.references[:, draws.references])
+        references = _padded(self.engine.references[:, draws.references])
         ranks = _padded(draws.ranks.T.astype(np.int16))
-        by_rows = 3 * n_rows > LANES
-        work = Workspace.fitting(rows.shape[1], ranks.shape[1], n_players, by_rows)
-        outer, lanes = (n_draws, rows.shape[1]) if by_rows else (n_rows, ranks.shape[1])
-        for sets, starts, scores in zip(self.sets, self.of_references, path, strict=True):
-            steps = aligned((outer, 2, n_players, lanes), np.uint32)
-            (_walk_rows if by_rows else _walk_draws)(sets, rows, references, ranks, work, steps)
-            by_draw = steps if by_rows else np.ascontiguousarray(steps.swapaxes(0, 3)[:n_draws])
-            _sum_steps(by_draw.view(np.int32), draws, starts[draws.references], sets.unit, scores)
+        # A lane costs about twice as much with draws as lanes, but few rows leave none empty.
+        spare = n_rows % LANES
+        cut = n_rows - spare * (2 * spare * ranks.shape[1] <= LANES * n_draws)
+        for by_rows, start, stop in ((True, 0, cut), (False, cut, n_rows)):
+            if start == stop:
+                continue
+            rows, walk = _padded(encoded[:, start:stop]), _walk_rows if by_rows else _walk_draws
+            work = Workspace.fitting(rows.shape[1], ranks.shape[1], n_players, by_rows)
+            outer, lanes = (n_draws, rows.shape[1]) if by_rows else (stop - start, ranks.shape[1])
+            for sets, starts, scores in zip(self.sets, self.of_references, path, strict=True):
+                steps = aligned((outer, 2, n_players, lanes), np.uint32)
+                walk(sets, rows, references, ranks, work, steps)
+                steps = steps if by_rows else np.ascontiguousarray(steps.swapaxes(0, 3)[:n_draws])
+                firsts = starts[draws.references]
+                _sum_steps(steps.view(np.int32), draws, firsts, sets.unit, start, stop, scores)
 
 
 def _padded(matrix: Any) -> Any:
@@ -208,56 +215,76 @@ def _walk_draws(
 ) -> None:
     """The same for few rows, (rows, 2, players, draws). Each lane has an order of its own.
 
-    So a step is not taken from the one before it. A player's step is found from the words of those
-    players that share a path with it, each the row's or the reference's according to its rank.
+    So a step is not taken from the one before it. A player's step is found from the words of the
+    other players, each the row's or the reference's according to its rank.
     """
-    others = work.order
     for group in range(len(sets.members)):
         fill_words(sets, group, rows, work.row_words, 0)
         fill_words(sets, group, references, work.reference_words, 0)
-        words = slice(sets.first_word[group], sets.first_word[group + 1])
-        players, tested, table = sets.players[words], sets.tested[words], sets.tables[group]
-        for word in range(np.uint64(len(players))):
-            n_others = np.uint64(0)
-            for other in range(np.uint64(len(players))):
-                others[n_others] = other
-                n_others += np.uint64((tested[other] & tested[word] != 0) & (other != word))
-            for row in range(np.uint64(len(steps))):
-                _add_step(table, players, tested, word, others[:n_others], row, ranks, work, steps)
+        players = sets.players[sets.first_word[group] : sets.first_word[group + 1]]
+        table = load(sets.tables, (group, 0))
+        for row in range(np.uint64(len(steps))):
+            for draw in range(0, ranks.shape[1], LANES):
+                reachable, count = _deciding_words(len(players), row, draw, work)
+                words = work.order[:count]
+                for i in range(count):
+                    _add_step(table, players, reachable, words, i, row, draw, ranks, work, steps)
+
+
+@helper
+def _deciding_words(n_words: int, row: Any, draw: int, work: Workspace) -> tuple[Any, Any]:
+    """List the words in which row and reference differ on a leaf that some hybrid can reach.
+
+    It returns those leaves, and the number of words in `work.order`.
+    """
+    reachable, count = broadcast(_ALL, LANES), np.uint64(0)
+    for word in range(np.uint64(n_words)):
+        either = load(work.reference_words, (word, draw), LANES) | work.row_words[word, row]
+        reachable = reachable & either
+    for word in range(np.uint64(n_words)):
+        differing = load(work.reference_words, (word, draw), LANES) ^ work.row_words[word, row]
+        work.order[count] = word
+        count += np.uint64(bool(reachable & differing != 0))
+    return reachable, count
 
 
 @helper
 def _add_step(
-    table: Bytes,
+    table: Any,
     players: Ints,
-    tested: Ints,
-    word: Any,
-    others: Ints,
+    reachable: Any,
+    words: Ints,
+    position: Any,
     row: Any,
+    draw: int,
     ranks: Ints,
     work: Workspace,
     steps: Ints,
 ) -> None:
-    values, player = load(table, (0,)), players[word]
-    for draw in range(0, ranks.shape[1], LANES):
-        rank = load(ranks, (player, draw), LANES)
-        forward = backward = broadcast(tested[word], LANES)
-        for other in others:
-            earlier = load(ranks, (players[other], draw), LANES) < rank
-            of_row = broadcast(work.row_words[other, row], LANES)
-            of_reference = load(work.reference_words, (other, draw), LANES)
-            forward = forward & where(earlier, of_row, of_reference)
-            backward = backward & where(earlier, of_reference, of_row)
-        of_reference = load(work.reference_words, (word, draw), LANES)
-        for direction, possible in enumerate((forward, backward)):
-            after = lookup(values, possible & work.row_words[word, row])
-            before, at = lookup(values, possible & of_reference), (row, direction, player, draw)
-            store(steps, at, load(steps, at, LANES) + (after - before))
+    """Add the step of the word at this position among the deciding ones."""
+    word = words[position]
+    player = players[word]
+    rank, forward, backward = load(ranks, (player, draw), LANES), reachable, reachable
+    for i in range(np.uint64(len(words) - 1)):
+        other = words[i + np.uint64(i >= position)]
+        earlier = load(ranks, (players[other], draw), LANES) < rank
+        of_row = broadcast(work.row_words[other, row], LANES)
+        of_reference = load(work.reference_words, (other, draw), LANES)
+        forward = forward & where(earlier, of_row, of_reference)
+        backward = backward & where(earlier, of_reference, of_row)
+    of_reference = load(work.reference_words, (word, draw), LANES)
+    for direction, possible in enumerate((forward, backward)):
+        after = lookup(table, possible & work.row_words[word, row])
+        before, at = lookup(table, possible & of_reference), (row, direction, player, draw)
+        store(steps, at, load(steps, at, LANES) + (after - before))
 
 
 @kernel
-def _sum_steps(steps: Ints, draws: Draws, starts: Floats, unit: float, path: Floats) -> None:
-    n_players, n_rows = steps.shape[2], path.shape[3]
+def _sum_steps(
+    steps: Ints, draws: Draws, starts: Floats, unit: float, first: int, stop: int, path: Floats
+) -> None:
+    """Fill the path of the rows from `first` to `stop`."""
+    n_players, n_rows = steps.shape[2], stop - first
     order, total = np.empty(n_players, dtype=np.int64), np.empty(n_rows, dtype=np.int32)
     for draw in range(len(steps)):
         start = starts[draw]
@@ -265,10 +292,10 @@ def _sum_steps(steps: Ints, draws: Draws, starts: Floats, unit: float, path: Flo
             order[draws.ranks[draw, player]] = player
         for backward in range(2):
             total[:] = 0
-            path[draw, backward, 0] = start
+            path[draw, backward, 0, first:stop] = start
             for step in range(n_players):
                 added = steps[draw, backward, order[n_players - 1 - step if backward else step]]
-                scores = path[draw, backward, step + 1]
+                scores = path[draw, backward, step + 1, first:stop]
                 for row in range(n_rows):
                     total[row] += added[row]
                     scores[row] = start + unit * total[row]

@@ -71,7 +71,8 @@ class Scores:
 
     def batch(self, n_rows: int) -> int:
         """How many draws so many rows should walk at once: a power of two."""
-        fitting = max(_PATH_VALUES // (self._walk_values * n_rows), self._fewest_draws)
+        fewest = self._fewest_draws * (2 if n_rows < 64 else 1)  # Then draws may be the lanes.
+        fitting = max(_PATH_VALUES // (self._walk_values * n_rows), fewest)
         return min(2 ** (fitting.bit_length() - 1), *(w.most_draws for w in self.walkers))
 
     def path(self, draws: Draws, rows: Ints, with_exact: bool = True) -> Floats:
