@@ -123,7 +123,8 @@ def test_margins_lie_within_their_errors_of_brute_force(target):
 
 
 def test_the_negative_class_gets_the_mirror_image():
-    assert_sampled(fitted("binary"), lambda X: -margin(fitted("binary"))(X), output=False)
+    model = fitted("binary")
+    assert_sampled(model, lambda X: -margin(model)(X), output=model.classes_[0])
 
 
 @pytest.mark.parametrize(("target", "outputs"), [("binary", [1]), ("classes", [0, 1, 2])])

@@ -100,6 +100,10 @@ def test_a_result_has_the_models_own_prediction_or_is_a_clear_error(
         # Only the library itself may refuse, and only a dtype.
         event("refused")
         assert "object" in str(error)  # noqa: PT017
+    except TypeError:  # scikit-learn 1.4 fails on objects beside nullable numbers.
+        event("refused")
+        with pytest.raises(TypeError, match="expit"):
+            [model.predict_proba(part[frame.columns]) for part in (background, rows)]
     else:
         assert_efficiency(phi, model.predict_proba(training[:3])[:, 1], atol=1e-5)
         assert_allclose(phi.base, model.predict_proba(training[3:9])[:, 1].mean(), atol=1e-5)

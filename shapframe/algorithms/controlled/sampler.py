@@ -23,7 +23,7 @@ _ROUNDS = {0: 320, 320: 448}
 """The first rounds' lengths, by their starts. Each later one adds half. A long round has fine
 strata, and so less variance than several short ones."""
 _LONGEST_ROUND, _TASK_DRAWS = 8192, 256
-_CACHED_VALUES = 1 << 16
+_CACHED_VALUES = 1 << 17
 """A link makes several passes over the scores, so it takes about this many at once."""
 _CAUTION = 2.0
 """A row stops when its estimated error is this many of its own standard errors below the limit.
