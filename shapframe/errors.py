@@ -5,6 +5,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Collection, Iterable
+from itertools import islice
 from numbers import Integral
 from types import ModuleType
 from typing import Any
@@ -37,9 +38,11 @@ class OptionTypeError(TypeError, ValueError):
     """An option is of the wrong type. Both kinds of handler catch it."""
 
 
-def listing(names: Iterable[object]) -> str:
-    """Names as a message shows them."""
-    return ", ".join(repr(name) for name in names)
+def listing(names: Iterable[object], most: int | None = None) -> str:
+    """Names as a message shows them. An ellipsis stands for any beyond the `most`."""
+    remaining = iter(names)
+    first = [repr(name) for name in islice(remaining, most)]
+    return ", ".join([*first, *("…" for _ in islice(remaining, 1))])
 
 
 def shown(value: object) -> str:

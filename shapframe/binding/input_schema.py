@@ -105,8 +105,8 @@ class InputSchema:
             if self._by_order[key]:
                 warn(
                     f"This {model.kind} matches columns by position, and is given them in the "
-                    f"order of the background: {listing(output.inputs[:8])}. The explained rows "
-                    f"have {listing(order[:8])}. Name the order of training with features=."
+                    f"order of the background: {listing(output.inputs, 8)}. The explained rows "
+                    f"have {listing(order, 8)}. Name the order of training with features=."
                 )
 
     def _minds(self, output: ModelOutput, order: list[Hashable]) -> bool:

@@ -119,9 +119,9 @@ def _warn_of_stray_classes(column: "pd.Series[Any]", objective: Objective, infer
     are_slips = (counts > 1).sum() == 2 and len(strays) * _ROWS_FOR_STRAYS <= len(column)
     if len(strays) and (objective != "regression" or are_slips):
         warn(
-            f"The target {column.name!r} holds {listing(strays[:5].tolist())}"
-            f"{', …' * (len(strays) > 5)} in one row only, which is too few to learn from. The "
-            f"model's objective is {objective}. If that row has a slip, correct it."
+            f"The target {column.name!r} holds {listing(strays, 5)} in one row only, which is too "
+            f"few to learn from. The model's objective is {objective}. If that row has a slip, "
+            "correct it."
         )
 
 

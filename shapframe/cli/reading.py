@@ -225,5 +225,5 @@ def find(name: str, choices: Iterable[Hashable], kind: str = "column") -> Hashab
     if len(matches) > 1:
         raise ValueError(f"The {kind} {name!r} could be any of {listing(matches)}.")
     if not matches:
-        raise NotFoundError(f"There is no {kind} {name!r} among {listing(choices[:30])}.")
+        raise NotFoundError(f"There is no {kind} {name!r} among {listing(choices, 30)}.")
     return matches[0]

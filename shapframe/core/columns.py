@@ -157,11 +157,11 @@ def distinct(values: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
     return positions, uniques.tolist()
 
 
-def codes(values: "pd.Series[Any]", levels: Sequence[Any], unseen: float = np.nan) -> Floats:
-    """Each label's position in `levels`: NaN where it is missing, `unseen` where it is new."""
+def codes(values: "pd.Series[Any]", levels: Sequence[Any]) -> Floats:
+    """Each label's position in `levels`, or NaN where it is missing or new."""
     known = {level: code for code, level in enumerate(levels)}
     positions, labels = distinct(values)
-    return np.array([*(known.get(label, unseen) for label in labels), np.nan])[positions]
+    return np.array([*(known.get(label, np.nan) for label in labels), np.nan])[positions]
 
 
 def _require_like_labels(name: Hashable, labels: list[Any], levels: Sequence[Any]) -> None:
@@ -236,7 +236,7 @@ def select(frame: pd.DataFrame, names: Sequence[Hashable], role: str = "frame") 
     if missing := [name for name in names if name not in position]:
         raise NotFoundError(
             f"The {role} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}. Columns "
-            f"match by name; it has {listing(present[:30])}{', …' * (len(present) > 30)}."
+            f"match by name; it has {listing(present, 30)}."
         )
     if len(position) < len(present) and (repeats := [n for n in repeated(present) if n in names]):
         raise ValueError(

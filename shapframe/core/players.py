@@ -31,7 +31,7 @@ class Players:
         grouped = [name for group in group_columns.values() for name in group]
         if unknown := [name for name in grouped if name not in names]:
             raise NotFoundError(
-                f"The groups name {listing(unknown[:8])}, but the features are {listing(names)}."
+                f"The groups name {listing(unknown, 8)}, but the features are {listing(names)}."
             )
         if repeats := repeated(grouped):
             raise ValueError(f"A column can be in one group only, unlike {listing(repeats)}.")

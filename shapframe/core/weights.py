@@ -27,7 +27,9 @@ def weight_columns(frame: pd.DataFrame, weights: Weights) -> list[Hashable]:
 
 
 def row_weights(frame: pd.DataFrame, weights: Weights, role: str = "background") -> Floats:
-    """Each row's weight, checked, as a new array."""
+    """Each row's weight, checked, as a new array. Without `weights`, each is 1."""
+    if weights is None:
+        return np.ones(len(frame))
     if names := weight_columns(frame, weights):
         given = columns.select(frame, names, role).iloc[:, 0]
     elif isinstance(weights, pd.Series):

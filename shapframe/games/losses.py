@@ -95,7 +95,7 @@ class Loss:
         codes = columns.codes(target, self.classes)
         if np.isnan(codes).any():
             raise ValueError(
-                f"The target holds {listing(target[np.isnan(codes)].unique().tolist()[:5])}, but "
+                f"The target holds {listing(target[np.isnan(codes)].unique().tolist(), 5)}, but "
                 f"the model's classes are {listing(self.classes)}."
             )
         return np.equal.outer(np.arange(len(self.classes)), codes) * 1.0, np.zeros(len(target))

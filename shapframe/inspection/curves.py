@@ -46,8 +46,7 @@ class Curves:
         self.bound.check(df)
         self.problem, self.output = self.bound.problem, self.bound.output
         self.compiled, self.n_jobs = self.problem.runs_compiled, bound.options.n_jobs
-        given = np.ones(len(df)) if weights is None else row_weights(df, weights, "frame")
-        self.weights = normalised(given)
+        self.weights = normalised(row_weights(df, weights, "frame"))
         self._set_rows(columns.select(df, list(dict.fromkeys([*bound.players.columns, *varied]))))
 
     def with_rows(self, rows: pd.DataFrame) -> Self:

@@ -171,8 +171,7 @@ def _position_of(labels: "pd.Index[Any]", baseline: Any) -> int:
         if len(matches) == 1:
             return int(matches[0])
     raise NotFoundError(
-        f"baseline={shown(baseline)} names no single group. The groups are "
-        f"{listing(labels[:12].tolist())}{', …' * (len(labels) > 12)}."
+        f"baseline={shown(baseline)} names no single group. The groups are {listing(labels, 12)}."
     )
 
 

@@ -145,7 +145,7 @@ def from_numbers(numbers: Floats, like: Values) -> Values:
         limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
         numbers = numbers.round().clip(max(limits.min, -(2**62)), min(limits.max, 2**62))
     values: Any = pd.Series(numbers, name=like.name)
-    if columns.kind_of(like) == "time" or dtype.kind == "m":
+    if columns.holds_times(like):
         values = (values * 1e6).round().astype(np.int64)
         if dtype.kind == "m":
             return values.astype("timedelta64[us]").astype(dtype)

@@ -113,7 +113,7 @@ class Scorer:
         model, output = bound.model, bound.output
         model.require_predicted_target()
         self.target, self.classes = truth.name, bound.options.classes or bound.classes(truth)
-        given = np.ones(len(df)) if weights is None else row_weights(df, weights, "frame")
+        given = row_weights(df, weights, "frame")
         self.weights = given / given.max()
         self.column: int | None = None
         """The position of the chosen output from the end, or None if all classes are scored."""
@@ -131,7 +131,7 @@ class Scorer:
         """The target as numbers, or as the positions of its classes. A chosen class is 1."""
         if np.isnan(self.observed).any():
             raise ValueError(
-                f"The target holds {listing(truth[np.isnan(self.observed)].unique()[:5])}, but "
+                f"The target holds {listing(truth[np.isnan(self.observed)].unique().tolist(), 5)}, but "
                 f"the model's classes are {listing(labels or [])}."
             )
         if self.classes and self.column is not None:

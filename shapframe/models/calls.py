@@ -270,8 +270,7 @@ def _holds_na(values: "pd.Series[Any]") -> bool:
     """Whether the column has `pd.NA`, or a dtype for it. scikit-learn cannot compare that value."""
     if values.dtype == np.dtype(object):
         return values.hasnans and any(value is pd.NA for value in values.tolist())
-    is_time = values.dtype.kind == "m" or columns.kind_of(values) == "time"
-    return _may_hold_na(values.dtype) and not is_time
+    return _may_hold_na(values.dtype) and not columns.holds_times(values)
 
 
 def _with_plain_dtypes(frame: pd.DataFrame) -> pd.DataFrame:

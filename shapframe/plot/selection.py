@@ -246,6 +246,6 @@ def _position_of_label(index: "pd.Index[Any]", sample: Any) -> int:
     if len(positions) > 1:
         raise ValueError(
             f"{len(positions):,} rows have the label {sample!r}. Choose one with position=: "
-            f"they are at {listing(positions[:10])}{', …' * (len(positions) > 10)}."
+            f"they are at {listing(positions, 10)}."
         )
     return int(positions[0])

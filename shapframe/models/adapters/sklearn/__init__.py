@@ -80,8 +80,8 @@ def _order_warning(model: Any, predict: Predict, frame: pd.DataFrame) -> str:
         if minds_order:
             return (
                 f"This {type(model).__name__} matches columns by position. The model inside it "
-                f"was fitted on {listing(order[:8])}, but it is given "
-                f"{listing(list(frame.columns[:8]))}. Give it the order of training."
+                f"was fitted on {listing(order, 8)}, but it is given "
+                f"{listing(frame.columns, 8)}. Give it the order of training."
             )
     return ""
 

@@ -93,7 +93,7 @@ class Encoder:
             raise ValueError(
                 f"{type(self.model).__name__} does not accept "
                 f"{'infinity' if self.takes_nan else 'NaN or infinity'}, which its input has in "
-                f"{listing(frame.columns[refused][:10])}. Fill or drop those values."
+                f"{listing(frame.columns[refused], 10)}. Fill or drop those values."
             )
         return matrix
 

@@ -33,7 +33,7 @@ class _Labels:
         absent = np.isnan(codes)
         if absent.any() and (unseen := absent & values.notna().to_numpy()).any():
             raise ValueError(
-                f"Column {values.name!r} holds {listing(values[unseen].unique().tolist()[:5])}, "
+                f"Column {values.name!r} holds {listing(values[unseen].unique().tolist(), 5)}, "
                 "which this model did not see in training, and XGBoost refuses new labels. "
                 "Drop those rows, or make the labels missing."
             )
