@@ -167,7 +167,7 @@ class Ranking:
         if len(columns) > 1:
             gaps = [pd.isna(np.array(list(part.values()), dtype=object)) for part in fields]
             absent = np.array([gap.all(axis=0) for gap in gaps]).T
-            harm = self.sign * contributions.values[np.ix_(rows, self._positions[reason])]
+            harm = self.sign * contributions.values[rows][:, self._positions[reason]]
             blamed = absent & (2 * (harm * absent).sum(axis=1) >= harm.sum(axis=1))[:, None]
             for i in np.flatnonzero(np.vstack(gaps).any(axis=0) & ~absent.all(axis=1)):
                 culprits = [features[j] for j in np.flatnonzero(blamed[i])]

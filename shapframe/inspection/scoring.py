@@ -130,8 +130,9 @@ class Scorer:
         self.observed = columns.codes(truth, labels) if labels else columns.numbers(truth)
         """The target as numbers, or as the positions of its classes. A chosen class is 1."""
         if np.isnan(self.observed).any():
+            unknown = truth[np.isnan(self.observed)].unique().tolist()
             raise ValueError(
-                f"The target holds {listing(truth[np.isnan(self.observed)].unique().tolist(), 5)}, but "
+                f"The target holds {listing(unknown, 5)}, but "
                 f"the model's classes are {listing(labels or [])}."
             )
         if self.classes and self.column is not None:

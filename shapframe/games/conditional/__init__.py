@@ -43,7 +43,8 @@ def conditional_game(problem: Problem) -> "ConditionalGame":
     known = [_learn_column(values) for _, values in repeated.items()]
     labelled = np.array([column.kind == "label" for column in known])
     table = Table(_encode_columns(repeated, known), labelled, redundancy)
-    is_real = np.isfinite(table.matrix).all(axis=1) & [column.kind == "number" for column in known]
+    is_number = np.array([column.kind == "number" for column in known], dtype=bool)
+    is_real = is_number & np.isfinite(table.matrix).all(axis=1)
     unfit = [known[position].name for position in np.flatnonzero(~is_real)]
     name: str = problem.options.conditioner
     if name == "auto":
