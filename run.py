@@ -1,18 +1,20 @@
 """Set up a virtual environment, and run one of the project's tasks in it.
 
-quickstart  The quick start.
-test        The tests, the examples and the docs' Python blocks.
-lint        ruff, mypy and import-linter.
-docs        The documentation site, in build/docs. Any warning fails it.
-kernels     The kernels' tests, compiled for AVX2 and for a generic processor.
-oldest      The model tests on the oldest supported libraries, under Python 3.11.
-newest      The tests on the newest libraries, under the newest Python that is installed.
+quickstart   The quick start.
+test         The tests, and the examples in docstrings.
+integration  The tests of Dask, object stores and processes, the examples and the docs' code.
+lint         ruff, mypy and import-linter.
+docs         The documentation site, in build/docs. Any warning fails it.
+kernels      The kernels' tests, compiled for AVX2 and for a generic processor.
+oldest       The model tests on the oldest supported libraries, under Python 3.11.
+newest       All the tests on the newest libraries, under the newest Python that is installed.
 """
 
 import argparse
 import os
 import platform
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -26,7 +28,8 @@ GENERIC = "NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES="
 TARGETS = [AVX2, GENERIC] if platform.machine().lower() in ("x86_64", "amd64") else [GENERIC]
 TASKS = {
     "quickstart": (".", ["python examples/quickstart.py"]),
-    "test": (".[test]", [PYTEST]),
+    "test": (".[test]", [f"{PYTEST} -m 'not integration'"]),
+    "integration": (".[test]", [f"{PYTEST} -m integration"]),
     "lint": (".[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "docs": (".[docs]", ["python -m sphinx -W --keep-going docs build/docs"]),
     "kernels": (".[test]", [f"{target} {KERNEL_TESTS}" for target in TARGETS]),
@@ -73,7 +76,7 @@ def main() -> int:
         subprocess.check_call([python_for(task), "-m", "venv", environment])
     for command in [f"{INSTALL} --editable {package}", *commands]:
         print(f"{environment.name}: {command}", flush=True)
-        words = command.split()
+        words = shlex.split(command)
         settings = dict(word.split("=") for word in words if word.startswith("NUMBA_"))
         program, *arguments = words[len(settings) :]
         variables = os.environ | settings

@@ -8,6 +8,8 @@ import pytest
 import shapframe as sf
 from shapframe.accessors import FrameAccessor, PlotAccessor, ResultAccessor
 
+pytestmark = pytest.mark.integration
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -12,6 +12,8 @@ from scipy.special import expit
 
 import shapframe as sf
 
+pytestmark = pytest.mark.integration
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 

@@ -50,7 +50,7 @@ def _load(library: str, path: Path, content: bytes) -> object:
         raise damaged  # Its parser may crash on half a file.
     try:
         if library == "xgboost":
-            return _to_best_round(module.Booster(model_file=bytearray(content)))
+            return import_module("shapframe.models.adapters.xgboost").from_file(content)
         if library == "lightgbm":
             return module.Booster(model_str=path.read_text("utf-8"))
         if content.startswith(b"CBM1"):
@@ -65,11 +65,3 @@ def _error_class(library: str, module: Any) -> Any:
     if library == "lightgbm":
         return module.basic.LightGBMError
     return module.CatBoostError if library == "catboost" else module.core.XGBoostError
-
-
-def _to_best_round(booster: Any) -> Any:
-    """An XGBoost estimator that stopped early predicts with its best round. A booster uses all."""
-    best = booster.attr("best_iteration")
-    kind = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"]
-    is_cut = best is not None and booster.attr("scikit_learn") and kind != "gblinear"
-    return booster[: int(best) + 1] if is_cut else booster

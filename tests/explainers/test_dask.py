@@ -30,6 +30,8 @@ import shapframe as sf
 from shapframe.binding import PreparedExplainer
 from shapframe.runtime import threads
 
+pytestmark = pytest.mark.integration
+
 FEW = ["income", "debt_ratio", "late_payments"]
 
 

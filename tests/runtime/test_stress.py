@@ -15,6 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import shapframe as sf
 
+pytestmark = pytest.mark.integration
+
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 METHODS = ["interventional", "path_dependent", "conditional"]
 

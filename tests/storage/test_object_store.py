@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import shapframe as sf
 
+pytestmark = pytest.mark.integration
+
 s3fs = pytest.importorskip("s3fs")
 moto_server = pytest.importorskip("moto.server")
 

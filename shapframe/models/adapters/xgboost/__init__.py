@@ -31,6 +31,7 @@ _ORDERED_OUTPUTS = ("reg:quantileerror", "reg:expectileerror")
 """Identity for one output. With several, XGBoost may mix the margins to keep them in order."""
 _TASKS: dict[str, Task] = {"survival": "survival", "rank": "ranking"}
 """By the first word of the objective."""
+_AS_ESTIMATOR = "shapframe_as_estimator"
 
 
 def read(model: Any, describe: Describe) -> Model:
@@ -96,11 +97,17 @@ class _OwnCalls:
     n_outputs: int
 
     def margin(self, frame: pd.DataFrame, offsets: Floats | None = None) -> Floats:
-        options = {} if isinstance(self.model, xgboost.Booster) else {"base_margin": offsets}
+        options = self._options or {"base_margin": offsets}
         return self.model.predict(self._data(frame, offsets), output_margin=True, **options)
 
     def response(self, frame: pd.DataFrame) -> Floats:
-        return boosters.own_response(self.model, self._data(frame), self.n_outputs)
+        return boosters.own_response(self.model, self._data(frame), self.n_outputs, **self._options)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """A booster is told its rounds. An estimator knows them."""
+        is_booster = isinstance(self.model, xgboost.Booster)
+        return {"iteration_range": (0, _rounds(self.model, self.model))} if is_booster else {}
 
     def _data(self, frame: Any, offsets: Floats | None = None) -> Any:
         if self.inputs and isinstance(frame, pd.DataFrame):  # A Pipeline may hand on a matrix.
@@ -158,9 +165,22 @@ def _booster(model: Any) -> Any:
     return booster
 
 
+def from_file(content: bytes) -> Any:
+    """Load a booster that predicts as the estimator or booster that wrote the file did.
+
+    It is marked and not cut to its best round, since XGBoost 3.2 drops a slice's labels.
+    """
+    booster = xgboost.Booster(model_file=bytearray(content))
+    kind = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"]
+    if booster.attr("scikit_learn") and kind != "gblinear":
+        booster.set_attr(**{_AS_ESTIMATOR: "yes"})
+    return booster
+
+
 def _rounds(model: Any, booster: Any) -> int:
     """An estimator stops at its best round. A bare booster does not."""
-    best = None if model is booster else booster.attr("best_iteration")
+    is_bare = model is booster and not booster.attr(_AS_ESTIMATOR)
+    best = None if is_bare else booster.attr("best_iteration")
     return 0 if best is None else int(best) + 1
 
 
