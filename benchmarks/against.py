@@ -6,6 +6,7 @@ checkout prepares and does the work in a process of its own, through public name
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import verbs
@@ -90,10 +91,21 @@ def start():
 
 
 def measure(prepare):
-    seconds, results = processor_time(prepare(), 1)
+    seconds, results = processor_time(prepare(), 0.3)
     results = results if isinstance(results, list) else [results]
     stderr = [np.mean(np.asarray(getattr(result, "stderr", 0))) for result in results]
     return {"seconds": seconds, "stderr": np.mean(stderr)}
+
+
+def in_turns(workers, prepare):
+    """Each worker's best of several alternating turns, so that all meet the same load."""
+    best = [{"seconds": np.inf}] * len(workers)
+    for _ in range(size(4, 1)):
+        runs = [worker(measure, prepare, limit=90) for worker in workers]
+        if any("Note" in run or run["seconds"] > 5 for run in runs):
+            return runs
+        best = [min(pair, key=itemgetter("seconds")) for pair in zip(best, runs, strict=True)]
+    return best
 
 
 def show(name, *cells):
@@ -112,7 +124,7 @@ def compare(here, there, sections):
     for section in filter(CASES.__contains__, sections):
         for label, prepare in CASES[section]():
             name = label.replace("`", "")
-            ours, theirs = runs = [worker(measure, prepare, limit=90) for worker in workers]
+            ours, theirs = runs = in_turns(workers, prepare)
             cells = ["failed" if "Note" in run else figure(1000 * run["seconds"]) for run in runs]
             cells.append("" if "failed" in cells else f"{theirs['seconds'] / ours['seconds']:.2f}")
             cells += [f"{run['stderr']:.2e}" if run.get("stderr") else "" for run in runs]
