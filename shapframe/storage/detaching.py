@@ -75,9 +75,8 @@ def on_replica(model: Model, has_response: bool) -> Model:
     assert replica is not None
     response = partial(_response, replica, model.link) if has_response else None
     return replace(
-        model,
+        model.with_outputs(replica.expression.n_outputs),
         calls=Calls(replica.predict, response),
-        outputs=model.outputs or tuple(range(replica.expression.n_outputs)),
         background=None,
         refine=None,
         is_replica=True,

@@ -65,9 +65,11 @@ class TreeWalker(Walker):
         (n_draws, n_players), n_rows = draws.ranks.shape, encoded.shape[1]
         references = _padded(self.engine.references[:, draws.references])
         ranks = _padded(draws.ranks.T.astype(np.int16))
-        # A lane costs about twice as much with draws as lanes, but few rows leave none empty.
-        spare = n_rows % LANES
-        cut = n_rows - spare * (2 * spare * ranks.shape[1] <= LANES * n_draws)
+        # The rows beyond the last whole vector take the draws as lanes if that is cheaper. Such a
+        # lane costs about twice as much, but fewer stay empty.
+        remainder = n_rows % LANES
+        is_cheaper = 2 * remainder * ranks.shape[1] <= LANES * n_draws
+        cut = n_rows - remainder if is_cheaper else n_rows
         for by_rows, start, stop in ((True, 0, cut), (False, cut, n_rows)):
             if start == stop:
                 continue
