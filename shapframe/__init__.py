@@ -32,6 +32,7 @@ from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
 from shapframe.models.custom import Formula, member
+from shapframe.models.derived import derive
 from shapframe.reports.report import report
 from shapframe.result.explanations import from_shap, to_shap
 from shapframe.result.frames import check, feature_values, to_frame
@@ -63,6 +64,7 @@ __all__ = [
     "contrast_summary",
     "delta_probability",
     "denial_reasons",
+    "derive",
     "dummy_groups",
     "effect",
     "evaluate",

@@ -8,6 +8,8 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.algorithms.combinations import ABOVE, CombinedTrees
+from shapframe.algorithms.dense import Dense, Layer
+from shapframe.algorithms.radial import RadialBasis
 from shapframe.binding import prepare
 from shapframe.binding.methods import Method
 from shapframe.boosting import fit
@@ -16,6 +18,7 @@ from shapframe.explainers.explainer import explain
 from shapframe.explainers.interactions import interactions
 from shapframe.games.options import Options
 from shapframe.inspection.partial_dependence import partial_dependence
+from shapframe.models.derived import derive
 from shapframe.models.expressions import Expression, Linear
 from shapframe.models.model import Calls, Model, Replica, Signature
 
@@ -55,18 +58,30 @@ def warm_up() -> None:
     explain(rows.assign(y=0), deep, background=background, scale="loss", target="y", **_SAMPLED)
     for sampled in (rows, df[:64]):
         explain(sampled, shallow, background=background, scale="probability", **_SAMPLED)
+    sources = background.drop(columns="x0")
+    explain(sources[:8], derive(deep, x0="x1 / x2"), background=sources, **_SAMPLED)
     explain(
         rows, shallow, background=df, method=Method("conditional", conditioner="tree"), **_SAMPLED
     )
     for kind in ("average", "individual"):
         partial_dependence(background, shallow, "x0", kind=kind, **_QUIET)
-    for expression in (Linear(np.ones((2, 1)), np.zeros(1)), _combined_stump()):
+    # With few players, the quadrature needs no bound.
+    radial = RadialBasis(np.ones((1, 12)), np.ones(12), np.ones((1, 1)), np.zeros(1))
+    # One layer of ReLUs has a kernel of its own.
+    relus = Layer.of_activation("relu", 1)
+    for classifier in (
+        _classifier(Linear(np.ones((2, 1)), np.zeros(1))),
+        _classifier(_combined_stump()),
+        _classifier(Dense.of([relus]), 1),
+        _classifier(Dense.of([relus, relus]), 1),
+        _classifier(radial, 12, links.coupled([1.0], [0.0])),
+    ):
         options = Options(background=background, scale="probability", **_SAMPLED)
-        prepare(_classifier(expression), rows, options, "interventional").explain(rows, False)
+        prepare(classifier, rows, options, "interventional").explain(rows, False)
 
 
-def _classifier(expression: Expression) -> Model:
-    """A logistic model of two columns, of a kind that only a library could fit."""
+def _classifier(expression: Expression, width: int = 2, link: links.Link = links.LOGISTIC) -> Model:
+    """A binary model of the first columns, of a kind that only a library could fit."""
 
     def encode(frame: pd.DataFrame) -> Floats:
         return np.ascontiguousarray(frame.to_numpy().T)
@@ -76,10 +91,10 @@ def _classifier(expression: Expression) -> Model:
 
     return Model(
         "warm-up",
-        Calls(margin, lambda frame: links.LOGISTIC(margin(frame))),
-        Signature(("x0", "x1")),
-        Replica(expression, encode, (0, 1)),
-        link=links.LOGISTIC,
+        Calls(margin, lambda frame: link(margin(frame))),
+        Signature(tuple(f"x{i}" for i in range(width))),
+        Replica(expression, encode, tuple(range(width))),
+        link=link,
         outputs=(1,),
         classes=(0, 1),
     )

@@ -11,7 +11,7 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.binding import partitions
 from shapframe.binding.guard import Guard, guard_of, warn_of_batch_dependence, with_verified_link
-from shapframe.binding.input_schema import InputSchema
+from shapframe.binding.input_schema import InputSchema, warn_of_disagreement
 from shapframe.boosting import BoostedTrees
 from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries, is_column
@@ -130,6 +130,8 @@ class BoundModel:
         if given is None and self.options.weights is not None:
             raise ValueError("weights= are those of the background's rows. Pass background= too.")
         background = self.model.background if given is None else given
+        if background is not None:
+            warn_of_disagreement([self.model], background)
         if background is None or self.options.weights is None:
             return background, np.ones(0 if background is None else len(background))
         weights = row_weights(background, self.options.weights)

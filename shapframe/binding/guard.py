@@ -19,7 +19,7 @@ from shapframe._types import Bools, Floats, Ints
 from shapframe.core import links
 from shapframe.core.columns import CHECKED_ROWS, even_positions, evenly_spaced
 from shapframe.errors import ModelMismatchError, listing, warn
-from shapframe.games.interventional import InterventionalGame
+from shapframe.games.interventional import InterventionalGame, OfFrames
 from shapframe.games.problem import FirstPredictions, Problem
 from shapframe.models.composition import Composition
 from shapframe.models.model import Model
@@ -257,7 +257,7 @@ class HybridGuard(Guard):
         """Predict the rows and some references in one batch, as the solvers would."""
         pool, of_pool = self._references, self._of_references
         picks = np.append(len(pool) + _rotation(len(rows)), references)
-        hybrids = self._game.value_function(rows if len(rows) else pool)
+        hybrids = OfFrames(self._game, rows if len(rows) else pool)
         started = time.perf_counter()
         ours = hybrids.predict(np.tile(picks, (len(self._game.active), 1)))
         self._seconds_a_row = (time.perf_counter() - started) / len(picks)

@@ -10,10 +10,11 @@ import pandas as pd
 
 from shapframe.core import columns
 from shapframe.core.labels import LabelCheck
-from shapframe.core.records import Record, RecordReader, Records
+from shapframe.core.records import Record, RecordReader, Records, as_list
 from shapframe.errors import listing, warn
 from shapframe.games.options import Options
 from shapframe.models.inputs import is_positional
+from shapframe.models.model import Model
 from shapframe.models.offsets import offset_columns
 from shapframe.models.output import ModelOutput
 
@@ -44,6 +45,9 @@ class InputSchema:
             }
         self._optional = [name for name in self.columns if name in optional - required]
         self._labels = LabelCheck(levels, example)
+        derivations = (d for output, _ in models for d in output.model.signature.derivations)
+        self.derived = list(dict.fromkeys(name for d in derivations for name in d.added))
+        """The columns that a model computes. Rows need not have them, but must not differ."""
         self._by_order: dict[tuple[int, tuple[Hashable, ...]], bool] = {}
 
     def frame(self, given: Records) -> pd.DataFrame:
@@ -52,9 +56,11 @@ class InputSchema:
             columns.require_frame(given)
             rows = columns.select(self.completed(given), self.columns)
             self.warn_of_order(given)
+            warn_of_disagreement([output.model for output, _ in self._models], given)
             labelled = self._read
         else:
             rows, labelled = self._reader(given), self._read & self._reader.label_fields
+            self._compare_derived_fields(given)
         for output, _ in self._models:
             warn_of_values(output, rows)
         if labelled:
@@ -64,6 +70,7 @@ class InputSchema:
     def records(self, given: Record | Sequence[Record]) -> list[dict[Hashable, Any]]:
         """The rows of `frame` as dicts, with None for a missing value, at a part of its cost."""
         fields = self._reader.values(given)
+        self._compare_derived_fields(given)
         for output, _ in self._models:
             if output.model.signature.warning:
                 warn_of_values(output, self._reader(given))
@@ -71,6 +78,13 @@ class InputSchema:
             if name in self._read and name in self._reader.label_fields:
                 self._labels.of_counts(name, Counter(v for v in values if v is not None))
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+
+    def _compare_derived_fields(self, given: Record | Sequence[Record]) -> None:
+        records = as_list(given)
+        if names := [name for name in self.derived if all(name in record for record in records)]:
+            stored = {name: [record[name] for record in records] for name in names}
+            rows = self._reader(given).assign(**stored)
+            warn_of_disagreement([output.model for output, _ in self._models], rows)
 
     @cached_property
     def _reader(self) -> RecordReader:
@@ -120,6 +134,13 @@ class InputSchema:
         except Exception:  # It has just taken these rows, so it checks its columns' order itself.
             return False
         return not np.allclose(theirs.reshape(ours.shape), ours, rtol=1e-4, atol=1e-9)
+
+
+def warn_of_disagreement(models: Sequence[Model], frame: Any) -> None:
+    """Warn if the frame has a column that one of the models derives, with other values."""
+    derivations = (derivation for model in models for derivation in model.signature.derivations)
+    for text in dict.fromkeys(text for d in derivations for text in d.disagreements(frame)):
+        warn(text)
 
 
 def warn_of_values(output: ModelOutput, rows: pd.DataFrame) -> None:

@@ -81,7 +81,9 @@ def _map(function: Callable[..., lazy.Block], label: str, *arguments: Any) -> An
 
 
 def _solve(prepared: PreparedExplainer, partition: pd.DataFrame) -> lazy.Block:
-    return lazy.solved_block(prepared.explain(partition, progress=False))
+    rows = prepared.schema.frame(partition)
+    # The result's algorithm was laid out before any partition was read.
+    return lazy.solved_block(prepared.solve(rows, progress=False, may_fall_back=False))
 
 
 def _describe(partition: pd.DataFrame, *, head: pd.DataFrame, players: Players) -> lazy.Block:

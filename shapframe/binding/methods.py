@@ -157,7 +157,14 @@ def _with_checked_background(model: Model, options: Options) -> Options:
         raise ValueError("scale='loss' is for `explain`, and needs target=, each row's outcome.")
     if options.scale == "loss" and options.method == "path_dependent":
         raise ValueError("A loss has no path-dependent values. Use method='interventional'.")
-    if options.method == "path_dependent":
+    on_paths = options.method == "path_dependent"
+    if (on_paths or options.background is None) and model.on_scale(options.scale).lacks_covers:
+        raise ValueError(
+            f"This {model.kind} needs a background. Its trees do not record how many training rows "
+            "reached each node, so it has no path-dependent values. Pass background=, a frame of "
+            f"reference rows such as the training data{', and another method=' * on_paths}."
+        )
+    if on_paths:
         if options.offset is None:
             return replace(options, background=None, weights=None)
         if options.background is None or not model.on_scale(options.scale).has_paths:

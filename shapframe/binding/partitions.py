@@ -113,7 +113,8 @@ def first_rows(frame: Any) -> pd.DataFrame:
 
 def selected(frame: Any, schema: InputSchema, also: Sequence[Hashable] = ()) -> Any:
     """The Dask frame's needed columns, after those checks of the schema that need no rows."""
-    names = list(dict.fromkeys([*schema.columns, *also]))
+    derived = [name for name in schema.derived if name in frame.columns]
+    names = list(dict.fromkeys([*schema.columns, *also, *derived]))
     completed = schema.completed(frame)
     columns.select(completed._meta, names)
     schema.warn_of_order(frame)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,10 @@ from shapframe.core import columns, links
 from shapframe.core.players import Players
 from shapframe.core.records import Records
 from shapframe.core.weights import weight_columns
-from shapframe.errors import listing, warn
+from shapframe.errors import ModelMismatchError, listing, warn
 from shapframe.games.options import Options
 from shapframe.games.problem import Problem
+from shapframe.games.tracing import require_row_wise, traced
 from shapframe.models.model import Model
 from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs, label_axes
 from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
@@ -62,7 +63,8 @@ def problems_of(
     for label, entry in by_method.items():
         of_method = replace(bound, options=entry)
         if entry.background is None:  # Path-dependent values leave out the model's own, too.
-            problems[label] = of_method.problem_against(None, np.empty(0))
+            problem = of_method.problem_against(None, np.empty(0))
+            problems[label] = traced(problem, bound.example)
         else:
             problems[label] = of_method.problem
     return problems
@@ -121,18 +123,26 @@ class PreparedExplainer:
         models = [(p.model_output, p.options) for p in (every if self.several else every[:1])]
         self.schema = InputSchema(self.columns, models, _example(every))
 
+        self._again = partial(
+            type(self), solver_for=solver_for, axis=axis, shown=shown, players=players
+        )
         self._guards: dict[Solver, Guard] = {}
         shared: dict[object, Guard] = {}
         with progress_bar(None, "Preparing", every[0].options.progress and "auto"):
-            self.solvers = {label: solver_for(problem) for label, problem in problems.items()}
+            self.solvers = {
+                label: solver_for(traced(problem, problem.background))
+                for label, problem in problems.items()
+            }
             for solver in self.solvers.values():
                 problem, output = solver.problem, solver.problem.model_output
                 warn_of_values(output, problem.background)
                 # Solvers that are alike have rows, and each background, checked once for all.
-                alike = (id(output.model.calls.raw), solver.uses_replica, output.linked)
+                encode = output.model.replica and output.model.replica.encode
+                alike = (id(output.model.calls.raw), id(encode), solver.uses_replica, output.linked)
                 guard = shared.get(alike)
                 if guard is None or not guard.problem.background.equals(problem.background):
                     guard = guard_of(problem, solver.uses_replica)
+                    require_row_wise(problem, problem.background)
                 self._guards[solver] = shared.setdefault(alike, guard)
         solvers = list(self.solvers.values())
         by_model = [[solver] for solver in solvers] if self.several else [solvers]
@@ -149,9 +159,10 @@ class PreparedExplainer:
 
     def check(self, rows: pd.DataFrame) -> dict[Solver, Floats | None]:
         """Run the guards, and give each solver the rows' matrix if its guard has made one."""
-        matrices = {
-            guard: guard(rows, "explained") for guard in dict.fromkeys(self._guards.values())
-        }
+        matrices = {}
+        for guard in dict.fromkeys(self._guards.values()):
+            matrices[guard] = guard(rows, "explained")
+            require_row_wise(guard.problem, rows)
         return {solver: matrices[guard] for solver, guard in self._guards.items()}
 
     def _warn_of_a_long_run(self, n_rows: int) -> None:
@@ -195,8 +206,35 @@ class PreparedExplainer:
             attrs["unread"] = json.dumps(sorted(map(str, unread)))
         return attrs
 
-    def solve(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
+    def traced_for(self, frame: pd.DataFrame, may_fall_back: bool = True) -> "PreparedExplainer":
+        """This explainer, or another if these rows show that a feature reads more players."""
+        problems = {label: traced(solver.problem, frame) for label, solver in self.solvers.items()}
+        if all(problems[label] is solver.problem for label, solver in self.solvers.items()):
+            return self
+        cause = (
+            f"For some of these rows, a step of this {self._attrs['model']} reads columns together "
+            "that it did not for the rows that the explainer was prepared on"
+        )
+        remedy = "Put such rows in the background."
+        try:
+            retraced = self._again(problems)
+        except ValueError as error:
+            raise ModelMismatchError(f"{cause}. {error}") from None
+        retraced.check(frame)  # A step that minds its batch looks as if it read every column.
+        algorithms = [[s.algorithm for s in each.solvers.values()] for each in (self, retraced)]
+        if algorithms[0] != algorithms[1]:
+            if not may_fall_back:
+                raise ModelMismatchError(f"{cause}. {remedy}")
+            warn(f"{cause}. So all are explained by {listing(algorithms[1])}. {remedy}")
+        return retraced
+
+    def solve(
+        self, frame: pd.DataFrame, progress: Progress, may_fall_back: bool = True
+    ) -> xr.DataArray:
         """The result for rows that have passed the schema."""
+        return self.traced_for(frame, may_fall_back)._solve(frame, progress)
+
+    def _solve(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
         encoded, solvers = self.check(frame), list(self.solvers.values())
         self._warn_of_a_long_run(len(frame))
         assembly = self.assembly(frame)

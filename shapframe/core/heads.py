@@ -51,6 +51,15 @@ class Linked(Head):
 
 
 @dataclass(frozen=True, eq=False)
+class Product(Head):
+    """The first half of the scores times the second half."""
+
+    def __call__(self, scores: Floats, fast: bool = False) -> Floats:
+        left, right = np.split(scores, 2, axis=-1)
+        return left * right
+
+
+@dataclass(frozen=True, eq=False)
 class Chain(Head):
     steps: tuple[Head, ...]
 
@@ -83,6 +92,14 @@ def chain(*heads: Head) -> Head:
             steps.append(step)
     needed = [s for s in steps if not (isinstance(s, Affine) and s.is_identity)] or steps[:1]
     return needed[0] if len(needed) == 1 else Chain(tuple(needed))
+
+
+def selected(head: Head, outputs: Sequence[int]) -> Head | None:
+    """The head that computes only these outputs, if its last step is affine."""
+    last = head.steps[-1] if isinstance(head, Chain) else head
+    if not isinstance(last, Affine):
+        return None
+    return chain(head, Affine(np.eye(len(last.intercept))[:, outputs], np.zeros(len(outputs))))
 
 
 def parallel(heads: Sequence[Head], widths: Sequence[int]) -> Head:

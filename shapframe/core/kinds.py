@@ -173,6 +173,8 @@ def _count_codes(values: Floats, counts: Ints) -> int:
             continue
         gap, steps = abs(rest[0] - codes[-1]), np.abs(np.diff(rest[:11]))
         nines = np.array([bool(_NINES.fullmatch(f"{code:.0f}")) for code in codes])
+        if counts[:n_codes].sum() == 1:  # One row of 95 is more likely a large percentage.
+            nines &= ~np.isin(codes, (95, 96, 97))
         repeated = counts[:n_codes] >= max(3, counts.sum() / 200)
         # Among a few levels, such as terms of 12, 24, 36 and 120 months, a gap alone says little.
         suspect = nines | (repeated & (not _are_levels(counts)))

@@ -112,7 +112,7 @@ def _is_prose(counts: Counts) -> bool:
     return sum(words) >= 4 * len(words) and _mostly_distinct(counts)
 
 
-def _folded(label: str) -> str:
+def folded(label: str) -> str:
     """What is left of a label without its case, spaces and Unicode form."""
     return _SPACES.sub("", unicodedata.normalize("NFKC", label).casefold())
 
@@ -127,9 +127,9 @@ def _contrasted(label: str, other: str) -> tuple[str, str]:
 def _respelling_of_known(counts: Counts, unknown: Counts, levels: Collection[Hashable]) -> str:
     if not (unknown and levels) or (len(counts) > _FEW_LABELS and _is_prose(counts)):
         return ""
-    spellings = {_folded(level): level for level in levels if isinstance(level, str)}
+    spellings = {folded(level): level for level in levels if isinstance(level, str)}
     for label in unknown:
-        if isinstance(label, str) and (level := spellings.get(_folded(label))) is not None:
+        if isinstance(label, str) and (level := spellings.get(folded(label))) is not None:
             given, expected = _contrasted(label, level)
             return (
                 f"holds {given} where the known label is {expected}. They differ only in case, "
@@ -145,7 +145,7 @@ def _two_spellings(counts: Counts) -> str:
     for label in counts:
         if not isinstance(label, str) or len(label.split()) >= _SENTENCE_WORDS:
             continue
-        if (first := spellings.setdefault(_folded(label), label)) != label:
+        if (first := spellings.setdefault(folded(label), label)) != label:
             return (
                 f"holds both {' and '.join(_contrasted(first, label))}. They differ only in case, "
                 "spaces or Unicode form, yet count as different labels. If they mean the same, "

@@ -24,7 +24,7 @@ class Expression(ABC):
     """A function from a (features, rows) matrix to a model's margins."""
 
     has_paths: ClassVar[bool] = False
-    """Whether it is a plain sum of trees, which has path-dependent values."""
+    """Whether it is a plain sum of trees, which has path-dependent values if it `has_covers`."""
     is_additive: ClassVar[bool] = False
     """Whether each feature adds a term of its own, whatever the other features hold."""
 
@@ -48,6 +48,11 @@ class Expression(ABC):
     @property
     def has_affine_head(self) -> bool:
         """Whether the margins are a weighted sum of the leaves' scores."""
+        return True
+
+    @property
+    def has_covers(self) -> bool:
+        """Whether its trees, if it has any, record how the training rows divided at each split."""
         return True
 
     def used_features(self, n_features: int) -> Ints:

@@ -3,6 +3,7 @@
 A link binds the parameters of one of these with `partial`, so that it can be pickled for a worker.
 """
 
+import math
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -106,6 +107,31 @@ def signed_power(power: float, values: Floats) -> Floats:
 
 def step(margins: Floats) -> Floats:
     return (margins > 0).astype(np.float64)
+
+
+def coupled(expit: Function, slopes: Floats, shifts: Floats, margins: Floats) -> Floats:
+    from shapframe.core.coupling import couple
+
+    wins = np.ascontiguousarray(expit(slopes * margins + shifts)).reshape(-1, len(slopes))
+    probabilities = np.empty((len(wins), _classes_of(len(slopes))))
+    couple(wins, probabilities)
+    if len(slopes) == 1:
+        return probabilities[:, 1].reshape(np.shape(margins))
+    return probabilities.reshape(*margins.shape[:-1], probabilities.shape[1])
+
+
+def votes(margins: Floats) -> Floats:
+    n_classes = _classes_of(margins.shape[-1])
+    first, second = np.eye(n_classes)[np.array(np.triu_indices(n_classes, 1))]
+    won, lead = (margins >= 0) @ (first - second) + second.sum(axis=0), margins @ (first - second)
+    return won + lead / (3 * (np.abs(lead) + 1))
+
+
+def _classes_of(n_pairs: int) -> int:
+    n_classes = math.isqrt(2 * n_pairs) + 1
+    if math.comb(n_classes, 2) != n_pairs:
+        raise ValueError(f"{n_pairs} margins are not one for each pair of some classes.")
+    return n_classes
 
 
 def refuse(margins: Floats) -> NoReturn:

@@ -203,6 +203,24 @@ def _combined(
     )
 
 
+def coupled(slopes: ArrayLike, shifts: ArrayLike) -> Link:
+    """libsvm's probabilities of classes, from a margin for each pair of them.
+
+    A pair's first class wins it by the sigmoid of `slope * margin + shift`. One margin gives the
+    probability of the second class alone.
+    """
+    lines = np.array([slopes, shifts], dtype=np.float64)
+    return Link(
+        "coupled",
+        partial(link_math.coupled, special.expit, *lines),
+        gives_probability=True,
+        rising=False,  # It has small jumps, where the iteration takes one step more.
+        elementwise=lines.shape[1] == 1,
+        fast=partial(link_math.coupled, link_math.fast_expit, *lines),
+        parameters={"slopes": lines[0].tolist(), "shifts": lines[1].tolist()},
+    )
+
+
 def logit(eps: float) -> Link:
     """The log-odds of probabilities, which are kept `eps` away from 0 and 1."""
     return Link("logit", partial(link_math.logit, float(eps)), parameters={"eps": float(eps)})
@@ -311,12 +329,15 @@ STEP = Link("step", link_math.step, gives_probability=True)
 SNAP = Link("snap", partial(link_math.snapped, 1e-12), fast=partial(link_math.snapped, 1e-6))
 """Makes a probability exactly 0 or 1 where only rounding keeps it from that, as in the sum of a
 unanimous forest's leaves. A logarithm would magnify the rounding."""
+VOTES = Link("votes", link_math.votes, rising=False, elementwise=False)
+"""From a margin for each pair of classes to the pairs that each class wins, with a fraction of its
+summed margins to break ties. This is scikit-learn's `decision_function_shape="ovr"`."""
 UNKNOWN = Link("unknown", link_math.refuse, rising=False, elementwise=False)
 
 _PLAIN = {
     link.kind: link
     for link in (
-        *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, SNAP, UNKNOWN),
+        *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, SNAP, VOTES, UNKNOWN),
         Link("probit", special.ndtr, special.ndtri, gives_probability=True),
         Link("cloglog", link_math.cloglog, gives_probability=True),
         Link("expm1", np.expm1, np.log1p),
@@ -332,6 +353,7 @@ _MAKERS: dict[str, Callable[..., Link]] = {
     "composed": chain,
     "averaged": mean,
     "one-vs-rest": one_vs_rest,
+    "coupled": coupled,
     "logit": logit,
     "log": log,
     "shifted log": shifted_log,

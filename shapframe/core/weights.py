@@ -28,6 +28,14 @@ def weight_columns(frame: pd.DataFrame, weights: Weights) -> list[Hashable]:
 
 def row_weights(frame: pd.DataFrame, weights: Weights, role: str = "background") -> Floats:
     """Each row's weight, checked, as a new array. Without `weights`, each is 1."""
+    values = partition_weights(frame, weights, role)
+    if weights is not None and not values.any():
+        raise ValueError(f"weights are all zero, which leaves the {role} empty.")
+    return values
+
+
+def partition_weights(frame: pd.DataFrame, weights: Weights, role: str = "frame") -> Floats:
+    """As `row_weights`, for a part of a frame, in which all of them may be zero."""
     if weights is None:
         return np.ones(len(frame))
     if names := weight_columns(frame, weights):
@@ -51,8 +59,6 @@ def row_weights(frame: pd.DataFrame, weights: Weights, role: str = "background")
                 f"weights are {fault} in {rows.sum():,} of the {role}'s {len(frame):,} rows, such "
                 f"as row {frame.index[int(rows.argmax())]}. Each must be finite, and 0 or more."
             )
-    if not values.any():
-        raise ValueError(f"weights are all zero, which leaves the {role} empty.")
     return values
 
 

@@ -229,8 +229,9 @@ def explain(
         The rows to explain, in pandas, polars or Arrow, or as a dict or a list of dicts. A Dask
         DataFrame gives a lazy result.
     model
-        A fitted model, or a function of a DataFrame. A dict of them puts the models along `method`,
-        by their names. Each gives 0 to the features that only the others read.
+        A fitted model, the path of an ONNX file, or a function of a DataFrame. A dict of them puts
+        the models along `method`, by their names. Each gives 0 to the features that only the others
+        read.
     background
         The reference rows, used whole. `BoostedTrees` brings its own.
     weights
@@ -247,9 +248,10 @@ def explain(
         "joint_marginal" or "uniform". It takes a name, a list of names, or a dict from label to
         `Method`. The default is "interventional" given a background, else "path_dependent".
     algorithm
-        "tree", "linear", "exact" (enumeration), "permutation", "kernel" or "surrogate". "auto"
-        takes the fastest exact one that is affordable, and else samples permutations, in compiled
-        code for a link over trees or additive terms. "surrogate" spares a slow black box's calls.
+        "tree", "linear", "quadrature" (for RBF kernels), "exact" (enumeration), "permutation",
+        "kernel" or "surrogate". "auto" takes the fastest exact one that is affordable, and else
+        samples permutations, in compiled code for a model whose inside can be read. "surrogate"
+        spares a slow black box's calls.
     scale
         "raw" explains the margin. "response", or "probability" for a classifier, explains the
         output after the link. "link" explains the score before the last monotone step, such as a

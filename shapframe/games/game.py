@@ -36,6 +36,8 @@ class Game(ABC):
         """The most coalitions to prepare at once, and hybrids to evaluate at once."""
         # The caller's own function may not be safe to call from several threads.
         self.threads = thread_count(problem.options.n_jobs) if compiled else 1
+        if compiled and any(isinstance(source, frozenset) for source in problem.replica.sources):
+            self.threads = 1  # Hybrids may pass through the caller's steps.
 
     @abstractmethod
     def value_function(self, frame: pd.DataFrame) -> ValueFunction[Any]:

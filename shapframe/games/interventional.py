@@ -4,6 +4,7 @@ A hybrid is a row that takes some players' values from one row, and the rest fro
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.algorithms.value_function import ValueFunction
-from shapframe.core import columns
 from shapframe.games.game import Game
+from shapframe.games.pool import Pool
 from shapframe.games.problem import Problem
+from shapframe.models.model import source_groups
+from shapframe.models.preprocessing import StagedCall
 from shapframe.runtime.memory import padded
 from shapframe.trees import Ensemble
 
@@ -24,17 +27,32 @@ class InterventionalGame(Game):
         active = problem.active if compiled else np.unique(inputs)
         super().__init__(problem, references, compiled, active)
         self.encoded = problem.encode(references) if compiled else np.empty((0, 0))
-        slot = np.zeros(len(problem.players), dtype=np.int64)  # The others may follow any player.
-        slot[active] = np.arange(len(active))
-        self.slots = slot[problem.feature_players if compiled else inputs]
-        """For each feature of the replica, or column of the model, its active player."""
+        self.slot_of = np.zeros(len(problem.players), dtype=np.int64)
+        """Each player's place among the active ones. The others may follow any of those."""
+        self.slot_of[active] = np.arange(len(active))
+        self.column_slots = self.slot_of[inputs]
+        self.slots = self.slot_of[problem.feature_players] if compiled else self.column_slots
+        """The place of the player of each feature of the replica that has one."""
 
     def value_function(self, frame: pd.DataFrame) -> "InterventionalValues":
-        if not self.compiled:
-            return _OfModel(self, frame)
+        call = self.problem.model_output.explained_call
+        if not self.compiled and isinstance(call, StagedCall):
+            slots = source_groups(call.sources, self.column_slots)
+            # As one batch, since steps may choose their output's form by the rows that they get.
+            every = np.tile(np.arange(len(self.references) + len(frame)), (len(self.active), 1))
+            derived = call.derive(self.pool(frame).take(every)) if (slots >= 0).all() else None
+            if derived is not None:
+                return _OfLastStep(self, derived, slots, call.last_step)
+        if not self.compiled or self.problem.mixed.any():
+            return OfFrames(self, frame)
         if (ensemble := self.problem.ensemble) is not None:
             return _OfTrees(self, frame, ensemble)
         return _OfReplica(self, frame)
+
+    def pool(self, frame: pd.DataFrame) -> Pool:
+        """The model's columns, of the references and of these rows."""
+        select = self.problem.model_output.select
+        return Pool(select(self.references), select(frame), self.column_slots)
 
 
 class InterventionalValues(ValueFunction[tuple[Bools, Ints]]):
@@ -55,32 +73,30 @@ class InterventionalValues(ValueFunction[tuple[Bools, Ints]]):
         return outputs.reshape(len(rows), len(references), outputs.shape[1]).swapaxes(0, 1)
 
 
-class _OfModel(InterventionalValues):
-    """The model itself is given frames."""
+class OfFrames(InterventionalValues):
+    """The columns are mixed, and then given to the model or to our copy of it."""
 
     def __init__(self, game: InterventionalGame, frame: pd.DataFrame) -> None:
         super().__init__(game)
-        references, rows = (self.model_output.select(part) for part in (game.references, frame))
-        pairs = zip(references.items(), rows.items(), strict=True)
-        self.names = references.columns
-        dtypes = {*references.dtypes.tolist(), *rows.dtypes.tolist()}
-        self.matrix, self.pools = None, []
-        if len(dtypes) == 1 and columns.only_numpy_numbers(dtypes):  # One block spares the columns.
-            self.matrix = np.hstack([references.to_numpy().T, rows.to_numpy().T])
-        else:
-            self.pools = [stack(first, second) for (_, first), (_, second) in pairs]
+        self.pool = game.pool(frame)
 
     def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
-        if self.matrix is not None:
-            block = np.take_along_axis(self.matrix, picks[self.game.slots], axis=1)
-            return self.model_output.predict(pd.DataFrame(block.T, None, self.names, copy=False))
-        taken = {
-            position: pd.Series(pool.array.take(picks[slot]), dtype=pool.dtype, copy=False)
-            for position, (pool, slot) in enumerate(zip(self.pools, self.game.slots, strict=True))
-        }
-        hybrids = pd.DataFrame(taken, copy=False)
-        hybrids.columns = self.names
-        return self.model_output.predict(hybrids)
+        return self.game.outputs(self.pool.take(picks))
+
+
+class _OfLastStep(InterventionalValues):
+    """What the steps before a black box return is mixed, so that no hybrid passes through them."""
+
+    def __init__(
+        self, game: InterventionalGame, derived: Any, slots: Ints, last_step: Callable[[Any], Any]
+    ) -> None:
+        super().__init__(game)
+        n_references, self.last_step = len(game.references), last_step
+        self.pool = Pool(derived[:n_references], derived[n_references:], slots)
+
+    def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
+        returned = self.last_step(self.pool.take(picks))
+        return self.model_output.pick(self.model_output.checked(returned, picks.shape[1]))
 
 
 class _OfReplica(InterventionalValues):
@@ -110,46 +126,3 @@ class _OfTrees(_OfReplica):
         for channel, slot in enumerate(self.slots):
             self.ranks[channel].take(picks[slot], out=mixed[channel, :count], mode="clip")
         return self.model_output.of_margins(self.predictor.margins(mixed, count, n_jobs))
-
-
-def _survives(values: "pd.Series[Any]", dtype: Any) -> bool:
-    """Whether a column's values are the same in another dtype, other than `object`."""
-    if dtype == np.dtype(object):
-        return False
-    try:
-        with np.errstate(all="ignore"):
-            converted = values.astype(dtype)
-        same_gaps = np.array_equal(converted.isna(), values.isna())
-        return same_gaps and converted.dropna().tolist() == values.dropna().tolist()
-    except (TypeError, ValueError, OverflowError):
-        return False
-
-
-def stack(references: "pd.Series[Any]", rows: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Put two columns end to end, in the dtype of either if that loses nothing.
-
-    Otherwise it is one that holds both, and stays categorical if either is.
-    """
-    parts = [references, rows]
-    if references.dtype == rows.dtype:
-        return pd.concat(parts, ignore_index=True)
-    categorical = [part for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]
-    if categorical:
-        known = categorical[0].cat
-        seen = [label for part in parts for label in part.dropna().unique().tolist()]
-        levels = list(dict.fromkeys([*known.categories, *seen]))
-        dtype = pd.CategoricalDtype(levels, known.ordered)
-        return pd.concat([part.astype(object).astype(dtype) for part in parts], ignore_index=True)
-    kinds = {columns.kind_of(part) for part in parts if part.notna().any()}
-    if len(kinds) > 1:
-        raise ValueError(
-            f"Column {rows.name!r} is {references.dtype} in the background but {rows.dtype} in "
-            f"the explained rows, which hold {rows.dropna().iloc[0]!r}. Give both the same type."
-        )
-    for either in (rows.dtype, references.dtype):
-        if all(_survives(part, either) for part in parts):
-            return pd.concat([part.astype(either) for part in parts], ignore_index=True)
-    joined = pd.concat(parts, ignore_index=True)
-    if kinds == {"number"} and joined.dtype == object:
-        return pd.Series(np.concatenate([columns.numbers(part) for part in parts]))
-    return joined

@@ -18,7 +18,9 @@ from shapframe.runtime.threads import thread_count
 
 MethodName = Literal["interventional", "conditional", "path_dependent", "joint_marginal", "uniform"]
 Conditioner = Literal["auto", "gaussian", "copula", "matching", "tree"]
-Algorithm = Literal["auto", "tree", "linear", "exact", "permutation", "kernel", "surrogate"]
+Algorithm = Literal[
+    "auto", "tree", "linear", "quadrature", "exact", "permutation", "kernel", "surrogate"
+]
 
 
 @dataclass(frozen=True, eq=False)

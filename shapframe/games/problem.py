@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats, Ints
+from shapframe._types import Bools, Floats, Ints
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core.fingerprints import fingerprint
 from shapframe.core.players import Players
@@ -48,6 +48,8 @@ class Problem:
     target_labels: list[Hashable] | None = None
     """The distinct values of the target in the background, if it has that column."""
     first_predictions: FirstPredictions = field(default_factory=FirstPredictions)
+    traced_on: pd.DataFrame | None = None
+    """The rows on which the sources of some features were narrowed, if they were."""
 
     @property
     def columns(self) -> list[Hashable]:
@@ -121,7 +123,18 @@ class Problem:
 
     @cached_property
     def feature_players(self) -> Ints:
-        """The player of each of the replica's features, or -1 if it reads several players."""
+        """The player of each of the replica's features. Those that are `mixed` have the first."""
+        return np.maximum(self._feature_groups, 0)
+
+    @cached_property
+    def mixed(self) -> Bools:
+        """Marks the replica's features that read several players, and can change its margins."""
+        if not (mixed := self._feature_groups < 0).any():
+            return mixed
+        return mixed & np.isin(range(len(mixed)), self.replica.expression.used_features(len(mixed)))
+
+    @cached_property
+    def _feature_groups(self) -> Ints:
         return self.replica.feature_groups(self.players.positions(self.model_output.inputs))
 
     @cached_property
@@ -134,6 +147,7 @@ class Problem:
     def active(self) -> Ints:
         """The players that can change the prediction, and at least one."""
         used = self.players.positions(self.model_output.inputs)
-        if (replica := self.model_output.model.replica) is not None:
+        # Later rows may show what a traced feature reads, and must not change the others' draws.
+        if (replica := self.model_output.model.replica) is not None and self.traced_on is None:
             used = used[replica.used_columns()]
         return np.unique(used) if len(used) else np.zeros(1, dtype=np.int64)

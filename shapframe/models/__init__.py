@@ -6,19 +6,21 @@ from inspect import ismethod
 
 from shapframe.boosting import BoostedTrees
 from shapframe.core import columns, links
-from shapframe.models import adapters, bound_methods, custom
+from shapframe.models import adapters, bound_methods, custom, derived
 from shapframe.models.calls import FrameFunction
 from shapframe.models.model import Calls, Model, Replica, Signature
 
 
 def describe(model: object) -> Model:
-    """Read a fitted model, a bound method of one, a `Formula`, or a function of a DataFrame."""
+    """Read a fitted model, a bound method of one, a `Formula`, an ONNX file, or a function."""
     if isinstance(model, BoostedTrees):
         return _boosted_trees(model)
     if isinstance(model, type):
         raise TypeError(f"{model.__name__} is a class. Pass a fitted instance of it.")
     if isinstance(model, custom.Formula):
         return custom.read(model, None, describe)
+    if isinstance(model, derived.DerivedModel):
+        return derived.read(model, describe)
     if hasattr(type(model), "__shapframe__"):
         formula = model.__shapframe__()  # type: ignore[attr-defined]
         return custom.read(formula, _by_its_methods(model), describe)
@@ -26,12 +28,13 @@ def describe(model: object) -> Model:
 
 
 def _by_its_methods(model: object) -> Model:
-    if any(hasattr(model, name) for name in adapters.PREDICTIONS):
+    if adapters.by_type(model) or any(hasattr(model, name) for name in adapters.PREDICTIONS):
         return adapters.read(model, describe)
     if not callable(model):
         raise TypeError(
-            f"Cannot explain a {type(model).__name__}. It has no predict. Pass a fitted model, or "
-            "a function that takes a DataFrame and returns a number for each row."
+            f"Cannot explain a {type(model).__name__}. It has no predict. Pass a fitted model, the "
+            "path of an ONNX file, or a function that takes a DataFrame and returns a number for "
+            "each row."
         )
     function = Model(getattr(model, "__name__", type(model).__name__), Calls(FrameFunction(model)))
     if ismethod(model) and model.__name__ in bound_methods.NAMES:

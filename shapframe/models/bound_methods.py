@@ -21,6 +21,7 @@ from shapframe.models.estimators import count
 from shapframe.models.inputs import input_names, is_positional, without_absent
 from shapframe.models.model import Calls, Describe, Model, Opaque
 from shapframe.models.output import misses
+from shapframe.models.preprocessing import StagedCall
 
 NAMES = (
     *adapters.PREDICTIONS,
@@ -36,6 +37,7 @@ def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataF
         owner = describe(method.__self__)
     except ImportError:  # Its library is too old to be read.
         return function
+    owner = owner.refine(rows) if owner.refine else owner
     if not len(rows) or (names := _columns_among(owner, rows)) is None:
         return function
     owner, every_column = without_absent(owner, names), columns.evenly_spaced(rows)
@@ -45,6 +47,8 @@ def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataF
         kind=f"{owner.kind}.{method.__name__}",
         signature=owner.signature,
         task=None if owner.multilabel else owner.task,
+        power=owner.power if method.__name__ == "predict" else None,
+        lifetime_sign=owner.lifetime_sign,
         is_function=True,
     )
     direct: Calls | None
@@ -63,6 +67,9 @@ def read(method: MethodType, function: Model, describe: Describe, rows: pd.DataF
         model = output.attached_to(replace(named, calls=calls, outputs=labels))
         if _agrees(model, rows, values.reshape(len(values), -1)):
             return model
+    for call in (owner.calls.raw, owner.calls.response):  # Then a Pipeline's steps run only once.
+        if isinstance(call, StagedCall) and direct and np.array_equal(call(rows.copy()), values):
+            return replace(black_box, calls=Calls(call, direct=direct), outputs=labels)
     return black_box
 
 

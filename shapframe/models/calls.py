@@ -194,8 +194,11 @@ class Call:
     """Transformers that the rows pass through first."""
 
     def __call__(self, frame: pd.DataFrame) -> Any:
-        method = getattr(self.estimator, self.method)
-        returned = self.caller(partial(transformed, self.steps, then=method), frame)
+        return self.caller(self.as_given, frame)
+
+    def as_given(self, rows: Any) -> Any:
+        """Call it on rows that are in a form that it takes."""
+        returned = transformed(self.steps, rows, then=getattr(self.estimator, self.method))
         return self.arrange(returned) if self.arrange else returned
 
 

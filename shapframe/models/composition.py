@@ -5,7 +5,7 @@ An adapter writes the composition down, and attaches it to the wrapper as a blac
     mean([response(describe(member), n) for member in model.estimators_]).attached_to(black_box)
 
 The members' replicas are then joined into one. A member without a replica is an opaque leaf. In a
-sum it is explained alone, and under a link it makes the whole opaque.
+sum it is explained alone, and under a link or in a product it makes the whole opaque.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from shapframe._types import Floats
 from shapframe.core import heads, links
-from shapframe.core.heads import Affine, Head, Linked
+from shapframe.core.heads import Affine, Head, Linked, Product
 from shapframe.core.links import Link
 from shapframe.models.expressions import Composite, Linear
 from shapframe.models.model import Calls, Encode, Member, Model, Opaque, Predict, Replica, Structure
@@ -109,7 +109,7 @@ class Composition(Structure):
             return opaque
         kind = next(model.kind for model in models if model.replica is None)
         return Opaque(
-            f"a member that is neither trees nor additive ({kind}) behind a link",
+            f"a member that is neither trees nor additive ({kind}) behind a link or in a product",
             "Trees or a linear model in its place would make it fast.",
         )
 
@@ -130,9 +130,21 @@ class Composition(Structure):
         head = heads.chain(heads.parallel(inner_heads, widths), self.head)
         return Replica(
             Composite(tuple(leaves), tuple(features), head, self.n_outputs).simplified(),
-            partial(_encode, self.members, [replica.encode for replica in replicas]),
+            MembersEncoder(self.members),
             tuple(source for replica in replicas for source in replica.sources),
             max(replica.precision for replica in replicas),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MembersEncoder:
+    """Lays the features of the members' replicas end to end."""
+
+    members: tuple[Member, ...]
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        return np.vstack(
+            [r.encode(m.select(frame)) for m in self.members if (r := m.model.replica)]
         )
 
 
@@ -191,6 +203,12 @@ def total(
     return side_by_side(terms).affine(np.kron(factors, np.eye(terms[0].n_outputs)), intercept)
 
 
+def product(left: Composition, right: Composition) -> Composition:
+    """Multiply two terms that have equally many outputs, output by output."""
+    both = side_by_side([left, right])
+    return Composition(both.members, heads.chain(both.head, Product()), left.n_outputs)
+
+
 def mean(terms: Sequence[Composition], weights: ArrayLike | None = None) -> Composition:
     shares = np.ones(len(terms)) if weights is None else np.asarray(weights, dtype=np.float64)
     return total(terms, shares / shares.sum())
@@ -216,13 +234,8 @@ def _last_column(predict: Predict, frame: pd.DataFrame) -> ArrayLike:
     return np.asarray(predict(frame))[:, -1]
 
 
-def _encode(members: Sequence[Member], encoders: Sequence[Encode], frame: pd.DataFrame) -> Floats:
-    pairs = zip(members, encoders, strict=True)
-    return np.vstack([encode(member.select(frame)) for member, encode in pairs])
-
-
 def _with_members(model: Model, members: Sequence[Member]) -> Model:
-    """Add the labels that any member knows, and the members' warnings."""
+    """Add the labels that any member knows, and the members' warnings and derivations."""
     levels = list(model.signature.levels.items())
     for member in members:
         known = member.model.signature.levels
@@ -230,7 +243,11 @@ def _with_members(model: Model, members: Sequence[Member]) -> Model:
     warning = model.signature.warning
     if any(member.model.signature.warning for member in members):
         warning = partial(_first_warning, warning, members)
-    return model.with_signature(levels=merged_levels(levels), warning=warning)
+    models = [model, *(member.model for member in members)]
+    derivations = dict.fromkeys(d for each in models for d in each.signature.derivations)
+    return model.with_signature(
+        levels=merged_levels(levels), warning=warning, derivations=tuple(derivations)
+    )
 
 
 def _first_warning(

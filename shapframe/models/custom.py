@@ -1,5 +1,6 @@
 """The `Formula` in which users describe a model of their own, and how it is read."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,10 +38,19 @@ class _Linked:
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
-    """A prediction, as sums and links over other models. `member` makes the simplest one.
+class _Product:
+    left: "Formula"
+    right: "Formula"
 
-    Formulas add to and subtract from each other and numbers, and multiply and divide by numbers.
+
+_Term = _Member | _Linked | _Product
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A prediction, as sums, products and links of other models. `member` makes the simplest one.
+
+    Formulas add to, subtract from and multiply by each other and numbers, and divide by numbers.
     Every verb takes a formula as its model, and explains it through its members. So it does a
     class whose method `__shapframe__(self)` returns one. That formula must equal the class's
     `decision_function`, or else its `predict_proba`, its `predict` or its call, and is checked
@@ -62,7 +72,7 @@ class Formula:
     'tree'
     """
 
-    _terms: tuple[tuple[float, _Member | _Linked], ...]
+    _terms: tuple[tuple[float, _Term], ...]
     _intercept: float = 0.0
 
     __array_ufunc__ = None  # NumPy's numbers leave the arithmetic to us.
@@ -95,7 +105,9 @@ class Formula:
             return Formula(self._terms + other._terms, self._intercept + other._intercept)
         return Formula(self._terms, self._intercept + _number(other))
 
-    def __mul__(self, factor: float) -> "Formula":
+    def __mul__(self, factor: "Formula | float") -> "Formula":
+        if isinstance(factor, Formula):
+            return Formula(((1.0, _Product(self, factor)),))
         terms = tuple((_number(factor) * weight, term) for weight, term in self._terms)
         return Formula(terms, _number(factor) * self._intercept)
 
@@ -179,6 +191,7 @@ def _refined(
 
 
 def _described(formula: Formula, black_box: Model | None, members: dict[_Member, Model]) -> Model:
+    formula, members = _as_link_over_sum(formula, members)
     signature, parts = _parts(members, black_box.signature if black_box else Signature())
     total, last = _composed(formula, parts), _last_link(formula)
     model = black_box or _as_model(total, last, {member.task for member in members.values()})
@@ -192,6 +205,40 @@ def _described(formula: Formula, black_box: Model | None, members: dict[_Member,
         return total.attached_to(model)
     score = _composed(last.score, parts)
     return composition.with_linked_score(score, last.link, model, score)
+
+
+def _as_link_over_sum(
+    formula: Formula, members: dict[_Member, Model]
+) -> tuple[Formula, dict[_Member, Model]]:
+    """Rewrite a product of models with log links as the exponential of the sum of their scores."""
+    scores = dict(members)
+
+    def logarithm(factor: Formula) -> Formula | None:
+        (weight, term), *others = factor._terms
+        if others or factor._intercept or weight <= 0:
+            return None
+        match term:
+            case _Product(left, right) if (a := logarithm(left)) and (b := logarithm(right)):
+                return a + b + math.log(weight)
+            case _Linked(score, links.EXP):
+                return score + math.log(weight)
+            case _Member() if _is_exponential(members[term], term.scale):
+                scores[of_score := replace(term, scale="link")] = members[term]
+                return Formula(((1.0, of_score),), math.log(weight))
+        return None
+
+    if isinstance(formula._terms[0][1], _Product) and (total := logarithm(formula)):
+        return total.then("exp"), {term: scores[term] for term in _members(total)}
+    return formula, members
+
+
+def _is_exponential(model: Model, scale: Scale) -> bool:
+    """Whether its output on this scale is the exponential of that on the scale "link"."""
+    if model.replica is None:  # As in `composition.response`, only our copy's link is relied on.
+        return False
+    if model.calls.response is None:
+        return scale != "link" and model.score is not None and model.score.link == links.EXP
+    return scale == "response" and model.score is None and model.link == links.EXP
 
 
 def _as_model(total: Composition, last: _Linked | None, tasks: set[Task | None]) -> Model:
@@ -235,7 +282,7 @@ def _number(value: object) -> float:
     if not isinstance(value, Real):
         raise TypeError(
             f"A formula takes a number here, not a {type(value).__name__}. sf.member makes a model "
-            "a term. For a product of models, make one member of a function that computes it."
+            "a term. For a quotient of models, make one member of a function that computes it."
         )
     if not np.isfinite(float(value)):
         raise ValueError(f"A formula takes only finite numbers, not {value}.")
@@ -244,7 +291,13 @@ def _number(value: object) -> float:
 
 def _members(formula: Formula) -> Iterator[_Member]:
     for _, term in formula._terms:
-        yield from [term] if isinstance(term, _Member) else _members(term.score)
+        match term:
+            case _Member():
+                yield term
+            case _Linked(score):
+                yield from _members(score)
+            case _Product(left, right):
+                yield from (*_members(left), *_members(right))
 
 
 def _inputs(model: Model, given: list[Hashable] | None, known: list[Hashable]) -> list[Hashable]:
@@ -275,13 +328,24 @@ def _part(model: Model, term: _Member, positions: list[int]) -> Composition:
 
 
 def _composed(formula: Formula, parts: dict[_Member, Composition]) -> Composition:
-    terms = [
-        parts[term] if isinstance(term, _Member) else _composed(term.score, parts).then(term.link)
-        for _, term in formula._terms
-    ]
+    terms = [_composed_term(term, parts) for _, term in formula._terms]
+    _require_one_width(terms, "added")
+    return composition.total(terms, [weight for weight, _ in formula._terms], formula._intercept)
+
+
+def _composed_term(term: _Term, parts: dict[_Member, Composition]) -> Composition:
+    if isinstance(term, _Member):
+        return parts[term]
+    if isinstance(term, _Linked):
+        return _composed(term.score, parts).then(term.link)
+    factors = _composed(term.left, parts), _composed(term.right, parts)
+    _require_one_width(factors, "multiplied")
+    return composition.product(*factors)
+
+
+def _require_one_width(terms: Sequence[Composition], verb: str) -> None:
     if len(widths := {term.n_outputs for term in terms}) > 1:
         raise ValueError(
-            f"Members with {listing(sorted(widths))} outputs cannot be added. Choose one of each, "
+            f"Members with {listing(sorted(widths))} outputs cannot be {verb}. Choose one of each, "
             "with sf.member(model, output=...)."
         )
-    return composition.total(terms, [weight for weight, _ in formula._terms], formula._intercept)

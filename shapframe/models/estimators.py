@@ -19,6 +19,7 @@ _PREDICTION_METHODS = {
     "predict_proba",
     "decision_function",
     "_decision_function",
+    "_forward_pass_fast",
     "_linear_predictor",
     "_predict_proba_lr",
     "_preprocess_X",

@@ -1,9 +1,9 @@
 """The linear leaves of an expression, and the composite that puts a head over several leaves.
 
-The other leaves are `trees.Ensemble` and `algorithms.combinations.CombinedTrees`.
+The other leaves are in `trees` and `algorithms`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.combinations import CombinedTrees
+from shapframe.algorithms.dense import Dense, Layer
 from shapframe.core import heads
 from shapframe.core.heads import Affine, Head
 from shapframe.core.leaves import (
@@ -72,6 +73,12 @@ class Linear(Leaf):
     def from_json(cls, document: Json, read: ReadArray, n_features: int) -> "Linear":
         weights, intercept = (read_finite(document[key], read) for key in ("weights", "intercept"))
         return cls(weights.reshape(n_features, len(intercept)), intercept)
+
+
+def network(layers: Iterable[Layer]) -> Dense | Linear:
+    """Make the leaf of any layers. Without an activation they are linear, and so exact."""
+    first, *others = (dense := Dense.of(layers)).layers
+    return dense if others else Linear(first.weights, first.bias)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.models.estimators import count
-from shapframe.models.model import Model, PathValues
+from shapframe.models.model import Model, PathValues, renumbered_sources
+from shapframe.models.preprocessing import StagedCall
 
 
 def input_names(
@@ -67,6 +68,10 @@ def without_absent(model: Model, inputs: Sequence[Hashable]) -> Model:
         optional=frozenset(moved[i] for i in optional if i in moved),
         levels={moved[i]: labels for i, labels in levels.items() if i in moved},
     ).with_calls(path_dependent=paths and partial(_of_kept, paths, model.columns, kept))
+    for name, call in vars(model.calls).items():
+        if isinstance(call, StagedCall):
+            sources = renumbered_sources(call.sources, moved)
+            narrowed = narrowed.with_calls(**{name: replace(call, sources=sources)})
     score = model.score and without_absent(model.score, inputs)
     return replace(narrowed, structure=model.structure.renumbered(moved), score=score)
 

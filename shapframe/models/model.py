@@ -1,6 +1,6 @@
 """What shapframe knows of a model: the columns it reads, how to call it, and what is inside it."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from shapframe._types import Bools, Floats, Ints
+from shapframe.core.derivation import Derivation
 from shapframe.core.leaves import Expression
 from shapframe.core.links import IDENTITY, Link
 
@@ -16,13 +17,70 @@ FLOAT32 = 2.0**-23
 FLOAT64 = 2.0**-44
 """This is looser than the type, since libraries sum in their own order and round their dumps."""
 
+POWERS = {"poisson": 1.0, "gamma": 2.0}
+"""The Tweedie deviances that have names of their own."""
+
 Predict = Callable[[pd.DataFrame], ArrayLike]
 Encode = Callable[[pd.DataFrame], Floats]
 """Turns a model's columns, in its order, into a (features, rows) matrix."""
 PathValues = Callable[[pd.DataFrame], Floats]
 """Gives path-dependent values, (rows, columns + 1, outputs) with the base last."""
+Source = int | frozenset[int]
+"""The position of the column that a feature reads, or the set of them if it reads several."""
 Task = Literal["multilabel", "survival", "ranking"]
 """A multilabel model has labels that may hold together, each with a probability."""
+
+
+class Traced(frozenset[int]):
+    """The source of a feature that comes from a step whose inside we do not know.
+
+    At first it has every column that the step is given. `games.tracing` narrows it to those that
+    have been seen to change the feature, which is evidence and no proof.
+    """
+
+
+def columns_of(source: Source) -> frozenset[int]:
+    return source if isinstance(source, frozenset) else frozenset([int(source)])
+
+
+def joined_source(sources: Iterable[Source]) -> Source:
+    """Return the source of a feature that is computed from features with these sources."""
+    sources = list(sources)
+    positions = frozenset[int]().union(*map(columns_of, sources))
+    if any(isinstance(source, Traced) for source in sources):
+        return Traced(positions)
+    return next(iter(positions)) if len(positions) == 1 else positions
+
+
+def renumbered_sources(
+    sources: Sequence[Source], positions: Mapping[int, Source] | Sequence[Source]
+) -> tuple[Source, ...]:
+    """Put in each column's place its new position, or the source that it derives from."""
+    moved: dict[int, Source] = {}
+    for source in sources:
+        if isinstance(source, frozenset) and id(source) not in moved:  # Many features share one.
+            joined = joined_source(positions[i] for i in source)
+            moved[id(source)] = Traced(columns_of(joined)) if isinstance(source, Traced) else joined
+    return tuple(moved[id(s)] if isinstance(s, frozenset) else positions[s] for s in sources)
+
+
+def source_groups(sources: Sequence[Source], column_groups: Ints) -> Ints:
+    """Give each feature the group of its columns, such as a player, or -1 if they differ."""
+    features, positions = _pairs(sources)
+    groups = np.full(len(sources), column_groups[0])  # Any will do for a constant.
+    groups[features] = column_groups[positions]
+    groups[features[groups[features] != column_groups[positions]]] = -1
+    return groups
+
+
+def _pairs(sources: Sequence[Source]) -> Ints:
+    """Return each feature beside each column that it reads, (2, pairs)."""
+    pairs = [
+        (feature, column)
+        for feature, source in enumerate(sources)
+        for column in (source if isinstance(source, frozenset) else [source])
+    ]
+    return np.array(pairs, dtype=np.int64).reshape(-1, 2).T
 
 
 @dataclass(frozen=True)
@@ -43,6 +101,8 @@ class Signature:
     """Says why the model may misread a frame of its columns, or returns an empty text."""
     fitted_offset: str = ""
     """What was added to the margin in training, if the model records it: "an exposure"."""
+    derivations: tuple[Derivation, ...] = ()
+    """How it, or a model inside it, computes further columns from these."""
 
 
 @dataclass(frozen=True)
@@ -103,8 +163,8 @@ class Replica(Structure):
 
     expression: Expression
     encode: Encode
-    sources: tuple[int | frozenset[int], ...]
-    """For each feature, the position of its column, or the set of them if it reads several."""
+    sources: tuple[Source, ...]
+    """What each feature reads. A constant one reads the empty set."""
     precision: float = FLOAT64
     """The relative rounding of the library's own arithmetic."""
 
@@ -116,42 +176,23 @@ class Replica(Structure):
         """Return the margins, (rows, outputs), of a frame of the model's columns."""
         return self.expression.predict(self.encode(frame), n_jobs)
 
-    def renumbered(self, positions: Mapping[int, int] | Sequence[int]) -> "Replica":
-        sources = (
-            frozenset(positions[i] for i in source)
-            if isinstance(source, frozenset)
-            else positions[source]
-            for source in self.sources
-        )
-        return replace(self, sources=tuple(sources))
+    def renumbered(self, positions: Mapping[int, Source] | Sequence[Source]) -> "Replica":
+        return replace(self, sources=renumbered_sources(self.sources, positions))
 
     def features_of(self, columns: ArrayLike) -> Bools:
         """Mark the features that read any of the columns at these positions."""
-        features, sources = self._pairs()
+        features, sources = _pairs(self.sources)
         return np.bincount(features, np.isin(sources, columns), len(self.sources)) > 0
 
     def feature_groups(self, column_groups: Ints) -> Ints:
         """Give each feature the group of its columns, such as a player, or -1 if they differ."""
-        features, sources = self._pairs()
-        groups = np.empty(len(self.sources), dtype=np.int64)
-        groups[features] = column_groups[sources]
-        groups[features[groups[features] != column_groups[sources]]] = -1
-        return groups
+        return source_groups(self.sources, column_groups)
 
     def used_columns(self) -> Ints:
         """Return the positions of the columns that can change the margins."""
-        features, sources = self._pairs()
+        features, sources = _pairs(self.sources)
         used = self.expression.used_features(len(self.sources))
         return np.unique(sources[np.isin(features, used)])
-
-    def _pairs(self) -> Ints:
-        """Return each feature beside each column that it reads, (2, pairs)."""
-        pairs = [
-            (feature, column)
-            for feature, source in enumerate(self.sources)
-            for column in (source if isinstance(source, frozenset) else [source])
-        ]
-        return np.array(pairs, dtype=np.int64).reshape(-1, 2).T
 
 
 @dataclass(frozen=True)
@@ -172,6 +213,10 @@ class Model:
     """A classifier's labels, the positive one last."""
     task: Task | None = None
     """What it was trained for, if that is neither regression nor a choice among `classes`."""
+    power: float | None = None
+    """The power of the Tweedie deviance that a regressor was trained on: 1 for Poisson's."""
+    lifetime_sign: int = 0
+    """+1 if a survival model's higher output means a longer life, -1 if a higher risk, else 0."""
     target: Hashable = None
     """The name of what it predicts, if it records that."""
     score: "Model | None" = None
@@ -230,16 +275,24 @@ class Model:
     def has_paths(self) -> bool:
         """Whether it has path-dependent values, ours or its library's."""
         ours = self.replica is not None and self.replica.expression.has_paths
-        return ours or self.calls.path_dependent is not None
+        return (ours and not self.lacks_covers) or self.calls.path_dependent is not None
+
+    @property
+    def lacks_covers(self) -> bool:
+        """Whether it has trees that do not record how the training rows divided, as in ONNX."""
+        parts = self.replica.expression.parts if self.replica else []
+        return not all(leaf.has_covers for leaf, _ in parts)
 
     def require_predicted_target(self) -> None:
         """Refuse to compare the output with a target, unless the output estimates that target."""
         if self.task in ("survival", "ranking"):
-            measure = "a concordance index" if self.task == "survival" else "NDCG within each query"
+            remedy = "Score what sf.predict returns with NDCG within each query."
+            if self.task == "survival":
+                remedy = "sf.evaluate gives its concordance, given event=."
             raise ValueError(
                 f"This {self.kind} is a {self.task} model, so an error or a loss between its "
-                f"output and the target means nothing. Score what sf.predict returns with "
-                f"{measure}. Its predictions can be explained as any other's."
+                f"output and the target means nothing. {remedy} Its predictions can be "
+                "explained as any other's."
             )
 
 

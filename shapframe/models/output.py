@@ -12,7 +12,7 @@ from shapframe._types import Bools, Floats
 from shapframe.core import columns, links
 from shapframe.errors import listing, require_choice, warn
 from shapframe.models.inputs import without_absent
-from shapframe.models.model import Model
+from shapframe.models.model import Model, Predict
 
 Scale = Literal["raw", "response", "probability", "link", "loss"]
 Output = Hashable | Sequence[Hashable] | None
@@ -62,7 +62,8 @@ class ModelOutput:
         require_choice("scale", scale, get_args(Scale))
         if scale == "loss":
             raise ValueError("scale='loss' is for `explain`, with target=.")
-        is_probability = model.classifies or (model.is_function and model.kind.endswith("proba"))
+        says_so = model.kind.endswith("proba") or (model.score or model).link.gives_probability
+        is_probability = model.classifies or (model.is_function and says_so)
         if scale == "probability" and not is_probability:
             raise ValueError(
                 f"scale='probability' is for classifiers, and {model.kind} is not one. "
@@ -85,7 +86,10 @@ class ModelOutput:
         try:
             outputs: Any = self.model.calls.raw(example.copy()) if len(example) else []
         except (KeyError, AttributeError) as error:
-            error.add_note(f"{self.model.kind} is given only the columns {listing(self.inputs)}.")
+            error.add_note(
+                f"{self.model.kind} is given only the columns {listing(self.inputs)}. "
+                "Name those that it reads with features=."
+            )
             raise
         if isinstance(outputs, pd.DataFrame):
             return list(outputs.columns)
@@ -151,9 +155,13 @@ class ModelOutput:
 
     def predict(self, frame: pd.DataFrame) -> Floats:
         """The explained outputs, (rows, labels), by the model's own prediction."""
-        if self.linked and self.model.calls.response:
-            return self.pick(self.call(self.model.calls.response, frame))
-        return self.pick(self.call(self.model.calls.raw, frame))
+        return self.pick(self.call(self.explained_call, frame))
+
+    @property
+    def explained_call(self) -> Predict:
+        """The model's own function for the explained scale."""
+        calls = self.model.calls
+        return calls.response if self.linked and calls.response else calls.raw
 
     def direct(self, frame: pd.DataFrame, linked: bool) -> Floats:
         """Every output, (rows, outputs), as the user's own call of the model would give it.
@@ -225,13 +233,17 @@ class ModelOutput:
     def _call(
         self, function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, keeps_index: bool
     ) -> Floats:
-        shape, given = (len(frame), len(self.all_outputs)), self.select(frame)
+        given = self.select(frame)
         if not len(frame):
-            return np.empty(shape)
+            return np.empty((0, len(self.all_outputs)))
         copy = given.copy()
         if not keeps_index:
             copy.index = pd.RangeIndex(len(frame))
-        returned = function(copy)
+        return self.checked(function(copy), len(frame), given)
+
+    def checked(self, returned: Any, n_rows: int, given: pd.DataFrame | None = None) -> Floats:
+        """What the model returned for so many rows, as finite numbers: (rows, outputs)."""
+        shape = (n_rows, len(self.all_outputs))
         try:
             outputs = np.asarray(returned, dtype=np.float64)
         except (TypeError, ValueError):
@@ -243,17 +255,18 @@ class ModelOutput:
         is_squeezed = outputs.ndim < 2 and 1 in shape and outputs.size == max(shape)
         if outputs.shape != shape and not is_squeezed:
             raise OutputError(
-                f"{self.model.kind} returned shape {outputs.shape} for {len(frame)} rows. It must "
+                f"{self.model.kind} returned shape {outputs.shape} for {n_rows} rows. It must "
                 f"return one value a row, or one row of outputs a row: shape {shape}."
             )
         outputs = outputs.reshape(shape)
         if not np.isfinite(outputs).all():
             unusable = ~np.isfinite(outputs).all(axis=1)
-            gaps = given.columns[given.iloc[np.flatnonzero(unusable)].isna().any().to_numpy()]
+            rows = pd.DataFrame() if given is None else given.iloc[np.flatnonzero(unusable)]
+            gaps = rows.columns[rows.isna().any().to_numpy(bool)]
             cause = f", in which {listing(gaps)} may be missing" if len(gaps) else ""
             raise OutputError(
                 f"{self.model.kind} returned NaN or infinity for {unusable.sum():,} of "
-                f"{len(frame):,} rows{cause}. "
+                f"{n_rows:,} rows{cause}. "
                 "It must return a finite number for every row, also for rows that mix explained "
                 "and background values."
             )

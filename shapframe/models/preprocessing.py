@@ -4,7 +4,7 @@ The preprocessing may be any function of a frame, such as a Pipeline's transform
 original column behind each derived one, which `tracing` finds, the model keeps its fast algorithm.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,13 +18,33 @@ from shapframe.core.boundary import to_pandas
 from shapframe.models.composition import Composition
 from shapframe.models.estimators import ColumnNames, count
 from shapframe.models.expressions import Ensemble, Linear
-from shapframe.models.model import Calls, Member, Model, Opaque, Replica, Signature, Structure
+from shapframe.models.model import (
+    FLOAT32,
+    Calls,
+    Member,
+    Model,
+    Opaque,
+    Predict,
+    Replica,
+    Signature,
+    Source,
+    Structure,
+    Traced,
+    columns_of,
+)
 from shapframe.runtime.threads import spans
 
 _BLOCK_VALUES = 1 << 22
 """The most values of a sparse matrix to make dense at once."""
 _WIDE = 512
 """From this many derived columns on, a linear model's terms are summed for each source."""
+
+
+@dataclass(frozen=True)
+class OpenEndedStep:
+    """An encoder holds one for each of its steps that no table or curve can stand for."""
+
+    name: str
 
 
 @dataclass(frozen=True)
@@ -47,18 +67,28 @@ class Preprocessor:
 
     def apply(self, function: Callable[..., Any], frame: pd.DataFrame, axis: int = 0) -> Any:
         """Call a function on the derived frame. Its result has the rows along `axis`."""
-        derived = to_pandas(self.transform(frame.reset_index(drop=True)))
+        return self.on_derived(function, self.transform(frame.reset_index(drop=True)), axis)
+
+    def on_derived(self, function: Callable[..., Any], derived: Any, axis: int = 0) -> Any:
+        """The same, given what `transform` has returned."""
+        derived = to_pandas(derived)
         if not hasattr(derived, "tocsr"):
             return function(self._framed(derived))
         derived, size = derived.tocsr(), max(1, _BLOCK_VALUES // derived.shape[1])
         blocks = (self._dense(derived[rows]) for rows in spans(derived.shape[0], size))
         return np.concatenate([function(self._framed(block)) for block in blocks], axis=axis)
 
-    def path_values(self, paths: Callable[..., Any], sources: Ints, frame: pd.DataFrame) -> Floats:
+    def replica(self, inner: Replica, sources: Sequence[Source]) -> Replica:
+        """Make the replica over the original columns from that over the derived ones."""
+        return _replica(inner, self, sources)
+
+    def path_values(
+        self, paths: Callable[..., Any], sources: Sequence[Source], frame: pd.DataFrame
+    ) -> Floats:
         """The library's path-dependent values, where no two derived columns share a source."""
         derived_values = self.apply(paths, frame)
         values = np.zeros((len(frame), frame.shape[1] + 1, derived_values.shape[2]))
-        values[:, [*sources, -1]] = derived_values
+        values[:, np.array([*sources, -1])] = derived_values
         return values
 
     def _dense(self, matrix: Any) -> Floats:
@@ -77,13 +107,43 @@ class Preprocessor:
         return frame if self.positions is None else frame.iloc[:, list(self.positions)]
 
 
+@dataclass(frozen=True)
+class StagedCall:
+    """A black box's prediction, whose preprocessing can also be run by itself."""
+
+    whole: Predict
+    transform: Callable[[pd.DataFrame], Any]
+    last_step: Callable[[Any], Any]
+    """Predicts from what `transform` returns."""
+    sources: tuple[Source, ...]
+    """What each of the derived columns reads."""
+
+    def __call__(self, frame: pd.DataFrame) -> Any:
+        return self.whole(frame)
+
+    def derive(self, frame: pd.DataFrame) -> Any:
+        """Return the derived columns as a pandas frame, an array or a sparse matrix of rows.
+
+        It is None if the steps return anything else, such as an array of three axes.
+        """
+        derived = to_pandas(self.transform(frame))
+        if getattr(derived, "shape", None) != (len(frame), len(self.sources)):
+            return None
+        if sparse.issparse(derived):
+            return derived.tocsr()
+        return derived if isinstance(derived, pd.DataFrame | np.ndarray) else None
+
+
 def with_preprocessing(
-    model: Model, preprocessor: Preprocessor, signature: Signature, sources: Ints | Opaque
+    model: Model,
+    preprocessor: Preprocessor,
+    signature: Signature,
+    sources: Sequence[Source] | Opaque,
 ) -> Model:
     """Describe `model` as a function of the original columns, which `signature` describes.
 
-    `sources` has the position of the original column behind each derived one. If that is not
-    known, it is the black box that results, whose reason counts only where trees are lost.
+    `sources` has the original column, or the set of them, behind each derived one. If that is
+    not known, it is the black box that results, whose reason counts only where trees are lost.
     """
     inner = model.calls
     calls = Calls(
@@ -95,7 +155,8 @@ def with_preprocessing(
         structure: Structure = sources if _has_trees(model) and not opaque.reason else opaque
     else:
         structure = _structure(model.structure, preprocessor, signature, sources)
-        if inner.path_dependent and len(np.unique(sources)) == len(sources):
+        distinct = {source for source in sources if not isinstance(source, frozenset)}
+        if inner.path_dependent and len(distinct) == len(sources):
             paths = partial(preprocessor.path_values, inner.path_dependent, sources)
             calls = replace(calls, path_dependent=paths)
     score = model.score and with_preprocessing(model.score, preprocessor, signature, sources)
@@ -106,6 +167,7 @@ def with_preprocessing(
         structure=structure,
         score=score,
         background=None,
+        refine=None,
         is_replica=False,
     )
 
@@ -119,28 +181,35 @@ def _has_trees(model: Model) -> bool:
 
 
 def _structure(
-    inner: Structure, preprocessor: Preprocessor, signature: Signature, sources: Ints
+    inner: Structure, preprocessor: Preprocessor, signature: Signature, sources: Sequence[Source]
 ) -> Structure:
-    replica = inner.replica and _replica(inner.replica, preprocessor, sources)
+    replica = inner.replica and preprocessor.replica(inner.replica, sources)
     if not isinstance(inner, Composition):
         return replica or inner
-    every = tuple(range(count(signature.columns) or int(sources.max()) + 1))
+    every = tuple(
+        range(count(signature.columns) or 1 + max(frozenset().union(*map(columns_of, sources))))
+    )
     members = (
         with_preprocessing(
-            member.model, preprocessor.for_member(member), signature, sources[[*member.positions]]
+            member.model,
+            preprocessor.for_member(member),
+            signature,
+            [sources[i] for i in member.positions],
         )
         for member in inner.members
     )
     return replace(inner, members=tuple(Member(m, every) for m in members), joined=replica)
 
 
-def _replica(inner: Replica, preprocessor: Preprocessor, column_sources: Ints) -> Replica:
+def _replica(
+    inner: Replica, preprocessor: Preprocessor, column_sources: Sequence[Source]
+) -> Replica:
     """The model's replica over the original columns.
 
     One-hot and text encoders can derive many thousands of columns, so it is given as few features
     as its expression allows.
     """
-    expression, sources = inner.expression, inner.renumbered(column_sources.tolist()).sources
+    expression, sources = inner.expression, inner.renumbered(column_sources).sources
     narrow: Callable[[Floats], Floats] = np.asarray
     if isinstance(expression, Ensemble):
         expression, used = _without_unused(expression)
@@ -152,7 +221,9 @@ def _replica(inner: Replica, preprocessor: Preprocessor, column_sources: Ints) -
             narrow = sums.dot
             sources = tuple(s for s in distinct for _ in range(expression.n_outputs))
     encode = partial(_encode, preprocessor, inner.encode, narrow, len(sources))
-    return Replica(expression, encode, sources, inner.precision)
+    # A step that we do not know may work in float32, and round by the size of its batch.
+    is_coarse = not expression.has_paths and any(isinstance(s, Traced) for s in sources)
+    return Replica(expression, encode, sources, FLOAT32 if is_coarse else inner.precision)
 
 
 def _without_unused(ensemble: Ensemble) -> tuple[Ensemble, Ints]:

@@ -1,7 +1,8 @@
 """Follow columns through preprocessing steps, by what is known of each step's structure.
 
 `trace` finds the original column behind each derived one, and `known_levels` the labels that the
-steps have learned for an original column.
+steps have learned for an original column. What comes from any other step is left to
+`games.tracing`, which tries values on it.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -30,29 +31,41 @@ _COLUMNWISE = (
     "RobustScaler",
     "StandardScaler",
 )
+UNKNOWN = -1
+"""The source of a column that a step may have mixed."""
 
 
-class UntraceableError(Exception):
-    """A step may mix columns. The message names it, as the reason why a model is slow."""
-
-    def __init__(self, step: object) -> None:
-        super().__init__(f"a step that may mix columns ({type(step).__name__})")
+class _UntraceableError(Exception):
+    """A step may mix columns, and it is not known how many it returns."""
 
 
-def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
+def trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints | None:
     """The source of each column after the steps, given that of each column before them.
 
-    `width` is the number of columns that come out, if what follows has recorded it.
+    `width` is the number of columns that come out, if what follows has recorded it. The answer is
+    None if that number is not known.
     """
+    try:
+        return _trace(steps, sources, width)
+    except _UntraceableError:
+        return None
+
+
+def _trace(steps: Sequence[Any], sources: Ints, width: int | None) -> Ints:
     if width is not None and len(np.unique(sources)) == 1:
         return np.full(width, sources[0])
     widths = [*(estimators.count(fitted_columns(step)) for step in steps[1:]), width]
-    for earlier, step in pairwise(steps):
-        _require_order(step, partial(names_out, earlier))
-    for step, expected in zip(steps, widths[: len(steps)], strict=True):
-        sources = _trace_step(step, sources, expected)
-        if expected not in (None, len(sources)):
-            raise UntraceableError(step)
+    try:
+        for earlier, step in pairwise(steps):
+            _require_order(step, partial(names_out, earlier))
+        for step, expected in zip(steps, widths[: len(steps)], strict=True):
+            sources = _trace_step(step, sources, expected)
+            if expected not in (None, len(sources)):
+                raise _UntraceableError
+    except _UntraceableError:
+        if width is None:
+            raise
+        return np.full(width, UNKNOWN)
     return sources
 
 
@@ -134,7 +147,7 @@ def _trace_step(step: Any, sources: Ints, width: int | None) -> Ints:
         return traced
     if len(np.unique(sources)) == 1 and (width := width or len(names_out(step))):
         return np.full(width, sources[0])
-    raise UntraceableError(step)
+    raise _UntraceableError
 
 
 def names_out(step: Any) -> list[Hashable]:
@@ -150,25 +163,25 @@ def _require_order(step: Any, given: Callable[[], list[Hashable]]) -> None:
     if is_binning(first := estimators.first_steps(step)[0]):
         names, variables = given(), list(first.variable_names)
         if names != variables and set(names) == set(variables):
-            raise UntraceableError(first)
+            raise _UntraceableError
 
 
 def _trace_builtin(step: Any, sources: Ints, width: int | None) -> Ints | None:
     if is_a(step, "Pipeline"):
-        return trace(inner_steps(step), sources, width)
+        return _trace(inner_steps(step), sources, width)
     if is_a(step, "ColumnTransformer"):
         traced = np.empty(max(span.stop for span in step.output_indices_.values()), dtype=np.int64)
         for member, inputs, span in _branches(step):
             if member and hasattr(step, "feature_names_in_"):
                 _require_order(member[0], step.feature_names_in_[inputs].tolist)
-            traced[span] = trace(member, sources[inputs], span.stop - span.start)
+            traced[span] = _trace(member, sources[inputs], span.stop - span.start)
         return traced
     if is_a(step, "FeatureUnion"):
         members = [member for member in step.transformer_list if member[1] != "drop"]
         names = fitted_columns(step)
         for _, member in members:
             _require_order(member, partial(list, names if isinstance(names, tuple) else ()))
-        return np.concatenate([trace(active_steps([member]), sources, None) for member in members])
+        return np.concatenate([_trace(active_steps([member]), sources, None) for member in members])
     if is_a(step, "MissingIndicator"):
         return sources[step.features_]
     if is_a(step, "SimpleImputer", "SelectorMixin"):

@@ -133,15 +133,69 @@ def where(typing: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
 
 @primitive
 def total(typing: Any, vector: Any) -> Any:
-    """The sum of 8 floats."""
+    """The sum of a vector of floats, whose lanes are a power of two."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums = arguments[0]
-        for step in (4, 2, 1):
-            sums = builder.fadd(sums, shuffle(builder, sums, sums, [i ^ step for i in range(8)]))
+        sums, lanes = arguments[0], list(range(vector.lanes))
+        while half := len(lanes) // 2:
+            lanes, upper = lanes[:half], lanes[half:]
+            sums = builder.fadd(*(shuffle(builder, sums, sums, part) for part in (lanes, upper)))
         return builder.extract_element(sums, _I32(0))
 
     return vector.dtype(vector), emit
+
+
+@primitive
+def power_of_two(typing: Any, vector: Any) -> Any:
+    """The floats whose biased exponents stand in the lowest bits of these floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+        shift = ir.Constant(words, [52 if vector.dtype.bitwidth == 64 else 23] * vector.lanes)
+        moved = builder.shl(builder.bitcast(arguments[0], words), shift)
+        return builder.bitcast(moved, arguments[0].type)
+
+    return vector(vector), emit
+
+
+@primitive
+def as_integers(typing: Any, vector: Any) -> Any:
+    """The bits of a vector of float32."""
+    integers = Vector(types.int32, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(integers))
+
+    return integers(vector), emit
+
+
+@primitive
+def as_doubles(typing: Any, vector: Any) -> Any:
+    """The values of a vector of float32, in float64."""
+    doubles = Vector(types.float64, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fpext(arguments[0], context.get_value_type(doubles))
+
+    return doubles(vector), emit
+
+
+@primitive
+def rectified(typing: Any, vector: Any, wanted: Any) -> Any:
+    """A vector of float32, with 0 for its negative lanes if that is `wanted`.
+
+    It is a maximum of integers, which leaves the processor's multipliers free.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        integers = Vector(types.int32, vector.lanes)
+        bits = builder.bitcast(arguments[0], context.get_value_type(integers))
+        floor = builder.select(arguments[1], _I32(0), _I32(-(2**31)))
+        floor = _as_vector(context, builder, floor, types.int32, integers)
+        larger = builder.select(builder.icmp_signed(">", bits, floor), bits, floor)
+        return builder.bitcast(larger, arguments[0].type)
+
+    return vector(vector, types.boolean), emit
 
 
 @primitive

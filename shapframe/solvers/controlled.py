@@ -4,6 +4,7 @@ Their kernels are imported on first use, since that loads Numba.
 """
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,13 +12,18 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.combinations import CombinedTrees
+from shapframe.algorithms.dense import Dense
+from shapframe.algorithms.radial import RadialBasis
 from shapframe.algorithms.value_function import Attribution
+from shapframe.core import heads
 from shapframe.games.game import Game, rare_values
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.games.surrogate import Surrogate
-from shapframe.models.expressions import Expression, Linear
+from shapframe.models.expressions import Composite, Expression, Linear
 from shapframe.runtime.progress import ProgressCallback
+from shapframe.runtime.threads import thread_count
+from shapframe.solvers.mixed import deriver, mixed_walker, split
 from shapframe.solvers.sampled import SamplingSolver
 from shapframe.solvers.solver import Solver, UnsupportedError, game_of
 from shapframe.trees import Ensemble
@@ -29,6 +35,8 @@ if TYPE_CHECKING:
 FEWEST_DRAWS = 32
 """With fewer, the control's slope and the standard error are guesses."""
 _BANDS = 24
+_SMALLEST_CENSUS, _LARGEST_CENSUS = 768, 2048
+"""In strata. With fewer, a few references' errors would be judged by a few draws."""
 
 
 class ControlledSolver(SamplingSolver):
@@ -37,23 +45,33 @@ class ControlledSolver(SamplingSolver):
 
     def start(self, of_references: Floats, n_scores: int, n_bands: int = 1) -> None:
         """Plan the draws, given the references' outputs."""
-        from shapframe.algorithms.controlled.draws import Strata
+        from shapframe.algorithms.controlled.draws import Census, Strata
         from shapframe.algorithms.controlled.sampler import ControlledSampler
 
         game, options = self.game, self.problem.options
         rarity = sum((rare / rare.mean() for rare in rare_values(game)), 0 * game.weights)
-        self.strata = strata = Strata(of_references, game.weights, rarity, n_bands)
+        # Features of several players have no control. A census takes up to 4 draws a stratum.
+        n_strata = max(len(game.weights), _SMALLEST_CENSUS)
+        is_short = n_strata <= min(_LARGEST_CENSUS, self.n_draws // 4) and not game.is_sample
+        if is_short and game.compiled and game.problem.mixed.any():
+            self.strata: Strata = Census(of_references, game.weights, rarity, n_bands, n_strata)
+        else:
+            self.strata = Strata(of_references, game.weights, rarity, n_bands)
         sample_size = len(game.references) if game.is_sample else np.inf
         self.sampler = ControlledSampler(
-            strata, self.n_draws, options.tol, options.seed, game.threads, sample_size
+            self.strata, self.n_draws, options.tol, options.seed, self.threads, sample_size
         )
         self.base = (game.weights @ of_references)[:, None]
         width = max(game.n_outputs, n_scores) * max(8 * len(game.active), n_bands * n_scores)
         self.chunk = int(np.clip(CHUNK_VALUES // width, 256, 16_384))
 
+    @property
+    def threads(self) -> int:
+        return self.game.threads
+
     def walker(self, leaf: Expression, players: Ints, matrix: Floats, weights: Floats) -> "Walker":
         """`players` has each feature's active player, and `matrix` is (features, references)."""
-        from shapframe.algorithms.controlled import combinations, trees, walkers
+        from shapframe.algorithms.controlled import combinations, networks, radial, trees, walkers
         from shapframe.algorithms.tree import Background
 
         n_players, n_jobs = len(self.game.active), self.problem.options.n_jobs
@@ -64,6 +82,10 @@ class ControlledSolver(SamplingSolver):
             return trees.TreeWalker(leaf, players, n_players, Background(matrix, weights), n_jobs)
         if isinstance(leaf, CombinedTrees):
             return combinations.CombinationWalker(leaf, players, n_players, matrix, n_jobs)
+        if isinstance(leaf, Dense):
+            return networks.NetworkWalker(leaf, players, n_players, matrix, n_jobs)
+        if isinstance(leaf, RadialBasis):
+            return radial.RadialWalker(leaf, players, n_players, matrix, weights, n_jobs)
         raise UnsupportedError(f"The compiled sampler cannot walk through {type(leaf).__name__}.")
 
     @abstractmethod
@@ -85,7 +107,8 @@ class CompiledSolver(ControlledSolver):
         if problem.runs_compiled and problem.options.method != "conditional":
             # The margin of plain trees or terms is sampled only to check the exact algorithms.
             expression = problem.replica.expression
-            if problem.model_output.linked or not (expression.has_paths or expression.is_additive):
+            is_plain = (expression.has_paths or expression.is_additive) and not problem.mixed.any()
+            if problem.model_output.linked or not is_plain:
                 game = game_of(problem)
                 if isinstance(game, InterventionalGame):
                     return cls(game)
@@ -94,43 +117,70 @@ class CompiledSolver(ControlledSolver):
     def __init__(self, game: InterventionalGame) -> None:
         super().__init__(game)
         self.expression = self.problem.replica.expression
+        self.parts, self.mixed = self.expression.parts, None
+        """The leaves whose features each read one player, and the walker of any others."""
+        if self.problem.mixed.any():
+            self.expression, n_plain = split(self.expression, self.problem.mixed)
+            self.parts = self.expression.parts[:n_plain]
+            self.mixed = mixed_walker(game, self.expression.parts[n_plain:])
         self.is_affine = self.expression.has_affine_head and not self.problem.model_output.linked
         self.walkers = self.walkers_against(game.weights)
-        scores = np.concatenate([walker.of_references for walker in self.walkers])
+        every = filter(None, [*self.walkers, self.mixed])
+        scores = np.concatenate([walker.of_references for walker in every])
         self.of_references = self.link(scores.T)
         self.start(self.stratified(), len(scores), max(_BANDS // len(scores), 4))
+        self.chunk = min([self.chunk, *(walker.chunk for walker in self.walkers)])
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.problem.options.n_jobs)
 
     def stratified(self) -> Floats:
         """What the references are sorted by, (references, outputs)."""
         return self.of_references
 
     def walkers_against(self, weights: Floats) -> list["Walker"]:
-        """A walker for each leaf, against the references with these weights."""
-        slots, encoded = self.game.slots, self.game.encoded
-        parts = self.expression.parts
+        """A walker for each of `parts`, against the references with these weights."""
+        slots, encoded, parts = self.game.slots, self.game.encoded, self.parts
         return [self.walker(leaf, slots[span], encoded[span], weights) for leaf, span in parts]
 
     def link(self, scores: Floats, fast: bool = False) -> Floats:
         """From the leaves' scores to the explained outputs."""
+        if self._explained_head:
+            return self._explained_head(scores, fast)
         return self.problem.model_output.of_margins(self.expression.apply_head(scores, fast), fast)
+
+    @cached_property
+    def _explained_head(self) -> heads.Head | None:
+        """The head without the outputs that are not explained, such as the other class's."""
+        output, expression = self.problem.model_output, self.expression
+        if output.linked or output.mirrored.any() or not isinstance(expression, Composite):
+            return None
+        return heads.selected(expression.head, output.positions)
 
     @property
     def slopes(self) -> Floats:
         """(outputs, scores), where the outputs are affine in the scores."""
-        units = np.eye(sum(len(walker.of_references) for walker in self.walkers))
+        units = np.eye(sum(leaf.n_outputs for leaf, _ in self.expression.parts))
         return (self.link(units) - self.link(0 * units)).T
 
-    def scores(self, walkers: list["Walker"], matrix: Floats) -> "Scores":
+    def scores(self, walkers: list["Walker"], frame: pd.DataFrame) -> "Scores":
         from shapframe.algorithms.controlled.walkers import Scores
 
-        return Scores(walkers, [matrix[span] for _, span in self.expression.parts])
+        matrix = self.problem.encode(frame)
+        matrices = [matrix[span] for _, span in self.parts]
+        if self.mixed is None:
+            return Scores(walkers, matrices)
+        mixed = self.mixed.for_rows(matrix, deriver(self.game, frame))
+        return Scores([*walkers, mixed], [*matrices, matrix])
 
     def integrand(self, frame: pd.DataFrame) -> "Integrand":
         from shapframe.algorithms.controlled.integrands import Affine, Linked
 
-        scores = self.scores(self.walkers, self.problem.encode(frame))
+        scores = self.scores(self.walkers, frame)
         # References that are a sample leave an error in the exact scores too, which draws measure.
-        if self.is_affine and not (scores.is_exact.all() or self.game.is_sample):
+        has_controls = scores.is_exact.all() or any(w.has_control for w in self.walkers)
+        if self.is_affine and not (has_controls or self.game.is_sample):
             return Affine(scores, self.slopes, self.link(scores.of_rows.T).T, self.base)
         return Linked(scores, lambda path, _, fast: self.link(path, fast), self.strata, self.base)
 

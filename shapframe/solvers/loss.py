@@ -98,8 +98,7 @@ class CompiledLossSolver(CompiledSolver):
     def _integrand(self, frame: pd.DataFrame) -> "Integrand":
         from shapframe.algorithms.controlled.integrands import Linked, SquaredError
 
-        (weights, constant), matrix = self.loss.weights(frame), self.problem.encode(frame)
-        scores = self.scores(self.walkers, matrix)
+        (weights, constant), scores = self.loss.weights(frame), self.scores(self.walkers, frame)
         if self.loss.classes is not None:
             labels = weights.argmax(axis=0)
             rounding = 1e-12 + sum(walker.rounding for walker in self.walkers)
@@ -125,7 +124,7 @@ class CompiledLossSolver(CompiledSolver):
         # that is weighted by f(b), raised until it is positive.
         predicted, (walkers, lowest, mass) = self.link(scores.of_rows.T)[:, 0], self._tilted
         values = scores.exact * (predicted - 2 * targets + lowest)
-        values += mass * self.scores(walkers, matrix).exact
+        values += mass * self.scores(walkers, frame).exact
         known, prediction = np.tensordot(self.slopes, values, 1), (predicted - targets)[None] ** 2
         return SquaredError(scores, self.slopes, known, prediction, base)
 

@@ -12,6 +12,7 @@ from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.linear import SumSolver, splits_into_members
+from shapframe.solvers.radial import QuadratureSolver
 from shapframe.solvers.registry import choose_solver
 from shapframe.solvers.solver import Solver
 from shapframe.solvers.tree import LinearLeafSolver, NativeSolver, TreeSolver
@@ -34,7 +35,7 @@ class PairSolver(Solver):
 
     def __init__(self, problem: Problem, shown: Ints) -> None:
         solver = choose_solver(problem)
-        if isinstance(solver, LinearLeafSolver):  # It has no pairs.
+        if isinstance(solver, LinearLeafSolver | QuadratureSolver):  # They have no pairs.
             solver = choose_solver(problem.with_options(algorithm="exact"))
         if not solver.exact or isinstance(solver, NativeSolver):
             raise ValueError(

@@ -1,21 +1,19 @@
 """Which algorithm serves a problem. The explained rows have no say, so batching changes nothing."""
 
 from collections.abc import Collection
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from shapframe.errors import listing
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
-from shapframe.models.model import Opaque
 from shapframe.solvers.controlled import CompiledSolver, SurrogateSolver
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.linear import LinearSolver, SumSolver, splits_into_members
 from shapframe.solvers.loss import LossSolver
+from shapframe.solvers.radial import QuadratureSolver
 from shapframe.solvers.sampled import KernelSolver, PermutationSolver
 from shapframe.solvers.solver import Solver, UnsupportedError
 from shapframe.solvers.tree import LinearLeafSolver, NativeSolver, TreeSolver
@@ -25,6 +23,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     LinearLeafSolver,
     NativeSolver,
     LinearSolver,
+    QuadratureSolver,
     Enumerator,
     CompiledSolver,
     PermutationSolver,
@@ -37,7 +36,6 @@ come first. `SumSolver` and `LossSolver` only divide a problem among these."""
 
 def choose_solver(problem: Problem) -> Solver:
     """Make the first solver that is wanted and can serve, or raise the most telling refusal."""
-    problem = _with_whole_features(problem)
     if problem.options.scale == "loss":
         return LossSolver(problem, choose_solver)
     if splits_into_members(problem):
@@ -51,20 +49,6 @@ def choose_solver(problem: Problem) -> Solver:
                 refusals.append(refusal)
     # Of the two samplers of permutations, the plain one takes more problems.
     raise ValueError(str(refusals[-1 if problem.options.algorithm == "permutation" else 0]))
-
-
-def _with_whole_features(problem: Problem) -> Problem:
-    """Do without a replica if the method would take apart the columns of one of its features."""
-    output, replica = problem.model_output, problem.model_output.model.replica
-    if replica is None or not any(isinstance(source, frozenset) for source in replica.sources):
-        return problem
-    by_column = problem.options.method in ("conditional", "uniform")
-    units = np.arange(len(output.inputs)) if by_column else problem.players.positions(output.inputs)
-    if (replica.feature_groups(units) >= 0).all():
-        return problem
-    black_box = copy(output)
-    black_box.model = replace(output.model, structure=Opaque())
-    return replace(problem, model_output=black_box)
 
 
 def with_background(solver: Solver, background: pd.DataFrame, **changes: Any) -> Solver:

@@ -10,9 +10,11 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core.leaves import Leaf
+from shapframe.errors import listing
 from shapframe.games import GAMES
 from shapframe.games.game import Game
 from shapframe.games.problem import Problem
+from shapframe.models.model import columns_of
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.runtime.threads import spans
 
@@ -81,6 +83,7 @@ class LeafSolver(Solver, Generic[Kind]):
         leaf = output.model.replica.expression if output.model.replica else None
         if output.linked or not (served and isinstance(leaf, self.leaf_kind)):
             raise UnsupportedError(self.refusal())
+        _require_whole_features(problem)
         self.leaf: Kind = leaf
 
     @abstractmethod
@@ -93,6 +96,22 @@ class LeafSolver(Solver, Generic[Kind]):
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         return self.of_matrix(self.problem.encode(frame), advance)
+
+
+def _require_whole_features(problem: Problem) -> None:
+    """Refuse a method that would take apart the columns of one of the replica's features."""
+    replica, inputs = problem.replica, problem.model_output.inputs
+    mixed = problem.mixed
+    if problem.options.method == "uniform":  # It draws the columns of a group one by one.
+        mixed = replica.feature_groups(np.arange(len(inputs))) < 0
+    if mixed.any():
+        names = [inputs[i] for i in sorted(columns_of(replica.sources[mixed.argmax()]))]
+        raise UnsupportedError(
+            f"This {problem.model_output.model.kind} has a feature that may read several columns "
+            f"({listing(names, 6)}), so its values are sampled against a background. Pass "
+            "background=. That takes method='interventional' and algorithm='auto'. Or join those "
+            "columns with groups=."
+        )
 
 
 class GameSolver(Solver):

@@ -5,6 +5,7 @@ docs/saved-explainers.md describes the method.
 
 import warnings
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.errors import listing
 from shapframe.models.model import Replica, Signature
+from shapframe.models.tracing import trace
 from shapframe.storage import fitting, probes
 from shapframe.storage.encoders import (
     Column,
@@ -26,6 +28,7 @@ from shapframe.storage.encoders import (
     PortableEncoder,
     Steps,
 )
+from shapframe.storage.fitted_steps import StepWatcher
 from shapframe.storage.probes import Attempt, Features, Probe, Search, Values
 
 Levels = Mapping[int, Sequence[Hashable]]
@@ -54,7 +57,15 @@ def copy_encoder(
 
     sources = tuple(int(source) for source in replica.sources if not isinstance(source, frozenset))
     if len(sources) < len(replica.sources):
-        raise NotPortableError("a feature that derives from several columns")
+        watcher = StepWatcher(replica.encode, rows[:1])  # It refuses any step of the user's own.
+        widths = Counter(given.step for given in watcher.inputs)
+        mixing = [
+            type(step).__name__
+            for number, step in enumerate(watcher.steps)
+            if widths[number] and trace([step], np.arange(widths[number]), None) is None
+        ]
+        subject = f"the step {listing(sorted(set(mixing)))}, which" if mixing else "a step that"
+        raise NotPortableError(f"{subject} may mix columns")
     with (
         warnings.catch_warnings(action="ignore"),
         np.errstate(all="ignore"),
@@ -252,7 +263,7 @@ class _NumberCopier:
         defined = ~np.isin(points, list(self.refused[i]))
         x, reach = points[defined], (seen[-1] - seen[0]) or 1.0
         typical = (x >= seen[0] - reach) & (x <= seen[-1] + reach)
-        tolerance = 1e-6 if i in self.single else 1e-11
+        tolerance = 1e-6 if i in self.single or fitting.is_single(values) else 1e-11
         powers = [power for given in self.probe.inputs[i] for power in given.powers]
         # Before thresholds only the identity will do, since any rounding could cross one.
         curves = [

@@ -11,16 +11,19 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.binding.prepared import PreparedExplainer
 from shapframe.core import links
+from shapframe.core.derivation import Derivation
 from shapframe.games.problem import Problem
-from shapframe.models.composition import Composition
+from shapframe.models.composition import Composition, MembersEncoder
+from shapframe.models.derived import DerivedColumns, DerivedEncoder
 from shapframe.models.expressions import Composite
 from shapframe.models.inputs import without_absent
 from shapframe.models.model import FLOAT32, Calls, Member, Model, Replica, Signature, Structure
 from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import progress_bar
-from shapframe.storage import expression_json
+from shapframe.storage import expression_json, fitting
 from shapframe.storage.copying import copy_encoder
 from shapframe.storage.encoders import NotPortableError, PortableEncoder
+from shapframe.storage.staged_encoders import Encoder, Stage, StagedEncoder
 
 
 def detach(prepared: PreparedExplainer, example: pd.DataFrame | None = None) -> PreparedExplainer:
@@ -56,8 +59,11 @@ def detached_problems(
         except NotPortableError as part:
             raise ValueError(
                 f"This {output.model.kind} cannot be saved: it has {part}. A file holds trees, "
-                "additive models and their sums and links, behind common encoders, scalers and "
-                "imputers."
+                "additive models, dense networks and RBF kernels, and their sums, products and "
+                "links, behind common encoders, scalers and imputers. If a function or a step of "
+                "your own computes columns, leave it out and pass the rest of the model to "
+                "sf.derive, with each column as an expression: "
+                "sf.derive(pipeline[1:], ltv='loan / price')."
             ) from None
         chosen = output.labels if output.has_output_axis else output.labels[0]
         options = replace(problem.options, background=None, features=None, output=chosen)
@@ -95,7 +101,7 @@ def _detached_model(model: Model, rows: pd.DataFrame, is_score: bool = False) ->
     expression_json.link_to_json(model.link)
     if isinstance(replica.expression, Composite):
         expression_json.head_to_json(replica.expression.head)
-    encoder = _verified_encoder(replica, model.signature, rows)
+    encoder = _portable_encoder(replica, model.signature, rows)
     structure: Structure = (copied := replace(replica, encode=encoder))
     if isinstance(model.structure, Composition):
         members = tuple(_detached_member(member, rows) for member in model.structure.members)
@@ -103,8 +109,12 @@ def _detached_model(model: Model, rows: pd.DataFrame, is_score: bool = False) ->
     score = None
     with suppress(NotPortableError):  # A problem that needs the score copies it as its model.
         score = model.score and _detached_model(model.score, rows)
-    levels = dict(model.signature.levels)
-    signature = Signature(tuple(rows.columns), optional=model.signature.optional, levels=levels)
+    signature = Signature(
+        tuple(rows.columns),
+        optional=model.signature.optional,
+        levels=dict(model.signature.levels),
+        derivations=model.signature.derivations,
+    )
     detached = replace(model, signature=signature, structure=structure, score=score)
     return on_replica(detached, is_score or model.calls.response is not None)
 
@@ -123,16 +133,40 @@ def _opaque_part(model: Model) -> str:
     return reason or part
 
 
+def _portable_encoder(replica: Replica, signature: Signature, rows: pd.DataFrame) -> Encoder:
+    """Expressions are kept as they are written. What follows them is copied column by column."""
+    names = tuple(rows.columns)
+    match replica.encode:
+        case PortableEncoder() | StagedEncoder() as portable:
+            return portable
+        case DerivedEncoder(step, inner, of_inner):
+            step = replace(step, inputs=step.names_of(rows))
+            encoder = _portable_encoder(inner, of_inner, step(rows))
+            return StagedEncoder(names, (Stage(step, encoder),))
+        case MembersEncoder(members) if signature.derivations:
+            return StagedEncoder(names, tuple(_stage_of(member, rows) for member in members))
+    return _verified_encoder(replica, signature, rows)
+
+
+def _stage_of(member: Member, rows: pd.DataFrame) -> Stage:
+    part = member.select(rows)
+    model = without_absent(member.model, list(part.columns))
+    assert model.replica is not None
+    step = DerivedColumns(Derivation(), tuple(rows.columns), tuple(part.columns))
+    return Stage(step, _portable_encoder(model.replica, model.signature, part))
+
+
 def _verified_encoder(
     replica: Replica, signature: Signature, rows: pd.DataFrame
 ) -> PortableEncoder:
     """A copy of the encoder that leads to the same margins on all the rows."""
-    if isinstance(replica.encode, PortableEncoder):
-        return replica.encode
     expression, matrix = replica.expression, replica.encode(rows)
     expected = expression.predict(matrix, 1)
     has_float32 = any(dtype == np.float32 for dtype in rows.dtypes)
-    slack = expression.rounding(matrix, expected, FLOAT32 if has_float32 else 2.0**-38)
+    precision = FLOAT32 if has_float32 else 2.0**-38
+    if replica.precision >= FLOAT32 and fitting.is_single(matrix):
+        precision = 16 * FLOAT32  # An encoder that rounds a column before it centres it loses more.
+    slack = expression.rounding(matrix, expected, precision)
     for single in (False, True)[: 1 + has_float32]:
         encoder = copy_encoder(replica, signature, rows, single)
         if (np.abs(expression.predict(copied := encoder(rows), 1) - expected) <= slack).all():

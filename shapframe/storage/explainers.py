@@ -1,6 +1,7 @@
 """A detached explainer as JSON: each method's problem, and the models and rows that they share."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from shapframe.binding.prepared import PreparedExplainer
 from shapframe.core import columns
+from shapframe.core.derivation import Derivation
 from shapframe.core.files import arrays, labels
 from shapframe.core.files.arrays import Json
 from shapframe.core.files.formats import EXPLAINER
@@ -21,9 +23,10 @@ from shapframe.models.composition import Composition
 from shapframe.models.model import Calls, Member, Model, Replica, Signature, Task
 from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import progress_bar
-from shapframe.storage import encoders, expression_json
+from shapframe.storage import expression_json, staged_encoders
 from shapframe.storage.detaching import detached_problems, on_replica
-from shapframe.storage.encoders import LabelColumn, PortableEncoder
+from shapframe.storage.encoders import LabelColumn
+from shapframe.storage.staged_encoders import Encoder, StagedEncoder
 
 _OPTIONS = ["method", "algorithm", "scale", "tol", "budget", "seed", "n_jobs", "progress"]
 _OPTIONS += ["conditioner", "offset", "higher_is_worse", "target", "classes"]
@@ -123,7 +126,7 @@ def _write_model(model: Model, rows: pd.DataFrame) -> Json:
     """`rows` are the background, in the model's columns. If there are none, probes are made up."""
     replica, terms = model.replica, None
     assert replica is not None
-    assert isinstance(replica.encode, PortableEncoder)
+    assert isinstance(replica.encode, Encoder)
     probes = columns.evenly_spaced(rows if len(rows) else _made_up(replica.encode, rows), _PROBES)
     if isinstance(model.structure, Composition):
         members = [_write_member(member, rows) for member in model.structure.members]
@@ -131,7 +134,7 @@ def _write_model(model: Model, rows: pd.DataFrame) -> Json:
     return {
         "kind": model.kind,
         "expression": expression_json.to_json(replica.expression),
-        "encoder": encoders.to_json(replica.encode),
+        "encoder": staged_encoders.to_json(replica.encode),
         "precision": replica.precision,
         "link": expression_json.link_to_json(model.link),
         "has_response": model.calls.response is not None,
@@ -142,6 +145,7 @@ def _write_model(model: Model, rows: pd.DataFrame) -> Json:
         "is_function": model.is_function,
         "optional": sorted(map(int, model.signature.optional)),
         "levels": [[int(i), _write_labels(known)] for i, known in model.signature.levels.items()],
+        "derivations": [derivation.pairs for derivation in model.signature.derivations],
         "sum": terms,
         "score": model.score and _write_model(model.score, rows),
         "probes": arrays.frame_to_json(probes.reset_index(drop=True)),
@@ -155,7 +159,7 @@ def _write_member(member: Member, rows: pd.DataFrame) -> Json:
 
 
 def _read_model(document: Json, names: Sequence[Hashable]) -> Model:
-    encoder = encoders.from_json(document["encoder"], names)
+    encoder = staged_encoders.from_json(document["encoder"], names)
     expression = expression_json.from_json(document["expression"], len(encoder.sources))
     replica = Replica(expression, encoder, encoder.sources, float(document["precision"]))
     outputs = _read_labels(document["outputs"])
@@ -171,6 +175,7 @@ def _read_model(document: Json, names: Sequence[Hashable]) -> Model:
         tuple(names),
         optional=frozenset(positions).intersection(document["optional"]),
         levels={positions[i]: _read_labels(known) for i, known in document["levels"]},
+        derivations=tuple(map(Derivation.parse, document.get("derivations", ()))),
     )
     model = Model(
         str(document["kind"]),
@@ -200,8 +205,10 @@ def _read_sum(document: Json, names: Sequence[Hashable], joined: Replica) -> Com
     return Composition(members, head, width, joined)
 
 
-def _made_up(encoder: PortableEncoder, empty: pd.DataFrame) -> pd.DataFrame:
+def _made_up(encoder: Encoder, empty: pd.DataFrame) -> pd.DataFrame:
     """Rows of known labels and round numbers, with the columns of an empty frame."""
+    if isinstance(encoder, StagedEncoder):
+        return _made_up_sources(encoder, empty)
     data: dict[int, Any] = dict.fromkeys(range(empty.shape[1]), np.zeros(_PROBES))
     random = np.random.default_rng(0)
     for position, column in encoder.columns.items():
@@ -212,6 +219,29 @@ def _made_up(encoder: PortableEncoder, empty: pd.DataFrame) -> pd.DataFrame:
             numbers = np.clip(5 * 10.0 ** np.arange(-3, 5), column.low, column.high)
             data[position] = random.choice(np.setdiff1d(numbers, column.refused), _PROBES)
     return pd.DataFrame(data).set_axis(empty.columns, axis=1)
+
+
+def _made_up_sources(encoder: StagedEncoder, empty: pd.DataFrame) -> pd.DataFrame:
+    """Rows for an encoder that derives columns. Those that lead to a refused value are dropped."""
+    random = np.random.default_rng(0)
+    data: dict[int, Any] = {
+        i: random.integers(1, 100, _PROBES) if values.dtype.kind in "biuf" else [None] * _PROBES
+        for i, (_, values) in enumerate(empty.items())
+    }
+    for step, inner in encoder.stages:
+        for name, values in _made_up(inner, step(empty)).items():
+            if name in step.inputs and name not in step.derivation.sources_of:
+                data[step.inputs.index(name)] = values.to_numpy()
+    rows, taken = pd.DataFrame(data).set_axis(empty.columns, axis=1), []
+    for position in range(_PROBES):
+        with suppress(ValueError):
+            encoder(rows.iloc[[position]])
+            taken.append(position)
+    if not taken:
+        raise ValueError(
+            "This model cannot be saved without rows to check it on. Pass background=."
+        )
+    return rows.iloc[taken]
 
 
 def _check_probes(replica: Replica, document: Json) -> None:

@@ -52,6 +52,8 @@ def head_to_json(head: heads.Head) -> Json:
             return {"type": "affine", "weights": weights, "intercept": intercept}
         case heads.Linked():
             return {"type": "link"} | link_to_json(head.link)
+        case heads.Product():
+            return {"type": "product"}
         case heads.Chain():
             return {"type": "chain", "steps": list(map(head_to_json, head.steps))}
         case heads.Parallel():
@@ -70,6 +72,8 @@ def head_from_json(document: Json, width: int) -> tuple[heads.Head, int]:
         case "link":
             link = link_from_json({key: document[key] for key in document.keys() - {"type"}})
             return heads.Linked(link), link(np.ones((1, width))).shape[1]
+        case "product" if width % 2 == 0:
+            return heads.Product(), width // 2
         case "chain":
             steps = []
             for entry in document["steps"]:

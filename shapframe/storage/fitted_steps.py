@@ -19,6 +19,7 @@ from scipy import sparse
 
 from shapframe._types import Floats
 from shapframe.errors import listing
+from shapframe.models.preprocessing import OpenEndedStep
 from shapframe.storage.encoders import NotPortableError
 
 _LIBRARIES = {"sklearn", "imblearn", "category_encoders", "optbinning", "interpret"}
@@ -67,10 +68,14 @@ class StepWatcher:
     def __init__(self, encode: Callable[[pd.DataFrame], Any], valid_row: pd.DataFrame) -> None:
         parts = _reachable(encode, _is_step)
         self.steps = list(filter(_is_step, parts))
-        if opaque := sorted({type(step).__name__ for step in self.steps if _is_opaque(step)}):
-            raise NotPortableError(f"the step {listing(opaque)}")
+        opaque = {type(step).__name__ for step in self.steps if _is_opaque(step)}
+        if opaque := opaque | {part.name for part in parts if isinstance(part, OpenEndedStep)}:
+            raise NotPortableError(f"the step {listing(sorted(opaque))}")
         modules = {type(part).__module__.partition(".")[0] for part in parts}
         self.has_formula = not modules.isdisjoint(("patsy", "formulaic"))
+        is_graph = any("adapters.onnx" in type(part).__module__ for part in parts)
+        self.columns_differ = self.has_formula or is_graph
+        """Whether each column may be treated in its own way, which no fitted step shows."""
         self.hides_labels = self.has_formula or any(map(_hashes_labels, parts))
         """Whether it may know labels that it does not store, as CatBoost and formulas may."""
 

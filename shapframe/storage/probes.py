@@ -105,7 +105,7 @@ class Probe:
         for i in positions:
             steps = frozenset(x.treatment for x in self.inputs[i])
             kind = columns.kind_of(self.columns[i]), self.columns[i].dtype == "category"
-            term = i if self.watcher.has_formula else None  # Each term of a formula may differ.
+            term = i if self.watcher.columns_differ else None
             groups.setdefault((steps, kind, term, bool(self.features[i])), []).append(i)
         return list(groups.values())
 

@@ -119,8 +119,17 @@ class Ensemble(Nodes, Leaf):
 
         return Predictor(self)
 
+    @property
+    def node_outputs(self) -> Ints:
+        """The output of each node's tree."""
+        return np.repeat(self.output, np.diff(self.roots, append=len(self.left)))
+
     def predict(self, matrix: Floats, n_jobs: int | None = None) -> Floats:
         return self.predictor(matrix, n_jobs)
+
+    @property
+    def has_covers(self) -> bool:
+        return bool(self.cover[self.roots[self.left[self.roots] >= 0]].all())
 
     def used_features(self, n_features: int) -> Ints:
         return np.flatnonzero(np.bincount(self.feature[self.left >= 0]))
@@ -170,15 +179,11 @@ class Ensemble(Nodes, Leaf):
         vars(self).update({name: value for name, value in state.items() if name != "predictor"})
 
 
-def _node_outputs(ensemble: Ensemble) -> Ints:
-    return np.repeat(ensemble.output, np.diff(ensemble.roots, append=len(ensemble.left)))
-
-
 def _by_output(ensemble: Ensemble) -> Floats:
     """Return the values of the nodes with a column for each output."""
     if ensemble.value.shape[1] > 1:
         return ensemble.value
-    return ensemble.value * np.eye(ensemble.n_outputs)[_node_outputs(ensemble)]
+    return ensemble.value * np.eye(ensemble.n_outputs)[ensemble.node_outputs]
 
 
 def _weighted(ensemble: Ensemble, weights: Floats) -> Ensemble:
@@ -187,6 +192,6 @@ def _weighted(ensemble: Ensemble, weights: Floats) -> Ensemble:
     if ensemble.value.shape[1] > 1 or (np.count_nonzero(weights, axis=1) > 1).any():
         value = _by_output(ensemble) @ weights
         return replace(ensemble, intercept=intercept, value=value, output=0 * ensemble.output)
-    value = ensemble.value * weights.sum(axis=1)[_node_outputs(ensemble), None]
+    value = ensemble.value * weights.sum(axis=1)[ensemble.node_outputs, None]
     output = np.abs(weights).argmax(axis=1).astype(np.int32)[ensemble.output]
     return replace(ensemble, intercept=intercept, value=value, output=output)

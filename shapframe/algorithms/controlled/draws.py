@@ -28,6 +28,9 @@ class Strata:
     so that a rare outcome or a rare flag is not missed.
     """
 
+    period = 2
+    """A round's length is a multiple of this."""
+
     def __init__(self, outputs: Floats, weights: Floats, rarity: Floats, n_bands: int) -> None:
         distances = np.abs(outputs - weights @ outputs)
         distances = _relative(distances, weights).mean(axis=1)
@@ -43,18 +46,42 @@ class Strata:
         runs = np.unique((middles * n_bands).astype(np.int64), return_inverse=True)[1]
         self.bands[self.order] = runs
         self.masses = np.bincount(self.bands, weights)
-        self._shares = weights / self.masses[self.bands]
+        self.shares = weights / self.masses[self.bands]
+        """Each reference's weight within its band."""
 
     def band_means(self, values: Floats) -> Floats:
         """From (..., references) to (bands, ...)."""
         members = self.bands == np.arange(len(self.masses))[:, None]
-        return np.tensordot(members * self._shares, values, (1, -1))
+        return np.tensordot(members * self.shares, values, (1, -1))
 
     def draw(self, rng: np.random.Generator, n_draws: int, n_players: int) -> Draws:
         shares = (np.arange(n_draws) // 2 + rng.random(n_draws)) / (n_draws // 2)
         references = self.order[np.searchsorted(self.ends[:-1], shares * self.ends[-1], "right")]
-        ranks = rng.permuted(np.tile(np.arange(n_players), (n_draws, 1)), axis=1)
+        return self._against(references, rng, n_players)
+
+    def _against(self, references: Ints, rng: np.random.Generator, n_players: int) -> Draws:
+        ranks = rng.permuted(np.tile(np.arange(n_players), (len(references), 1)), axis=1)
         return Draws(ranks, references, self.bands[references], self.weights[references])
+
+
+class Census(Strata):
+    """Each reference is a stratum of its own, so that only the orders leave an error.
+
+    That pays where no control removes the differences between references. There are about
+    `n_strata` in all, and the references that `Strata` would draw more often get more of them.
+    """
+
+    def __init__(
+        self, outputs: Floats, weights: Floats, rarity: Floats, n_bands: int, n_strata: int
+    ) -> None:
+        super().__init__(outputs, weights, rarity, n_bands)
+        self.copies = np.maximum(np.round(n_strata * weights / self.weights), 1).astype(np.int64)
+        self.weights = weights * self.copies.sum() / self.copies
+        self.period = 2 * int(self.copies.sum())
+
+    def draw(self, rng: np.random.Generator, n_draws: int, n_players: int) -> Draws:
+        visits = self.copies * 2 * (n_draws // self.period)
+        return self._against(np.arange(len(visits)).repeat(visits), rng, n_players)
 
 
 def _relative(values: Floats, weights: Floats) -> Floats:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from shapframe._types import Floats, Ints
+from shapframe.algorithms.controlled.curvature import Curvature, bend
 from shapframe.algorithms.controlled.draws import Draws, Strata
 from shapframe.algorithms.controlled.sampler import Integrand
-from shapframe.algorithms.controlled.walkers import Scores
+from shapframe.algorithms.controlled.walkers import Control, Scores
 from shapframe.algorithms.value_function import ValueFunction
 from shapframe.runtime.jit import kernel
 
@@ -18,6 +19,8 @@ faster way that rounds more."""
 
 _SHARES = np.array([1, 3, 5]) / 6
 """Of the way from a reference to a row."""
+_CONTROLLED_SHARE = 0.9
+"""Of `tol`. A `Control` cuts the largest errors most, and they alone decide when a row stops."""
 
 
 class Linked(Integrand):
@@ -29,17 +32,42 @@ class Linked(Integrand):
         self.scores, self.link, self.base = scores, link, base
         rows = np.arange(scores.of_rows.shape[1])
         self.prediction = link(scores.of_rows.T, rows, False).T
-        self.slopes = self._slopes(strata, rows) * scores.is_exact[:, None]
+        self.rounding = np.zeros(self.prediction.shape)
+        self.slopes = self._slopes(strata, rows)
         masses, first = strata.masses[:, None, None, None], 0
         mean_slopes = (masses * self.slopes).sum(axis=0)
+        self._controls: list[tuple[Control, Any, slice]] = []
         self.control = np.einsum("osr,spr->opr", mean_slopes, scores.exact)
-        for walker in scores.walkers:
+        for walker, part in zip(scores.walkers, scores.parts, strict=True):
             span = slice(first, first := first + len(walker.of_references))
-            if (shifts := walker.band_shifts(strata)) is None:
+            if walker.has_control:
+                control = walker.control(strata)
+                self._controls.append((control, part.encoded, span))
+                self.control += control.mean(part.encoded, masses * self.slopes[:, :, span])
+                self.rounding += walker.rounding * np.abs(mean_slopes[:, span]).sum(axis=1)
+                self.long_start, self.tol_share = True, _CONTROLLED_SHARE
+            elif not walker.exact:
+                self.slopes[:, :, span] = 0
+            elif (shifts := walker.band_shifts(strata)) is None:
                 self.slopes[:, :, span] = mean_slopes[:, span]
             else:
                 weighted = masses * self.slopes[:, :, span]
                 self.control += np.einsum("bosr,bsp->opr", weighted, shifts, optimize=True)
+        is_lone = bool(self._controls) and len(scores.exact) == 1
+        self.curvature = self._curvature(strata, rows) if is_lone else None
+
+    def _curvature(self, strata: Strata, rows: Ints) -> Curvature:
+        """That of the last output, for a lone score."""
+        (references,), ends = self.scores.walkers[0].of_references, self.scores.of_rows
+        starts, variance = strata.band_means(references)[:, None], references.var() + 1e-12
+        reach = variance + (ends - starts) ** 2 / 4
+        width = np.sqrt(variance) / 4
+        points = (starts + ends) / 2 + np.multiply.outer([-1, 0, 1], np.sqrt(reach))
+        with np.errstate(all="ignore"):
+            above, below = (self.link((points + w)[..., None], rows, True) for w in (width, -width))
+            before, middle, after = (above - below)[..., -1] / (2 * width)
+            rise = ((before + after) / 2 - middle) / self.slopes[:, -1, 0]
+        return Curvature(np.nan_to_num(rise, posinf=0, neginf=0).clip(-3, 3), reach)
 
     def _slopes(self, strata: Strata, rows: Ints) -> Floats:
         """Between each band and each row, by differences wide enough to cross a flat stretch."""
@@ -54,6 +82,19 @@ class Linked(Integrand):
             ]
             slopes = np.mean(rises, axis=1).transpose(1, 3, 0, 2) / (2 * widths[:, None])
         return np.nan_to_num(slopes, posinf=0, neginf=0)
+
+    def steps(self, draws: Draws, rows: Ints) -> tuple[Floats, Ints]:
+        if not self._controls:
+            return super().steps(draws, rows)
+        steps = [control.steps(encoded[..., rows], draws) for control, encoded, _ in self._controls]
+        if self.curvature:
+            lanes = np.resize(rows, steps[0].shape[-1])
+            curvature = Curvature(*(field.take(lanes, axis=1) for field in self.curvature))
+            bend(steps[0][0], np.argsort(draws.ranks), draws.bands, curvature)
+        scores = np.r_[tuple(span for *_, span in self._controls)]
+        positions = np.full(len(self.scores.exact), -1)
+        positions[scores] = np.arange(len(scores))
+        return steps[0] if len(steps) == 1 else np.concatenate(steps), positions
 
     def __call__(self, path: Floats, draws: Draws, rows: Ints) -> Floats:
         return self.link(path.transpose(1, 2, 3, 4, 0), rows, True).transpose(4, 0, 1, 2, 3)

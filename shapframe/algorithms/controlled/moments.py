@@ -4,7 +4,7 @@ y is a draw's estimate of a Shapley value, and c its control, whose mean is know
 dy and dc between a stratum's two draws measure the variance that stratifying has left.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,28 @@ from shapframe.runtime.simd import broadcast, load, store
 
 N_SUMS = 6
 _Y, _C, _YY, _YC, _CC, _CCCC = range(N_SUMS)
+
+
+class Controls(NamedTuple):
+    """The control is a sum of the scores' steps, each times its slope."""
+
+    path: Floats
+    steps: Floats
+    """(controls, draws, players, rows): what stands in for the steps of some scores."""
+    positions: Ints
+    """Each score's position among those, or -1."""
+    slopes: Floats
+    """(bands, outputs, scores, rows)"""
+
+
+@helper
+def _control_gain(
+    controls: Controls, score: int, draw: int, ranks: Ints, player: int, row: int, n: int
+) -> Any:
+    position = controls.positions[score]
+    if position >= 0:
+        return load(controls.steps, (position, draw, player, row), n) * 2
+    return _gain(controls.path, score, draw, ranks, player, row, n)
 
 
 @helper
@@ -29,25 +51,21 @@ def _gain(path: Floats, score: int, draw: int, ranks: Ints, player: int, row: in
 
 
 @kernel
-def add_draws(outputs: Floats, scores: Floats, slopes: Floats, draws: Draws, sums: Floats) -> None:
-    """Add two paths' draws to `sums`, (sums, outputs, players, rows).
-
-    The control weighs the scores by `slopes`, (bands, outputs, scores, rows).
-    """
-    n_rows, gains = sums.shape[3], np.empty((len(scores), 2, 8))
+def add_draws(outputs: Floats, controls: Controls, draws: Draws, sums: Floats) -> None:
+    """Add the draws of the outputs' path to `sums`, (sums, outputs, players, rows)."""
+    n_rows, gains = sums.shape[3], np.empty((len(controls.path), 2, 8))
     for draw in range(0, len(draws.ranks), 2):
         for player in range(draws.ranks.shape[1]):
             for row in range(0, n_rows - 7, 8):
-                _add_pair(outputs, scores, slopes, draws, draw, player, row, 8, gains, sums)
+                _add_pair(outputs, controls, draws, draw, player, row, 8, gains, sums)
             for row in range(n_rows // 8 * 8, n_rows):
-                _add_pair(outputs, scores, slopes, draws, draw, player, row, 1, gains, sums)
+                _add_pair(outputs, controls, draws, draw, player, row, 1, gains, sums)
 
 
 @helper
 def _add_pair(
     outputs: Floats,
-    scores: Floats,
-    slopes: Floats,
+    controls: Controls,
     draws: Draws,
     draw: int,
     player: int,
@@ -57,17 +75,19 @@ def _add_pair(
     sums: Floats,
 ) -> None:
     """Add one stratum's two draws, for one player and n rows."""
-    ranks, last_band = draws.ranks, len(slopes) - 1
+    ranks, slopes, last_band = draws.ranks, controls.slopes, len(controls.slopes) - 1
     first, second = draws.weights[draw] / 2, draws.weights[draw + 1] / 2
     band1, band2 = min(draws.bands[draw], last_band), min(draws.bands[draw + 1], last_band)
-    for score in range(len(scores)):
-        store(gains, (score, 0, 0), _gain(scores, score, draw, ranks, player, row, n) * first)
-        store(gains, (score, 1, 0), _gain(scores, score, draw + 1, ranks, player, row, n) * second)
+    for score in range(len(controls.path)):
+        gain1 = _control_gain(controls, score, draw, ranks, player, row, n)
+        gain2 = _control_gain(controls, score, draw + 1, ranks, player, row, n)
+        store(gains, (score, 0, 0), gain1 * first)
+        store(gains, (score, 1, 0), gain2 * second)
     for output in range(len(outputs)):
         y1 = _gain(outputs, output, draw, ranks, player, row, n) * first
         y2 = _gain(outputs, output, draw + 1, ranks, player, row, n) * second
         c1 = c2 = broadcast(0.0, n)
-        for score in range(len(scores)):
+        for score in range(len(controls.path)):
             c1 += load(gains, (score, 0, 0), n) * load(slopes, (band1, output, score, row), n)
             c2 += load(gains, (score, 1, 0), n) * load(slopes, (band2, output, score, row), n)
         dy, dc = y1 - y2, c1 - c2

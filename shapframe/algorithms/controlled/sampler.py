@@ -13,6 +13,7 @@ import numpy as np
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.controlled import moments
 from shapframe.algorithms.controlled.draws import Draws, Strata
+from shapframe.algorithms.controlled.moments import Controls
 from shapframe.algorithms.controlled.walkers import Scores
 from shapframe.algorithms.value_function import Attribution, without_noise
 from shapframe.runtime.progress import ProgressCallback
@@ -22,7 +23,7 @@ from shapframe.runtime.threads import run, spans
 _ROUNDS = {0: 320, 320: 448}
 """The first rounds' lengths, by their starts. Each later one adds half. A long round has fine
 strata, and so less variance than several short ones."""
-_LONGEST_ROUND, _TASK_DRAWS = 8192, 256
+_LONG_START, _LONGEST_ROUND, _TASK_DRAWS = 640, 8192, 256
 _CACHED_VALUES = 1 << 17
 """A link makes several passes over the scores, so it takes about this many at once."""
 _CAUTION = 2.0
@@ -45,6 +46,10 @@ class Integrand(ABC):
     """(outputs, players, rows): the exact mean of the scores' steps times those slopes."""
     known: Floats | None = None
     """(outputs, players, rows): the exact values of a part of the outputs that is not walked."""
+    rounding: Floats | None = None
+    """(outputs, rows): an error of the walks that draws do not show, and so the least reported."""
+    long_start = False
+    """Whether the first round is long, so that its strata are nearly single references."""
     costly = False
     """Whether a draw calls the model itself."""
     tol_share = 1.0
@@ -59,6 +64,10 @@ class Integrand(ABC):
     def path(self, draws: Draws, rows: Ints) -> Floats:
         """The scores along the walks."""
         return self.scores.path(draws, rows)
+
+    def steps(self, draws: Draws, rows: Ints) -> tuple[Floats, Ints]:
+        """The steps of any `Control`, and each score's position among them, or -1 for its own."""
+        return np.empty((0, 0, 0, 0)), np.full(self.slopes.shape[2], -1)
 
     @abstractmethod
     def __call__(self, path: Floats, draws: Draws, rows: Ints) -> Floats:
@@ -76,14 +85,21 @@ class ControlledSampler:
     sample_size: float = np.inf
     """If the references are a sample, whose error counts too, their number."""
 
-    def _rounds(self, costly: bool) -> Iterator[slice]:
-        """Draws between checks. They do not depend on `tol`. Costly ones overshoot less."""
-        start, last = 0, self.n_draws // 2 * 2
+    def _rounds(self, integrand: Integrand) -> Iterator[slice]:
+        """Draws between checks. Costly ones overshoot less."""
+        period = self.strata.period
+        start, last = 0, self.n_draws // period * period
         while start < last:
             length = min(_ROUNDS.get(start, start // 128 * 64), _LONGEST_ROUND)
-            length = length // 2 if costly and start else length
+            length = length // 2 if integrand.costly and start else length
+            length = length if start else max(length, self._opening(integrand))
+            length = -(-length // period) * period
             yield slice(start, min(start + length, last))
             start += length
+
+    def _opening(self, integrand: Integrand) -> int:
+        """The least length of the first round. A looser `tol` than the default shortens it."""
+        return int(integrand.long_start * _LONG_START * (0.01 / max(self.tol, 0.01)) ** 2)
 
     def _tasks(self, integrand: Integrand, draws: Draws, rows: Ints) -> list[tuple[Draws, Ints]]:
         """A round in short parts. The threads have no say in them, and so change no bit."""
@@ -103,7 +119,7 @@ class ControlledSampler:
             np.zeros((2, *control.shape)),
         )
         rows, progress = np.arange(n_rows), 0.0
-        for span in self._rounds(integrand.costly):
+        for span in self._rounds(integrand):
             rng = np.random.default_rng([self.seed, span.start])
             draws = self.strata.draw(rng, span.stop - span.start, n_players)
             tasks = self._tasks(integrand, draws, rows)
@@ -120,6 +136,8 @@ class ControlledSampler:
             )
             mean += known[..., rows]
             variance += sums[2][..., rows] / span.stop / self.sample_size
+            if integrand.rounding is not None:
+                variance += (mean != 0) * integrand.rounding[:, None, rows] ** 2
             variance *= n_players > 1  # One player gets the whole of a known total.
             mean, error = (
                 without_noise(x, magnitude[..., rows]) for x in (mean, np.sqrt(variance))
@@ -156,5 +174,6 @@ def _sums(integrand: Integrand, draws: Draws, rows: Ints) -> Floats:
         for part in spans(len(walked.ranks), _TASK_DRAWS if integrand.costly else in_cache):
             scores, these = np.ascontiguousarray(path[:, part]), walked.part(part)
             outputs = np.ascontiguousarray(integrand(scores, these, rows))
-            moments.add_draws(outputs, scores[: slopes.shape[2]], slopes, these, sums)
+            controls = Controls(scores[: slopes.shape[2]], *integrand.steps(these, rows), slopes)
+            moments.add_draws(outputs, controls, these, sums)
     return sums

@@ -81,7 +81,7 @@ class TreeWalker(Walker):
                 walk(sets, rows, references, ranks, work, steps)
                 steps = steps if by_rows else np.ascontiguousarray(steps.swapaxes(0, 3)[:n_draws])
                 firsts = starts[draws.references]
-                _sum_steps(steps.view(np.int32), draws, firsts, sets.unit, start, stop, scores)
+                sum_steps(steps.view(np.int32), draws, firsts, sets.unit, start, stop, scores)
 
 
 def _padded(matrix: Any) -> Any:
@@ -282,7 +282,7 @@ def _add_step(
 
 
 @kernel
-def _sum_steps(
+def sum_steps(
     steps: Ints, draws: Draws, starts: Floats, unit: float, first: int, stop: int, path: Floats
 ) -> None:
     """Fill the path of the rows from `first` to `stop`."""

@@ -26,6 +26,21 @@ class RowScores(NamedTuple):
     """What `Walker.walk` reads of them. The rows are its last axis."""
 
 
+class Control(ABC):
+    """Stands in for scores whose Shapley values are not known.
+
+    Its steps are near theirs and do not depend on the order, so that their mean can be found.
+    """
+
+    @abstractmethod
+    def steps(self, encoded: Any, draws: Draws) -> Floats:
+        """Return each player's step, (scores, draws, players, rows)."""
+
+    @abstractmethod
+    def mean(self, encoded: Any, slopes: Floats) -> Floats:
+        """Return the mean of the steps times their band's slopes, as in `Integrand.control`."""
+
+
 class Walker(ABC):
     """One part of a model, against a weighted background."""
 
@@ -33,11 +48,15 @@ class Walker(ABC):
     """(scores, references)"""
     exact = True
     """Whether its Shapley values are known, so that it can be a control."""
+    has_control = False
+    """Whether something else can be the control in its place."""
     rounding = 0.0
     """The most by which a score on a walk can be off."""
     fewest_draws = 2
     """A walk of fewer draws costs more for each."""
     most_rows = most_draws = 256
+    chunk = 16_384
+    """It shares no work among more rows than this, so more at once would only take memory."""
 
     def band_shifts(self, strata: Strata) -> Floats | None:
         """If it is known, how the values against each band differ from those against all.
@@ -45,6 +64,10 @@ class Walker(ABC):
         It is (bands, scores, players), the same for every row.
         """
         return None
+
+    def control(self, strata: Strata) -> Control:
+        """Make the control of a walker that has one."""
+        raise NotImplementedError
 
     @abstractmethod
     def solve(self, matrix: Floats) -> RowScores:

@@ -23,7 +23,8 @@ from shapframe.errors import listing
 from shapframe.games.conditional import gaussian, matching
 from shapframe.games.conditional.table import Table, fields_of
 from shapframe.games.game import Game, value_keys
-from shapframe.games.interventional import InterventionalGame, stack
+from shapframe.games.interventional import InterventionalGame
+from shapframe.games.pool import stack
 from shapframe.games.problem import CHUNK_VALUES, Problem
 
 _FEWEST_ROWS = 10

@@ -8,18 +8,24 @@ met. It has `read(model, describe)`, which returns a `Model`, and it may have:
   model is called as a scikit-learn estimator is.
 """
 
+import os
 import re
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
-from shapframe.errors import warn
+from shapframe.errors import FileFormatError, warn
+from shapframe.models.estimators import is_a
 from shapframe.models.model import Describe, Model, UnfittedError
 
 PREDICTIONS = ("predict", "predict_proba", "decision_function")
 _GENERAL = f"{__name__}.sklearn"
 """This adapter also reads any other object that has one of the `PREDICTIONS`."""
+_PASSED_ON = (UnfittedError, FileFormatError, MemoryError, Warning)
+"""No black box would help with these."""
 
 
 def read(model: object, describe: Describe) -> Model:
@@ -36,7 +42,7 @@ def read(model: object, describe: Describe) -> Model:
     try:
         described: Model = adapter.read(model, describe_member)
     except Exception as error:  # An unforeseen model can make a reader fail in any way.
-        if error in members_errors or isinstance(error, UnfittedError | MemoryError | Warning):
+        if error in members_errors or isinstance(error, _PASSED_ON):
             raise
         described = getattr(adapter, "black_box", import_module(_GENERAL).black_box)(model)
         cause = str(error).partition("\n")[0][:200]
@@ -46,6 +52,28 @@ def read(model: object, describe: Describe) -> Model:
             "shapframe. It is treated as a black box, which is slower and needs a background."
         )
     return described
+
+
+def by_type(model: object) -> str:
+    """Name the adapter of a model that need not have any of the `PREDICTIONS`, if it is one."""
+    if isinstance(model, str | os.PathLike):
+        return "onnx" if is_onnx_file(Path(model)) else ""
+    is_graph = is_a(model, "ModelProto", library="onnx")
+    if is_graph or is_a(model, "InferenceSession", library="onnxruntime"):
+        return "onnx"
+    return "torch" if is_module(model) else ""
+
+
+def is_module(model: object) -> bool:
+    return is_a(model, "Module", library="torch")
+
+
+def is_onnx_file(path: Path) -> bool:
+    """Whatever its name, an ONNX file begins with the first field of a protocol buffer."""
+    with suppress(OSError, ValueError), path.expanduser().open("rb") as file:
+        if file.read(1) == b"\x08":
+            return True
+    return path.suffix.lower() == ".onnx"
 
 
 def installed_version(package: str) -> tuple[int, ...]:
@@ -62,6 +90,8 @@ def _adapter(package: str) -> ModuleType | None:
 
 def _adapter_for(model: object) -> ModuleType:
     """Find the one library that wrote the model's predictions. A subclass with its own has none."""
+    if name := by_type(model):
+        return import_module(f"{__name__}.{name}")
     classes = type(model).__mro__
     authors = {_package(cls) for cls in classes if not vars(cls).keys().isdisjoint(PREDICTIONS)}
     # A proxy, such as the results of statsmodels, defines none and forwards every call.

@@ -13,7 +13,7 @@ from shapframe.models import composition
 from shapframe.models.adapters import sklearn
 from shapframe.models.calls import Call, Caller
 from shapframe.models.estimators import is_a, look_invented
-from shapframe.models.model import Calls, Describe, Model, Opaque, Replica, UnfittedError
+from shapframe.models.model import POWERS, Calls, Describe, Model, Opaque, Replica, UnfittedError
 from shapframe.trees import LEAF, Ensemble, Tree
 
 _LINKS = {"logit": links.LOGISTIC, "mlogit": links.SOFTMAX, "log": links.EXP}
@@ -37,7 +37,7 @@ def read(model: Any, describe: Describe) -> Model:
     replica = _replica(model, call.caller)
     if described.classes:
         return replace(described, structure=replica, link=link)
-    described = replace(described, outputs=(0,))
+    described = replace(described, outputs=(0,), power=_power(model.objective))
     if model.link_ == "identity":
         return replace(described, structure=replica)
     if link == links.UNKNOWN:
@@ -46,6 +46,12 @@ def read(model: Any, describe: Describe) -> Model:
     terms = replace(described, calls=Calls(call_score), structure=replica)
     score = composition.margin(terms, len(model.feature_names_in_))
     return composition.with_linked_score(score, link, described, call_score)
+
+
+def _power(objective: str) -> float | None:
+    """Read an objective such as "poisson_deviance" or "tweedie_deviance:variance_power=1.3"."""
+    family, power = objective.partition("_")[0], objective.partition("variance_power=")[2]
+    return float(power or 1.5) if family == "tweedie" else POWERS.get(family)
 
 
 def _total(intercept: float, terms: Floats) -> Floats:

@@ -30,7 +30,7 @@ def read(model: Any, describe: Describe) -> Model:
     )
     signature = Signature(names, optional=optional, levels=levels)
     described = with_preprocessing(
-        inner, Preprocessor(transform, inner.columns), signature, selected
+        inner, Preprocessor(transform, inner.columns), signature, selected.tolist()
     )
     predict = partial(_call, model, "predict_proba" if inner.classes else "predict")
     if inner.calls.response is None:

@@ -66,7 +66,8 @@ def black_box(model: Any) -> Model:
 
 def _outside(model: Any, inputs: CatBoostInputs, dump: Dump | None) -> Model:
     """Describe a model's columns, outputs, classes and link, and how to call it."""
-    loss = dumps.parameters(model).get("loss_function", {}).get("type")
+    objective = dumps.parameters(model).get("loss_function", {})
+    loss = objective.get("type")
     names = np.asarray(model.classes_).tolist()
     classifies = bool(names) or isinstance(model, catboost.CatBoostClassifier)
     link, response = _LINKS.get(
@@ -101,8 +102,16 @@ def _outside(model: Any, inputs: CatBoostInputs, dump: Dump | None) -> Model:
         outputs=outputs,
         classes=classes,
         task=_task(loss),
+        power=_power(objective),
+        lifetime_sign={"Cox": -1, "SurvivalAft": 1}.get(loss, 0),
     )
     return boosters.matching_by_name(described)
+
+
+def _power(objective: dict[str, Any]) -> float | None:
+    if objective.get("type") == "Tweedie":
+        return float(objective["params"]["variance_power"])
+    return 1.0 if objective.get("type") == "Poisson" else None
 
 
 def _task(loss: str | None) -> Task | None:

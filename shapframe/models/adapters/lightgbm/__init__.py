@@ -16,7 +16,16 @@ from shapframe.models import composition
 from shapframe.models.adapters import boosters
 from shapframe.models.adapters.lightgbm.label_lists import LightGBMInputs
 from shapframe.models.adapters.lightgbm.text_dump import SavedTrees, with_linear_leaves
-from shapframe.models.model import Calls, Describe, Model, Opaque, Replica, Signature, UnfittedError
+from shapframe.models.model import (
+    POWERS,
+    Calls,
+    Describe,
+    Model,
+    Opaque,
+    Replica,
+    Signature,
+    UnfittedError,
+)
 from shapframe.models.output import OutputError
 
 OLDEST = ("LightGBM", (4, 3))
@@ -80,6 +89,7 @@ def _outside(model: Any, objective: str, link: links.Link, divisor: int) -> Mode
     labels = boosters.fitted_classes(model, n_outputs) if classifies and linked else None
     outputs, classes = boosters.output_labels(labels, n_outputs)
     calls = _Predictions(model, divisor, n_outputs, _aliases(model))
+    tweedie_power = float(booster.params.get("tweedie_variance_power", 1.5))
     ranker = isinstance(model, lightgbm.LGBMRanker) and objective not in _LINKS
     return Model(
         type(model).__name__,
@@ -89,6 +99,7 @@ def _outside(model: Any, objective: str, link: links.Link, divisor: int) -> Mode
         outputs=outputs,
         classes=classes,
         task="ranking" if ranker or objective in _RANKING else None,
+        power=tweedie_power if objective == "tweedie" else POWERS.get(objective),
     )
 
 

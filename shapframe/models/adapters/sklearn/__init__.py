@@ -13,10 +13,16 @@ from shapframe._types import Floats
 from shapframe.core import links
 from shapframe.errors import listing
 from shapframe.models import estimators, tracing
-from shapframe.models.adapters.sklearn import pipelines, replicas, wrappers
+from shapframe.models.adapters.sklearn import (
+    kernel_machines,
+    networks,
+    pipelines,
+    replicas,
+    wrappers,
+)
 from shapframe.models.calls import REFUSALS, Call, EstimatorCaller
 from shapframe.models.estimators import is_a, predicts_as, unwrap
-from shapframe.models.model import Calls, Describe, Model, Predict, Signature, Task
+from shapframe.models.model import POWERS, Calls, Describe, Model, Predict, Signature, Task
 
 OLDEST = ("scikit-learn", (1, 4))
 _COMPARED_ROWS = 32
@@ -26,14 +32,19 @@ MakeCall = Callable[..., Call]
 
 
 def read(model: Any, describe: Describe) -> Model:
-    """Describe an estimator, with a replica if it is made of trees or linear models."""
+    """Describe an estimator, with a replica if we know its kind."""
     if (inner := unwrap(model)) is not model:
         return describe(inner)
     if predicts_as(model, "Pipeline"):
         return pipelines.read(model, describe)
     estimators.require_fitted(model)
     described = black_box(model)
-    return wrappers.read(model, described, describe) or replicas.read(model, described)
+    return (
+        wrappers.read(model, described, describe)
+        or kernel_machines.read(model, described)
+        or networks.read(model, described)
+        or replicas.read(model, described)
+    )
 
 
 def black_box(model: Any) -> Model:
@@ -114,7 +125,21 @@ def _without_classes(model: Any, call: MakeCall) -> Model:
         calls = Calls(call("decision_function"), output)
     link = links.UNKNOWN if calls.response else links.IDENTITY
     task: Task | None = "multilabel" if multilabel else "survival" if _is_survival(model) else None
-    return Model(type(model).__name__, calls, link=link, task=task)
+    described = Model(type(model).__name__, calls, link=link, task=task, power=_power(model))
+    if estimators.is_from(model, "sksurv"):
+        predicts_risk = getattr(model, "_predict_risk_score", True)
+        return replace(described, lifetime_sign=-1 if predicts_risk else 1)
+    return described
+
+
+def _power(model: Any) -> float | None:
+    """The power of the Tweedie deviance that a regressor was trained on, if it was."""
+    if is_a(model, "TweedieRegressor"):
+        return float(model.power) if model.power >= 1 else None
+    if is_a(model, "PoissonRegressor", "GammaRegressor"):
+        return POWERS["poisson" if is_a(model, "PoissonRegressor") else "gamma"]
+    loss = getattr(model, "loss", getattr(model, "criterion", None))
+    return POWERS.get(loss) if isinstance(loss, str) else None
 
 
 def _is_survival(model: Any) -> bool:

@@ -48,7 +48,7 @@ class InnerEstimator:
         """The same estimator, if it is handed its columns, which may repeat, as an array."""
         positions, order = np.unique(self.positions, return_inverse=True)
         preprocessor = Preprocessor(partial(_take, order), self.model.columns)
-        model = with_preprocessing(self.model, preprocessor, Signature(), order)
+        model = with_preprocessing(self.model, preprocessor, Signature(), order.tolist())
         return InnerEstimator(self.estimator, model, tuple(positions.tolist()))
 
     def output(self, method: str) -> Composition:

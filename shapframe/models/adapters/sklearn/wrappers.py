@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import links
@@ -17,11 +18,22 @@ from shapframe.models.adapters.sklearn.members import InnerEstimator, Unreadable
 from shapframe.models.adapters.sklearn.replicas import Encoder, is_linear
 from shapframe.models.calls import Call
 from shapframe.models.composition import Composition, mean, side_by_side
-from shapframe.models.estimators import active_steps, count, is_a, is_builtin, predicts_as, unwrap
+from shapframe.models.estimators import (
+    active_steps,
+    count,
+    is_a,
+    is_builtin,
+    passes_arrays,
+    predicts_as,
+    unwrap,
+)
 from shapframe.models.expressions import Ensemble, Linear
+from shapframe.models.inputs import input_names
 from shapframe.models.model import Describe, Model, Opaque, Replica, UnfittedError
 
 _HARD_VOTES_REMEDY = "Soft votes, or single trees under AdaBoost, would be fast."
+_AVERAGING = ("VotingRegressor", "BaggingRegressor", "_MultiOutputEstimator")
+"""These predict what their members do."""
 
 
 def read(model: Any, black_box: Model, describe: Describe) -> Model | None:
@@ -41,10 +53,27 @@ def read(model: Any, black_box: Model, describe: Describe) -> Model | None:
         described = replace(black_box, structure=Opaque(*error.args))
     except (ImportError, UnfittedError):  # A member is too old to read, or records no fitting.
         described = black_box
+    if any(member.refine for member in members) and not passes_arrays(model):
+        described = replace(described, refine=partial(_on_rows, model, black_box, describe))
     # A stack learns its target anew. A mean of survival or ranking models is one itself.
     tasks = {member.task for member in members}
     inherits = tasks in ({"survival"}, {"ranking"}) and not is_a(model, "_BaseStacking")
+    powers, signs = {m.power for m in members}, {m.lifetime_sign for m in members}
+    if len(powers) == len(signs) == 1 and is_a(model, *_AVERAGING):
+        described = replace(described, power=powers.pop(), lifetime_sign=signs.pop())
     return replace(described, task=tasks.pop()) if inherits else described
+
+
+def _on_rows(model: Any, black_box: Model, describe: Describe, rows: pd.DataFrame) -> Model:
+    """Describe it anew, with the columns that a member does not record."""
+    names = input_names(black_box, rows)
+
+    def describe_member(member: object) -> Model:
+        described = describe(member)
+        return described.refine(rows.reindex(columns=names)) if described.refine else described
+
+    named = black_box.with_signature(columns=black_box.columns or tuple(names))
+    return read(model, named, describe_member) or black_box
 
 
 def _voting(model: Any, wrapper: Model, describe: Describe) -> Model:

@@ -49,6 +49,8 @@ def read(results: Any, describe: Describe) -> Model:
         outputs=classes,
         classes=classes,
         task="survival" if is_a(model, "PHReg") else None,
+        power=_power(model),
+        lifetime_sign=-is_a(model, "PHReg"),
     )
     author, parameters = _author(model), np.asarray(results.params, dtype=np.float64)
     if author == "OrderedModel":
@@ -73,6 +75,16 @@ def black_box(results: Any) -> Model:
     if not is_a(model, *_EXPANDING):
         return described
     return described.with_calls(raw=partial(_predict_expanded, results, described.calls.raw))
+
+
+def _power(model: Any) -> float | None:
+    """Any other model of counts is scored as Poisson's would be."""
+    family: Any = getattr(model, "family", None)
+    if is_a(model, *_COUNTS) or is_a(family, "Poisson", "NegativeBinomial"):
+        return 1.0
+    if is_a(family, "Tweedie"):
+        return float(family.var_power)
+    return 2.0 if is_a(family, "Gamma") else 3.0 if is_a(family, "InverseGaussian") else None
 
 
 def _predict_expanded(results: Any, predict: Predict, frame: pd.DataFrame) -> Any:

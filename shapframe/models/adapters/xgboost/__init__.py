@@ -15,7 +15,16 @@ from shapframe.core import links
 from shapframe.models.adapters import boosters
 from shapframe.models.adapters.xgboost.binary_dump import read_learner, replicate
 from shapframe.models.adapters.xgboost.categories import XGBoostInputs
-from shapframe.models.model import Calls, Describe, Model, Predict, Signature, Task, UnfittedError
+from shapframe.models.model import (
+    POWERS,
+    Calls,
+    Describe,
+    Model,
+    Predict,
+    Signature,
+    Task,
+    UnfittedError,
+)
 
 OLDEST = ("XGBoost", (2, 1))
 _OBJECTIVES = {
@@ -50,6 +59,7 @@ def read(model: Any, describe: Describe) -> Model:
         calls=Calls(converted.predict, outside.calls.response and response, direct=direct),
         structure=replicate(learner, converted.rounds, intercept, inputs.encode),
         replaced_intercept=tuple(intercept.tolist()),
+        power=_power(learner["objective"]),
     )
     return boosters.matching_by_name(described)
 
@@ -85,7 +95,14 @@ def _outside(model: Any, objective: str, n_outputs: int, inputs: XGBoostInputs |
         outputs=outputs,
         classes=classes,
         task="multilabel" if multilabel else _TASKS.get(objective.partition(":")[0]),
+        lifetime_sign={"survival:cox": -1, "survival:aft": 1}.get(objective, 0),
     )
+
+
+def _power(objective: dict[str, Any]) -> float | None:
+    if settings := objective.get("tweedie_regression_param"):
+        return float(str(np.float32(settings["tweedie_variance_power"])))
+    return POWERS.get(objective["name"].partition(":")[2])
 
 
 @dataclass(frozen=True)
