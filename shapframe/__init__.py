@@ -26,10 +26,13 @@ from shapframe.explainers.conditioners import rank_conditioners
 from shapframe.explainers.contrasts import contrast
 from shapframe.explainers.explainer import Explainer, explain
 from shapframe.explainers.interactions import interactions
+from shapframe.inspection.disparity import disparity
+from shapframe.inspection.drift import drift
 from shapframe.inspection.folds import explain_folds
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
+from shapframe.inspection.proxies import proxies
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
 from shapframe.models.custom import Formula, member
 from shapframe.models.derived import derive
@@ -65,6 +68,8 @@ __all__ = [
     "delta_probability",
     "denial_reasons",
     "derive",
+    "disparity",
+    "drift",
     "dummy_groups",
     "effect",
     "evaluate",
@@ -90,6 +95,7 @@ __all__ = [
     "plot",
     "points",
     "predict",
+    "proxies",
     "rank_conditioners",
     "reasons",
     "recourse",

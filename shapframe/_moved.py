@@ -12,6 +12,7 @@ _MODULES = {
     "conditioners": "explainers.conditioners",
     "scoring": "inspection.scoring",
     "denial": "decisions.denial",
+    "decisions.policy": "inspection.policy",
     "analysis.reasons": "decisions.reasons",
     "analysis.spread": "analysis.contrasts",
     "boosting.storage": "boosting.model",

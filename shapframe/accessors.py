@@ -20,9 +20,12 @@ from shapframe.decisions.points import points
 from shapframe.decisions.recourse import recourse
 from shapframe.explainers import conditioners, contrasts, explainer, interactions
 from shapframe.inspection import folds, scoring
+from shapframe.inspection.disparity import disparity
+from shapframe.inspection.drift import drift
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
+from shapframe.inspection.proxies import proxies
 from shapframe.reports.report import report
 from shapframe.result import explanations, frames
 from shapframe.runtime.imports import when_imported
@@ -70,8 +73,11 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     contrast = _verb(contrasts.contrast)
     rank_conditioners = _verb(conditioners.rank_conditioners)
     gaps = _verb(gaps)
+    drift = _verb(drift)
+    proxies = _verb(proxies)
     partial_dependence = _verb(partial_dependence)
     monotonicity = _verb(monotonicity)
+    disparity = _verb(disparity)
     audit = _verb(audit)
     denial_reasons = _verb(denial.denial_reasons)
     recourse = _verb(recourse)

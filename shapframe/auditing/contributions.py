@@ -1,5 +1,6 @@
-"""The audit's sections that read Shapley values: importance, effects, the loss, and gaps."""
+"""The audit's sections that read Shapley values: importance, effects and the loss."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,19 +9,29 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from shapframe import plot
 from shapframe._types import Floats, Ints
-from shapframe.analysis.bins import By
-from shapframe.analysis.importance import Z_95
 from shapframe.auditing.scope import Scope
-from shapframe.auditing.sections import Block, Finding, NotApplicableError, Section, series, share
+from shapframe.auditing.sections import (
+    POINTS,
+    Block,
+    Finding,
+    NotApplicableError,
+    Section,
+    between,
+    in_points,
+    series,
+    share,
+)
 from shapframe.binding import PreparedExplainer, bind
 from shapframe.core import columns
 from shapframe.core.kinds import FEW_ROWS
-from shapframe.inspection.gaps import compared_groups, split, variance_of_mean
+from shapframe.core.weights import normalised
+from shapframe.inspection.grids import with_values
+from shapframe.inspection.metrics import variance_of_mean
+from shapframe.inspection.scorer import Scorer
 from shapframe.plot import drawing
-from shapframe.plot.wording import is_percent, level_names, number
-from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, Table, picture, short_table
+from shapframe.plot.wording import is_percent, number
+from shapframe.reports.page import MAX_TABLE_ROWS, Exhibit, picture, short_table
 from shapframe.reports.report import effects as effect_exhibits
 from shapframe.result.coordinates import label_index
 from shapframe.result.schema import ShapValues
@@ -32,6 +43,7 @@ _RESAMPLES = 500
 _HARM = 0.01
 """A rise in loss that is worth a look, as a share of what all features do to the loss."""
 _TARGET = "(target)"
+_DRAWS = 30
 
 
 def importance_table(scope: Scope) -> pd.DataFrame:
@@ -55,7 +67,10 @@ def importance_table(scope: Scope) -> pd.DataFrame:
 
 
 def importance(scope: Scope) -> Section:
-    table = importance_table(scope)
+    table, unit = importance_table(scope), scope.values.record("unit")
+    if is_percent(scope.values):
+        table[["importance", "low", "high"]] *= 100
+        unit = POINTS
     size, total = table["importance"].max(), table["importance"].sum() or np.nan
     rows = [
         [
@@ -67,7 +82,7 @@ def importance(scope: Scope) -> Section:
         ]
         for name, row in table.iterrows()
     ]
-    label = f"Mean absolute contribution ({scope.values.record('unit')})"
+    label = f"Mean absolute contribution ({unit})"
     chart = picture(_draw_intervals, table[:MAX_TABLE_ROWS], "importance", label)
     head = ["Feature", "Importance", "Share", "Rank (95%)", "First"]
     blocks: list[Block] = [
@@ -80,19 +95,22 @@ def importance(scope: Scope) -> Section:
         ],
     ]
     if np.isnan(total):
-        finding = Finding("No feature changes the prediction in these rows.", concern=True)
+        finding = Finding("Importance", "No feature changes the prediction in these rows.", True)
     else:
         leading = table["importance"][table["importance"] > 0].head(3)
         names = series(f"{name} ({share(part / total)})" for name, part in leading.items())
-        finding = Finding(
+        text = (
             f"By share of all contributions, the model relies most on {names}. {table.index[0]} "
             f"comes first in {share(table['first'].iloc[0])} of resamples of the rows."
         )
+        if len(unused := table.index[table["importance"] == 0]):
+            text += f" Nothing is contributed by {series(unused)}."
+        finding = Finding("Importance", text)
     return Section("importance", [finding], blocks)
 
 
 def effects(scope: Scope, count: int) -> Section:
-    exhibits = effect_exhibits(scope.phi, scope.values.record("method"), None, count)
+    exhibits = effect_exhibits(scope.phi, scope.values.record("method"), None, count, in_points)
     text = (
         "What the leading features add to the prediction at each of their levels. A curve can "
         "wobble in a monotone model, since each level holds different rows."
@@ -132,6 +150,28 @@ def loss_tables(scope: Scope) -> dict[str, pd.DataFrame]:
     }
 
 
+def _is_better_without(scope: Scope, feature: Hashable) -> bool:
+    """Whether the loss clearly falls if predictions are averaged over a feature's background.
+
+    A useful feature that offsets a correlated one can have a positive contribution to the loss,
+    since most coalitions lack the other. This test keeps all the others in place, and a model that
+    predicts the true mean outcome cannot gain by it.
+    """
+    rows, target, weights = scope.explained
+    response = scope.bound.on("response", None if scope.classes else scope.options.output)
+    values = columns.select(scope.background, scope.bound.players.members[feature])
+    rng, shares = np.random.default_rng(scope.options.seed), normalised(scope.bound.weights)
+    hybrids = (
+        with_values(rows, dict(values.iloc[donors].items()))
+        for donors in rng.choice(len(values), (_DRAWS, len(rows)), p=shares)
+    )
+    averaged = np.mean([response.output.predict(hybrid) for hybrid in hybrids], axis=0)
+    scorer = Scorer(response, rows, target, weights)
+    gains = scorer.losses(response.output.predict(rows)) - scorer.losses(averaged)
+    margin = ndtri(1 - 0.025 / len(scope.bound.players)) * np.sqrt(variance_of_mean(gains, weights))
+    return bool(np.average(gains, weights=weights) > margin)
+
+
 def _mean_contributions(result: ShapValues, weights: Floats, n_tables: int) -> pd.DataFrame:
     """Return each feature's mean, largest first, with 95% intervals.
 
@@ -154,14 +194,16 @@ def loss(scope: Scope) -> Section:
         f"Each row's {measure} is split among the features. A negative mean helps the predictions, "
         "beside a value drawn from the background, and a positive one harms them. The 95% "
         "intervals hold all together. The loss is held out only if the model was not trained on "
-        "these rows."
+        "these rows. A useful feature can have a positive mean if it offsets a correlated one, so "
+        "a feature is flagged only if the loss of all rows also clearly falls when it alone is "
+        "averaged out."
     )
     if len(tables) > 1:
         text += " A feature can help over all rows and still harm those of one outcome."
     exhibits, label = [], f"Mean contribution to the {measure} (negative helps)"
     for covered, table in tables.items():
         rows = [
-            [name, signed(mean), f"{signed(low)} to {signed(high)}"]
+            [name, signed(mean), between(low, high, signed)]
             for name, mean, low, high in table.itertuples(name=None)
         ]
         chart = picture(_draw_intervals, table[:MAX_TABLE_ROWS], "mean", label, is_harm=True)
@@ -173,7 +215,10 @@ def loss(scope: Scope) -> Section:
     for covered, table in tables.items():
         means = table["mean"].drop(named)
         is_clear = (table["low"].drop(named) > 0) & (means > _HARM * table["mean"].abs().sum())
-        if (harmful := means[is_clear]).empty:
+        is_confirmed = [
+            clear and _is_better_without(scope, name) for name, clear in is_clear.items()
+        ]
+        if (harmful := means[np.array(is_confirmed, bool)]).empty:
             continue
         named = named.append(harmful.index)
         names = series(f"{name} ({signed(mean)})" for name, mean in harmful.items())
@@ -182,58 +227,11 @@ def loss(scope: Scope) -> Section:
             f"{covered}: what the model has learned there makes those predictions worse. A leak in "
             "the training data, overfitting or a change in the population can do that."
         )
-        findings.append(Finding(harm, concern=True))
-    harmless = Finding(f"No feature clearly raises the {measure} on these rows.")
-    return Section("loss", findings or [harmless], [text, exhibits])
-
-
-def gaps(scope: Scope, df: pd.DataFrame, by: By) -> Section:
-    if by is None:
-        raise NotApplicableError("No groups were named (by=).")
-    labels, members = split(df, by, scope.positions)
-    if len(members) < 2:
-        raise NotApplicableError("All the explained rows are in one group.")
-    audited, _, weights = scope.audited
-    phi = compared_groups(scope.bound, audited, weights, labels, members, 0)
-    result, level = ShapValues.of(phi), scope.level
-    means = [np.average(scope.predict(audited.iloc[m]), weights=weights[m]) for m in members]
-    names, percent = level_names(labels.tolist()), is_percent(result)
-    differences = result.prediction - result.base
-    leaders = (np.sign(differences)[:, None] * result.values).argmax(axis=1)
-    widest = int(np.abs(differences).argmax())
-    signed = partial(number, percent=percent, signed=True, size=differences[widest])
-    rows = []
-    for i, (gap, leader) in enumerate(zip(differences, leaders, strict=True)):
-        part, margin = signed(result.values[i, leader]), Z_95 * result.stderr[i, leader]
-        if not np.isnan(margin):
-            part += f" ± {number(margin, percent, size=differences[widest])}"
-        cells = [signed(gap), result.features[leader], part] if gap else ["–"] * 3
-        mean = number(result.prediction[i], percent, size=np.abs(result.prediction).max())
-        rows.append([names[i], f"{len(members[i]):,}", level(means[i]), mean, *cells])
-    head = ["Rows", "Mean prediction", "Mean score", "Gap", "Largest part", "Its size (95%)"]
-    chart = picture(plot.waterfall, result.rows([widest]).phi)
-    blocks: list[Block] = [
-        f"Each group's mean score ({result.record('unit')}) is compared with that of "
-        f"“{names[0]}”, and the gap is split among the features. That tells what in the model "
-        "makes the gap, and not whether it is justified.",
-        Table([labels.name or "Group", *head], rows),
-        [
-            Exhibit("The gaps by feature", picture(plot.gaps, phi)),
-            Exhibit(f"The widest gap: from “{names[0]}” to “{names[widest]}”", chart),
-        ],
-    ]
-    gap, leader = differences[widest], leaders[widest]
-    size = result.values[widest, leader]
-    is_clear = abs(size) > Z_95 * result.stderr[widest, leader]
-    doubt = "" if is_clear else ", which is within sampling error"
-    text = (
-        f"By {labels.name or 'group'}, the mean prediction is {level(means[0])} for “{names[0]}” "
-        f"and {level(means[widest])} for “{names[widest]}”, the group furthest from it. "
-        f"{result.features[leader]} makes the largest part of that gap: {signed(size)} of "
-        f"{signed(gap)} in the model's score{doubt}."
+        findings.append(Finding("Held-out loss", harm, True))
+    harmless = f"No feature clearly raises the {measure} on these rows."
+    return Section(
+        "loss", findings or [Finding("Held-out loss", harmless, False)], [text, exhibits]
     )
-    finding = Finding(text if gap else "Every group has the same mean score.")
-    return Section("gaps", [finding], blocks)
 
 
 def _draw_intervals(

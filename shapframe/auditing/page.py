@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapframe.analysis.bins import By
 from shapframe.auditing import contributions, sensitivity
+from shapframe.auditing.challenger import Challenger, challenge
+from shapframe.auditing.directions import monotonicity
+from shapframe.auditing.gaps import gaps
+from shapframe.auditing.groups import ComparedGroups, by_group
+from shapframe.auditing.leaks import leaks
 from shapframe.auditing.performance import performance
+from shapframe.auditing.population import drift
 from shapframe.auditing.scope import Scope
-from shapframe.auditing.sections import NotApplicableError, Section
+from shapframe.auditing.sections import NotApplicableError, Section, series
 from shapframe.binding.methods import Method
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
@@ -21,8 +26,10 @@ from shapframe.core.files.locations import StorageOptions, Url
 from shapframe.core.fingerprints import fingerprint
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
+from shapframe.decisions.denial import DenialReasons
 from shapframe.errors import require_count, require_type
 from shapframe.games.options import Algorithm, MethodName, Options
+from shapframe.inspection.groups import Membership
 from shapframe.inspection.monotonicity import checked_directions
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
@@ -40,7 +47,10 @@ def audit(
     target: NameOrSeries,
     background: pd.DataFrame | None = None,
     cutoff: float | None = None,
-    by: By = None,
+    by: Membership = None,
+    baseline: Hashable = None,
+    reasons: DenialReasons | None = None,
+    challenger: object = None,
     higher_is_worse: bool = False,
     directions: Mapping[Any, int] | None = None,
     title: str = "Model audit",
@@ -63,9 +73,9 @@ def audit(
 ) -> Path | Url:
     """Write one offline HTML file about a model, which opens with its findings in plain words.
 
-    It goes on to provenance, discrimination and calibration, importance and its stability, effects,
-    monotonicity, features that raise the loss, gaps between groups, and reasons for denial. It
-    lists what it left out and why, and claims compliance with nothing.
+    It flags a leaked outcome, miscalibration, drift and a low impact ratio, among other things, and
+    shows the figures behind each finding. It lists what it left out and why, and claims compliance
+    with nothing.
 
     Parameters
     ----------
@@ -81,22 +91,28 @@ def audit(
     background
         The reference rows, such as the training data, used whole. `BoostedTrees` brings its own.
     cutoff, higher_is_worse
-        As in `denial_reasons`. A cutoff adds a section on the reasons that it serves by default.
-        Colours follow the polarity.
-    by
-        As in `gaps`. It adds the section on gaps.
+        As in `denial_reasons`. A cutoff adds approval rates and the reasons for denial. Colours
+        follow the polarity.
+    by, baseline
+        As in `disparity`. Groups add their scores, approval rates, gaps and proxies.
+    reasons
+        The `DenialReasons` that is served, with its own codes, wording and comparison group. It
+        brings its cutoff, polarity and class. By default, those of `denial_reasons` are examined.
+    challenger
+        Another model of the same outcome, which is compared on the same rows. A function or a
+        model that names no columns is given the `features`.
     directions
         `{feature: +1 or -1}`, as in `monotonicity`. By default, each numeric feature with a clear
-        trend is tested against that trend.
+        trend is tested against that trend, and a break is no finding.
     title
         The page's heading.
     max_rows
-        Of more rows than this, a random sample is explained, and the page says so. Discrimination
-        and calibration use them all. None explains all.
+        Of more rows than this, a random sample is explained, and the page says so. Scores,
+        calibration, PSIs and approval rates use them all. None explains all.
     n_effects
         How many of the leading features have their effect shown.
     method
-        One method, for importance and effects. Loss, gaps and reasons are interventional.
+        One method, for importance and effects. Loss, drift, gaps and reasons are interventional.
     output
         The class to examine. By default, the last.
     weights
@@ -152,35 +168,49 @@ def audit(
         n_jobs=n_jobs,
         progress=progress,
     )
-    writers: dict[str, Callable[[Scope], Section]] = {
-        "Discrimination and calibration": performance,
+    if reasons is not None:
+        cutoff, options = sensitivity.adopted(reasons, df, cutoff, options)
+    if baseline is not None and by is None:
+        raise ValueError("baseline= names one of the groups of by=. Pass by= too.")
+    with progress_bar(None, "Preparing", progress):
+        scope = Scope(df, model, target, options, method, max_rows, by)
+        compared = None if by is None else ComparedGroups(scope, by, baseline)
+        rival = None if challenger is None else Challenger.of(scope, challenger)
+    writers: dict[str, Callable[[Scope], Section] | None] = {
+        "Rank ordering and calibration": performance,
         "Importance and its stability": contributions.importance,
+        "Leaks of the outcome": leaks,
+        "Drift from the background": drift,
+        "Approvals and scores by group": partial(by_group, given=compared, cutoff=cutoff),
+        "Gaps between groups": partial(gaps, given=compared, cutoff=cutoff),
+        "Challenger": rival and partial(challenge, rival=rival, groups=compared, cutoff=cutoff),
         "Effects": partial(contributions.effects, count=n_effects),
-        "Monotonicity": partial(sensitivity.monotonicity, directions=expected),
+        "Monotonicity": partial(monotonicity, directions=expected),
         "Features that raise the held-out loss": contributions.loss,
-        "Gaps between groups": partial(contributions.gaps, df=df, by=by),
-        "Reasons for denial": partial(sensitivity.reasons, cutoff=cutoff),
+        "Reasons for denial": partial(sensitivity.reasons, cutoff=cutoff, given=reasons),
     }
-    with progress_bar(len(writers) + 1, "Auditing", progress) as advance:
-        scope = Scope(df, model, target, options, method, max_rows)
+    with progress_bar(len(writers), "Auditing", progress) as advance:
         sections, left_out = {}, _beyond_scope(scope)
         for heading, writer in writers.items():
-            advance(1)
             try:
-                sections[heading] = writer(scope)
+                sections[heading] = writer(scope) if writer else Section("", [], [])
             except NotApplicableError as reason:
                 left_out[heading] = str(reason)
+            advance(1)
         outcome = outcome_name(scope.audited.target.name, scope.examined_class)
-        origins = provenance(scope.phi, _records(scope, outcome, weights), _libraries(model))
+        records = _records(scope, outcome, weights, cutoff, rival)
+        origins = provenance(scope.phi, records, [*_libraries(model), *_libraries(challenger)])
     sampling = (
-        f"Discrimination and calibration use all {len(df):,} rows. Everything else uses a random "
-        f"sample of {len(scope.positions):,} of them."
+        f"Scores, calibration, PSIs and approval rates use all {len(df):,} rows. The other "
+        f"figures use a random sample of {len(scope.positions):,} of them"
+        f"{', with more rows of any small group' * (by is not None)}."
     )
     return write(
         file,
         "auditing/audit.html",
         title=title,
         subtitle=" · ".join(filter(None, [scope.bound.model.kind, outcome, f"{len(df):,} rows"])),
+        verdict=_verdict(sections),
         sampling=sampling if scope.is_sampled else "",
         provenance=origins,
         sections={heading: section for heading, section in sections.items() if section.blocks},
@@ -188,11 +218,27 @@ def audit(
     )
 
 
+def _verdict(sections: dict[str, Section]) -> str:
+    """Count the checks, and name those that are flagged."""
+    findings = [finding for section in sections.values() for finding in section.findings]
+    checks = {finding.topic for finding in findings if finding.concern is not None}
+    flagged = dict.fromkeys(finding.topic.lower() for finding in findings if finding.concern)
+    if not flagged:
+        return f"Of the {len(checks)} checks, none is flagged."
+    verb = "is" if len(flagged) == 1 else "are"
+    return f"Of the {len(checks)} checks, {len(flagged)} {verb} flagged: {series(flagged)}."
+
+
 def _beyond_scope(scope: Scope) -> dict[str, str]:
     """Return what the sections cover only in part, each with the reason."""
     left_out = {}
     if scope.past is None:
         left_out["Performance on the background"] = "The background does not hold the target."
+    if scope.bound.model.classifies and not scope.bound.gives_probabilities:
+        left_out["The model's ranking"] = (
+            "It gives no probabilities, so AUC, Gini, KS and calibration are those of its 0/1 "
+            "decisions. To audit its ranking, calibrate it first."
+        )
     if scope.classes and len(scope.classes) > 2:
         whole = "Accuracy, AUC and loss cover" if scope.bound.model.classes else "The loss covers"
         left_out["The other classes"] = (
@@ -202,7 +248,9 @@ def _beyond_scope(scope: Scope) -> dict[str, str]:
     return left_out
 
 
-def _records(scope: Scope, outcome: str, weights: Weights) -> list[tuple[str, str]]:
+def _records(
+    scope: Scope, outcome: str, weights: Weights, cutoff: float | None, rival: Challenger | None
+) -> list[tuple[str, str]]:
     """Return the lines that identify the model and the data. Those without text are not shown."""
     (rows, target, _), names = scope.audited, scope.bound.players.names
     digest = fingerprint(pd.DataFrame(scope.predict(scope.background).astype("f4")))
@@ -211,10 +259,15 @@ def _records(scope: Scope, outcome: str, weights: Weights) -> list[tuple[str, st
         for of_rows in (scope.audited.weights, scope.bound.weights)
     )
     weighting = f"The audited rows {audited}. The background's rows {background}."
+    challenger = ""
+    if rival is not None:
+        challenger = f"{rival.bound.model.kind}, of {', '.join(map(str, rival.bound.inputs))}"
     return [
         ("Model", f"{scope.bound.model.kind}, fingerprint of its background predictions {digest}"),
         ("Predicts", outcome and "The probability of " * scope.scorer.classifies + outcome),
         ("Features", f"{len(names):,}: {', '.join(map(str, names))}"),
+        ("Decision", scope.rule(cutoff) if cutoff is not None and scope.scorer.classifies else ""),
+        ("Challenger", challenger),
         ("Audited rows", rows_record(len(rows), fingerprint(rows))),
         ("Their outcomes", f"fingerprint {fingerprint(rows.assign(**{'': target}))}"),
         ("Rows explained", f"{len(scope.positions):,}, at random" if scope.is_sampled else "All"),

@@ -2,23 +2,27 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from shapframe._types import Floats, Ints
-from shapframe.auditing.sections import score, share
+from shapframe.auditing.sections import POINTS, points, score, share
 from shapframe.binding import bind, prepare
 from shapframe.binding.methods import Method, labelled
-from shapframe.core import columns
+from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries, column_or_series, is_column
 from shapframe.core.weights import weight_columns
 from shapframe.errors import listing, require_count
 from shapframe.games.options import MethodName, Options
 from shapframe.inspection.grids import encoded_categories
-from shapframe.inspection.scoring import Scorer
-from shapframe.result.schema import ShapValues
+from shapframe.inspection.groups import Membership, by_columns
+from shapframe.inspection.policy import Policy
+from shapframe.inspection.scorer import Scorer
+from shapframe.result.schema import ShapValues, with_values
 
 
 class Sample(NamedTuple):
@@ -44,13 +48,18 @@ class Scope:
         options: Options,
         method: MethodName | Method | None = None,
         max_rows: int | None = None,
+        by: Membership = None,
     ) -> None:
         truth = column_or_series(df, target, "target")
         if max_rows is not None:
             require_count("max_rows", max_rows, 2)
         if method is not None and len(methods := labelled(method)) > 1:
             raise ValueError(f"An audit needs one method, not {listing(methods)}. Choose one.")
-        bound = bind(model, df, options, [truth])
+        self.frame, of_groups = df, by_columns(df, by)
+        self.reserved = [truth, *weight_columns(df, options.weights)]
+        """What is no input of a function. It may read labels of groups, but not probabilities."""
+        self.reserved += of_groups if isinstance(by, list) else []
+        bound = bind(model, df, options, self.reserved)
         background = bound.model.background if options.background is None else options.background
         if background is None:
             raise ValueError(
@@ -88,19 +97,63 @@ class Scope:
                 self.past = Sample(self.background, outcomes, self.bound.weights).take(known)
 
         counted = np.flatnonzero(self.audited.weights)
-        shuffled = np.random.default_rng(options.seed).permutation(counted)
-        self.positions = np.sort(shuffled[:max_rows])
+        self.shuffled = np.random.default_rng(options.seed).permutation(counted)
+        self.positions = np.sort(self.shuffled[:max_rows])
         """Where the explained rows are among the audited ones."""
         self.is_sampled = len(self.positions) < len(counted)
         self.explained = self.audited.take(self.positions)
-        explainer = prepare(self.bound, None, self.options, method)
-        self.phi = explainer.solve(self.explained.rows, options.progress)
-        self.values = ShapValues.of(self.phi)
+        self._method = method
+
+    @cached_property
+    def phi(self) -> xr.DataArray:
+        """The explained rows' values. They come last, so that a wrong option costs no time."""
+        explainer = prepare(self.bound, None, self.options, self._method)
+        return self.with_unit(explainer.solve(self.explained.rows, self.options.progress))
+
+    def with_unit(self, phi: xr.DataArray) -> xr.DataArray:
+        """Mark a function's values as probabilities, if the target has shown them to be."""
+        is_response = self.bound.model.link == links.IDENTITY
+        is_probability = self.scorer.classifies and is_response
+        return with_values(phi, unit="probability") if is_probability else phi
+
+    @cached_property
+    def values(self) -> ShapValues:
+        return ShapValues.of(self.phi)
+
+    @cached_property
+    def predicted(self) -> Floats:
+        """The examined output of every audited row."""
+        return self.predict(self.audited.rows)
 
     @property
     def examined_class(self) -> Hashable:
         """The class whose probability is examined, or None for a regressor."""
         return self.classes[self.scorer.column or -1] if self.classes else None
+
+    @property
+    def outcome(self) -> str:
+        """The examined class in words, such as "repaid = 1"."""
+        label = 1 if self.classes is None else self.examined_class
+        return f"{self.audited.target.name or 'the outcome'} = {label}"
+
+    def policy(self, cutoff: float) -> Policy:
+        return Policy.of(self.bound, cutoff, self.options.higher_is_worse)
+
+    def rule(self, cutoff: float) -> str:
+        """Say who is declined. A function does not name its classes, but the target does."""
+        policy = self.policy(cutoff)
+        good = policy.good_class
+        if self.classes:
+            good = policy.good_among(self.classes, self.examined_class)
+        return (
+            f"The good outcome is taken to be {self.audited.target.name or 'the outcome'} = "
+            f"{good}, so a row is declined if its probability of {self.outcome} is "
+            f"{'above' if policy.higher_is_worse else 'below'} {cutoff:g}"
+        )
+
+    def difference(self, size: float) -> str:
+        """Write a distance between predictions. That of probabilities is in percentage points."""
+        return f"{points(size, False)} {POINTS}" if self.scorer.classifies else score(size)
 
     def level(self, value: float) -> str:
         """Write a prediction or a mean outcome. A probability is a percentage."""

@@ -1,7 +1,8 @@
-"""The audit's sections that change a row's values and predict again: monotonicity and reasons."""
+"""The audit's section on the reasons for denial, which it tests by changing the cited values."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,96 +10,29 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.auditing.scope import Sample, Scope
-from shapframe.auditing.sections import Block, Finding, NotApplicableError, Section, series, share
+from shapframe.auditing.sections import (
+    POINTS,
+    Block,
+    Finding,
+    NotApplicableError,
+    Section,
+    points,
+    series,
+    share,
+)
 from shapframe.core import columns
-from shapframe.core.kinds import FEW_ROWS, Domain
+from shapframe.core.kinds import FEW_ROWS
 from shapframe.decisions.denial import DenialReasons
-from shapframe.decisions.policy import BAND, TOP, EmptyGroupError, SmallGroupWarning
-from shapframe.inspection.monotonicity import monotonicity as monotonicity_table
-from shapframe.inspection.monotonicity import unordered_codes
-from shapframe.models.offsets import offset_columns
-from shapframe.plot.wording import level_names, number, row_name
+from shapframe.errors import require_type, shown
+from shapframe.games.options import Options
+from shapframe.inspection.policy import BAND, EmptyGroupError, SmallGroupWarning
 from shapframe.reports.page import Table, short_table
 from shapframe.result.coordinates import label_index
 
-_CLEAR_TREND = 0.5
-"""The least rank correlation of a feature with its contribution that counts as a direction."""
 _STABLE = 0.8
 _DRAWS = 20
-
-
-def monotonicity(scope: Scope, directions: dict[Hashable, int] | None) -> Section:
-    tested, (explained, _, weights) = directions or _trends(scope), scope.explained
-    if not tested:
-        raise NotApplicableError(
-            "No directions were given, and no numeric feature has a clear trend to test."
-        )
-    table = monotonicity_table(
-        explained,
-        scope.bound,
-        tested,
-        scale="response",
-        output=scope.options.output,
-        weights=weights,
-        n_jobs=scope.options.n_jobs,
-        progress=scope.options.progress,
-    )
-    size, percent = table["worst_step"].abs().max(), scope.scorer.classifies
-    rows = [
-        [
-            name,
-            "rises" if row["direction"] > 0 else "falls",
-            share(row["violations"]),
-            number(row["worst_step"], percent, size=size) if row["violations"] else "–",
-            _step(row) if row["violations"] else "–",
-            "exact" if row["exact"] else "on a grid",
-        ]
-        for name, row in zip(table.index, table.to_dict("records"), strict=True)
-    ]
-    text = (
-        "In each row one feature is moved through its range while the others stay. The row is a "
-        "violation if its prediction ever steps the wrong way, by however little. "
-    )
-    for name, values in columns.select(explained, list(tested)).items():
-        if len(codes := unordered_codes(Domain.of(values))):
-            listed = series(f"{code:.0f}" for code in codes)
-            text += f"In {name}, {listed} is taken as a special code, and is not tried. "
-    if not directions:
-        text += "No directions were given, so numeric features are tested against their own trends."
-    head = ["Expected" if directions else "Trend", "Violations", "Worst step", "Where", "Search"]
-
-    direction = "the expected direction" if directions else "its overall trend"
-    broken = table["violations"][table["violations"] > 0].sort_values(ascending=False)
-    finding = Finding(f"The prediction never moved against {direction} in {series(table.index)}.")
-    if len(broken):
-        names = series(f"{name} ({share(part)} of rows)" for name, part in broken.items())
-        finding = Finding(
-            f"As one feature rises, the prediction sometimes moves against {direction}: {names}.",
-            concern=bool(directions),
-        )
-    return Section("monotonicity", [finding], [text, Table(["Feature", *head], rows)])
-
-
-def _trends(scope: Scope) -> dict[Hashable, int]:
-    """Find the direction of each numeric feature whose contribution clearly follows its value."""
-    trends, offsets = {}, offset_columns(scope.options.offset)
-    for name, members in scope.bound.players.members.items():
-        values = columns.select(scope.explained.rows, members).iloc[:, 0]
-        if members == [name] and name not in offsets and columns.kind_of(values) == "number":
-            pairs = pd.DataFrame({"x": columns.numbers(values), "phi": scope.values.column(name)})
-            domain = Domain.of(values)
-            pairs = pairs[~pairs["x"].isin(unordered_codes(domain))]
-            if domain.kind == "sparse":  # The many rows at one value would drown the others.
-                pairs = pairs.groupby("x", as_index=False).mean()
-            correlation = pairs.corr("spearman").to_numpy()[0, 1]
-            if abs(correlation) >= _CLEAR_TREND:
-                trends[name] = int(np.sign(correlation))
-    return trends
-
-
-def _step(violation: dict[Hashable, Any]) -> str:
-    start, end = level_names([violation["from_value"], violation["to_value"]])
-    return f"row {row_name(violation['row'])}, from {start} to {end}"
+_SAME_MODEL = 1e-4
+"""Probabilities this close differ only by rounding, as those of a saved copy may."""
 
 
 def served_reasons(scope: Scope, cutoff: float | None) -> DenialReasons:
@@ -132,18 +66,56 @@ def served_reasons(scope: Scope, cutoff: float | None) -> DenialReasons:
         ) from None
 
 
-def reason_tables(scope: Scope, served: DenialReasons) -> tuple[pd.DataFrame, pd.DataFrame, Sample]:
-    """Return a table of the reasons, one of the moves that test them, and the declined rows.
+def adopted(
+    served: DenialReasons, df: pd.DataFrame, cutoff: float | None, options: Options
+) -> tuple[float, Options]:
+    """Return the cutoff and the options, with the policy of the reasons that are served."""
+    require_type("reasons", served, DenialReasons, "a DenialReasons, or what load_explainer reads")
+    if not hasattr(served, "policy"):  # Path-dependent reasons learn their columns from a call.
+        columns.require_frame(df)
+        served(columns.evenly_spaced(df, FEW_ROWS))
+    policy = served.policy
+    chosen = served.problem.options.output
+    given = {
+        "cutoff": cutoff,
+        "higher_is_worse": options.higher_is_worse or None,
+        "output": options.output,
+    }
+    used = policy.cutoff, policy.higher_is_worse, policy.output.labels[0]
+    for (name, value), theirs in zip(given.items(), used, strict=True):
+        if value is not None and value != theirs:
+            raise ValueError(
+                f"{name} is {shown(value)}, but the reasons are served with {shown(theirs)}. "
+                f"Leave out {name}=, and the audit takes theirs."
+            )
+    output = chosen if options.output is None else options.output
+    return policy.cutoff, replace(options, higher_is_worse=policy.higher_is_worse, output=output)
 
-    Each feature has the weighted shares of declined rows in which it is `cited` and comes `first`,
-    and its mean `stability`.
+
+def _inputs(scope: Scope, served: DenialReasons) -> pd.DataFrame:
+    """Return the audited rows' columns that the reasons read. Another model may read others."""
+    names = served.problem.players.columns
+    is_known = set(names) <= set(scope.audited.rows.columns)
+    return columns.select(scope.audited.rows if is_known else scope.frame, names)
+
+
+def reason_tables(
+    scope: Scope, served: DenialReasons
+) -> tuple[pd.DataFrame, pd.DataFrame, Sample, pd.DataFrame]:
+    """Return a table of the reasons, one of the moves that test them, and some declined rows.
+
+    Each reason has the weighted shares of declined rows in which it is `cited` and comes `first`,
+    and its mean `stability`. The rows are followed by the table that is served for them.
     """
-    policy, names = served.policy, served.problem.players.names
-    is_declined = policy.declined(policy.probability(scope.explained.rows))
-    declined = scope.explained.take(np.flatnonzero(is_declined))
-    if not is_declined.any():
-        raise NotApplicableError(f"No explained row is declined at the cutoff {policy.cutoff:g}.")
-    lines = served(declined.rows).dropna(subset="contribution")
+    policy, names = served.policy, served.ranking.reasons.names
+    audited = scope.audited._replace(rows=_inputs(scope, served))
+    is_declined = policy.declined(policy.probability(audited.rows))
+    drawn = scope.shuffled[is_declined[scope.shuffled]][: len(scope.positions)]
+    if not len(drawn):
+        raise NotApplicableError(f"No row is declined at the cutoff {policy.cutoff:g}.")
+    declined = audited.take(np.sort(drawn))
+    every = served(declined.rows)
+    lines = every.dropna(subset="contribution")
     if lines.empty:
         raise NotApplicableError("No feature counts against any declined row.")
     cells = lines["row"].to_numpy(), columns.codes(lines["feature"], names).astype(np.int64)
@@ -157,7 +129,7 @@ def reason_tables(scope: Scope, served: DenialReasons) -> tuple[pd.DataFrame, pd
     ).query("cited > 0")
     citations = citations.assign(stability=citations["stability"] / citations["cited"])
     moves = _moves(served, declined, ranks, scope.options.seed)
-    return citations.sort_values("cited", ascending=False, kind="stable"), moves, declined
+    return citations.sort_values("cited", ascending=False, kind="stable"), moves, declined, every
 
 
 def _moves(served: DenialReasons, declined: Sample, ranks: Floats, seed: int) -> pd.DataFrame:
@@ -168,8 +140,11 @@ def _moves(served: DenialReasons, declined: Sample, ranks: Floats, seed: int) ->
     policy, group, rng = served.policy, served.problem, np.random.default_rng(seed)
     n_rows, is_cited = len(ranks), np.isfinite(ranks)
     n_moved = np.minimum(is_cited.sum(axis=1), (~is_cited).sum(axis=1))[:, None]
+    if not len(group.background):
+        return pd.DataFrame()
     pool = _stacked(declined.rows, group.background)
-    players = group.players.positions(pool.columns)
+    players = served.ranking.reasons.positions(group.players.names)
+    players = players[group.players.positions(pool.columns)]
     before = policy.margin(policy.probability(declined.rows))
     draws: list[Any] = []
     for _ in range(_DRAWS):
@@ -199,72 +174,112 @@ def _hybrids(pool: pd.DataFrame, moved: Bools, donors: Ints) -> pd.DataFrame:
     return pd.concat(cells, axis=1).set_axis(pool.columns, axis=1)
 
 
-def reasons(scope: Scope, cutoff: float | None) -> Section:
-    served = served_reasons(scope, cutoff)
-    citations, moves, declined = reason_tables(scope, served)
-    policy, n_compared = served.policy, len(served.problem.background)
+def reasons(scope: Scope, cutoff: float | None, given: DenialReasons | None) -> Section:
+    served = served_reasons(scope, cutoff) if given is None else given
+    citations, moves, declined, lines = reason_tables(scope, served)
+    n_compared, top = len(served.problem.background), served.ranking.top
     stability = float(np.average(citations["stability"], weights=citations["cited"]))
-    # A function does not name its classes, but the target does.
-    classes = scope.classes
-    good = policy.good_among(classes, scope.examined_class) if classes else policy.good_class
-    target = scope.audited.target.name or "the outcome"
+    counted, weights = scope.shuffled, scope.scorer.weights[scope.shuffled]
+    is_declined = served.policy.declined(served.policy.probability(_inputs(scope, served)))[counted]
     rule = (
-        f"The good outcome is taken to be {target} = {good}, so a row is declined if its "
-        f"probability of {target} = {scope.examined_class} is "
-        f"{'above' if policy.higher_is_worse else 'below'} {policy.cutoff:g}. "
-        f"By that rule, {len(declined.rows):,} of {len(scope.positions):,} rows are declined"
+        f"{scope.rule(served.policy.cutoff)}. By that rule, {is_declined.sum():,} of "
+        f"{len(counted):,} rows are declined"
     )
-    if np.ptp(scope.explained.weights):
-        rule += f", or {share(declined.weights.sum() / scope.explained.weights.sum())} by weight"
+    if np.ptp(weights):
+        rule += f", or {share(np.average(is_declined, weights=weights))} by weight"
+    if len(declined.rows) < is_declined.sum():
+        rule += f". A random {len(declined.rows):,} of those are examined"
     text = (
         f"{rule}. The commonest reason is {citations.index[0]}, cited for "
-        f"{share(citations['cited'].iloc[0])} of them. On average a reason stays cited in "
-        f"{share(stability)} of resamples of the comparison group."
+        f"{share(citations['cited'].iloc[0])} of them, and the one that most often comes first is "
+        f"{citations['first'].idxmax()} ({share(citations['first'].max())})."
     )
-    findings = [Finding(text, concern=stability < _STABLE)]
-    if n_compared < FEW_ROWS:
-        text = f"The comparison group has only {n_compared} rows, too few to vouch for the reasons."
-        findings.append(Finding(text, concern=True))
-    if scope.given_groups is None and scope.options.groups:
-        text = (
-            f"The reasons treat the one-hot columns of {series(scope.options.groups)} one by one, "
-            "so they may cite a level that the applicant lacks. Group them (groups=)."
+    steadiness = "These reasons are served without resamples, so their stability is not known."
+    if not np.isnan(stability):
+        steadiness = (
+            f"On average a reason stays cited in {share(stability)} of resamples of the comparison "
+            "group, which is its stability."
         )
-        findings.append(Finding(text, concern=True))
-    rows = [[name, *map(share, row)] for name, *row in citations.itertuples(name=None)]
-    blocks: list[Block] = [
-        f"{rule}. A row's reasons are the features, at most {TOP}, that count most against it "
-        f"beside the comparison group: the {n_compared:,} background rows that are approved within "
-        f"{BAND:g} of the cutoff. Stability is the share of resamples of that group in which a "
-        f"cited reason stays cited. Over all reasons it is {share(stability)}.",
-        short_table(["Reason", "Cited", "Cited first", "Stability"], rows),
+        text += f" {steadiness}"
+    findings = [Finding("Reasons", text, stability < _STABLE)]
+    findings += [Finding("Reasons", fault, True) for fault in _faults(scope, served, lines)]
+    group = {
+        "near_cutoff": f"the {n_compared:,} background rows that are approved near the cutoff",
+        "all": f"all {n_compared:,} rows of the reasons' background",
+        "training": "the model's training rows",
+    }.get(lines["reference"].iloc[0], f"the {n_compared:,} rows that were given as the reference")
+    source = "those that applicants are given, with their own codes and wording"
+    if given is None:
+        source = "those of the default settings, since no served ones were given (reasons=)"
+    examples = lines.dropna(subset="contribution").drop_duplicates("feature")
+    wording = dict(zip(examples["feature"], examples["reason"], strict=True))
+    rows = [
+        [name, *map(share, row), wording[name]] for name, *row in citations.itertuples(name=None)
     ]
+    head = ["Reason", "Cited", "Cited first", "Stability", "Example"]
+    blocks: list[Block] = [
+        f"{rule}. The reasons here are {source}. A row's reasons are what counts most against "
+        f"it{f', at most {top},' * (top is not None)} beside the comparison group: {group}. "
+        f"{steadiness}",
+        short_table(head, rows)._replace(ends_in_words=True),
+    ]
+    if omitted := lines["row"][lines["omitted"]].nunique():
+        text = f"In {omitted:,} declined rows a leading reason is excluded from being cited."
+        findings, blocks = [*findings, Finding("Excluded reasons", text)], [*blocks, text]
     if moves.empty:
-        blocks.append("Every feature is cited in every row, so moving them has no comparison.")
+        blocks.append("There are no other features or rows with which to test the cited ones.")
         return Section("reasons", findings, blocks)
+    finding, of_moves = _test_of_moves(moves)
+    return Section("reasons", [*findings, finding], blocks + of_moves)
 
+
+def _faults(scope: Scope, served: DenialReasons, lines: pd.DataFrame) -> Iterator[str]:
+    """Yield what is wrong with the reasons, whatever their figures."""
+    distance = np.abs(served.policy.probability(_inputs(scope, served)) - scope.predicted).max()
+    if distance > _SAME_MODEL:
+        yield (
+            "The reasons are served by another model than the one that is audited. Their "
+            f"probabilities are up to {scope.difference(distance)} apart."
+        )
+    if 0 < (n_compared := len(served.problem.background)) < FEW_ROWS:
+        yield f"The comparison group has only {n_compared} rows, too few to vouch for the reasons."
+    reason_of = {
+        column: reason
+        for reason, features in served.ranking.reasons.members.items()
+        for feature in features
+        for column in served.problem.players.members[feature]
+    }
+    one_hot = (scope.options.groups or {}) if scope.given_groups is None else {}
+    if split := [name for name, parts in one_hot.items() if len({*map(reason_of.get, parts)}) > 1]:
+        yield (
+            f"The reasons treat the one-hot columns of {series(split)} one by one, so they may "
+            "cite a level that the applicant lacks. Group them (groups=)."
+        )
+    if len(protected := lines[lines["protected"]]):
+        yield (
+            f"The reasons of {protected['row'].nunique():,} declined rows cite what is marked as "
+            f"protected: {series(protected['feature'].unique())}."
+        )
+
+
+def _test_of_moves(moves: pd.DataFrame) -> tuple[Finding, list[Block]]:
     moves = moves.assign(helps=moves["cited_gain"] > moves["other_gain"])
     means = moves.mul(moves["weight"], axis=0).sum() / moves["weight"].sum()
     rows = [
-        [name, _points(means[f"{kind}_gain"]), share(means[f"{kind}_approved"])]
+        [name, points(means[f"{kind}_gain"]), share(means[f"{kind}_approved"])]
         for name, kind in (("The cited features", "cited"), ("As many others", "other"))
     ]
-    blocks += [
+    blocks: list[Block] = [
         "Do the reasons matter? In each declined row, the cited features take the values of a "
         "random row of the comparison group. Then as many uncited features do instead, chosen at "
         f"random; where too few are uncited, only the leading reasons move. Over {_DRAWS} draws, "
         f"the cited ones help more in {share(means['helps'])} of {len(moves):,} rows.",
-        Table(["Moved", "Towards approval (percentage points)", "Then approved"], rows),
+        Table(["Moved", f"Towards approval ({POINTS})", "Then approved"], rows),
     ]
     cited, other = means["cited_gain"], means["other_gain"]
     text = (
         "Moving the cited features to reference values helps "
-        f"{'more' if cited > other else 'no more'} than moving others: {_points(cited)} against "
-        f"{_points(other)} percentage points towards approval."
+        f"{'more' if cited > other else 'no more'} than moving others: {points(cited)} against "
+        f"{points(other)} {POINTS} towards approval."
     )
-    return Section("reasons", [*findings, Finding(text, bool(cited <= other))], blocks)
-
-
-def _points(change: float) -> str:
-    """Write a change in probability in percentage points."""
-    return f"{100 * change:+.1f}".replace("-", "−")
+    return Finding("Effect of the reasons", text, bool(cited <= other)), blocks

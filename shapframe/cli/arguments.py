@@ -13,8 +13,15 @@ from shapframe.games.options import MethodName
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
 _KEYWORD = re.compile(r"(?<![\w(-])([a-z_]+)=(?:\0(\d+)\0|(True|[-\d.]*\d)|(?![\w\[{]))")
 _PYTHON = re.compile(r"\w=|\w\(|`|\b(?:pd|np|df|sf|phi)\.\w|\b(?:dtype|DataFrame|Series)\b")
+_POINTER = re.compile(r"\n.*\n +\^+$")
+"""The two lines that point into an expression. The line before them has the position too."""
 _SENTENCE_END = r"(?<=[.?]) (?=[A-Z`\0]|\w+=|--)"
 _CLAUSE_START = r"(?=, or |; |: )"
+_NAMES: dict[str, Any] = {"metavar": "COLUMN", "nargs": "+", "action": "extend", "default": []}
+_TABLE = {"type": Path, "help": "a table: .csv, .tsv, .parquet or .xlsx"}
+_CUTOFF = {"type": float, "required": True, "help": "rows below this probability are declined"}
+_SCALE = {"choices": ("raw", "link", "response", "probability"), "default": "raw"}
+_WEIGHTS: dict[str, Any] = {"metavar": "COLUMN", "help": "the column of how much each row counts"}
 
 
 class _Parser(ArgumentParser):
@@ -32,23 +39,38 @@ def parser() -> ArgumentParser:
         name, summary = run.__name__.replace("_", "-"), run.__doc__
         subparser = subparsers.add_parser(name, help=summary, description=summary, parents=parents)
         subparser.set_defaults(run=run, command=subparser, by=None, out=None)
+        subparser.set_defaults(memberships=[], weights=None, reasons=None, challenger=None)
         return subparser.add_argument
 
     add = command(commands.explain, _shared())
     add("--out", type=Path, help="a result (.nc, .zarr), report (.html) or table (.csv, .xlsx...)")
     add("--method", choices=get_args(MethodName), help="what removing a feature means")
-    add("--scale", choices=("raw", "link", "response", "probability"), default="raw")
+    add("--scale", **_SCALE)
 
-    add = command(commands.audit, _shared())
+    add = command(commands.audit, _shared(), _groups())
     add("--out", type=Path, default="audit.html", help="the page (default: audit.html)")
-    add("--cutoff", type=float, help="adds the reasons for denial at this probability")
-    add("--by", metavar="COLUMN", help="adds the gaps between this column's groups")
+    add("--cutoff", type=float, help="adds approval rates and reasons at this probability")
+    add("--reasons", type=Path, help="the file of the DenialReasons that is served")
+    add("--challenger", type=Path, help="another model's file, to compare on the same rows")
+    add("--rising", **_NAMES, help="features with which the prediction should never fall")
+    add("--falling", **_NAMES, help="features with which the prediction should never rise")
+
+    add = command(commands.disparity, _shared(), _groups())
+    add("--out", **_TABLE)
+    add("--cutoff", **_CUTOFF)
 
     add = command(commands.reasons, _shared())
-    add("--out", type=Path, help="a table: .csv, .tsv, .parquet or .xlsx")
-    add("--cutoff", type=float, required=True, help="rows below this probability are declined")
+    add("--out", **_TABLE)
+    add("--cutoff", **_CUTOFF)
     add("--top", type=int, default=4, help="the most reasons for a row (default: 4)")
     add("--reference", choices=("near_cutoff", "all"), default="near_cutoff")
+
+    add = command(commands.drift, _shared())
+    add("--out", **_TABLE)
+    add("--by", metavar="COLUMN", help="the column of periods (default: the table is one)")
+    add("--every", choices=commands.PERIODS, help="makes periods of the dates in --by")
+    add("--weights", **_WEIGHTS)
+    add("--scale", **_SCALE)
 
     command(commands.warm_up)
     return root
@@ -57,21 +79,22 @@ def parser() -> ArgumentParser:
 def _shared() -> _Parser:
     shared = _Parser(add_help=False)
     shared.add_argument("table", type=Path, help="a CSV, TSV, Parquet or Excel file")
-    names: dict[str, Any] = {"metavar": "COLUMN", "nargs": "+", "action": "extend", "default": []}
 
     add = shared.add_argument_group("the model").add_argument
     add("--target", metavar="COLUMN", help="the outcome; without --model, a model of it is fitted")
-    add("--model", type=Path, help="shapframe's, XGBoost's, LightGBM's or CatBoost's own file")
+    add("--model", type=Path, help="a file of shapframe, XGBoost, LightGBM, CatBoost or ONNX")
     add("--background", type=Path, help="a table of reference rows, such as the training data")
     add("--class", dest="output", metavar="LABEL", help="the class to explain")
     add("--higher-is-worse", action="store_true", help="that class is the bad outcome")
-    add("--ignore", **names, help="columns that are not features")
-    add("--features", **names, help="the features, in the order of training (default: the rest)")
+    add("--ignore", **_NAMES, help="columns that are not features")
+    add("--features", **_NAMES, help="the features, in the order of training (default: the rest)")
+    meaning = "a column that the model reads, computed from others, such as 'ltv=loan / price'"
+    add("--derive", metavar="NAME=EXPRESSION", nargs="+", action="extend", default=[], help=meaning)
 
     add = shared.add_argument_group("reading the tables").add_argument
     add("--id", metavar="COLUMN", help="the column that names the rows")
-    add("--labels", **names, help="columns to read as labels, though they look like numbers")
-    add("--names", **names, help="the columns' names, for a file without a header")
+    add("--labels", **_NAMES, help="columns to read as labels, though they look like numbers")
+    add("--names", **_NAMES, help="the columns' names, for a file without a header")
     add("--header", type=int, metavar="LINE", help="the header's line, from 1 (default: detected)")
     meaning = "what stands for a missing value, such as '?'; among labels, in place of NA and NULL"
     add("--missing", metavar="TEXT", nargs="+", action="extend", help=meaning)
@@ -82,6 +105,18 @@ def _shared() -> _Parser:
     add("--encoding", default="utf-8", help="the text encoding (default: utf-8)")
     add("--sheet", help="the worksheet's name (default: the first)")
     return shared
+
+
+def _groups() -> _Parser:
+    groups = _Parser(add_help=False)
+    section = groups.add_argument_group("the groups")
+    add = section.add_mutually_exclusive_group().add_argument
+    add("--by", metavar="COLUMN", help="the column of each row's group")
+    add("--memberships", **_NAMES, help="the columns of each row's probability of each group")
+    add = section.add_argument
+    add("--baseline", metavar="LABEL", help="the group to compare with (default: the largest)")
+    add("--weights", **_WEIGHTS)
+    return groups
 
 
 def in_flags(message: str, command: ArgumentParser, arguments: Iterable[str] = ()) -> str:
@@ -106,6 +141,7 @@ def in_flags(message: str, command: ArgumentParser, arguments: Iterable[str] = (
             return match[0]
         return flag.option_strings[0] + (f" {value}" if value and flag.nargs != 0 else "")
 
+    message = _POINTER.sub("", message)
     typed = [re.escape(word) for word in arguments if _PYTHON.search(word)]
     text = re.sub("|".join([_QUOTED, *typed]), set_aside, " ".join(message.split()))
     text = re.sub(r"\bframe\b", "table", _KEYWORD.sub(as_flag, text))

@@ -1,6 +1,7 @@
 """Each command: read the inputs, call one verb, and print or write what it gives."""
 
 from argparse import Namespace
+from typing import Any
 
 import pandas as pd
 
@@ -8,10 +9,21 @@ from shapframe import warming
 from shapframe.analysis.importance import importance
 from shapframe.auditing import page as audit_page
 from shapframe.cli import writing
+from shapframe.cli.cells import misreading
 from shapframe.cli.inputs import Inputs
-from shapframe.decisions.denial import denial_reasons
+from shapframe.cli.model_files import read_model
+from shapframe.cli.reading import find
+from shapframe.core import columns
+from shapframe.decisions.denial import DenialReasons, denial_reasons
+from shapframe.decisions.loading import load_explainer
+from shapframe.errors import listing
 from shapframe.explainers import explainer
+from shapframe.inspection import disparity as approval_rates
+from shapframe.inspection import drift as monitoring
+from shapframe.inspection.groups import Grouping
 from shapframe.inspection.scoring import evaluate
+
+PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 _ROWS_SHOWN = 20
 
@@ -27,7 +39,7 @@ def explain(options: Namespace) -> None:
         writing.write_result(phi, options.out)
     print(inputs.summary)
     if inputs.can_score:
-        _show("Scores on these rows", evaluate(inputs.rows, inputs.model, inputs.target))
+        _show_scores(inputs)
     _show(f"Mean absolute Shapley value ({phi.method.item()}, {options.scale})", importance(phi))
 
 
@@ -38,17 +50,62 @@ def audit(options: Namespace) -> None:
         raise ValueError("An audit needs the true outcomes. Name their column with --target.")
     inputs = Inputs(options, hold_out=True)
     _require_background(inputs)
+    groups = _groups(inputs, options)
+    signs = [(name, +1) for name in options.rising] + [(name, -1) for name in options.falling]
+    directions = {find(name, inputs.rows.columns): sign for name, sign in signs}
+    if len(directions) < len(signs):
+        raise ValueError("--rising and --falling name a feature twice. Give each one direction.")
+    served = options.reasons and load_explainer(options.reasons)
+    if not isinstance(served, DenialReasons | None):
+        raise ValueError(f"{options.reasons} holds an explainer, and no reasons for denial.")
     audit_page.audit(
         inputs.rows,
         inputs.model,
         options.out,
         target=inputs.target,
         cutoff=options.cutoff,
-        by=inputs.by,
+        reasons=served,
+        challenger=options.challenger and read_model(options.challenger),
+        directions=directions,
+        **groups,
         **inputs.keywords,
     )
     print(inputs.summary)
-    _show("Scores on these rows", evaluate(inputs.rows, inputs.model, inputs.target))
+    _show_scores(inputs)
+
+
+def disparity(options: Namespace) -> None:
+    """Compare each group's approval rate with a baseline group's."""
+    writing.require_destination(options, writing.TABLES)
+    if not (options.by or options.memberships):
+        raise ValueError("Name the column of the groups with --by, or pass --memberships.")
+    inputs = Inputs(options)
+    table = approval_rates.disparity(
+        inputs.rows,
+        inputs.model,
+        cutoff=options.cutoff,
+        target=inputs.target if inputs.target in inputs.rows else None,
+        **_groups(inputs, options),
+        **inputs.keywords_without("background"),
+    )
+    if options.out:
+        name = "group" if table.index.name in (None, *table.columns) else table.index.name
+        writing.write_table(table.reset_index(names=[name]), options.out)
+    print(inputs.summary)
+    side = "above" if options.higher_is_worse else "below"
+    print(f"Rows {side} {options.cutoff:g} are declined.")
+    heading = f"Approval rates against {approval_rates.baseline_of(table)[0]}, with 95% intervals"
+    _show(heading, table.loc[:, "rows":"smd"], len(table))
+    if not (errors := table.filter(regex="^false_.*_rate$")).empty:
+        _show("Bad outcomes approved, and good ones declined", errors, len(table))
+
+
+def _groups(inputs: Inputs, options: Namespace) -> dict[str, Any]:
+    """The keywords of the flags for groups. The baseline is matched with their labels."""
+    by, baseline = inputs.memberships or inputs.by, options.baseline
+    if baseline is not None and by is not None:
+        baseline = find(baseline, Grouping.of(inputs.rows, by).labels, "group")
+    return {"by": by, "baseline": baseline, "weights": inputs.weights}
 
 
 def reasons(options: Namespace) -> None:
@@ -74,6 +131,52 @@ def reasons(options: Namespace) -> None:
         _show("Reasons", table.set_index("sample")[columns])
 
 
+def drift(options: Namespace) -> None:
+    """Compare each period with a background, and list the alerts."""
+    writing.require_destination(options, writing.TABLES)
+    if options.model is None and options.background is None:
+        raise ValueError(
+            "Name the rows to compare with, such as the training data, with --background."
+        )
+    inputs = Inputs(options)
+    _require_background(inputs)
+    table = monitoring.drift(
+        inputs.rows,
+        inputs.model,
+        by=inputs.by if options.every is None else _periods(inputs, options.every),
+        weights=inputs.weights,
+        scale=options.scale,
+        **inputs.keywords_without("higher_is_worse"),
+    )
+    lines = table.reset_index()
+    if options.out:
+        writing.write_table(lines, options.out)
+    print(inputs.summary)
+    keys = list(table.index.names[:-1])
+    periods = lines.groupby(keys or pd.Series("all", lines.index), sort=False)
+    totals = {"rows": "first", "scored": "first", "score_psi": "first", "alert": "sum"}
+    summary = periods.agg(totals).rename(columns={"alert": "alerts"})
+    summary.insert(2, "move", periods["shift"].sum(min_count=1))
+    _show(f"The mean score's move ({options.scale})", summary, len(summary))
+    if table["alert"].any():
+        _show("Alerts", table.loc[table["alert"], ["cause", "psi", "shift", "stderr"]], len(table))
+    else:
+        print("\nNo alerts.")
+
+
+def _periods(inputs: Inputs, every: str) -> "pd.Series[str]":
+    """Name each row's period in text, since files have no type for one."""
+    need = "--every needs a column of dates, such as 2024-02-01"
+    if inputs.by is None:
+        raise ValueError(f"{need}. Name it with --by.")
+    dates = inputs.rows[inputs.by]
+    if columns.kind_of(dates) != "time":
+        held = listing(dates.dropna().unique().tolist(), 3) or "nothing"
+        raise ValueError(misreading(dates) or f"{need}, but {inputs.by!r} holds {held}.")
+    periods = pd.to_datetime(dates).dt.tz_localize(None).dt.to_period(PERIODS[every])
+    return periods.astype(str).where(periods.notna())
+
+
 def warm_up(options: Namespace) -> None:
     """Compile and cache every kernel, so that no later run waits."""
     warming.warm_up()
@@ -88,8 +191,14 @@ def _require_background(inputs: Inputs) -> None:
         )
 
 
-def _show(heading: str, table: "pd.Series[float] | pd.DataFrame") -> None:
-    text = table.head(_ROWS_SHOWN).rename_axis(None).to_string(float_format="{:.4f}".format)
+def _show_scores(inputs: Inputs) -> None:
+    keywords = {"weights": inputs.weights, "features": inputs.keywords["features"]}
+    _show("Scores on these rows", evaluate(inputs.rows, inputs.model, inputs.target, **keywords))
+
+
+def _show(heading: str, table: "pd.Series[float] | pd.DataFrame", most: int = _ROWS_SHOWN) -> None:
+    unnamed = table.head(most).rename_axis([None] * table.index.nlevels)
+    text = unnamed.to_string(float_format="{:.4f}".format)
     print(f"\n{heading}\n{text}")
-    if len(table) > _ROWS_SHOWN:
-        print(f"and {len(table) - _ROWS_SHOWN:,} more")
+    if len(table) > most:
+        print(f"and {len(table) - most:,} more")

@@ -8,6 +8,7 @@ from typing import Any
 
 from shapframe.boosting import load_model
 from shapframe.errors import FileFormatError
+from shapframe.models.adapters import is_onnx_file
 
 _SIGNATURES = {
     "shapframe": rb'\{\s*"format":\s*"shapframe',
@@ -23,11 +24,13 @@ _DUMPS = {
 
 
 def read_model(path: Path) -> object:
-    """A model that predicts as the object that wrote the file did."""
+    """A model that predicts as the object that wrote the file did. For ONNX, that is its path."""
     content = path.read_bytes()
     for library, signature in _SIGNATURES.items():
         if re.match(signature, content, re.DOTALL):
             return load_model(path) if library == "shapframe" else _load(library, path, content)
+    if is_onnx_file(path):
+        return path
     for library, signature in _DUMPS.items():
         if re.match(signature, content):
             raise FileFormatError(
@@ -35,8 +38,9 @@ def read_model(path: Path) -> object:
                 "Save the model with save_model, and not with dump_model."
             )
     raise FileFormatError(
-        f"{path} is not a model file of shapframe, XGBoost, LightGBM or CatBoost. A pickle is "
-        "never read, since it can run code. Save the model with its own save or save_model."
+        f"{path} is not a model file of shapframe, XGBoost, LightGBM, CatBoost or ONNX. A "
+        "pickle is never read, since it can run code. Save the model with its own save or "
+        "save_model."
     )
 
 

@@ -28,7 +28,8 @@ def require_destination(options: Namespace, suffixes: Collection[str]) -> None:
         raise ValueError(f"--out must end in one of {', '.join(suffixes)}, and {path} does not.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
-    sources = filter(None, (options.table, options.background, options.model))
+    models = options.model, options.challenger, options.reasons
+    sources = filter(None, (options.table, options.background, *models))
     if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise ValueError(f"--out would overwrite the input {path}. Choose another name.")
     if package := _PACKAGES.get(path.suffix.lower()):

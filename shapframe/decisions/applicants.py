@@ -19,12 +19,12 @@ from shapframe.core import columns
 from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.kinds import FEW_ROWS
 from shapframe.core.records import Records
-from shapframe.decisions.policy import Policy
 from shapframe.decisions.ranking import Contributions, Ranking, as_table
 from shapframe.decisions.reasons import contributions_of
 from shapframe.decisions.stability import Bootstrap
 from shapframe.decisions.wording import Cells
 from shapframe.errors import require_count
+from shapframe.inspection.policy import Policy
 from shapframe.models.output import ModelOutput
 from shapframe.result.features import DURATION, NUMBER, number_kind
 from shapframe.result.schema import ShapValues
@@ -61,12 +61,16 @@ class Assessor:
             self.bootstrap = Bootstrap(self.solver, ranking, resamples, seed)
         kinds = {name: _kind(values) for name, values in self.problem.background.items()}
         self.dtypes = {name: float if kind == NUMBER else object for name, kind in kinds.items()}
+        # A record has no dtypes, and an expression of float32 columns rounds as they do.
+        has_float32 = any("float32" in str(t).lower() for t in self.problem.background.dtypes)
+        derives = bool(policy.output.model.signature.derivations)
         # Only a loaded model has no library's prediction that a guard would have to call.
         self.takes_records = (
             policy.output.model.is_replica
             and self.bootstrap is None
             and len(self.problem.background) > 0
             and not {"time", DURATION} & set(kinds.values())
+            and not (derives and has_float32)
         )
 
     def __call__(self, applicants: Records) -> pd.DataFrame:
@@ -103,7 +107,10 @@ class Assessor:
         lines, table = self.ranking.table(phi)
         if self.bootstrap and rows is not None:
             progress = self.problem.options.progress
-            table["stability"] = self.bootstrap(rows, phi.values, lines, progress)
+            bootstrap, solver = self.bootstrap, self.explainer.traced_for(rows).solvers[self.method]
+            if solver is not self.solver:
+                bootstrap = Bootstrap(solver, self.ranking, self.resamples, self.seed)
+            table["stability"] = bootstrap(rows, phi.values, lines, progress)
         table["row"] = declined[lines.row]
         table["probability"] = probability[table["row"]]
         table["reference"], table["reference_rows"] = self.reference, len(self.problem.background)

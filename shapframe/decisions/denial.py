@@ -18,12 +18,12 @@ from shapframe.core.players import Groups
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
 from shapframe.decisions.applicants import Assessor, schema_of_whole_background
-from shapframe.decisions.policy import BAND, TOP, Policy, bind_to_background
 from shapframe.decisions.ranking import Names, Ranking
 from shapframe.decisions.wording import MISSING, Phrase
 from shapframe.errors import listing, require_choice, require_count, shown, warn
 from shapframe.games.options import Algorithm, Options
 from shapframe.inspection.grids import encoded_categories
+from shapframe.inspection.policy import BAND, TOP, Policy, bind_to_background
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
 from shapframe.runtime.progress import Progress
@@ -175,7 +175,7 @@ class DenialReasons:
 
     def _serve(self, assessor: Assessor) -> None:
         self._assessor, self.policy, self.problem = assessor, assessor.policy, assessor.problem
-        self._prepare_on = None
+        self.ranking, self._prepare_on = assessor.ranking, None
 
     @takes_any_frame
     def __call__(self, applicants: Records) -> pd.DataFrame:

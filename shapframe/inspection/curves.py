@@ -12,7 +12,9 @@ from shapframe._types import Bools, Floats
 from shapframe.binding import BoundModel, bind
 from shapframe.core import columns
 from shapframe.core.weights import Weights, normalised, row_weights
+from shapframe.errors import listing
 from shapframe.inspection.grids import Points, with_values
+from shapframe.models.derived import derived_sources
 from shapframe.models.expressions import Leaf, Linear
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import run, spans
@@ -41,6 +43,12 @@ class Curves:
         varied: Sequence[Hashable] = (),
         weights: Weights = None,
     ) -> None:
+        if derived := derived_sources(bound.model.signature, varied):
+            name, sources = derived.popitem()
+            raise ValueError(
+                f"The model derives {name!r} from {listing(sources)}, so it cannot vary by itself. "
+                "Name those in its place."
+            )
         # The rows lend each other their values, so they are their own background.
         self.bound = bind(bound, None, replace(bound.options, background=df, weights=None))
         self.bound.check(df)
@@ -131,7 +139,9 @@ class Curves:
             return None
         is_varied = np.array([name in names for name in self.output.inputs], np.int64)
         sides = replica.feature_groups(is_varied)
-        return None if (sides < 0).any() else sides == 1
+        if (sides < 0).any() and (sides[replica.expression.used_features(len(sides))] < 0).any():
+            return None
+        return np.asarray(sides == 1)
 
     def at(self, points: Points) -> pd.DataFrame:
         """Make a row for each point, with the frame's own values in the other columns."""

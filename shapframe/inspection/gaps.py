@@ -1,46 +1,48 @@
 """Why a model's mean output differs between groups of rows."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Floats, Ints
+from shapframe._types import Floats
 from shapframe.algorithms.value_function import Attribution
-from shapframe.analysis import bins
-from shapframe.analysis.bins import By
-from shapframe.binding import BoundModel, PreparedExplainer, bind, prepare
-from shapframe.binding.bound import description
+from shapframe.binding import BoundModel
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.players import Groups, Players
-from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
-from shapframe.errors import NotFoundError, OptionTypeError, listing, shown
+from shapframe.core.players import Groups
+from shapframe.core.weights import Weights
+from shapframe.errors import shown
 from shapframe.games.options import Algorithm, Options
-from shapframe.inspection.curves import require_rows
-from shapframe.models.inputs import is_positional
-from shapframe.models.model import Model
-from shapframe.models.offsets import Offset, offset_columns
+from shapframe.inspection.approvals import ApprovalModel
+from shapframe.inspection.baselines import Baseline, PartSums
+from shapframe.inspection.grouped_rows import (
+    GroupedRows,
+    Rows,
+    concatenated,
+    require_groupable,
+    with_background,
+)
+from shapframe.inspection.groups import Membership, bind_for_groups, position_of
+from shapframe.inspection.variables import Variable, variables_of
+from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
-from shapframe.result.coordinates import label_index
-from shapframe.runtime.progress import Progress, progress_bar
+from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 
-MAX_GROUPS = 1_000
-_BATCH_ROWS = 200
-_MAX_BATCHES = 32
-"""Rows that share a sampler's draws share its error, so each batch of a group has its own seed."""
+PREVIOUS = "previous"
 
 
 @takes_any_frame
 def gaps(
     df: pd.DataFrame,
     model: object,
-    by: By,
-    baseline: Hashable = None,
+    by: Membership = None,
+    baseline: Hashable | pd.DataFrame = None,
     *,
+    cutoff: float | None = None,
     weights: Weights = None,
     offset: Offset = None,
     method: Literal["interventional"] | None = None,
@@ -63,18 +65,25 @@ def gaps(
     Parameters
     ----------
     df
-        The rows of all groups.
+        The rows of all groups. Of a Dask DataFrame, only the baseline's rows are gathered.
     model
         A fitted model, or a function of a DataFrame.
     by
-        The name of a column or of an index level, a Series on the rows' index, or a `pd.Grouper`.
-        Groups are in sorted order, or a categorical's own, and rows without a label come last, as
-        "missing". A function is given a column named here only if `features` lists it.
+        Each row's label: the name of a column or of an index level, a Series, an array or a
+        `pd.Grouper`. Groups are in their natural order, and rows without a label come last, as
+        "missing". Or each row's probability of being in each group: a list of columns, or a frame.
+        A function is given a column named here only if `features` lists it.
     baseline
-        The label of the group that the others are compared with. By default, the first.
+        The label of the group that the others are compared with, by default the first. "previous"
+        compares each group with the one before it. A frame is compared with every group, or
+        without `by` with all the rows.
+    cutoff
+        With a probability here, the gap is in approval rates, whatever `scale` is. Rows below it
+        are declined, or with `higher_is_worse` those above it.
     weights
-        How much each row of `df` counts: a column's name, a Series or an array. Standard errors
-        take them as sampling weights, so that each row is one observation.
+        How much each row of `df` counts: a column's name, a Series or an array. A name also weighs
+        a `baseline` frame that has the column. Standard errors take them as sampling weights, so
+        that each row is one observation.
     method
         Only "interventional", the one method whose values split a difference of two means.
     offset, algorithm, scale, output, higher_is_worse, features, groups
@@ -89,6 +98,11 @@ def gaps(
         `prediction` the group's. `stderr` covers the sampling of both groups' rows, and is NaN if
         either has only one. `n_rows` counts a group's rows, and its feature values are its means
         and its commonest labels.
+
+    See Also
+    --------
+    drift : The same split for periods, with tests of the features' distributions.
+    proxies : The same split, beside how well each feature tells the groups apart.
 
     Examples
     --------
@@ -106,7 +120,7 @@ def gaps(
             f"gaps takes only method='interventional', not {shown(method)}: its standard errors "
             "need a game in which the two groups can change places."
         )
-    require_rows(df)
+    require_groupable(df, weights)
     options = Options(
         offset=offset,
         algorithm=algorithm,
@@ -121,182 +135,128 @@ def gaps(
         n_jobs=n_jobs,
         progress=progress,
     )
-    shares = np.ones(len(df)) if weights is None else normalised(row_weights(df, weights, "frame"))
-    labels, members = split(df, by, np.flatnonzero(shares))
-    origin, reserved = _position_of(labels, baseline), weight_columns(df, weights)
-    withheld = [*reserved, *offset_columns(offset)]
-    offered: list[Hashable] = [name for name in df.columns if name not in withheld]
+    is_frame = isinstance(baseline, pd.DataFrame) or columns.is_dask_frame(baseline)
+    if is_frame:
+        options, weights = with_background(options, baseline, df, weights, "baseline")
+    elif by is None:
+        raise ValueError("There is nothing to compare. Pass by=, or a frame as baseline=.")
     with progress_bar(None, "Preparing", progress):
-        model = model if isinstance(model, BoundModel) else description(model)
-        reserved += [labels.name] * _is_spare(by, description(model), offered)
-        bound = bind(model, df, options, reserved)
-    return compared_groups(bound, bound.schema.frame(df), shares, labels, members, origin)
+        bound = bind_for_groups(model, df, options, by, weights)
+        grouped = GroupedRows(df, bound, by, weights)
+        origins = _origins(grouped.labels, baseline)
+        bound = checked(bound, grouped, cutoff)
+    with progress_bar(len(origins), "Comparing", progress) as advance:
+        result = _compared(bound, grouped, origins, advance)
+    if is_frame:
+        result.attrs["baseline"] = "the baseline"
+    elif _is_previous(grouped.labels, baseline):
+        result.attrs["baseline"] = "the previous group"
+    else:
+        result.attrs["baseline"] = str(grouped.labels[origins[0]]).removesuffix(" 00:00:00")
+    return result if cutoff is None else result.assign_attrs(cutoff=float(cutoff))
 
 
-def _is_spare(by: By, model: Model, offered: list[Hashable]) -> bool:
-    """Whether the column of `by` is no input. A model that counts its columns may need it."""
-    if model.columns is None or not is_positional(model, offered):
-        return not isinstance(by, pd.Series)
-    return len(offered) > (model.columns if isinstance(model.columns, int) else len(model.columns))
+def _is_previous(labels: "pd.Index[Any]", baseline: object) -> bool:
+    """A group that is called "previous" outranks the option."""
+    return isinstance(baseline, str) and baseline == PREVIOUS and PREVIOUS not in labels.tolist()
 
 
-def split(df: pd.DataFrame, by: By, kept: Ints) -> tuple["pd.Index[Any]", list[Ints]]:
-    """Return the groups' labels in order, with "missing" last, and each one's kept positions."""
-    codes, labels = bins.groups(bins.by_values(df, by), None)
-    members = pd.Series(kept).groupby(codes[kept])
-    if members.ngroups > MAX_GROUPS:
-        raise ValueError(
-            f"by= makes {members.ngroups:,} groups, and the most is {MAX_GROUPS:,}. Bin numbers "
-            "with pd.qcut, and times with pd.Grouper(key=…, freq='MS')."
-        )
-    index = label_index(labels[code] for code in np.unique(codes[kept]))
-    return index.set_names([bins.name_of(by)]), [rows.to_numpy() for _, rows in members]
+def _origins(labels: "pd.Index[Any]", baseline: object) -> list[Any]:
+    """Return the position of each group's baseline, or None where that is a frame."""
+    if isinstance(baseline, pd.DataFrame):
+        return [None] * len(labels)
+    if _is_previous(labels, baseline):
+        return [0, *range(len(labels) - 1)]
+    return [0 if baseline is None else position_of(labels, baseline)] * len(labels)
 
 
-def _position_of(labels: "pd.Index[Any]", baseline: Any) -> int:
-    """Find the group that a label names. Text may name a period or a date, as it does in `loc`."""
-    if baseline is None:
-        return 0
-    if not isinstance(baseline, Hashable):
-        raise OptionTypeError(
-            f"baseline takes the label of one of the groups, not {shown(baseline)}. To compare two "
-            "frames, join them with pd.concat({'old': old, 'new': new}, names=['table']), and pass "
-            "by='table'."
-        )
-    for candidates in (labels, label_index(labels[:-1])):  # "missing" hides the others' type.
-        try:
-            matches = np.atleast_1d(np.arange(len(candidates))[candidates.get_loc(baseline)])
-        except (KeyError, TypeError, pd.errors.InvalidIndexError):
-            continue
-        if len(matches) == 1:
-            return int(matches[0])
-    raise NotFoundError(
-        f"baseline={shown(baseline)} names no single group. The groups are {listing(labels, 12)}."
-    )
+def checked(bound: BoundModel, grouped: GroupedRows, cutoff: float | None) -> BoundModel:
+    """Pass the rows through the schema. Return the model, or with a cutoff its approvals."""
+    approvals = None if cutoff is None else ApprovalModel.of(bound, cutoff)
+    is_alike = grouped.summary(partial(_check, bound, approvals), all)
+    if approvals is None:
+        return bound
+    if bound.options.background is not None:
+        is_alike &= approvals.is_decided_alike(bound.example)
+    return approvals if is_alike else approvals.as_black_box()
 
 
-def compared_groups(
-    bound: BoundModel,
-    rows: pd.DataFrame,
-    weights: Floats,
-    labels: "pd.Index[Any]",
-    members: list[Ints],
-    origin: int,
+def _check(bound: BoundModel, approvals: ApprovalModel | None, partition: pd.DataFrame) -> bool:
+    rows = bound.schema.frame(partition)
+    return approvals is None or approvals.is_decided_alike(rows)
+
+
+class _Typical(NamedTuple):
+    """The distinct labels of a variable, or its mean, with the weight of the rows behind each."""
+
+    values: pd.DataFrame
+    weights: Floats
+
+
+class _Part(NamedTuple):
+    n_rows: int
+    typical: list[_Typical]
+    sums: PartSums | None
+
+
+def _compared(
+    bound: BoundModel, grouped: GroupedRows, origins: list[Any], advance: ProgressCallback
 ) -> xr.DataArray:
-    """Compute the result of `gaps`. `members` are each group's positions among the checked rows."""
-
-    def against(positions: Ints) -> PreparedExplainer:
-        given = weights[positions] if np.ptp(weights) else None
-        options = replace(bound.options, background=rows.iloc[positions], weights=given)
-        return prepare(bound, None, replace(options, progress=False), "interventional")
-
-    options, reference = bound.options, members[origin]
-    with progress_bar(len(members), "Comparing", options.progress) as advance:
-        explainers = [against(reference)]
-        ((label, solver),) = explainers[0].solvers.items()
-        if not solver.exact and options.algorithm != "surrogate":  # Each would fit its own.
-            for batch in range(1, min(max(map(len, members)) // _BATCH_ROWS, _MAX_BATCHES)):
-                seed = (options.seed + 1) * _MAX_BATCHES + batch
-                problem = solver.problem.with_options(seed=seed)
-                explainers.append(PreparedExplainer({label: problem}))
-        typical = _typical_rows(rows, bound.players, members, weights).set_axis(labels)
-        assembly = explainers[0].assembly(typical)
-        for position, group in enumerate(members):
-            if position == origin:
-                gap = _no_gap(explainers[0].solve(rows.iloc[group[:1]], False))
-            else:
-                count = np.clip(len(group) // _BATCH_ROWS, 1, len(explainers))
-                batches = zip(explainers, np.array_split(group, count), strict=False)
-                gap = _gap(
-                    [explainer.solve(rows.iloc[batch], False) for explainer, batch in batches],
-                    normalised(weights[group]),
-                    against(group).solve(rows.iloc[reference], False),
-                    normalised(weights[reference]),
-                )
-            assembly.put(0, slice(position, position + 1), gap)
+    """Compute the result, one baseline at a time. An origin of None is the model's background."""
+    variables, parts = variables_of(bound), dict[int, list[_Part]]()
+    solved: dict[int, Attribution] = {}
+    for origin in dict.fromkeys(origins):
+        baseline = Baseline(bound, Rows.of(bound) if origin is None else grouped.rows(origin))
+        if origin is not None and origins[origin] == origin:
+            (parts[origin],) = grouped.summaries(partial(_part, variables, None), [origin])
+            solved[origin] = baseline.no_gap()
             advance(1)
-    assembly.attrs["baseline"] = str(labels[origin]).removesuffix(" 00:00:00")
-    return assembly.finish().assign_coords(n_rows=("sample", [len(group) for group in members]))
+        groups = [g for g, other in enumerate(origins) if other == origin and g != origin]
+        summaries = grouped.summaries(partial(_part, variables, baseline), groups, advance)
+        for group, summary in zip(groups, summaries, strict=True):
+            solved[group] = baseline.gap([part.sums for part in summary if part.sums])
+            parts[group] = [part._replace(sums=None) for part in summary]
+    by_group = [parts[group] for group in range(len(origins))]
+    typical = concatenated([_typical_row(variables, group) for group in by_group])
+    assembly = baseline.explainer.assembly(typical.set_axis(grouped.labels))
+    for group, gap in solved.items():
+        assembly.put(0, slice(group, group + 1), gap)
+    n_rows: Any = [sum(part.n_rows for part in group) for group in by_group]
+    n_rows = grouped.grouping.sizes if grouped.grouping.overlaps else n_rows
+    return assembly.finish().assign_coords(n_rows=("sample", n_rows))
 
 
-def _gap(
-    batches: list[xr.DataArray], shares: Floats, baseline: xr.DataArray, baseline_shares: Floats
-) -> Attribution:
-    """Average a group's values against the baseline. The baseline's against it give the error.
-
-    The gap is a mean over pairs of rows, a two-sample U-statistic. Its variance is that of each
-    side's means over the other side (Hoeffding). Exchanging the rows of a pair only changes the
-    sign of its values, so the second result holds those means for the baseline's rows.
-    """
-    parts = zip(*map(_arrays, batches), strict=True)
-    values, errors, base, prediction = (np.concatenate(part, axis=-1) for part in parts)
-    starts = np.cumsum([0, *map(len, batches[:-1])])
-    variance = variance_of_mean(values, shares)
-    variance += variance_of_mean(_arrays(baseline)[0], baseline_shares)
-    # A sampler's errors may not cancel within a batch, but those of batches are independent.
-    variance += (np.add.reduceat(errors * shares, starts, axis=-1) ** 2).sum(axis=-1)
-    return Attribution(
-        values=(values @ shares)[..., None],
-        base=(base @ shares)[..., None],
-        prediction=(prediction @ shares)[..., None],
-        stderr=np.sqrt(variance)[..., None],
-        converged=np.array([all(batch.converged.values.all() for batch in batches)]),
-    )
+def _part(variables: list[Variable], baseline: Baseline | None, rows: Rows) -> _Part:
+    typical = [_typical(variable, rows.frame, rows.weights) for variable in variables]
+    return _Part(len(rows.frame), typical, baseline.sums(rows) if baseline else None)
 
 
-def _no_gap(row: xr.DataArray) -> Attribution:
-    values, _, base, _ = _arrays(row)
-    return Attribution(values=np.zeros(values.shape), base=base, prediction=base)
-
-
-def _arrays(phi: xr.DataArray) -> list[Floats]:
-    """Return the values, stderr, base and prediction, with outputs first and rows last."""
-    phi = phi.isel(method=0)
-    parts = (phi.variable, *(phi[name].variable for name in ("stderr", "base", "prediction")))
-    return [part.values.T if "output" in phi.dims else part.values.T[None] for part in parts]
-
-
-def variance_of_mean(values: Floats, weights: Floats) -> Floats:
-    """Estimate the variance of a weighted mean along the last axis. It is NaN for one row."""
-    shares = normalised(weights)
-    deviations = values - (values @ shares)[..., None]
-    correction = len(shares) / (len(shares) - 1) if len(shares) > 1 else np.nan
-    return np.asarray(deviations**2 @ shares**2 * correction)
-
-
-def _typical_rows(
-    frame: pd.DataFrame, players: Players, members: list[Ints], weights: Floats
-) -> pd.DataFrame:
-    """Return each group's means and commonest labels. Grouped dummy columns are one label."""
-    rows = np.concatenate(members)
-    group = np.repeat(np.arange(len(members)), [len(positions) for positions in members])
-    frame, weights = frame.iloc[rows].reset_index(drop=True), weights[rows]
-    typical: dict[Hashable, pd.Series[Any]] = {}
-    for names in players.members.values():
-        parts = columns.select(frame, names)
-        if len(names) > 1 and parts.isin([0, 1]).all(axis=None):
-            codes = np.unique(parts.to_numpy(dtype=bool), axis=0, return_inverse=True)[1].ravel()
-            typical |= dict(_commonest(parts, codes, group, weights).items())
-            continue
-        for name, values in parts.items():
-            if columns.kind_of(values) == "label":
-                typical[name] = _commonest(values, columns.distinct(values)[0], group, weights)
-            else:
-                typical[name] = _mean(values, group, weights)
-    return pd.concat(typical.values(), axis=1).set_axis(label_index(typical), axis=1)
-
-
-def _commonest(values: Any, codes: Ints, group: Ints, weights: Floats) -> Any:
-    totals = pd.Series(weights).groupby([group, codes]).transform("sum")
-    return values.iloc[totals.groupby(group).idxmax().to_numpy()].reset_index(drop=True)
-
-
-def _mean(values: "pd.Series[Any]", group: Ints, weights: Floats) -> "pd.Series[Any]":
-    """Return each group's weighted mean of the values that are present."""
-    numbers = pd.Series(columns.numbers(values))
-    totals = (numbers * weights).groupby(group).sum(min_count=1)
-    means = totals / (numbers.notna() * weights).groupby(group).sum()
+def _typical(variable: Variable, frame: pd.DataFrame, weights: Floats) -> _Typical:
+    """Summarise rows. The summaries of a group's parts are merged in the same way."""
+    values, selected = variable.values(frame), columns.select(frame, variable.names)
+    if variable.is_label or columns.kind_of(values) == "label":
+        codes = pd.factorize(columns.distinct(values)[0])[0]
+        firsts = np.unique(codes, return_index=True)[1]
+        return _Typical(selected.iloc[firsts], np.bincount(codes, weights).astype(float))
+    numbers = columns.numbers(values)
+    present = ~np.isnan(numbers)
+    total = weights[present].sum()
+    mean: Any = pd.Series([numbers[present] @ weights[present] / total if total else np.nan])
     if columns.kind_of(values) == "time":
         zone = getattr(values.dtype, "tz", None)
-        return pd.to_datetime(means.round(), unit="s", utc=True).dt.tz_convert(zone)
-    return pd.to_timedelta(means, unit="s") if values.dtype.kind == "m" else means
+        mean = pd.to_datetime(mean.round(), unit="s", utc=True).dt.tz_convert(zone)
+    elif values.dtype.kind == "m":
+        mean = pd.to_timedelta(mean, unit="s")
+    return _Typical(mean.to_frame().set_axis(selected.columns, axis=1), np.array([total]))
+
+
+def _typical_row(variables: list[Variable], parts: list[_Part]) -> pd.DataFrame:
+    """Return a group's means and commonest labels."""
+    cells = []
+    for variable, *summaries in zip(variables, *(part.typical for part in parts), strict=True):
+        merged = summaries[0]
+        if len(summaries) > 1:
+            values, weights = zip(*summaries, strict=True)
+            merged = _typical(variable, concatenated(list(values)), np.concatenate(weights))
+        cells.append(merged.values.iloc[[merged.weights.argmax()]].reset_index(drop=True))
+    return pd.concat(cells, axis=1)

@@ -7,17 +7,18 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Bools, Floats, Ints
+from shapframe._types import Floats, Ints
 from shapframe.binding import BoundModel, bind, partitions
 from shapframe.core import columns
-from shapframe.core.arguments import NameOrSeries, column_or_series
+from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
-from shapframe.errors import listing, require_choice, require_count, require_type, warn
-from shapframe.games.losses import LEAST_PROBABILITY
+from shapframe.core.weights import Weights, normalised
+from shapframe.errors import listing, require_choice, require_count, warn
 from shapframe.games.options import Options
-from shapframe.inspection.curves import require_rows
 from shapframe.inspection.grids import column, encoded_categories, with_values
+from shapframe.inspection.grouped_rows import concatenated
+from shapframe.inspection.groups import Grouping, Membership, with_columns_for
+from shapframe.inspection.scorer import Scorer, SurvivalScorer, bind_for_scoring, named_columns
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
 from shapframe.result.coordinates import label_index
@@ -94,113 +95,48 @@ def _predictions(bound: BoundModel, rows: pd.DataFrame) -> "pd.Series[float] | p
     return pd.Series(predicted[:, 0], index, name="prediction")
 
 
-class Scorer:
-    """Scores predictions against one target. They are those of `bound.on("response")`.
-
-    The bound model's `output` chooses one class to score against the rest, or one of its targets.
-    """
-
-    def __init__(
-        self, bound: BoundModel, df: pd.DataFrame, target: NameOrSeries, weights: Weights
-    ) -> None:
-        truth = column_or_series(df, target, "target")
-        require_rows(df)
-        if truth.isna().any():
-            raise ValueError(
-                f"The target {truth.name!r} is missing in {truth.isna().sum()} of {len(truth)} "
-                "rows. Drop those."
-            )
-        model, output = bound.model, bound.output
-        model.require_predicted_target()
-        self.target, self.classes = truth.name, bound.options.classes or bound.classes(truth)
-        given = row_weights(df, weights, "frame")
-        self.weights = given / given.max()
-        self.column: int | None = None
-        """The position of the chosen output from the end, or None if all classes are scored."""
-        if bound.options.output is not None or self.classes is None:
-            if len(output.labels) > 1:
-                raise ValueError(
-                    f"{model.kind} predicts {listing(output.labels)}. Choose the target's with "
-                    "output=."
-                )
-            outputs = list(model.classes or output.all_outputs)
-            self.column = outputs.index(output.labels[0]) - len(outputs)
-        labels = self.classes or ((0, 1) if model.multilabel else None)
-        self.classifies = labels is not None
-        self.observed = columns.codes(truth, labels) if labels else columns.numbers(truth)
-        """The target as numbers, or as the positions of its classes. A chosen class is 1."""
-        if np.isnan(self.observed).any():
-            unknown = truth[np.isnan(self.observed)].unique().tolist()
-            raise ValueError(
-                f"The target holds {listing(unknown, 5)}, but "
-                f"the model's classes are {listing(labels or [])}."
-            )
-        if self.classes and self.column is not None:
-            self.observed = 1.0 * (self.observed == self.column % len(self.classes))
-        self.names = ["accuracy", "auc", "log_loss"] if self.classifies else ["rmse", "r2"]
-
-    def chosen(self, predicted: Floats) -> Floats:
-        """Return the predictions that are scored: one column, or one for each class."""
-        if self.classes and predicted.shape[1] == 1:
-            predicted = np.column_stack([1 - predicted, predicted])
-        return predicted if self.column is None else predicted[:, [self.column]]
-
-    def score(self, name: str, predicted: Floats) -> float:
-        """Compute one of the scores in `names`."""
-        predicted, observed, weights = self.chosen(predicted), self.observed, self.weights
-        mean = partial(np.average, weights=weights)
-        if not self.classifies:
-            mse = mean((predicted[:, 0] - observed) ** 2)
-            variance = mean((observed - mean(observed)) ** 2)
-            r2 = 1 - mse / variance if np.ptp(observed[weights > 0]) else np.nan
-            return float(np.sqrt(mse) if name == "rmse" else r2)
-        if predicted.shape[1] == 1:
-            predicted = np.column_stack([1 - predicted, predicted])
-        if name == "accuracy":
-            return float(mean(predicted.argmax(axis=1) == observed))
-        if name == "log_loss":
-            of_true_class = predicted[np.arange(len(observed)), observed.astype(int)]
-            return float(-mean(np.log(np.maximum(of_true_class, LEAST_PROBABILITY))))
-        present = [1] if predicted.shape[1] == 2 else np.unique(observed[weights > 0]).astype(int)
-        return float(np.mean([_auc(predicted[:, k], observed == k, weights) for k in present]))
-
-    def scores(self, predicted: Floats) -> dict[str, float]:
-        return {name: self.score(name, predicted) for name in self.names}
-
-
-def _auc(scores: Floats, positive: Bools, weights: Floats) -> float:
-    """Return the chance that a positive outscores a negative, with ties as a half."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
-    pairs = positives.sum() * negatives.sum()
-    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else np.nan
-
-
 @takes_any_frame
 def evaluate(
     df: pd.DataFrame,
     model: object,
     target: NameOrSeries,
     *,
+    by: Membership = None,
     weights: Weights = None,
+    event: NameOrSeries = None,
+    power: float | None = None,
+    higher_is_worse: bool = False,
     output: Hashable = None,
     offset: Offset = None,
     features: Sequence[Hashable] | None = None,
     progress: Progress = "auto",
-) -> "pd.Series[float]":
-    """Score a model's predictions against a target.
+) -> "pd.Series[float] | pd.DataFrame":
+    """Score a model's predictions against a target, in all rows or in each group.
 
     Parameters
     ----------
     df
-        Rows with the model's inputs and the target. Of a Dask DataFrame, only the predictions, the
-        target and the weights are gathered, and the last two must be its columns.
+        Rows with the model's inputs and the target. Of a Dask DataFrame, only the predictions and
+        the columns that are named here are gathered.
     model
         Any model or function that `explain` takes.
     target
         The true values: a column's name, or a Series on the frame's index. None may be missing.
+        For a survival model they are times, and without `event` a negative one is censored.
+    by
+        Each row's group, or its probability of being in each, as in `disparity`.
     weights
-        How much each row counts: a column's name, a Series or an array.
+        How much each row counts: a column's name, a Series or an array. The interval takes them
+        as sampling weights, so that each row is one observation.
+    event
+        1 where the target is the time of an event, and 0 where it is censored: a column's name
+        or a Series. With it, any model is scored as a survival model.
+    power
+        That of the Tweedie deviance: 1 for Poisson's, 2 for the gamma's. By default, the one that
+        the model was trained on, if any.
+    higher_is_worse
+        With `event`, whether a higher output means a shorter time. A library's survival model
+        knows that itself.
     output
         One class to score against the rest, or one target of a model that has several.
     offset
@@ -212,9 +148,15 @@ def evaluate(
 
     Returns
     -------
-    pandas.Series
-        `accuracy`, `auc` and `log_loss` of a classifier, or `rmse` and `r2` of a regressor. With
-        more than two classes, `auc` is the mean of each class against the rest.
+    pandas.Series or pandas.DataFrame
+        The scores. With `by`, a line for each group has its `rows` and then its scores.
+
+        - A classifier has `accuracy`, `auc`, `log_loss`, a 95% interval from `auc_low` to
+          `auc_high`, `gini`, `ks` and `brier`. With more than two classes, `auc`, `gini` and `ks`
+          are means of each class against the rest, and `brier` is a sum over the classes.
+        - A regressor has `rmse` and `r2`. With a `power` it also has its mean `deviance`, and the
+          normalised `gini` of its ranking.
+        - A survival model has Harrell's `concordance`, and the share of rows that are `censored`.
 
     See Also
     --------
@@ -227,26 +169,50 @@ def evaluate(
     >>> df = pd.DataFrame({"x": [1, 2, 3, 4], "y": [2, 4, 6, 10]})
     >>> sf.evaluate(df, lambda rows: 2 * rows.x, "y").round(2).to_dict()
     {'rmse': 1.0, 'r2': 0.89}
+    >>> sf.evaluate(df, lambda rows: 2 * rows.x, "y", by=df.x > 2)["rmse"].round(2).to_dict()
+    {False: 0.0, True: 1.41}
     """
-    options = Options(scale="response", output=output, offset=offset, features=features)
+    options = Options(
+        scale="response",
+        higher_is_worse=higher_is_worse,
+        output=output,
+        offset=offset,
+        features=features,
+    )
+    df, by = with_columns_for(df, by)
+    outcomes = [target] if event is None else [target, event]
     with progress_bar(None, "Predicting", progress):
-        bound = _bound(df, model, target, weights, options)
-        names = weight_columns(df, weights) + ([] if isinstance(target, pd.Series) else [target])
-        gather = partial(_with_predictions, bound.on("response"), list(dict.fromkeys(names)))
+        bound = bind_for_scoring(model, df, options, outcomes, weights, by)
+        names = named_columns(df, outcomes, weights, by)
+        gather = partial(_with_predictions, bound.on("response"), names)
         rows, predicted = partitions.summary(df, gather, _joined, bound.schema, names)
-        scorer = Scorer(bound, rows, target, weights)
-        return pd.Series(scorer.scores(predicted), name=scorer.target)
+        rows = rows if columns.is_dask_frame(df) else df
+        scorer: Scorer | SurvivalScorer
+        if event is not None or bound.model.task == "survival":
+            scorer = SurvivalScorer(bound, rows, target, weights, event)
+        else:
+            scorer = Scorer(bound, rows, target, weights, power)
+            if bound.model.classifies and not bound.gives_probabilities:
+                warn(
+                    f"This {bound.model.kind} gives no probabilities, so the scores are those of "
+                    "its 0/1 decisions. For the AUC of its ranking, wrap it in a "
+                    "CalibratedClassifierCV."
+                )
+        predicted = scorer.chosen(predicted)
+        if by is None:
+            return pd.Series(scorer.scores(predicted), name=scorer.target)
+        return scores_by_group(scorer, predicted, Grouping.of(rows, by, scorer.weights))
 
 
-def _bound(
-    df: pd.DataFrame, model: object, target: NameOrSeries, weights: Weights, options: Options
-) -> BoundModel:
-    """Bind the model. A function is given neither the target's column nor that of the weights."""
-    if columns.is_dask_frame(df):
-        require_type("target", target, Hashable, "a column's name, if the frame is a Dask one")
-    else:
-        column_or_series(df, target, "target")  # A wrong name is refused before the model is met.
-    return bind(model, df, options, [target, *weight_columns(df, weights)])
+def scores_by_group(
+    scorer: Scorer | SurvivalScorer, predicted: Floats, groups: Grouping
+) -> pd.DataFrame:
+    """Return the table of `evaluate(by=)`, given the predictions that the scorer has chosen."""
+    lines = [
+        {"rows": size, **scorer.scores(predicted, members, weights)}
+        for size, members, weights in zip(groups.sizes, groups.members, groups.weights, strict=True)
+    ]
+    return pd.DataFrame(lines, groups.labels)
 
 
 def _with_predictions(
@@ -257,7 +223,7 @@ def _with_predictions(
 
 def _joined(parts: list[tuple[pd.DataFrame, Floats]]) -> tuple[pd.DataFrame, Floats]:
     frames, predicted = zip(*parts, strict=True)
-    return pd.concat(frames), np.concatenate(predicted)
+    return concatenated(list(frames)), np.concatenate(predicted)
 
 
 @takes_any_frame
@@ -291,7 +257,8 @@ def permutation_importance(
     weights, output, offset, features
         See `evaluate`. With weights, a shuffled column's values are drawn in proportion to them.
     score
-        One of the scores of `evaluate`. By default "auc" for a classifier and "r2" for a regressor.
+        "accuracy", "auc" or "log_loss" for a classifier, and "rmse" or "r2" for a regressor. By
+        default "auc" or "r2".
     n_repeats
         How many times each column is shuffled.
     seed
@@ -321,7 +288,7 @@ def permutation_importance(
     columns.require_frame(df)
     options = Options(scale="response", output=output, offset=offset, features=features, seed=seed)
     with progress_bar(None, "Preparing", progress):
-        bound = _bound(df, model, target, weights, options)
+        bound = bind_for_scoring(model, df, options, [target], weights)
     response, rng = bound.on("response"), np.random.default_rng(options.seed)
     losses = np.empty((len(bound.inputs), n_repeats))
     with progress_bar(losses.size, "Shuffling", progress) as advance:

@@ -11,6 +11,7 @@ from shapframe.core import columns
 from shapframe.core.kinds import Domain
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values, column, from_numbers, held
+from shapframe.storage.fitting import is_monotone
 
 _PROBES = 1025
 _LARGEST = 1e37
@@ -22,7 +23,8 @@ def thresholds(curves: Curves, name: Hashable, domain: Domain) -> tuple[Floats, 
 
     The answer is None unless only trees read the column, and read it as a quantity. A threshold is
     found by closing in on where a split's outcome changes, so a Pipeline may transform the column
-    on its way to the trees.
+    on its way to the trees. A transform that turns could cross a threshold and come back between
+    two probes, so it gets no answer either.
     """
     values, varied = column(curves.rows, name), curves.features_of([name])
     if varied is None or columns.kind_of(values) == "label":
@@ -37,7 +39,7 @@ def thresholds(curves: Curves, name: Hashable, domain: Domain) -> tuple[Floats, 
         probes = _first_probes(values, domain.quantiles(_PROBES), [*cuts.values()], encode)
     except ValueError:  # An encoder that takes only the values that it was fitted on.
         return None
-    if _is_one_hot((encoded := encode(probes))[:, 1:-1]):
+    if _is_one_hot((encoded := encode(probes))[:, 1:-1]) or any(map(_turns, encoded)):
         return None
     below = above = probes[:0]
     for _ in range(24 if cuts else 0):
@@ -64,6 +66,13 @@ def _is_one_hot(encoded: Floats) -> bool:
     """Whether a feature is 1 at a single probe. The numbers are then codes, with none between."""
     has_single_one = ((encoded == 1).sum(axis=1) == 1) & ((encoded == 0).sum(axis=1) > 1)
     return bool((has_single_one & np.isin(encoded, (0, 1)).all(axis=1)).any())
+
+
+def _turns(feature: Floats) -> bool:
+    """Whether it both rises and falls, other than as the flag of one bin does."""
+    values = feature[np.isfinite(feature)]
+    is_bin = len(np.unique(values)) == 2 and np.count_nonzero(np.diff(values)) <= 2
+    return not (is_bin or is_monotone(feature))
 
 
 def _encoded_thresholds(curves: Curves, varied: Bools) -> dict[int, Floats] | None:

@@ -4,7 +4,10 @@ from shapframe.plot.beeswarm import beeswarm
 from shapframe.plot.compare import compare
 from shapframe.plot.contrast import contrast
 from shapframe.plot.dependence import dependence
+from shapframe.plot.disparity import disparity
+from shapframe.plot.drift import drift
 from shapframe.plot.effect import effect
+from shapframe.plot.evaluate import evaluate
 from shapframe.plot.gaps import gaps
 from shapframe.plot.heatmap import heatmap
 from shapframe.plot.importance import importance
@@ -12,6 +15,7 @@ from shapframe.plot.interactions import interactions
 from shapframe.plot.link import link
 from shapframe.plot.monotonicity import monotonicity
 from shapframe.plot.partial_dependence import partial_dependence
+from shapframe.plot.proxies import proxies
 from shapframe.plot.waterfall import waterfall
 
 bar = importance
@@ -22,7 +26,10 @@ __all__ = [
     "compare",
     "contrast",
     "dependence",
+    "disparity",
+    "drift",
     "effect",
+    "evaluate",
     "gaps",
     "heatmap",
     "importance",
@@ -30,5 +37,6 @@ __all__ = [
     "link",
     "monotonicity",
     "partial_dependence",
+    "proxies",
     "waterfall",
 ]

@@ -224,6 +224,12 @@ def error_bars(ax: "Axes", x: Any, y: Any, *, faint: bool = False, **errors: Flo
     ax.errorbar(x, y, fmt="none", **style)
 
 
+def intervals(ax: "Axes", values: Any, lows: Any, highs: Any, colour: Any) -> None:
+    """Draw in each row of `row_axes` a point, on a line from its low end to its high end."""
+    ax.hlines(range(len(values)), lows, highs, color=colour, linewidth=1.6)
+    ax.scatter(values, range(len(values)), 30, color=colour, zorder=3)
+
+
 def dot_size(count: int, ax: "Axes") -> float:
     """A marker area that suits so many points in this panel."""
     share = min(panel.of(ax).width / 6, 1)

@@ -81,8 +81,11 @@ def gaps(
     if result.index.name is not None:
         ax.set_xlabel(wording.text(result.index.name))
     drawing.label_values(ax.yaxis, result)
+    if has_cutoff := "cutoff" in result.phi.attrs:
+        ax.set_ylabel("Contribution to the approval rate")
     drawing.legend(ax, [*points, *handles], ["Whole gap", *top.names])
     drawing.name_columns(ax, wording.level_names(labels))
-    title = f"Gap to {wording.row_name(result.phi.attrs.get('baseline', 'the baseline'))}"
-    rows_note = wording.rows_note(int(result.phi["n_rows"].sum()))
+    baseline = wording.row_name(result.phi.attrs.get("baseline", "the baseline"))
+    title = f"Gap{' in approval rate' * has_cutoff} to {baseline}"
+    rows_note = wording.rows_note(round(result.phi["n_rows"].sum().item()))
     return drawing.add_titles(ax, title, wording.source_note(result), rows_note, top.note)

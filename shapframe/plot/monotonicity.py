@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from shapframe.core import columns
-from shapframe.errors import require_type
-from shapframe.plot import drawing, panel
+from shapframe.plot import drawing, panel, selection
 from shapframe.plot.wording import number, row_name
 
 if TYPE_CHECKING:
@@ -36,10 +34,8 @@ def monotonicity(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     >>> sf.plot.monotonicity(table).get_title()
     'Monotonicity'
     """
-    require_type("table", table, pd.DataFrame, "a result of monotonicity")
-    table = columns.select(table, ["direction", "violations", "worst_step", "exact"], "table")
-    if not len(table):
-        raise ValueError("The table is empty. Pass at least one feature's row.")
+    shown = ["direction", "violations", "worst_step", "exact"]
+    table = selection.table_columns(table, shown, "monotonicity")
     names = [f"{row_name(k)} {'↑' if sign > 0 else '↓'}" for k, sign in table["direction"].items()]
     ax = drawing.row_axes(ax, names)
     ax.barh(range(len(table)), table["violations"], 0.62, color=drawing.DOWN)

@@ -14,7 +14,14 @@ from shapframe._types import Floats, Ints
 from shapframe.analysis.importance import Z_95, importance
 from shapframe.core import columns
 from shapframe.core.kinds import Domain
-from shapframe.errors import NotFoundError, OptionTypeError, listing, require_count, shown
+from shapframe.errors import (
+    NotFoundError,
+    OptionTypeError,
+    listing,
+    require_count,
+    require_type,
+    shown,
+)
 from shapframe.plot import drawing, panel
 from shapframe.result import edits, schema
 
@@ -31,6 +38,15 @@ def nonempty_values(phi: xr.DataArray, method: Any, output: Any) -> schema.ShapV
     result = schema.ShapValues.of(phi, method, output)
     require_values(result.phi)
     return result
+
+
+def table_columns(table: pd.DataFrame, names: list[str], verb: str) -> pd.DataFrame:
+    """Some columns of a verb's table. Anything else is refused, and so is an empty table."""
+    require_type("table", table, pd.DataFrame, f"a result of {verb}")
+    table = columns.select(table, names, "table")
+    if not len(table):
+        raise ValueError("The table is empty. Pass at least one of its rows.")
+    return table
 
 
 def one_feature(result: schema.ShapValues, feature: Any) -> schema.ShapValues:

@@ -72,6 +72,12 @@ def level_names(levels: Sequence[Any]) -> list[str]:
     return [(" to " if dashes else "–").join(pair) for pair in names]
 
 
+def group_names(labels: Sequence[Any]) -> list[str]:
+    """Name groups for use in a sentence, where a bare number would read as an amount."""
+    pairs = zip(labels, level_names(labels), strict=True)
+    return [name if isinstance(label, str) else f"group {name}" for label, name in pairs]
+
+
 def _digits(numbers: set[float]) -> int:
     """Short numbers, such as edges that someone typed, stay whole. Others are rounded."""
     if all(float(f"{x:.5g}") == x for x in numbers):

@@ -22,6 +22,8 @@ class Table(NamedTuple):
     head: list[Any]
     rows: list[list[Any]]
     omitted: int = 0
+    ends_in_words: bool = False
+    """Whether the last column holds sentences, which are set flush left."""
 
 
 class Exhibit(NamedTuple):

@@ -92,7 +92,8 @@ def _versions(computed_by: str, modules: Sequence[str]) -> str:
 def _sampling_error(phi: xr.DataArray, percent: bool) -> str:
     margins = selection.error_margins(phi)
     if margins is None:
-        return "none recorded"
+        is_known = "stderr" in phi.coords and "imported" not in schema.labels(phi, "algorithm")
+        return "none" if is_known else "none recorded"
     text = f"up to ±{wording.number(float(margins.max()), percent)} (95%)"
     n_unconverged = int((~schema.broadcast_coord(phi, "converged", ("sample", "method"))).sum())
     if n_unconverged:

@@ -1,6 +1,6 @@
 """A result as one self-contained HTML file."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -162,8 +162,14 @@ def _importance(
     return exhibits
 
 
-def effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Exhibit]:
-    """The leading features' effects, on the response where the link is known."""
+def effects(
+    phi: xr.DataArray,
+    method: Any,
+    output: Any,
+    count: int,
+    convert: Callable[[xr.DataArray], xr.DataArray] | None = None,
+) -> list[Exhibit]:
+    """The leading features' effects, on the response where the link is known, after `convert`."""
     result = schema.ShapValues.of(phi, method, output)
     if not count or not selection.has_feature_values(result):
         return []
@@ -171,7 +177,7 @@ def effects(phi: xr.DataArray, method: Any, output: Any, count: int) -> list[Exh
     is_linked = result.link != links.IDENTITY and _has_link(leading)
     if is_linked and not edits.is_rescaled(result.phi):
         leading = delta_probability(leading)
-    result = schema.ShapValues.of(leading, output=output)
+    result = schema.ShapValues.of(convert(leading) if convert else leading, output=output)
     return [
         Exhibit(str(name), picture(plot.effect, result.phi, name), _effect_table(result, name))
         for name in result.features

@@ -15,13 +15,14 @@ from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
-from shapframe.decisions.policy import Policy, bind_to_background
 from shapframe.decisions.recourse.actions import Actions, Rule, allowed_actions, changing_sets
 from shapframe.decisions.recourse.search import Search
+from shapframe.decisions.recourse.ties import warn_of_ties
 from shapframe.errors import require_count
 from shapframe.games.options import Options
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values
+from shapframe.inspection.policy import Policy, bind_to_background
 from shapframe.models.offsets import Offset
 from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.runtime.threads import spans
@@ -55,7 +56,8 @@ def recourse(
 
     A change's size is how far it moves in the background's quantiles, and a plan's is their sum.
     Changing a label that has no order, or filling a missing value, has size 1. The model's own
-    prediction confirms each plan. It describes the model, not the world.
+    prediction confirms each plan. It describes the model, not the world. A warning says if a column
+    that may change is tied exactly to others, as a loan is to its ratios, which `derive` mends.
 
     Parameters
     ----------
@@ -128,8 +130,10 @@ def recourse(
         _require_few_sets(len(sets) + len(rules.keys() - encoded), max_changes)
         curves = Curves(bound, past, list(rules))
         actions = allowed_actions(curves, rules, sets, bound.weights)
+        warn_of_ties(bound, past, rules, sets)
     if max_changes > 1:
-        _require_few_pairs(actions, curves.compiled)
+        are_swept = all(curves.features_of(action.values) is not None for action in actions)
+        _require_few_pairs(actions, curves.compiled and are_swept)
     plans = partial(_plans, curves, actions, policy, max_changes)
     table: pd.DataFrame = partitions.table(df, plans, bound.schema, "row", n_jobs)
     return table

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.decisions.policy import Policy
 from shapframe.decisions.recourse.actions import Actions
 from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import Values, with_values
+from shapframe.inspection.policy import Policy
 from shapframe.runtime.progress import silent
 from shapframe.runtime.threads import spans
 

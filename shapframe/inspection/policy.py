@@ -1,4 +1,4 @@
-"""Who is approved. Denial reasons, recourse and the audit all ask the same `Policy`."""
+"""Who is approved. Denial reasons, recourse, gaps and the audit all ask the same `Policy`."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
