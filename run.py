@@ -2,7 +2,8 @@
 
 quickstart   The quick start.
 test         The tests, and the examples in docstrings.
-integration  The tests of Dask, object stores and processes, the examples and the docs' code.
+slow         The long tests: of every verb, Dask, processes, the examples and the docs' code.
+integrations The tests against torch, onnxruntime and other heavy libraries, in tests/integrations.
 lint         ruff, mypy and import-linter.
 docs         The documentation site, in build/docs. Any warning fails it.
 kernels      The kernels' tests, compiled for AVX2 and for a generic processor.
@@ -22,14 +23,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 INSTALL = "python -m pip install --quiet --no-compile"
 PYTEST = "python -m pytest -q -n auto --maxprocesses 4"
-KERNEL_TESTS = f"{PYTEST} tests/algorithms tests/solvers/test_controlled.py"
+KERNEL_TESTS = (
+    f"{PYTEST} tests/algorithms tests/solvers/test_controlled.py"
+    " tests/models/test_kernel_machines.py tests/games/test_tracing.py"
+)
 AVX2 = "NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,-avx512f"
 GENERIC = "NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES="
 TARGETS = [AVX2, GENERIC] if platform.machine().lower() in ("x86_64", "amd64") else [GENERIC]
 TASKS = {
     "quickstart": (".", ["python examples/quickstart.py"]),
-    "test": (".[test]", [f"{PYTEST} -m 'not integration'"]),
-    "integration": (".[test]", [f"{PYTEST} -m integration"]),
+    "test": (".[test]", [f"{PYTEST} -m 'not slow'"]),
+    "slow": (".[test]", [f"{PYTEST} -m slow"]),
+    "integrations": (".[integrations]", [f"{PYTEST} tests/integrations"]),
     "lint": (".[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "docs": (".[docs]", ["python -m sphinx -W --keep-going docs build/docs"]),
     "kernels": (".[test]", [f"{target} {KERNEL_TESTS}" for target in TARGETS]),
@@ -40,6 +45,7 @@ TASKS = {
         [f"{INSTALL} --upgrade --no-deps scikit-learn xgboost", PYTEST],
     ),
 }
+OWN_ENVIRONMENT = ("integrations", "oldest", "newest")
 
 
 def installed_pythons() -> dict[tuple[int, int], Path]:
@@ -70,7 +76,7 @@ def main() -> int:
     parser.add_argument("task", choices=TASKS)
     task = parser.parse_args().task
     package, commands = TASKS[task]
-    environment = ROOT / (f".venv-{task}" if task in ("oldest", "newest") else ".venv")
+    environment = ROOT / (f".venv-{task}" if task in OWN_ENVIRONMENT else ".venv")
     programs = environment / ("Scripts" if os.name == "nt" else "bin")
     if not programs.exists():
         subprocess.check_call([python_for(task), "-m", "venv", environment])

@@ -23,8 +23,10 @@ from sklearn.ensemble import (
     VotingRegressor,
 )
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVR
 
 import shapframe as sf
 from shapframe.games.options import Conditioner, MethodName
@@ -160,6 +162,29 @@ def linear_leaves():
     return Fitted(model, "amount", model.predict)
 
 
+def support_vectors():
+    """A kernel reads every column, so the one that must not count is dropped."""
+    kept = make_column_transformer(("drop", ["ignored"]), remainder="passthrough")
+    model = make_pipeline(kept, SVR()).fit(X[:60], TRAINING.amount[:60])
+    return Fitted(model, "amount", model.predict)
+
+
+def network(kind, target, hidden, activation):
+    """A network reads every column, so the weights of the one that must not count are cleared."""
+    model = kind(hidden_layer_sizes=hidden, activation=activation, learning_rate_init=0.05)
+    model.set_params(tol=0.01, random_state=0)
+    model.fit(X, TRAINING[target]).coefs_[0][FEATURES.index("ignored")] = 0
+    return Fitted(model, target, model.predict if target == "amount" else positive_class(model))
+
+
+def shallow_network():
+    return network(MLPClassifier, "passed", [12], "relu")
+
+
+def deep_network():
+    return network(MLPRegressor, "amount", [8, 6], "tanh")
+
+
 def black_box():
     return Fitted(rule, "amount", rule)
 
@@ -175,6 +200,9 @@ MODELS = {
     formula: ["link", "probability", "loss"],
     combined_categories: ["raw", "link", "probability", "loss"],
     linear_leaves: ["raw", "loss"],
+    support_vectors: ["raw", "loss"],
+    shallow_network: ["raw", "loss"],
+    deep_network: ["raw", "loss"],
     black_box: ["raw", "response", "loss"],
 }
 """What makes each model, and the scales on which it is explained."""

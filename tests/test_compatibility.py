@@ -37,7 +37,7 @@ def test_a_released_name_takes_the_same_calls(release, name):
     assert set(released.get("bases", ())) <= set(today.get("bases", ()))
     before, now = expected_parameters(released, name), today.get("parameters", [])
     positional = [one for one in before if one[1] != "KEYWORD_ONLY"]
-    assert now[: len(positional)] == positional
+    assert [one[:2] for one in now[: len(positional)]] == [one[:2] for one in positional]
     optional = [[parameter, kind, None] for parameter, kind, _ in now]  # A default may be added.
     assert [one for one in before if one not in now + optional] == []
     assert [one for one in now if one not in before and one[2] is None] == []

@@ -8,7 +8,7 @@ import pytest
 import shapframe as sf
 from shapframe.accessors import FrameAccessor, PlotAccessor, ResultAccessor
 
-pytestmark = pytest.mark.integration
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -30,7 +30,7 @@ from shapframe.testing import (
 # A surrogate would be fitted anew for every example.
 QUICK_SAMPLERS = [name for name in SAMPLERS if name != "surrogate"]
 MARGINAL = ["joint_marginal", "uniform"]
-pytestmark = pytest.mark.usefixtures("small_surrogate")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_surrogate")]
 SCALES = {
     "binary": ["raw", "response", "probability"],
     "multiclass": ["raw", "response", "probability"],

@@ -26,8 +26,11 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 import shapframe as sf
+
+pytestmark = pytest.mark.slow
 
 NUMBERS, FEATURES = ["income", "debt"], ["income", "debt", "home"]
 HOMES = {"free": 0.0, "own": 1.5, "rent": -1.0}
@@ -82,6 +85,10 @@ def on_two_folds(verb, rows, model, **options):
     return verb(rows, cv, **options).drop_duplicates("sample")
 
 
+def as_a_line(verb, rows, model, **options):
+    return verb(rows, model, **options).to_frame().T
+
+
 def as_a_page(verb, rows, model, **options):
     """The page's mean predictions, mean outcomes and importances."""
     with TemporaryDirectory() as folder:
@@ -91,6 +98,11 @@ def as_a_page(verb, rows, model, **options):
     cells = re.findall(rf"<tr><td>({names})</td><td>([\d.]+)%?</td><td>([\d.]+)%?</td>", sections)
     assert len(cells) >= 4
     return pd.DataFrame(cells).set_index(0).astype(float)
+
+
+def by_feature(verb, rows, model, **options):
+    """Proxies in an order that does not depend on the folds."""
+    return verb(rows, model, **options).sort_index()
 
 
 class Verb(NamedTuple):
@@ -127,9 +139,13 @@ VERBS = [
     Verb(sf.contrast, {}, "dask"),
     Verb(sf.explain_folds, {}, "record dask", on_two_folds),
     Verb(sf.rank_conditioners, INDEPENDENT, "record dask", draws_rows=True),
-    Verb(sf.gaps, {"by": "region"}, "record dask"),
+    Verb(sf.gaps, {"by": "region"}, "record"),
+    Verb(sf.drift, {"by": "region"}, "record"),
+    Verb(sf.proxies, {"by": "region", "baseline": "north"}, "record", by_feature),
     Verb(sf.predict, {}, "weights groups"),
-    Verb(sf.evaluate, SCORED, "groups record"),
+    Verb(sf.evaluate, SCORED, "groups record", as_a_line),
+    Verb(sf.evaluate, SCORED | {"by": "region"}, "groups record"),
+    Verb(sf.disparity, SCORED | {"by": "region", "cutoff": 0.5}, "groups record"),
     Verb(sf.permutation_importance, SCORED, "groups record dask", draws_rows=True),
     Verb(sf.partial_dependence, {"feature": "debt", "grid": [-1, 0, 1]}, "groups record dask"),
     Verb(sf.monotonicity, {"directions": {"income": -1, "debt": -1}}, "groups record dask"),
@@ -138,7 +154,7 @@ VERBS = [
     Verb(sf.recourse, {"cutoff": 0.5, "change": NUMBERS}, "groups"),
     Verb(sf.audit, SCORED | {"n_effects": 0, "directions": {"debt": -1}}, "record dask", as_a_page),
 ]
-NOT_VERBS = {sf.member}
+NOT_VERBS = {sf.member, sf.derive}
 """They take a model, but no rows."""
 
 every_verb = pytest.mark.parametrize("verb", VERBS, ids=str)
@@ -207,11 +223,30 @@ def test_columns_in_another_order_reach_a_model_without_names_as_features_lists_
 
 
 @every_verb
+def test_a_derived_model_is_a_function_of_its_sources(verb):
+    def with_gap(rows):
+        return rows.assign(gap=rows.income - rows.debt * (rows.home == "rent"))[["gap"]]
+
+    fitted = DecisionTreeClassifier(min_samples_leaf=40).fit(with_gap(TRAINING), TRAINING.repaid)
+    model = sf.derive(fitted, gap="income - debt * (home == 'rent')")
+
+    def by_hand(rows):
+        return fitted.predict_proba(with_gap(rows))[:, 1]
+
+    expected = verb(RECENT, by_hand, features=FEATURES, scale="response")
+    assert_same(verb(RECENT, model, scale="response"), expected, but=["good_class"])
+
+
+@every_verb
 def test_an_unknown_label_is_named(verb):
+    rows = RECENT.assign(home=RECENT.home.where(RECENT.home == "free", "boat"))
+    if verb.function is sf.drift:  # Finding such labels is its job, so its table names them.
+        assert set(verb(rows, pipeline()).cause.xs("home", level=1)) == {"unseen label 'boat'"}
+        return
     with warnings.catch_warnings():  # The warning ends the call, since its answer is of no use.
         warnings.simplefilter("error", sf.ShapframeWarning)
         with pytest.raises(sf.ShapframeWarning, match="'home'.*'boat'"):
-            verb(RECENT.assign(home=RECENT.home.where(RECENT.home == "free", "boat")), pipeline())
+            verb(rows, pipeline())
 
 
 @every_verb
@@ -230,6 +265,10 @@ def test_polars_gives_what_pandas_gives(verb):
     assert_same(verb(pl.from_pandas(RECENT), pipeline(), pl.from_pandas(PAST)), plain(verb))
 
 
+SIZED = "^(stderr|alert|cause|scored)$|^rows$|(^|_)(low|high)$"
+"""The names of figures that depend on the number of rows."""
+
+
 def repeated(frame):
     return frame.loc[frame.index.repeat(frame["count"])]
 
@@ -240,8 +279,8 @@ def test_a_weight_of_two_is_that_row_twice(verb):
         with pytest.raises(TypeError, match="weights"):
             verb(RECENT, pipeline(), weights="count")
         return
-    # The weights are the background's if there is one, and an audit weighs both of its tables.
-    weighs_rows = "background" not in verb.parameters or verb.function is sf.audit
+    # The weights are the background's if there is one, and two verbs weigh both of their tables.
+    weighs_rows = "background" not in verb.parameters or verb.function in (sf.audit, sf.drift)
     many = {"n_repeats": 20} if "n_repeats" in verb.parameters else {}
     weighted = verb(RECENT, pipeline(), weights="count", **many)
     expected = verb(repeated(RECENT) if weighs_rows else RECENT, pipeline(), repeated(PAST), **many)
@@ -249,8 +288,11 @@ def test_a_weight_of_two_is_that_row_twice(verb):
         gaps = [abs(table - expected).iloc[:, 0].sum() for table in (weighted, plain(verb))]
         assert gaps[0] < gaps[1] / 3
     else:
-        assert_same(weighted, expected, but=["reference_rows"])
         assert not weighted.equals(plain(verb))
+        # To an interval a weight is a sampling weight, and each row is one observation.
+        held_out = ["auc"] if verb.function is sf.proxies else []  # Copies fall in other folds.
+        sized = ["reference_rows", *weighted.filter(regex=SIZED), *held_out]
+        assert_same(weighted, expected, but=sized)
 
 
 @every_verb

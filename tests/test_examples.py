@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import shapframe as sf
 
-pytestmark = pytest.mark.integration
+pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -88,12 +88,38 @@ def test_every_declined_applicant_gets_reasons(run):
     assert f"{len(declined)} of {len(applicants)} applicants are declined" in found["printed"]
 
 
+def test_every_plan_holds_once_the_ratios_follow_the_loan(run):
+    found = run("ratios")
+    outcomes, fitted = found["outcomes"], found["fitted"]
+    plans = found["plans"].dropna(subset="proposed")
+    for label, plan in plans.groupby("sample"):
+        changed = found["applicants"].loc[[label]].assign(**plan.set_index("feature").proposed)
+        probability = fitted.predict_proba(found["with_ratios"](changed)[found["FEATURES"]])[0, 1]
+        assert probability >= found["CUTOFF"]
+        assert probability == pytest.approx(plan.probability.iloc[0])
+    assert outcomes.holds["with derive"] == plans["sample"].nunique()
+    assert outcomes.holds["with derive"] > 1.5 * outcomes.holds["ratios as columns"]
+    assert "sf.derive" in found["printed"]
+    assert found["served"].reason.tolist() == found["reasons"](found["record"]).reason.tolist()
+
+
 def test_the_loan_audit_has_every_section(run, tmp_path_factory):
     found = run("audit_loans", str(tmp_path_factory.mktemp("audit") / "loans.html"))
     page, test = found["path"].read_text("utf-8"), found["test"]
     probability = found["model"].predict_proba(test[found["features"]])[:, 1]
     assert f"{(probability < 0.6).sum()} of {len(test):,} rows are declined" in page
     assert "Status = good" in page
+    assert "Left out" not in page
+
+
+def test_the_mortgage_audit_flags_the_impact_ratio_and_nothing_else(run, tmp_path_factory):
+    found = run("fair_lending", str(tmp_path_factory.mktemp("audit") / "mortgages.html"))
+    page, test = found["path"].read_text("utf-8"), found["test"]
+    rates = (found["model"].proba(test) >= 0.8).groupby(test["race"]).mean()
+    assert_allclose(found["rates"]["impact_ratio"], rates / rates["White"])
+    (flag,) = re.findall(r"Look into this.*", page)
+    assert f"under four fifths: {rates['Black'] / rates['White']:.2f} for “Black”" in flag
+    assert "A bankruptcy is on record" in page
     assert "Left out" not in page
 
 

@@ -333,3 +333,26 @@ def test_the_module_exits_with_the_status():
     command = [sys.executable, "-m", "shapframe", "explain"]
     process = subprocess.run(command, capture_output=True, text=True)
     assert (process.returncode, len(process.stderr.splitlines())) == (1, 1)
+
+
+def test_derive_makes_the_sources_the_features(loans, run):
+    expression = "`debt ratio` * Income"
+    training = loans.assign(debt=loans["debt ratio"] * loans["Income"])
+    fitted = sf.fit(training, "repaid", features=["Income", "home", "debt"])
+    expected = sf.explain(loans[:5], sf.derive(fitted, debt=expression), background=loans)
+    fitted.save("model.json")
+    loans[:5].to_csv("new.csv", index=False)
+    shared = ["new.csv", "--background", "loans.csv", "--derive", f"debt = {expression}"]
+    for source in (["--model", "model.json"], ["--target", "repaid", "--ignore", "debt ratio"]):
+        assert main(["explain", *shared, *source, "--out", "phi.nc"]) == 0
+        assert_allclose(sf.load("phi.nc"), expected, atol=1e-9)
+    assert main(["reasons", *shared, "--model", "model.json", "--cutoff", "0.7"]) == 0
+
+
+def test_a_faulty_derive_is_one_line_that_names_the_spot(loans, refusal):
+    line = "explain loans.csv --target repaid --derive "
+    assert refusal(line + "x=Income^2").endswith("'^' at character 7. A power is written **.")
+    assert "unknown function 'sin' at character 1" in refusal(line + "x=sin(Income)")
+    assert "an equals sign" in refusal(line + "Income==2")
+    assert "lacks the column 'Incme'" in refusal(line + "x=Incme/2")
+    assert "'x' twice" in refusal(line + "x=Income --derive x=1")

@@ -34,6 +34,8 @@ def with_codes(values, *codes):
         (with_codes(rng.integers(300, 850, N), 0, 9999), "count", [0, 9999]),
         (with_codes(rng.normal(size=N), -999), "smooth", [-999]),
         (with_codes(rng.lognormal(8, 1, N), -1), "smooth", [-1]),
+        (np.r_[np.linspace(0, 60, N), 95], "smooth", []),
+        (np.r_[np.linspace(0, 60, N), 999], "smooth", [999]),
         (rng.lognormal(7, 2, N).round(), "count", []),
         (rng.standard_cauchy(N), "smooth", []),
         (np.r_[np.zeros(N), rng.lognormal(7, 1, 12)], "sparse", []),

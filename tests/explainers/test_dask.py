@@ -30,7 +30,7 @@ import shapframe as sf
 from shapframe.binding import PreparedExplainer
 from shapframe.runtime import threads
 
-pytestmark = pytest.mark.integration
+pytestmark = pytest.mark.slow
 
 FEW = ["income", "debt_ratio", "late_payments"]
 
@@ -71,13 +71,13 @@ class Logged:
 @pytest.fixture
 def explained(monkeypatch):
     """The sizes of the frames that have been explained in this process."""
-    sizes, explain = [], PreparedExplainer.explain
+    sizes, solve = [], PreparedExplainer.solve
 
-    def noting(setup, frame, progress):
+    def noting(prepared, frame, *arguments, **options):
         sizes.append(len(frame))
-        return explain(setup, frame, progress)
+        return solve(prepared, frame, *arguments, **options)
 
-    monkeypatch.setattr(PreparedExplainer, "explain", noting)
+    monkeypatch.setattr(PreparedExplainer, "solve", noting)
     return sizes
 
 

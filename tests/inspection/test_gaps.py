@@ -1,8 +1,11 @@
 import brute
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.special import ndtr
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import shapframe as sf
@@ -158,8 +161,130 @@ def test_a_sampler_adds_little_to_the_errors_of_large_groups():
 
 def test_two_frames_are_compared_by_joining_them():
     old, new = (table(seed=seed).drop(columns="g") for seed in (0, 1))
-    with pytest.raises(TypeError, match="not a DataFrame.*pd.concat") as refusal:
-        gaps(new, score, new.a > 0, baseline=old)
-    assert len(str(refusal.value)) < 300
     gap = gaps(pd.concat({"old": old, "new": new}, names=["table"]), score, "table", "old")
     assert gap.sel(sample="new").sum() == pytest.approx(score(new).mean() - score(old).mean())
+    by_frame = gaps(new, score, baseline=old)
+    assert by_frame["sample"].values.tolist() == ["all"]
+    np.testing.assert_allclose(by_frame, gap[:1])
+    np.testing.assert_allclose(by_frame.stderr, gap[:1].stderr)
+
+
+def test_a_named_weight_weighs_the_baseline_frame_too():
+    old, new = (table(seed=seed).assign(w=np.arange(60) % 3) for seed in (0, 1))
+    gap = gaps(new, score, "g", old, weights="w")
+    means = [np.average(score(rows), weights=rows.w) for _, rows in new.groupby("g")]
+    np.testing.assert_allclose(
+        gap.sum("feature")[:, 0], means - np.average(score(old), weights=old.w)
+    )
+
+
+def test_previous_compares_each_group_with_the_one_before():
+    df = table().assign(g=["Mar", "Jan", "Feb"] * 20)
+    gap = gaps(df, score, "g", "previous")
+    assert not gap.sel(sample="Jan").values.any()
+    for before, month in (("Jan", "Feb"), ("Feb", "Mar")):
+        xr.testing.assert_allclose(
+            gap.sel(sample=month).reset_coords()[["phi", "base", "stderr", "value"]],
+            gaps(df, score, "g", before)
+            .sel(sample=month)
+            .reset_coords()[["phi", "base", "stderr", "value"]],
+        )
+    named = gaps(df.assign(g=["previous", "current"] * 30), score, "g", "previous")
+    assert named.sel(sample="current").values.any()
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "permutation"])
+@pytest.mark.parametrize("higher_is_worse", [False, True])
+def test_a_cutoff_splits_the_gap_in_approval_rates(algorithm, higher_is_worse, tmp_path):
+    df, names = table(), list("abc")
+    model = LogisticRegression().fit(df[names], score(df) > 0)
+
+    def approved(rows):
+        return 1.0 * ((model.predict_proba(rows[names])[:, 1] >= 0.6) != higher_is_worse)
+
+    gap = gaps(
+        df, model, "g", "z", cutoff=0.6, higher_is_worse=higher_is_worse, algorithm=algorithm
+    )
+    row, (rows, baseline) = gap.sel(sample="y")[:, 0], (df[df.g == g][names] for g in "yz")
+    forth, back = (
+        brute.interventional(approved, *pair) for pair in ((rows, baseline), (baseline, rows))
+    )
+    stderr = np.sqrt(
+        forth.var(axis=0, ddof=1) / len(rows) + back.var(axis=0, ddof=1) / len(baseline)
+    )
+    slack = 1e-12 if algorithm == "auto" else 0.015
+    np.testing.assert_allclose([row, row.stderr], [forth.mean(axis=0), stderr], atol=slack)
+    np.testing.assert_allclose(row.sum(), approved(rows).mean() - approved(baseline).mean())
+    assert not gap.higher_is_worse.item()
+    gap.xai.save(tmp_path / "gap.nc")
+    assert sf.load(tmp_path / "gap.nc").attrs["cutoff"] == 0.6
+
+
+def test_rows_exactly_at_the_cutoff_are_approved_as_the_model_itself_has_them():
+    df, names = table(), list("abc")
+    forest = RandomForestClassifier(10, random_state=0).fit(df[names], np.arange(60) % 2)
+    for cutoff in (0.3, 0.6, 0.7, 0.8):
+        rates = (forest.predict_proba(df[names])[:, 1] >= cutoff).reshape(2, 30).mean(axis=1)
+        gap = gaps(df, forest, np.arange(60) // 30, cutoff=cutoff)
+        np.testing.assert_allclose(gap.prediction[:, 0], rates)
+    with pytest.raises(ValueError, match="applies to a probability"):
+        gaps(df, score, "g", cutoff=0.5)
+
+
+def test_probabilities_of_membership_weigh_each_row_in_every_group():
+    df, rng = table(200).drop(columns="g"), np.random.default_rng(0)
+    p = (1 / (1 + np.exp(-df.a))).to_numpy()
+    gap = gaps(df.assign(p=p, q=1 - p), score, ["p", "q"])
+    pairs = sf.contrast(df, score, background=df).values[:, :, 0]
+
+    def mean(counts):
+        group, baseline = counts * (1 - p), counts * p
+        return group @ (pairs @ baseline) / group.sum() / baseline.sum()
+
+    draws = [mean(rng.multinomial(200, np.full(200, 1 / 200))) for _ in range(600)]
+    np.testing.assert_allclose(gap.values[1, :, 0], mean(1))
+    np.testing.assert_allclose(gap.stderr.values[1, :, 0], np.std(draws, axis=0), rtol=0.1)
+    np.testing.assert_allclose(gap.n_rows, [p.sum(), 200 - p.sum()])
+
+
+@pytest.mark.parametrize(
+    "baseline", ["y", "previous", table(seed=1)], ids=["label", "previous", "frame"]
+)
+def test_dask_gives_the_whole_result_that_pandas_gives(baseline):
+    def extras(rows):
+        days = pd.date_range("2024-01-01", periods=60, tz="Asia/Tokyo")
+        rows = rows.assign(w=np.arange(60) % 4, day=days, town=["p", "q", "q"] * 20)
+        return rows.reset_index(drop=True)
+
+    df = extras(table().sort_values("a"))
+    baseline = baseline if isinstance(baseline, str) else extras(baseline)
+    expected, actual = (
+        gaps(frame, score, "g", baseline, weights="w")
+        for frame in (df, dd.from_pandas(df, npartitions=4))
+    )
+    for name in ("phi", "base", "prediction", "stderr", "value", "n_rows"):
+        np.testing.assert_allclose(*(gap.reset_coords()[name] for gap in (actual, expected)))
+    xr.testing.assert_equal(actual.label_town, expected.label_town)
+    assert (
+        abs(actual.label_day.values - expected.label_day.values) <= np.timedelta64(1, "s")
+    ).all()
+
+
+@pytest.mark.slow
+def test_the_intervals_of_sampled_gaps_in_approvals_cover_the_truth():
+    """Normal features and a linear score give each coalition's approval rate in closed form."""
+    rng, names, shift = np.random.default_rng(0), list("abc"), np.array([0.8, -0.3, 0])
+    model = LogisticRegression().fit(table()[names], score(table()) > 0)
+    slopes, intercept = model.coef_[0], model.intercept_[0]
+
+    def rate(means):
+        return ndtr((means.to_numpy() @ slopes + intercept) / np.linalg.norm(slopes))
+
+    means = pd.DataFrame([shift, 0 * shift], columns=names)
+    truth, covered = brute.interventional(rate, means[:1], means[1:])[0], []
+    for seed in range(80):
+        late = np.arange(300) >= 180
+        df = pd.DataFrame(rng.normal(size=(300, 3)) + np.outer(late, shift), columns=names)
+        gap = gaps(df, model, late, cutoff=0.5, algorithm="permutation", seed=seed)[1, :, 0]
+        covered += (abs(gap.values - truth) < 1.96 * gap.stderr.values).tolist()
+    assert 0.91 < np.mean(covered) < 0.99

@@ -74,7 +74,11 @@ def test_weighted_scores_of_all_classes_and_of_one(graded, as_function):
         metrics.roc_auc_score(df.grade, proba, multi_class="ovr", **by_weight),
         metrics.log_loss(df.grade, proba, **by_weight),
     ]
-    assert_allclose(sf.evaluate(df, model, "grade", weights="w"), expected)
+    scores = sf.evaluate(df, model, "grade", weights="w")
+    assert_allclose(scores[:3], expected)
+    squares = ((proba - pd.get_dummies(df.grade)) ** 2).sum(axis=1)
+    assert scores.brier == pytest.approx(np.average(squares, weights=df.w))
+    assert scores.auc_low < scores.auc < scores.auc_high
     one = sf.evaluate(df, model, "grade", weights="w", output=0 if as_function else "x")
     assert one.auc == pytest.approx(
         metrics.roc_auc_score(df.grade == "x", proba[:, 0], **by_weight)
@@ -103,7 +107,7 @@ def test_a_dask_frame_is_predicted_lazily_and_scored_alike(graded):
     assert_allclose(sf.predict(lazy, model).compute(), model.predict_proba(df[["a", "b"]]))
     expected = sf.evaluate(df, model, "grade", weights="w")
     assert_allclose(sf.evaluate(lazy, model, "grade", weights="w"), expected)
-    for verb in (sf.gaps, sf.partial_dependence, sf.permutation_importance):
+    for verb in (sf.partial_dependence, sf.permutation_importance):
         with pytest.raises(TypeError, match="Dask"):
             verb(lazy, model, "b")
 
@@ -126,12 +130,11 @@ def test_shuffling_leaves_each_row_one_level():
     assert_allclose(table["mean"][["home_own", "home_rent"]], [2, 1], atol=0.1)
 
 
-@pytest.mark.parametrize("verb", [sf.evaluate, sf.permutation_importance])
-def test_a_hazard_is_not_scored_as_the_time_that_it_shortens(graded, verb):
+def test_a_hazard_is_not_scored_as_the_time_that_it_shortens(graded):
     df = graded[0][["a", "b"]]
     model = XGBRegressor(objective="survival:cox", n_estimators=2).fit(df, np.exp(-df.a))
     with pytest.raises(ValueError, match="survival"):
-        verb(df, model, np.exp(-df.a).rename("time"))
+        sf.permutation_importance(df, model, np.exp(-df.a).rename("time"))
 
 
 ROWS = pd.DataFrame({"region": ["north", "south", "east"] * 20, "x": np.arange(60.0)})

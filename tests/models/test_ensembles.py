@@ -215,13 +215,16 @@ ONE_HOT = make_column_transformer((OneHotEncoder(), ["town", "town_1"]), sparse_
         (en.AdaBoostRegressor(DecisionTreeRegressor(), n_estimators=2), X, "median.*bagging"),
         (en.AdaBoostClassifier(logit, n_estimators=2), X, "hard votes.*single trees"),
         (stack(logit, final_estimator=forests, passthrough=True), X, "passthrough=False"),
-        (make_pipeline(PCA(), soft(lights, logit)), X, "PCA.*each column by itself"),
         (make_pipeline(ONE_HOT, soft(xgb, logit)), LABELLED, "sparse.*dense"),
     ],
 )
 def test_a_fallback_is_right_and_says_what_would_make_it_fast(model, frame, message):
     with pytest.warns(sf.ShapframeWarning, match=message):
         check(model.fit(frame, (Y > 0).astype(int)), frame=frame)
+
+
+def test_a_vote_behind_a_step_that_mixes_columns_is_right():
+    check(make_pipeline(PCA(), soft(lights, logit)).fit(X, (Y > 0).astype(int)))
 
 
 def test_a_bag_of_black_boxes_is_one_silent_black_box():

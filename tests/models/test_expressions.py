@@ -13,6 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.neural_network import MLPRegressor
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import shapframe as sf
@@ -38,6 +40,8 @@ def replicas():
         (lightgbm.LGBMRegressor(n_estimators=2, linear_tree=True, verbose=-1, n_jobs=1), X),
         (catboost.CatBoostRegressor(20, learning_rate=0.3, **by_label), LABELLED),
         (VotingRegressor([("tree", tree), ("line", Ridge())]), X),
+        (MLPRegressor(hidden_layer_sizes=[4], tol=1, random_state=0), X),
+        (SVR(), X),
     ]
     described = [(describe(model.fit(rows, Y)).replica, rows) for model, rows in models]
     return [(replica.expression, replica.encode(rows)) for replica, rows in described]
@@ -48,7 +52,7 @@ def test_the_cases_hold_every_kind_of_leaf():
     assert kinds == set(Leaf.__subclasses__())
 
 
-@pytest.mark.parametrize("case", range(5))
+@pytest.mark.parametrize("case", range(7))
 def test_an_expression_changes_only_with_its_used_features_and_at_their_thresholds(case):
     expression, matrix = replicas()[case]
     moved, n_features = matrix.copy(), len(matrix)
@@ -59,10 +63,10 @@ def test_an_expression_changes_only_with_its_used_features_and_at_their_threshol
         elif thresholds is not None and feature not in coded:
             moved[feature] = np.append(thresholds, 1e9)[thresholds.searchsorted(matrix[feature])]
     assert_array_equal(expression.predict(moved), expression.predict(matrix))
-    assert expression.is_additive or case == 2 or (moved != matrix).any()
+    assert expression.is_additive or case in (2, 5, 6) or (moved != matrix).any()
 
 
-@pytest.mark.parametrize("case", range(5))
+@pytest.mark.parametrize("case", range(7))
 def test_an_expression_survives_json(case):
     expression, matrix = replicas()[case]
     document = json.loads(json.dumps(expressions.to_json(expression)))

@@ -124,8 +124,8 @@ def test_mistakes_are_named():
         sf.explain(ROWS, Own(margin, sf.member(LINE)), background=BACKGROUND)
     with pytest.raises(TypeError, match="must return a formula"):
         sf.explain(ROWS, Own(margin, TREES), background=BACKGROUND)
-    with pytest.raises(TypeError, match="product"):
-        MARGIN * MARGIN
+    with pytest.raises(TypeError, match="quotient"):
+        MARGIN / MARGIN
     with pytest.raises(ValueError, match="link must be"):
         MARGIN.then("sigmoid")
 

@@ -202,13 +202,13 @@ def test_path_dependent_values_do_not_notice_scaling():
     ],
     ids=lambda step: type(step).__name__,
 )
-def test_a_step_that_may_mix_columns_makes_a_black_box(step):
-    name = type(step).__name__
+def test_a_step_that_may_mix_columns_is_tried(step):
+    reads_one = isinstance(step, pre.FunctionTransformer | Swap | KNNImputer)  # No gap is filled.
     model, X = fitted(step, forest(), n=40)
-    with pytest.warns(sf.ShapframeWarning, match=name):
-        assert_explained(model, X, model.predict, 1e-9, "exact")
+    assert_explained(model, X, model.predict, 1e-9, "tree" if reads_one else "exact")
     model, X = fitted(by_kind(one_hot(), step), Ridge(), town=True, n=40)
-    assert_explained(model, X, model.predict, 1e-9, "exact")
+    is_additive = reads_one or isinstance(step, PCA | Blend)
+    assert_explained(model, X, model.predict, 1e-9, "linear" if is_additive else "exact")
 
 
 def xgboost_case():

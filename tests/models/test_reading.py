@@ -56,7 +56,7 @@ METHODS = {
     "counts": (lambda: cat(loss_function="Poisson").fit(X, COUNTS).predict, "exact"),
     "labels": (lambda: DecisionTreeClassifier().fit(X, 1.0 * (Y > 0)).predict, "exact"),
     "outliers": (lambda: IsolationForest(n_estimators=3).fit(X).predict, "exact"),
-    "black box": (lambda: SVC().fit(X, Y > 0).decision_function, "exact"),
+    "black box": (lambda: SVC(kernel="poly").fit(X, Y > 0).decision_function, "exact"),
     "our own": (lambda: X.assign(y=Y > 0).xai.fit("y", n_trees=3).logit, "tree"),
 }
 
@@ -164,7 +164,7 @@ def test_a_survival_or_ranking_model_is_explained_but_not_scored_as_a_regressor(
     model = make()
     assert sf.explain(ROWS, model).algorithm.item() == "tree"
     with pytest.raises(ValueError, match=f"is a {task} model"):
-        sf.evaluate(X, model, TIMES)
+        sf.permutation_importance(X, model, TIMES)
     with pytest.raises(ValueError, match=f"Formula is a {task} model"):
         sf.evaluate(X, 2 * sf.member(model), TIMES)
 

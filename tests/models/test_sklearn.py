@@ -399,7 +399,7 @@ def test_two_independent_labels_are_not_two_classes(model, algorithm):
         (GaussianNB(), "classes"),
         (CalibratedClassifierCV(lm.LogisticRegression(), cv=2), "binary"),
         (IsolationForest(n_estimators=5, random_state=0), "number"),
-        (svm.SVC(), "binary"),
+        (svm.SVC(kernel="poly"), "binary"),
         (svm.SVC(kernel="linear"), "classes"),
     ],
     ids=label,
@@ -418,7 +418,7 @@ def test_one_against_one_margins_are_named_for_their_pairs(wrap):
         assert_array_equal(described.calls.raw(X), model.predict_proba(X))
     else:
         assert described.outputs == ((0, 1), (0, 2), (1, 2))
-        explained(model, X[:40], "exact")
+        explained(model, X[:40], "quadrature")
 
 
 def test_a_classifier_with_only_labels_is_explained_by_its_decision():
@@ -485,7 +485,7 @@ FAMILIES = pytest.mark.parametrize(
         (RandomForestRegressor(**SMALL), "tree"),
         (HistGradientBoostingRegressor(**HIST, loss="poisson"), "tree"),
         (lm.PoissonRegressor(), "linear"),
-        (svm.SVR(), "exact"),
+        (svm.SVR(), "quadrature"),
     ],
     ids=label,
 )

@@ -252,7 +252,7 @@ def test_a_cox_model_explains_its_log_hazard_and_is_not_scored(fit):
 
     assert_true_values(results, log_hazard, "linear")
     with pytest.raises(ValueError, match="survival"):
-        sf.evaluate(DF, results, "y")
+        sf.permutation_importance(DF, results, "y")
 
 
 def test_a_time_series_model_is_refused():

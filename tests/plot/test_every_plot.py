@@ -9,10 +9,13 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import shapframe as sf
 
 NAMES = sorted(set(sf.plot.__all__) - {"bar"})
+OF_GROUPS = [name for name in NAMES if name in ("disparity", "drift", "evaluate", "proxies")]
+PAGES = [[name for name in NAMES if name not in OF_GROUPS][i::4] for i in range(4)]
 AMOUNTS = [f"accounts opened in the last {n} months" for n in (3, 6, 12, 24, 36, 48, 60)]
 TOWNS = ["Kingston upon Thames", "Stratford-upon-Avon", "Bath", "Newcastle upon Tyne"]
 
@@ -30,11 +33,16 @@ def calls():
     phi = sf.explain(df, {"this year": score, "last year": lambda X: -score(X)}, background=df[:3])
     one, rest = phi.isel(method=[0]), {"background": df[:5]}
     months = pd.Series(pd.period_range("2024-01", periods=4, freq="M").repeat(10))
+    scored = df.assign(repaid=[0, 1, 1] * 13 + [0]), lambda X: expit(X[AMOUNTS[0]])
     return {
         "beeswarm": (one, {}),
         "compare": (phi, {}),
         "contrast": (sf.contrast(df[:1], score, **rest), {}),
         "dependence": (one, {"feature": "town", "color": AMOUNTS[0]}),
+        "disparity": (sf.disparity(*scored, "town", 0.4), {}),
+        "drift": (sf.drift(df[::4].assign(town="Bath"), score, df[:5], months), {}),
+        "proxies": (sf.proxies(df[:6], score, df.town), {}),
+        "evaluate": (sf.evaluate(*scored, "repaid", by="town"), {}),
         "effect": (one, {"feature": AMOUNTS[0], "by": "town"}),
         "gaps": (sf.gaps(df[::4], score, by=months), {}),
         "heatmap": (one, {}),
@@ -79,7 +87,7 @@ def test_all_text_follows_the_font_settings(calls, name):
     assert min(sizes[1]) > 6
 
 
-@pytest.mark.parametrize("names", [NAMES[i::4] for i in range(4)] + [["waterfall"]], ids=str)
+@pytest.mark.parametrize("names", [*PAGES, OF_GROUPS, ["waterfall"]], ids=str)
 def test_plots_fit_the_panels_of_a_journal_page(calls, names):
     side = 1 if len(names) == 1 else 2
     figure = plt.figure(figsize=(3.5 * side, 3 * side), layout="constrained")
@@ -105,9 +113,9 @@ def ticks_by_place(axis):
 
 
 def test_any_plots_on_shared_axes_keep_the_names_that_they_have_alone(calls):
-    size = {"figsize": (28, 20), "layout": "constrained"}
+    size = {"figsize": (28, 25), "layout": "constrained"}
     grids = [
-        plt.subplots(4, 4, sharex=share, sharey=share, **size)[1].flat for share in (False, True)
+        plt.subplots(5, 4, sharex=share, sharey=share, **size)[1].flat for share in (False, True)
     ]
     pairs = [[draw(calls, name, ax=grid[i]) for grid in grids] for i, name in enumerate(NAMES)]
     for name, (alone, shared) in zip(NAMES, pairs, strict=True):

@@ -95,3 +95,32 @@ def test_a_month_without_rows_keeps_its_place(as_dates):
         assert [name[5:7] for name in names(ax.get_xticklabels())] == ["01", "02", "03", "04"]
     np.testing.assert_allclose(stacks.lines[0].get_ydata(), [0, 2, np.nan, 4])
     assert "no rows in 2024-03" in plot.importance(by="month").texts[-1].get_text()
+
+
+def test_a_gap_in_approvals_says_so():
+    gap = gaps(DF, lambda X: X.a / 10, MONTH, cutoff=0.25)
+    ax = sf.plot.gaps(gap, ax=drawing.offscreen())
+    assert ax.get_title() == "Gap in approval rate to 2024-01"
+    assert ax.containers[0].datavalues.tolist() == [0, 1, 1]
+
+
+def test_drift_is_a_map_with_alerts_first_and_a_place_for_an_empty_month():
+    past = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
+    months = pd.PeriodIndex(["2024-01", "2024-02", "2024-04"] * 20, freq="M")
+    table = sf.drift(past.assign(b=past.b.mask(months.month == 4, 9)), score, past, months)
+    ax = sf.plot.drift(table, measure="shift", ax=drawing.offscreen())
+    drawn = ax.images[0].get_array()
+    np.testing.assert_allclose(drawn[:, [0, 1, 3]], table["shift"].unstack()[["b", "a"]].T)
+    assert drawn.mask[:, 2].all()
+    assert ax.collections[0].get_offsets().tolist() == [[3, 0]]
+    bars = sf.plot.drift(table.loc["2024-04"], ax=drawing.offscreen())
+    np.testing.assert_allclose(bars.containers[0].datavalues, table.psi.loc["2024-04"][::-1])
+    assert "constant" in [text.get_text() for text in bars.texts]
+
+
+def test_proxies_are_bars_of_the_gap_in_order_of_auc():
+    df = pd.DataFrame({"a": np.arange(40) % 7, "b": np.arange(40) % 2, "g": ["x", "$y$"] * 20})
+    table = sf.proxies(df, score, "g", "x")
+    ax = sf.plot.proxies(table, ax=drawing.offscreen())
+    np.testing.assert_allclose(ax.containers[0].datavalues, table.gap[["b", "a"]])
+    assert (ax.texts[0].get_text(), ax.get_title()) == ("AUC 1.00", r"Proxies for \$y\$")

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import shapframe as sf
 
-pytestmark = pytest.mark.integration
+pytestmark = pytest.mark.slow
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 METHODS = ["interventional", "path_dependent", "conditional"]

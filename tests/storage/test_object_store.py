@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import shapframe as sf
 
-pytestmark = pytest.mark.integration
+pytestmark = pytest.mark.slow
 
 s3fs = pytest.importorskip("s3fs")
 moto_server = pytest.importorskip("moto.server")

@@ -25,6 +25,8 @@ from shapframe.runtime import progress
 from shapframe.storage import explainers as saving
 from shapframe.storage.detaching import detach
 
+pytestmark = pytest.mark.slow
+
 rng = np.random.default_rng(0)
 X = pd.DataFrame(
     {
@@ -213,7 +215,7 @@ def test_catboost_refuses_a_label_that_it_may_know_but_the_file_does_not(path):
     [
         (lambda: pipeline(KNeighborsClassifier()), "neither trees nor additive"),
         (lambda: pipeline(logistic(), pre.SplineTransformer()), "'income'.*SplineTransformer"),
-        (lambda: pipeline(boosted(), pre.Normalizer()), "mix columns"),
+        (lambda: pipeline(boosted(), pre.Normalizer()), "step 'Normalizer', which may mix"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:This .* slower algorithm")
@@ -291,6 +293,13 @@ def test_a_file_of_version_2_explains_as_its_source_did():
     """It is the released file of a calibrated model, saved again."""
     phi = sf.load_explainer(STORED.with_name("explainer-2.json"))(EXPECTED["records"])
     np.testing.assert_allclose(phi[..., 0], EXPECTED["calibrated"]["values"], atol=1e-9)
+
+
+def test_a_file_of_version_2_keeps_its_expressions_and_its_product():
+    """It holds (2 * loan / price + 1) * age, against a loan of 1, a price of 2 and an age of 3."""
+    explainer = sf.load_explainer(STORED.with_name("explainer-2-derived.json"))
+    phi = explainer({"loan": 3, "price": 2, "age": 5}).squeeze()
+    np.testing.assert_allclose(phi.sel(feature=["loan", "price", "age"]), [8, 0, 6], atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["calibrated", "voting", "lightgbm", "combined catboost"])
