@@ -44,6 +44,14 @@ def loss():
         yield f"{name}, {n_rows} rows", ready(build().explain, n_rows)
 
 
+def beyond_trees():
+    for name, build in workloads.BEYOND_TREES.items():
+        workload = build()
+        n_rows = size({"ratios": 128, "support_vectors": 32}.get(name, 500), 4)
+        yield f"{name}, {n_rows} rows", ready(workload.explain, n_rows)
+        yield f"{name}, 2 single rows by `explain`", row_by_row(workload, "`explain`", 2)
+
+
 def trees():
     for name in workloads.CELLS:
         verb, methods = workloads.methods(name)
@@ -80,7 +88,16 @@ def recourse():
 
 CASES = {
     cases.__name__: cases
-    for cases in (probabilities, loss, trees, serving, stability, dependence, recourse)
+    for cases in (
+        probabilities,
+        loss,
+        beyond_trees,
+        trees,
+        serving,
+        stability,
+        dependence,
+        recourse,
+    )
 }
 
 

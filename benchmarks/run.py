@@ -22,12 +22,14 @@ SECTIONS = {
     "probabilities": "sampled:probabilities",
     "coverage": "sampled:coverage",
     "loss": "sampled:loss",
+    "beyond_trees": "sampled:beyond_trees",
     "trees": "trees:cells",
     "serving": "verbs:serving",
     "stability": "verbs:stability",
     "dependence": "verbs:dependence",
     "recourse": "verbs:recourse",
     "conditional": "estimators:conditional",
+    "torch": "deep:network",
     "surrogate": "estimators:surrogate",
     "sampling": "estimators:sampling",
     "fitting": "trees:fitting",
@@ -38,7 +40,7 @@ AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,-avx512f",
 }
-PEERS = ["shap", "shapiq", "woodelf-explainer", "dice-ml"]
+PEERS = ["shap", "captum", "shapiq", "woodelf-explainer", "dice-ml"]
 LIBRARIES = ["xgboost", "lightgbm", "catboost", "scikit-learn", "numba", "numpy", "pandas", "dask"]
 
 

@@ -1,15 +1,17 @@
 """Sampled values of models that we can read: probabilities, wrappers and the loss."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
 from timing import error, figure, median_times, peer, processor_time, size
-from workloads import LIGHTGBM, LOSSES, SHIPPED, WAYS, Workload, real
+from workloads import BEYOND_TREES, LIGHTGBM, LOSSES, SHIPPED, WAYS, Workload, real
 
 
-def tighter(workload, n_rows=20):
+def tighter(workload, n_rows=20, budget=10**9):
     """The values that stand for the truth: another seed, and a fifth of the default `tol`."""
-    return workload.explain(size(n_rows, 2), tol=size(0.002, 0.01), budget=10**9, seed=1).values
+    return workload.explain(size(n_rows, 2), tol=size(0.002, 0.01), budget=budget, seed=1).values
 
 
 def many_rows(workload, truth, n_rows=None):
@@ -31,11 +33,12 @@ def shap_trees(model, background, n_references):
     return lambda rows: explainer.shap_values(rows, check_additivity=False)
 
 
-def shap_permutation(model, background, n_references):
+def shap_permutation(model, background, n_references, scale="probability"):
     import shap
 
     def predict(X):
-        return model.predict_proba(pd.DataFrame(X, columns=background.columns))[:, 1]
+        rows = pd.DataFrame(X, columns=background.columns)
+        return model.decision_function(rows) if scale == "raw" else model.predict_proba(rows)[:, 1]
 
     masker = shap.maskers.Independent(background.to_numpy(), max_samples=n_references)
     explainer = shap.PermutationExplainer(predict, masker, seed=0)
@@ -68,6 +71,25 @@ def probabilities():
                 ]
             ]
     return ours, theirs
+
+
+def beyond_trees():
+    lines = []
+    for name, build in BEYOND_TREES.items():
+        workload = build()
+        truth = tighter(workload, 10, budget=10**7)  # A larger one would enumerate the ratios.
+        scale = "raw" if hasattr(workload.model, "decision_function") else "probability"
+        prepare = partial(shap_permutation, scale=scale)
+        theirs = peer(by_shap, prepare, 100, workload, truth, limit=120)
+        rows = workload.single_rows(size(8, 2))
+        (alone,) = median_times((workload.one_row("`Explainer`"), rows))
+        lines.append(
+            {"Workload": name}
+            | many_rows(workload, truth)
+            | {"One row by `Explainer`, ms": figure(1000 * alone)}
+            | {f"shap: {heading.lower()}": cell for heading, cell in theirs.items()}
+        )
+    return [lines]
 
 
 def coverage():
