@@ -44,13 +44,17 @@ class Pool:
                 values.take(picks[slot], out=taken, mode="clip")
             is_array = self.names is None
             return block.T if is_array else pd.DataFrame(block.T, None, self.names, copy=False)
-        taken = {
-            position: pd.Series(values.array.take(picks[slot]), dtype=values.dtype, copy=False)
-            for position, (values, slot) in enumerate(zip(self.series, self.slots, strict=True))
-        }
-        hybrids = pd.DataFrame(taken, copy=False)
+        taken = map(_taken, self.series, (picks[slot] for slot in self.slots))
+        hybrids = pd.DataFrame(dict(enumerate(taken)), copy=False)
         hybrids.columns = self.names
         return hybrids
+
+
+def _taken(values: "pd.Series[Any]", picks: Ints) -> Any:
+    """A bare array is quicker to frame, but pandas would infer another dtype for objects."""
+    if columns.only_numpy_numbers({values.dtype}):
+        return values.to_numpy().take(picks)
+    return pd.Series(values.array.take(picks), dtype=values.dtype, copy=False)
 
 
 def _is_one_block(references: pd.DataFrame, rows: pd.DataFrame) -> bool:
