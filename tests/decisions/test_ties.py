@@ -26,6 +26,8 @@ TIES = {
     "difference": (PAST.price - PAST.loan, "'price', 'made'"),
     "powers": (PAST.loan * PAST.price / PAST.income**2, "'price', 'income', 'made'"),
     "logarithm": (np.log1p(PAST.loan), "'made'"),
+    "logarithm of a ratio": (np.log(PAST.loan / PAST.price), "'price', 'made'"),
+    "square": ((PAST.loan - 150) ** 2, "'made'"),
     "flag": (PAST.loan > 200, "'made'"),
 }
 

@@ -1,6 +1,6 @@
 """Columns that are tied exactly to each other, so that a plan cannot change one of them alone.
 
-Sums, ratios and products are found as linear dependencies: among the columns, among their
+Sums, ratios and products are found as linear dependencies: among the columns and their
 logarithms, and among the columns and their products with one of them. `ltv = loan / (price + 1)`
 is `ltv * price + ltv - loan = 0`. A monotone function of one column is found by sorting.
 """
@@ -126,12 +126,14 @@ def _dependencies(matrix: Floats, with_products: bool) -> Iterator[set[int]]:
     centred = matrix - np.median(matrix, axis=1, keepdims=True)
     terms = np.vstack([np.ones(matrix.shape[1]), centred])
     columns_of = [set(), *({i} for i in range(n_columns))]
-    for members, _ in _equations(terms):
-        yield {i for term in members for i in columns_of[term]}
+    positive = np.flatnonzero((matrix > 0).all(axis=1) & with_products)
+    of_terms = [*columns_of, *({int(i)} for i in positive)]
+    logarithms = np.log(matrix[positive] / np.median(matrix[positive], axis=1, keepdims=True))
+    for members, _ in _equations(np.vstack([terms, logarithms])):
+        yield {i for term in members for i in of_terms[term]}
     for factor in range(n_columns if with_products else 0):
-        others = [i for i in range(n_columns) if i != factor]
-        of_terms = [*columns_of, *({factor, i} for i in others)]
-        for members, summands in _equations(np.vstack([terms, centred[factor] * centred[others]])):
+        of_terms = [*columns_of, *({factor, i} for i in range(n_columns))]
+        for members, summands in _equations(np.vstack([terms, centred[factor] * centred])):
             # Where the terms that have the factor cancel, it has no say.
             with_factor = summands[[factor in of_terms[term] for term in members]].sum(axis=0)
             if np.count_nonzero(np.abs(with_factor) > 100 * _TOLERANCE) >= _EVIDENCE:
