@@ -199,6 +199,8 @@ def bind(
         described = described.refine(columns.select(example, unreserved, role))
     if described.columns is None or is_positional(described, offered):
         offered = unreserved
+    for derivation in described.signature.derivations:
+        derivation.require_sources(example.columns, role)
     own_inputs = input_names(described, example, offered)
     inputs = list(dict.fromkeys([*own_inputs, *offsets])) if offsets else own_inputs
     if features is not None and (dropped := [name for name in inputs if name not in features]):

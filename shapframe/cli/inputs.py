@@ -26,9 +26,7 @@ _READING = ("sep", "quote", "decimal", "thousands", "encoding", "sheet", "header
 """The flags that `read_table` takes as they are."""
 _BACKGROUND_ROWS = 10_000
 """As many as `fit` keeps."""
-_DEFINITION = re.compile(
-    r"\s*(?:`(?P<quoted>[^`]+)`|(?P<name>[^=`\s][^=]*?))\s*=(?!=)\s*(?P<expression>.*)", re.DOTALL
-)
+_DEFINITION = re.compile(r"\s*(?:`([^`]+)`\s*|([^=`\s][^=]*))=(?!=)\s*(.*)", re.DOTALL)
 _STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 
 
@@ -47,6 +45,7 @@ class Inputs:
         self.by = options.by and find(options.by, rows.columns)
         for table in (rows, background):
             if table is not None:
+                derivation.require_sources(table.columns, "table")
                 _require_well_read(table, derivation.sources, options.labels)
         self.memberships = [find(name, rows.columns) for name in options.memberships]
         weighable = dict.fromkeys([*rows, *(() if background is None else background)])
@@ -118,7 +117,8 @@ def _derivation(arguments: list[str]) -> Derivation:
                 f"--derive takes a name, an equals sign and an expression, not {shown(argument)}. "
                 "Put quotation marks around the whole."
             )
-        pairs.append((match["quoted"] or match["name"], match["expression"]))
+        quoted, name, expression = match.groups()
+        pairs.append((quoted or name.rstrip(), expression))
     if twice := columns.repeated(name for name, _ in pairs):
         raise ValueError(f"--derive defines {listing(twice)} twice.")
     return Derivation.parse(pairs)

@@ -1,6 +1,7 @@
 """`derive`, which makes a model that reads ratios and the like a model of their source columns."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -77,6 +78,8 @@ def derive(
     >>> sf.explain(df[:3], model, background=df[:100]).feature.values.tolist()
     ['late_payments', 'income', 'debt_ratio']
     """
+    if columns is None and not isinstance(expressions.get("columns", ""), str):
+        columns = expressions.pop("columns")  # As text, it is a derived column of that name.
     if not expressions:
         raise ValueError(
             "derive needs an expression, as in sf.derive(model, ltv='loan / price'). Pass a dict "
@@ -119,6 +122,26 @@ class DerivedColumns:
         derived.columns = pd.Index(self.outputs, tupleize_cols=False)
         return derived
 
+    @contextmanager
+    def noting_infinity(self, frame: pd.DataFrame) -> Iterator[None]:
+        """If the model refuses these rows, say where an infinite value in them comes from."""
+        try:
+            yield
+        except ValueError as error:
+            rows, derivation = frame.set_axis(self.names_of(frame), axis=1), self.derivation
+            with suppress(ValueError):  # The error may be the expression's own.
+                for number, row in np.argwhere(derivation.non_finite(rows) == 2)[:1]:
+                    name, text = derivation.pairs[number]
+                    sources = derivation.sources_of[name]
+                    cells = ", ".join(f"{s}={rows[self._spelt[s]].iloc[row]}" for s in sources)
+                    error.add_note(
+                        f"The expression of {name!r}, {text!r}, is infinite for {cells}. No real "
+                        "row need have those values, since explanations and curves combine those "
+                        "of several rows. Say what the model is given there, as in "
+                        "where(price > 0, loan / price, 0)."
+                    )
+            raise
+
     def of_fields(self, fields: Sequence[list[Any]]) -> list[dict[Hashable, Any]]:
         """Make a record of the outputs for each row, given each input's checked values."""
         known, n_rows = dict(zip(self.inputs, fields, strict=True)), len(fields[0])
@@ -158,17 +181,22 @@ class DerivedEncoder:
     def __call__(self, frame: pd.DataFrame) -> Floats:
         if not len(frame):
             return np.empty((len(self.replica.sources), 0))
-        return self.replica.encode(self.step(frame.reset_index(drop=True)))
+        with self.step.noting_infinity(frame):
+            return self.replica.encode(self.step(frame.reset_index(drop=True)))
 
 
 @dataclass(frozen=True)
 class _Deriving(Preprocessor):
+    transform: DerivedColumns
     signature: Signature = field(default_factory=Signature)
     """That of the model which reads the derived frame."""
 
+    def apply(self, function: Callable[..., Any], frame: pd.DataFrame, axis: int = 0) -> Any:
+        with self.transform.noting_infinity(frame):
+            return super().apply(function, frame, axis)
+
     def replica(self, inner: Replica, sources: Sequence[Source]) -> Replica:
         step = self.transform
-        assert isinstance(step, DerivedColumns)
         kept = self.positions or range(len(step.outputs))
         step = replace(step, outputs=tuple(step.outputs[i] for i in kept))
         signature = _moved(self.signature, {old: new for new, old in enumerate(kept)})

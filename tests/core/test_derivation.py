@@ -83,6 +83,13 @@ def test_narrow_integers_do_not_wrap_and_float32_rounds_as_in_pandas():
     )
 
 
+def test_chains_of_comparisons_compute_each_operand_once():
+    expected = (FRAME.a > -1) & (FRAME.a <= FRAME.b) & (FRAME.b != 0)
+    assert_array_equal(computed("10 - 2 * (-1 < a <= b != 0)"), 10 - 2 * expected)
+    nested = "-1 < (" * 30 + "a > 0" + ") < 1" * 30  # Each level negates the one inside it.
+    assert_array_equal(computed(nested), FRAME.a > 0)
+
+
 def test_times_are_seconds():
     frame = pd.DataFrame({"start": pd.to_datetime(["2024-01-01", None])})
     frame["end"] = pd.Timestamp("2024-01-31")
@@ -143,11 +150,10 @@ def test_anything_else_is_refused_at_its_spot(text, spot, words):
         ("(" * 500 + "a" + ")" * 500, "nested"),
         ("-" * 500 + "a", "nested"),
         ("a" + "**a" * 500, "nested"),
-        ("0<(" * 30 + "a" + ")<1" * 30, "chained"),
         ("a+" * 10_000 + "a", "limit"),
         (len, "as text"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_an_unfinished_or_outsized_expression_is_refused_briefly(text, words):
     with pytest.raises(ValueError, match=words) as error:

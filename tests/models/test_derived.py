@@ -161,8 +161,15 @@ def test_a_name_may_serve_only_later_expressions():
     assert_allclose(sf.predict(ROWS, model, scale="raw"), margin(ROWS))
     with pytest.raises(ValueError, match="does not read 'lvt'"):
         sf.predict(FULL, sf.derive(fitted("lightgbm"), lvt=LTV))
-    with pytest.raises(ValueError, match="lacks the column 'prize'"):
-        sf.predict(FULL, sf.derive(fitted("lightgbm"), ltv="`loan amt` / prize"))
+
+
+@pytest.mark.parametrize("kind", ["trees", "function", "member"])
+def test_a_misspelt_column_is_pointed_at(kind):
+    inner = (lambda rows: rows.ltv) if kind == "function" else fitted("lightgbm")
+    model = sf.derive(inner, ltv="`loan amt` / prize")
+    with pytest.raises(ValueError, match=r"character 14. The frame lacks the column 'prize'") as e:
+        sf.predict(FULL, 2 * sf.member(model) if kind == "member" else model)
+    assert str(e.value).splitlines()[1:] == ["    `loan amt` / prize", " " * 17 + "^^^^^"]
 
 
 def test_a_function_and_a_bound_method_are_given_the_derived_columns():
@@ -181,6 +188,7 @@ def test_a_model_without_names_takes_the_frames_order_or_the_given_one(estimator
     estimator.fit(FULL[names].to_numpy(), Y)
     expected = estimator.predict(FULL[names][:4].to_numpy())
     assert_allclose(sf.predict(ROWS[names[:2]], sf.derive(estimator, ltv=LTV)), expected)
+    assert_allclose(sf.predict(ROWS, sf.derive(estimator, columns=names, ltv=LTV)), expected)
     assert_allclose(
         served(sf.derive(estimator, names, ltv=LTV), tmp_path).prediction[:, 0], expected
     )
@@ -273,6 +281,22 @@ def test_recourse_recomputes_the_ratio_and_claims_no_exactness(kind):
     changed = LOANS.loc[made["sample"]].assign(**{"loan amt": made.proposed.to_numpy(float)})
     assert_allclose(expit(margin(changed)), made.probability)
     assert (made.probability >= 0.6).all()
+
+
+@pytest.mark.parametrize("last", [LogisticRegression(), KNeighborsClassifier()], ids=["a", "b"])
+@pytest.mark.parametrize("higher_is_worse", [False, True])
+def test_a_denominator_that_only_altered_rows_bring_to_zero(last, higher_is_worse):
+    past = pd.DataFrame(
+        {"start": np.arange(60) % 12, "end": np.arange(60) % 12 + [1, 2, 3, 5] * 15}
+    )
+    rate = (1 / (past.end - past.start)).to_frame("rate")
+    pipeline = make_pipeline(StandardScaler(), last).fit(rate, (rate.rate > 0.4) != higher_is_worse)
+    model = sf.derive(pipeline, rate="1 / (end - start)")
+    plans = sf.recourse(past, model, 0.5, ["end"], background=past, higher_is_worse=higher_is_worse)
+    assert plans["sample"].tolist() == np.flatnonzero(rate.rate < 0.4).tolist() != []
+    assert set(plans.proposed.to_numpy() - past.start[plans["sample"]].to_numpy()) <= {1, 2}
+    with pytest.raises(ValueError, match=r"(?s)infinity.*'rate'.* for end=(\d+), start=\1\."):
+        sf.explain(past[:3], model, background=past)
 
 
 @pytest.mark.parametrize(("text", "exact"), [("-log(price)", True), ("abs(price - 250)", False)])

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shapframe._types import Ints
 from shapframe.core import columns
 from shapframe.core.derivation.operations import of_series
 from shapframe.core.derivation.parser import Definition
+from shapframe.errors import NotFoundError, listing
 
 _TOLERANCE = 1e-5
 """A stored column may have passed through float32, or have been written with six digits."""
@@ -81,6 +83,22 @@ class Derivation:
             extended[name] = values
         return extended
 
+    def require_sources(self, names: Iterable[Hashable], role: str = "frame") -> None:
+        """Point at the first name that is neither among these columns nor derived before."""
+        names = list(names)
+        known = set(map(str, names))
+        for definition in self.definitions:
+            for name, token in definition.reads.items():
+                if name not in known:
+                    advice = f"The {role} lacks the column {name!r}. It has {listing(names, 30)}."
+                    definition.refuse(token, "has an unknown name", advice, NotFoundError)
+            known.add(definition.name)
+
+    def non_finite(self, frame: pd.DataFrame) -> Ints:
+        """Return (definitions, rows): 1 for a missing value, 2 for an infinite one, or else 0."""
+        operands = (of_series(pd.Series(values)) for _, values in self._of_frame(frame))
+        return np.array([pd.isna(v) + 2 * ((v == np.inf) | (v == -np.inf)) for v in operands])
+
     def disagreements(self, frame: pd.DataFrame) -> Iterator[str]:
         """Describe each derived column that the frame has already, with other values."""
         unchecked = {name for name in self.added if name in frame.columns}
@@ -102,6 +120,7 @@ class Derivation:
                 )
 
     def _of_frame(self, frame: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+        self.require_sources(frame.columns)
         names = spelt_like(self.sources, frame.columns)
         sources = columns.select(frame, list(names.values()))
         return self.evaluate(lambda name: sources[names[name]], len(frame))

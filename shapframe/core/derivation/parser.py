@@ -6,6 +6,7 @@ The precedence is Python's. No part of the text ever reaches Python's own compil
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from keyword import iskeyword
 from typing import Any, NamedTuple, NoReturn
 
@@ -56,6 +57,8 @@ class Instruction(NamedTuple):
     column: str | None = None
     constant: Any = None
     operation: Operation | None = None
+    keeps_last: bool = False
+    """Whether the last operand is pushed again, for the next comparison of a chain."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Definition:
             )
         object.__setattr__(self, "program", _Parser(self).parse())
 
-    @property
+    @cached_property
     def reads(self) -> dict[str, Token]:
         """The names in the expression, each with a place where it stands."""
         return {step.column: step.token for step in self.program if step.column is not None}
@@ -84,35 +87,34 @@ class Definition:
     def evaluate(self, column: Callable[[str], Any]) -> Any:
         """Return an array, or a scalar if no column is read. `column` gives each operand."""
         stack: list[Any] = []
-        for token, name, constant, operation in self.program:
+        for token, name, constant, operation, keeps_last in self.program:
             if operation is None:
                 stack.append(constant if name is None else column(name))
                 continue
+            operands = [stack.pop() for _ in range(operation.n_operands)][::-1]
             try:
-                values = operation.function(*stack[-operation.n_operands :])
+                values = operation.function(*operands)
             except (ValueError, TypeError) as error:
                 self.refuse(token, f"cannot apply {token.text!r}", f"Here {error}.")
-            stack[-operation.n_operands :] = [
-                values if np.ndim(values) else np.ravel(values).tolist()[0]
-            ]
+            stack.append(values if np.ndim(values) else np.ravel(values).tolist()[0])
+            if keeps_last:
+                stack.append(operands[-1])
         return stack[0]
 
-    def refuse(self, token: Token, fault: str, advice: str = "") -> NoReturn:
+    def refuse(
+        self, token: Token, fault: str, advice: str = "", kind: type[ValueError] = ValueError
+    ) -> NoReturn:
         """Raise an error whose first line is complete, and whose others point at the token."""
         first = max(0, token.start - _SHOWN_CHARACTERS)
         excerpt = re.sub(r"\s", " ", self.text[first : token.start + _SHOWN_CHARACTERS])
         carets = "^" * min(len(token.text) or 1, _SHOWN_CHARACTERS)
         cause = f"The expression of {self.name!r} {fault} at character {token.start + 1}. {advice}"
         pointer = " " * (token.start - first) + carets
-        raise ValueError(f"{cause.rstrip()}\n    {excerpt}\n    {pointer}") from None
+        raise kind(f"{cause.rstrip()}\n    {excerpt}\n    {pointer}") from None
 
 
-class _Term(NamedTuple):
-    """A part of an expression."""
-
-    program: tuple[Instruction, ...]
-    text: Token | None = None
-    """The text constant that it may come to, if any."""
+_Term = Token | None
+"""Of a part that is parsed, the text constant that it may come to, if any."""
 
 
 class _Parser:
@@ -120,13 +122,14 @@ class _Parser:
         self.refuse, self.depth, text = definition.refuse, 0, definition.text
         tokens = [Token(str(m.lastgroup), m[0], m.start()) for m in _TOKEN.finditer(text)]
         self.pending = [Token("end", "", len(text)), *reversed(tokens)]
+        self.program: list[Instruction] = []
 
     def parse(self) -> tuple[Instruction, ...]:
         term = self.comparison()
         self.expect("")
-        if len(term.program) == 1:
+        if len(self.program) == 1:
             self.require_number(term)
-        return term.program
+        return tuple(self.program)
 
     def take(self, *symbols: str) -> Token | None:
         """Consume the next token if it is one of these."""
@@ -144,33 +147,38 @@ class _Parser:
         self.refuse(token, f"has an unexpected {shown(token.text)}", advice)
 
     def require_number(self, term: _Term) -> None:
-        if term.text:
+        if term:
             self.refuse(
-                term.text,
-                f"has the text {shown(term.text.text[1:-1])} in place of a number",
+                term,
+                f"has the text {shown(term.text[1:-1])} in place of a number",
                 "Text can be compared by == and !=, or chosen by where. A column's name goes in "
                 "backticks.",
             )
 
-    def applied(self, token: Token, operation: Operation, *operands: _Term) -> _Term:
+    def pushed(self, token: Token, column: str | None = None, constant: Any = None) -> _Term:
+        self.program.append(Instruction(token, column, constant))
+        return token if token.kind == "text" else None
+
+    def applied(
+        self, token: Token, operation: Operation, *operands: _Term, keeps_last: bool = False
+    ) -> _Term:
         for position, operand in enumerate(operands):
             if position not in operation.text_operands:
                 self.require_number(operand)
-        program = sum((operand.program for operand in operands), ())
-        texts = (operand.text for operand in operands if operand.text and token.text == "where")
-        return _Term((*program, Instruction(token, operation=operation)), next(texts, None))
+        self.program.append(Instruction(token, operation=operation, keeps_last=keeps_last))
+        return next(filter(None, operands), None) if token.text == "where" else None
 
     def comparison(self) -> _Term:
         """As in Python, `a < b < c` means that both hold."""
-        whole = left = self.sum()
-        is_first = True
+        left, links = self.sum(), []
         while token := self.take(*COMPARISONS):
-            link = self.applied(token, COMPARISONS[token.text], left, right := self.sum())
-            whole = link if is_first else self.applied(token, operations.BOTH, whole, link)
-            left, is_first = right, False
-            if len(whole.program) > 2 * MOST_CHARACTERS:  # A chain repeats its inner operands.
-                self.refuse(token, "has too many chained comparisons")
-        return whole
+            right, goes_on = self.sum(), self.pending[-1].text in COMPARISONS
+            self.applied(token, COMPARISONS[token.text], left, right, keeps_last=goes_on)
+            left = right
+            links.append(token)
+        for token in links[1:]:
+            self.applied(token, operations.BOTH)
+        return None if links else left
 
     def sum(self) -> _Term:
         return self.from_the_left(operations.SUMS, self.product)
@@ -208,16 +216,16 @@ class _Parser:
         if kind == "number":
             number = float(text)
             is_whole = text.replace("_", "").isdigit() and number < 2**53
-            return _Term((Instruction(token, constant=int(number) if is_whole else number),))
+            return self.pushed(token, constant=int(number) if is_whole else number)
         if kind == "text":
-            return _Term((Instruction(token, constant=text[1:-1]),), token)
+            return self.pushed(token, constant=text[1:-1])
         if text in ("True", "False"):
-            return _Term((Instruction(token, constant=text == "True"),))
+            return self.pushed(token, constant=text == "True")
         if kind == "quoted":
-            return _Term((Instruction(token, column=text[1:-1].replace("``", "`")),))
+            return self.pushed(token, text[1:-1].replace("``", "`"))
         if kind != "word" or iskeyword(text):
             self.unexpected(token, "A name or a number must follow.")
-        return self.call(token) if self.take("(") else _Term((Instruction(token, column=text),))
+        return self.call(token) if self.take("(") else self.pushed(token, text)
 
     def call(self, name: Token) -> _Term:
         if (function := FUNCTIONS.get(name.text)) is None:

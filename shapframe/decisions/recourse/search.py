@@ -6,6 +6,7 @@ columns is one feature.
 """
 
 from collections.abc import Hashable
+from contextlib import suppress
 from itertools import combinations, pairwise
 from math import comb, prod
 from typing import NamedTuple
@@ -51,6 +52,7 @@ class Search:
         self, curves: Curves, rows: pd.DataFrame, actions: list[Actions], policy: Policy
     ) -> None:
         self.curves, self.rows, self.actions, self.policy = curves, rows, actions, policy
+        self.derivations = curves.output.model.signature.derivations
         measures = [action.sizes(rows) for action in actions]
         self.sizes, self.distances = [m[0] for m in measures], [m[1] for m in measures]
         self.pools = [
@@ -104,8 +106,15 @@ class Search:
 
     def _predict(self, plans: Plans, feature: int, useful: Bools) -> Floats:
         """The probability of each useful extension."""
-        if not self.curves.compiled:
-            return self._ask_model(self._grown(plans, feature, useful))
+        try:
+            if self.curves.compiled:
+                return self._sweep(plans, feature, useful)
+        except ValueError:
+            if not self.derivations:  # Otherwise it may refuse only some of the plans.
+                raise
+        return self._ask_model(self._grown(plans, feature, useful))
+
+    def _sweep(self, plans: Plans, feature: int, useful: Bools) -> Floats:
         needed = useful.any(axis=0)
         proposals = len(self.rows) + np.flatnonzero(needed)
         points = {name: pool.iloc[proposals] for name, pool in self.pools[feature].items()}
@@ -116,7 +125,23 @@ class Search:
 
     def _ask_model(self, plans: Plans) -> Floats:
         frames = (self._frame(plans.take(span)) for span in spans(len(plans.row), _MODEL_ROWS))
-        return np.concatenate([self.curves.output.predict(frame)[:, 0] for frame in frames])
+        return np.concatenate([self._probability(frame) for frame in frames])
+
+    def _probability(self, frame: pd.DataFrame) -> Floats:
+        """A plan may divide by zero. If the model refuses that, the plan counts as declined."""
+        try:
+            return self.curves.output.predict(frame)[:, 0]
+        except ValueError:
+            if not self.derivations:
+                raise
+        flaws = np.vstack([derivation.non_finite(frame) for derivation in self.derivations])
+        patterns, pattern_of = np.unique(flaws, axis=1, return_inverse=True)
+        probability = np.full(len(frame), float(self.policy.higher_is_worse))
+        for number, pattern in enumerate(patterns.T):
+            rows = np.flatnonzero(pattern_of == number)
+            with suppress(*[ValueError] if pattern.any() else []):
+                probability[rows] = self.curves.output.predict(frame.iloc[rows])[:, 0]
+        return probability
 
     def _confirm(self, plans: Plans) -> None:
         """Keep each row's best plan among those that the model itself approves."""
