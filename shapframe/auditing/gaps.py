@@ -73,18 +73,17 @@ def gaps(scope: Scope, given: ComparedGroups | None, cutoff: float | None) -> Se
         lines.append([names[i], f"{float(phi['n_rows'][i]):,.0f}", level(means[i]), *cells])
     head = ["Rows explained", "Mean prediction", f"Gap ({unit})", "Largest part", "Its size (95%)"]
     shown = in_points(phi)
+    steps = picture(plot.waterfall, shown.isel(sample=[widest]))
+    exhibits = [Exhibit(f"From “{names[origin]}” to “{names[widest]}”", steps)]
+    if len(others) > 1:
+        bars = picture(plot.gaps, shown.isel(sample=sorted(others)))
+        exhibits.insert(0, Exhibit("The gaps by feature", bars))
     blocks: list[Block] = [
         f"Each group's mean score is compared with that of “{names[origin]}”, and the gap is split "
         "among the features. That tells what in the model makes the gap, and not whether it is "
         "justified.",
         Table([groups.heading, *head], lines),
-        [
-            Exhibit("The gaps by feature", picture(plot.gaps, shown.isel(sample=sorted(others)))),
-            Exhibit(
-                f"From “{names[origin]}” to “{names[widest]}”",
-                picture(plot.waterfall, shown.isel(sample=[widest])),
-            ),
-        ],
+        exhibits,
     ]
     gap, leader = differences[widest], leaders[widest]
     size = result.values[widest, leader]

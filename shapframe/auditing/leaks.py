@@ -5,6 +5,7 @@ it. What shows it is that one feature tells the outcome too well, and far better
 """
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,10 @@ from shapframe.auditing.scope import Scope
 from shapframe.auditing.sections import Finding, NotApplicableError, Section, score, series
 from shapframe.core import columns
 from shapframe.core.fingerprints import row_digests
+from shapframe.core.kinds import MOST_LEVELS
 from shapframe.core.weights import effective_size
 from shapframe.inspection import metrics
+from shapframe.inspection.variables import variables_of
 from shapframe.reports.page import Table
 from shapframe.result.coordinates import label_index
 
@@ -23,7 +26,7 @@ _SUSPECT = {"KS": 0.65, "R²": 0.9}
 _NEARLY_PERFECT = {"KS": 0.95, "R²": 0.99}
 _LEAST = 0.8
 """The interval of a suspect's AUC or R² must lie above this, which spares small tables."""
-_SHORTFALL = 2 / 3
+_SHORTFALL = 0.8
 """A suspect falls short of a perfect score by at most this share of what the others together do."""
 _MOST_SUSPECTS = 2
 """More features than this that each tell the outcome well make an easy problem, not a leak."""
@@ -65,22 +68,54 @@ def _fisher_stderr(weights: Floats) -> float:
     return float(1 / np.sqrt(max(effective_size(weights) - 4, 1e-9)))
 
 
+def _predicted_without(scope: Scope, suspects: list[int]) -> Floats:
+    """Predict each row's outcome from the other features, by a ridge regression on the other rows.
+
+    Their contributions would not do, since a model that has a leak learns little else.
+    """
+    observed = scope.scorer.observed[scope.positions]
+    terms: list[Any] = [np.empty((len(observed), 0))]
+    for variable in variables_of(scope.bound):
+        if variable.feature in suspects:
+            continue
+        values = variable.values(scope.explained.rows)
+        if variable.is_label:
+            codes = columns.distinct(values)[0]
+            terms += [codes == code for code in pd.Series(codes).value_counts().index[:MOST_LEVELS]]
+        else:
+            ranks = pd.Series(columns.numbers(values)).rank(pct=True)
+            terms += [ranks.fillna(0.5), ranks.isna()]
+    design = np.column_stack(terms)
+    design = design[:, np.ptp(design, axis=0) > 0]
+    standardised = (design - design.mean(axis=0)) / design.std(axis=0)
+    basis, sizes, _ = np.linalg.svd(standardised, full_matrices=False)
+    kept, centred = sizes**2 / (sizes**2 + len(sizes)), observed - observed.mean()
+    leverage = basis**2 @ kept
+    return np.asarray((basis @ (kept * (centred @ basis)) - leverage * centred) / (1 - leverage))
+
+
+def _partial(both: float, first: float, second: float) -> float:
+    """Return two variables' correlation given a third, from theirs with each other and with it."""
+    return float((both - first * second) / np.sqrt(max((1 - first**2) * (1 - second**2), 1e-12)))
+
+
 def _acts_as_a_record(scope: Scope, suspect: Floats, others: Floats) -> bool:
     """Whether it goes with the other features as a record of the outcome would, and no cause.
 
-    A record goes with them as far as the outcome does. Among rows of one outcome, a cause makes up
-    for what the other causes lack (Berkson's paradox). A strong score is so common that it is taken
-    for a cause unless the rows show otherwise, and a strong flag so rare that it is not.
+    A record goes with them only as far as the outcome does. Among rows of one outcome, a cause
+    makes up for what the other causes lack (Berkson's paradox), or still follows those that act
+    through it. A strong score is so common that it is taken for a cause unless the rows show
+    otherwise, and a strong flag so rare that it is not.
     """
     observed, weights = scope.scorer.observed[scope.positions], scope.explained.weights
     pairs = ((suspect, others), (suspect, observed), (others, observed))
     both, of_suspect, of_others = (_correlation(first, second, weights) for first, second in pairs)
-    spread = np.sqrt(max((1 - of_suspect**2) * (1 - of_others**2), 1e-12))
-    clear = 3 * _fisher_stderr(weights)
-    if of_others > 0 and (both - of_suspect * of_others) / spread < -clear:
+    given_outcome, clear = _partial(both, of_suspect, of_others), 3 * _fisher_stderr(weights)
+    if of_others > 0 and given_outcome < -clear:
         return False
     is_flag = np.unique(suspect, return_counts=True)[1].max() >= len(suspect) / 2
-    return bool(is_flag or both > clear)
+    is_mediator = given_outcome > max(clear, _partial(of_others, of_suspect, both))
+    return bool(is_flag or (min(both, of_others) > clear and not is_mediator))
 
 
 def leak_table(scope: Scope) -> pd.DataFrame:
@@ -91,12 +126,11 @@ def leak_table(scope: Scope) -> pd.DataFrame:
     is_suspect = (table[measure] >= _SUSPECT[measure]) & (table["low"] > _LEAST)
     table["leak"] = is_suspect & (table[measure] >= _NEARLY_PERFECT[measure])
     if len(suspects := table.index[is_suspect][:_MOST_SUSPECTS]):
-        others = np.delete(effects.to_numpy(), suspects, axis=1).sum(axis=1)
-        together = effects.to_numpy()[:, suspects].sum(axis=1)
+        others = _predicted_without(scope, list(suspects))
         shortfall = 1 - _alone(scope, others)[measure]
-        is_ahead = 1 - table[measure][suspects] <= _SHORTFALL * shortfall
-        if _acts_as_a_record(scope, together, others):
-            table.loc[suspects, "leak"] |= is_ahead
+        for suspect in suspects[1 - table[measure][suspects] <= _SHORTFALL * shortfall]:
+            if _acts_as_a_record(scope, effects.to_numpy()[:, suspect], others):
+                table.loc[suspect, "leak"] = True
     return table.set_axis(effects.columns[table.index])
 
 

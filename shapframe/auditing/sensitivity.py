@@ -201,8 +201,12 @@ def reasons(scope: Scope, cutoff: float | None, given: DenialReasons | None) -> 
             "group, which is its stability."
         )
         text += f" {steadiness}"
+    faults = list(_faults(scope, served, lines))
     findings = [Finding("Reasons", text, stability < _STABLE)]
-    findings += [Finding("Reasons", fault, True) for fault in _faults(scope, served, lines)]
+    findings += [Finding("Reasons", fault, True) for fault in faults]
+    if faults and given is None:  # They are faults of settings that may never be served.
+        caveat = "That holds for the default settings. To have it checked, pass the served reasons."
+        findings = [Finding("Reasons", " ".join([text, *faults, caveat]))]
     group = {
         "near_cutoff": f"the {n_compared:,} background rows that are approved near the cutoff",
         "all": f"all {n_compared:,} rows of the reasons' background",

@@ -187,6 +187,23 @@ def test_a_regressors_leak_is_told_from_a_strong_cause(leaks):
     assert table.leak.sum() == leaks
 
 
+def test_a_leak_is_found_in_a_model_that_reads_nothing_else():
+    df = RECENT.assign(z=RECENT.y + np.random.default_rng(0).normal(0, 0.35, len(RECENT)))
+    options = Options(background=df[:100], features=[*NAMES, "z"])
+    table = leak_table(Scope(df, lambda rows: expit(8 * rows.z - 4), "y", options))
+    assert table.KS["z"] < 0.9
+    assert list(table.index[table.leak]) == ["z"]
+
+
+def test_a_score_through_which_the_other_features_act_is_no_leak():
+    rng = np.random.default_rng(0)
+    df = RECENT.assign(a=0.6 * (RECENT.a + RECENT.b + RECENT.c))
+    df["y"] = 1 * (rng.random(len(df)) < expit(3.5 * df.a + 0.5 * df.b))
+    table = leak_table(Scope(df, fitted(df), "y", Options(background=df[:100])))
+    assert table.KS["a"] > 0.7
+    assert not table.leak.any()
+
+
 @pytest.mark.parametrize(
     ("n_rows", "slopes", "intercept"),
     [

@@ -64,11 +64,15 @@ def test_one_of_several_classes_is_examined(written, applicants):
     rows = applicants[FEATURES].assign(grade=pd.qcut(applicants.p_true, 3, list("CBA")))
     past, recent = rows[:100], rows[100:160]
     model = LogisticRegression(max_iter=500).fit(past[FEATURES], past.grade)
+    with pytest.warns(sf.ShapframeWarning, match="group is small"):
+        served = sf.DenialReasons(model, 0.3, background=past, output="A")
+    page = text(written(recent, model, target="grade", background=past, reasons=served))
+    assert re.search(r"into this. The comparison group has only \d+ rows", page)
     page = text(written(recent, model, target="grade", background=past, output="A", cutoff=0.3))
     assert f"the mean outcome {(recent.grade == 'A').mean():.1%}" in page
     assert "are those of the class A" in page
     assert "commonest reason" in page
-    assert re.search(r"into this. The comparison group has only \d+ rows", page)
+    assert re.search(r"group has only \d+ rows[^.]*. That holds for the default settings", page)
 
 
 def test_a_function_may_return_the_probability_of_each_class(written, applicants):
@@ -163,13 +167,24 @@ def test_a_one_hot_set_is_one_feature_and_a_code_is_no_amount(written):
     assert "999 is taken as a special code" in page
 
 
-def test_reasons_that_split_a_one_hot_set_are_a_finding(written):
+@pytest.mark.parametrize("is_served", [True, False])
+def test_reasons_that_split_a_one_hot_set_are_flagged_if_they_are_served(written, is_served):
     df = pd.get_dummies(pd.DataFrame({"home": ["own", "rent"] * 30, "y": [1, 1, 0] * 20}))
-    with pytest.warns(sf.ShapframeWarning, match="one-hot"):
-        source = written(
-            df, lambda d: 0.3 + 0.22 * d.home_own, target="y", background=df, cutoff=0.5
+
+    def model(rows):
+        return 0.3 + 0.22 * rows.home_own
+
+    def page():
+        reasons = (
+            sf.DenialReasons(model, 0.5, background=df.drop(columns="y")) if is_served else None
         )
-    assert "into this. The reasons treat the one-hot columns of home one by one" in text(source)
+        return text(written(df, model, target="y", background=df, cutoff=0.5, reasons=reasons))
+
+    with pytest.warns(sf.ShapframeWarning, match="one-hot"):
+        source = page()
+    fault = "The reasons treat the one-hot columns of home one by one"
+    assert fault in source
+    assert (f"into this. {fault}" in source) == is_served
 
 
 def test_a_path_of_the_wrong_type_is_named(applicants):
