@@ -1,5 +1,6 @@
 """Each command: read the inputs, call one verb, and print or write what it gives."""
 
+import re
 from argparse import Namespace
 from typing import Any
 
@@ -9,7 +10,7 @@ from shapframe import warming
 from shapframe.analysis.importance import importance
 from shapframe.auditing import page as audit_page
 from shapframe.cli import writing
-from shapframe.cli.cells import misreading
+from shapframe.cli.cells import Notation, misreading
 from shapframe.cli.inputs import Inputs
 from shapframe.cli.model_files import read_model
 from shapframe.cli.reading import find
@@ -26,6 +27,8 @@ from shapframe.inspection.scoring import evaluate
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 _ROWS_SHOWN = 20
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+"""What a terminal would obey, if a label held it."""
 
 
 def explain(options: Namespace) -> None:
@@ -170,6 +173,9 @@ def _periods(inputs: Inputs, every: str) -> "pd.Series[str]":
     if inputs.by is None:
         raise ValueError(f"{need}. Name it with --by.")
     dates = inputs.rows[inputs.by]
+    if columns.kind_of(dates) == "label":  # A Parquet file may hold its dates as text.
+        typed = Notation().typed(dates.astype(str).where(dates.notna()))
+        dates = dates if typed is None else typed
     if columns.kind_of(dates) != "time":
         held = listing(dates.dropna().unique().tolist(), 3) or "nothing"
         raise ValueError(misreading(dates) or f"{need}, but {inputs.by!r} holds {held}.")
@@ -199,6 +205,6 @@ def _show_scores(inputs: Inputs) -> None:
 def _show(heading: str, table: "pd.Series[float] | pd.DataFrame", most: int = _ROWS_SHOWN) -> None:
     unnamed = table.head(most).rename_axis([None] * table.index.nlevels)
     text = unnamed.to_string(float_format="{:.4f}".format)
-    print(f"\n{heading}\n{text}")
+    print(_CONTROL.sub(lambda match: repr(match[0])[1:-1], f"\n{heading}\n{text}"))
     if len(table) > most:
         print(f"and {len(table) - most:,} more")

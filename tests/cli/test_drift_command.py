@@ -59,6 +59,17 @@ def test_weights_count_and_labels_stay_text_in_a_table_that_has_only_numerals(ta
     assert not written.unseen.any()
 
 
+def test_dates_may_be_text_and_those_of_the_background_do_not_matter(tables):
+    past, new = tables
+    past.assign(day="31/12/2023").to_csv("past.csv", index=False)
+    new.astype({"day": str}).to_parquet("new.parquet")
+    flags = "--target repaid --background past.csv --by day --every month --out drift.csv"
+    for name in ("new.csv", "new.parquet"):
+        assert main(["drift", name, *flags.split()]) == 0
+        rows = pd.read_csv("drift.csv").groupby("day").rows.first()
+        assert rows.to_dict() == {"2024-01": 93, "2024-02": 87, "2024-03": 93}
+
+
 def test_rows_without_a_date_are_the_last_period(tables):
     new = tables[1]
     new.assign(day=new.day.mask(new.index < 5)).to_csv("new.csv", index=False)

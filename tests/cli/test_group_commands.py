@@ -46,6 +46,14 @@ def test_a_group_that_is_called_na_is_pointed_out_and_can_be_kept(model, capsys)
     assert "against NA" in capsys.readouterr().out
 
 
+def test_a_label_cannot_command_the_terminal(model, capsys):
+    LOANS.replace("East", "\x1b[2JEast").to_csv("loans.csv", index=False)
+    assert main(["disparity", "loans.csv", "--model=model.json", "--by=group", "--cutoff=0.6"]) == 0
+    printed = capsys.readouterr().out
+    assert "\x1b" not in printed
+    assert r"\x1b[2JEast" in printed
+
+
 def test_a_model_that_is_fitted_here_reads_no_memberships_or_weights(model):
     flags = "--memberships p q --weights w --ignore group --cutoff 0.6 --out rates.parquet"
     assert main(f"disparity loans.csv --target repaid {flags}".split()) == 0
