@@ -68,7 +68,8 @@ def drift(
     model
         A fitted model, or a function of a DataFrame.
     background
-        The rows to compare with, such as the training data. By default, the model's own.
+        The rows to compare with, such as the training data. By default, the model's own. A Dask
+        DataFrame is gathered.
     by
         Each row's period, in any form that `gaps` takes. By default, all rows are one period.
     weights

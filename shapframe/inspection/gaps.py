@@ -71,7 +71,8 @@ def gaps(
     by
         Each row's label: the name of a column or of an index level, a Series, an array or a
         `pd.Grouper`. Groups are in their natural order, and rows without a label come last, as
-        "missing". Or each row's probability of being in each group: a list of columns, or a frame.
+        "missing". Several columns of labels are crossed, and several of numbers are each row's
+        probability of being in each group: pass a list of names, or a frame.
         A function is given a column named here only if `features` lists it.
     baseline
         The label of the group that the others are compared with, by default the first. "previous"
@@ -143,7 +144,8 @@ def gaps(
     with progress_bar(None, "Preparing", progress):
         bound = bind_for_groups(model, df, options, by, weights)
         grouped = GroupedRows(df, bound, by, weights)
-        origins = _origins(grouped.labels, baseline)
+        origins: list[Any]
+        origins = [None] * len(grouped.labels) if is_frame else _origins(grouped.labels, baseline)
         bound = checked(bound, grouped, cutoff)
     with progress_bar(len(origins), "Comparing", progress) as advance:
         result = _compared(bound, grouped, origins, advance)
@@ -162,9 +164,7 @@ def _is_previous(labels: "pd.Index[Any]", baseline: object) -> bool:
 
 
 def _origins(labels: "pd.Index[Any]", baseline: object) -> list[Any]:
-    """Return the position of each group's baseline, or None where that is a frame."""
-    if isinstance(baseline, pd.DataFrame):
-        return [None] * len(labels)
+    """Return the position of each group's baseline."""
     if _is_previous(labels, baseline):
         return [0, *range(len(labels) - 1)]
     return [0 if baseline is None else position_of(labels, baseline)] * len(labels)

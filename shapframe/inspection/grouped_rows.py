@@ -16,7 +16,14 @@ from shapframe.core.weights import Weights, partition_weights, row_weights, weig
 from shapframe.errors import require_type
 from shapframe.games.options import Options
 from shapframe.inspection.curves import require_rows
-from shapframe.inspection.groups import Grouping, Membership, by_columns, is_lazy, with_columns_for
+from shapframe.inspection.groups import (
+    Grouping,
+    Membership,
+    are_fractions,
+    by_columns,
+    is_lazy,
+    with_columns_for,
+)
 from shapframe.runtime.progress import ProgressCallback, silent
 
 Summary = TypeVar("Summary")
@@ -57,7 +64,7 @@ class GroupedRows:
         self._df, self._by = with_columns_for(df, by)
         self._bound, self._weights = bound, weights
         self._keys = list(dict.fromkeys([*by_columns(df, self._by), *weight_columns(df, weights)]))
-        if columns.is_dask_frame(df) and (gather or isinstance(self._by, list)):
+        if columns.is_dask_frame(df) and (gather or self._may_overlap()):
             self._df = self.summary(pd.DataFrame, concatenated)
         keys = self._df
         if columns.is_dask_frame(self._df):
@@ -107,6 +114,14 @@ class GroupedRows:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_df": None}  # A task is given its partition.
 
+    def _may_overlap(self) -> bool:
+        """Whether `by` may hold probabilities, which one partition alone cannot tell."""
+        if isinstance(self._by, list):
+            return True
+        names = by_columns(self._df, self._by)
+        is_float = names and _has_fractions(names[0], self._df._meta)
+        return bool(is_float and self.summary(partial(_has_fractions, names[0]), all))
+
     def _features(self, frame: pd.DataFrame) -> pd.DataFrame:
         schema = self._bound.schema
         return columns.select(schema.completed(frame), schema.columns)
@@ -150,6 +165,10 @@ class GroupedRows:
         return keys.iloc[[members[weights.argmax()] for members, weights in pairs]]
 
 
+def _has_fractions(name: Hashable, partition: pd.DataFrame) -> bool:
+    return are_fractions(by_values(partition, name))
+
+
 def _members(rows: pd.DataFrame, grouping: Grouping, group: int) -> Rows:
     positions = grouping.members[group]
     shared = positions if grouping.overlaps else None
@@ -177,10 +196,12 @@ def require_groupable(df: Any, weights: Weights) -> None:
 def with_background(
     options: Options, background: Any, df: Any, weights: Weights, role: str
 ) -> tuple[Options, Weights]:
-    """Return options with a background, and the frame's weights.
+    """Return options with a background, which is brought into memory, and the frame's weights.
 
     A column's name weighs each of the two tables that has it. Other weights are the frame's.
     """
+    if columns.is_dask_frame(background):
+        background = background.compute()
     columns.require_frame(background, role)
     if not len(background):
         raise ValueError(f"The {role} is empty. Pass at least one row.")

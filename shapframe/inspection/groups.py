@@ -20,19 +20,21 @@ from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, aligned
 from shapframe.core.labels import warn_of_untidy_labels
 from shapframe.core.weights import Weights, normalised, weight_columns
-from shapframe.errors import NotFoundError, OptionTypeError, listing, require_type, shown
+from shapframe.errors import NotFoundError, OptionTypeError, listing, require_type, shown, warn
 from shapframe.games.options import Options
 from shapframe.models.inputs import is_positional
 from shapframe.models.offsets import offset_columns
 from shapframe.result.coordinates import label_index
 
 Membership: TypeAlias = "By | Sequence[Hashable] | ArrayLike | pd.DataFrame"
-"""Each row's label: a `By`, or an array. Or its probability of being in each group: a list of
-columns, a frame on the rows' index, or a matrix. None puts all rows in one group."""
+"""Each row's label: a `By`, an array, or several columns of labels. Or its probability of being in
+each group: a list of columns, a frame on the rows' index, or a matrix. None makes one group."""
 
 MAX_GROUPS = 1_000
 EVERYONE = "all"
 
+_MOST_FRACTIONS = 101
+"""One column of more numbers from 0 to 1 than two decimals allow is a probability, and no label."""
 _ROUNDING = 0.03
 """How far above 1 a row's probabilities may sum, since tables of them are often rounded."""
 _PERIOD_FORMATS = (
@@ -140,14 +142,14 @@ def membership(df: pd.DataFrame, by: Any) -> "pd.Series[Any] | pd.DataFrame":
     """Return each row's label as a Series, or else its probabilities as a frame."""
     if by is None:
         return pd.Series(EVERYONE, range(len(df)), dtype=object)
-    if isinstance(by, Hashable | pd.Series | pd.Grouper):
-        return bins.by_values(df, by)
     table: pd.Series[Any] | pd.DataFrame
-    if isinstance(by, pd.DataFrame):
+    if isinstance(by, Hashable | pd.Series | pd.Grouper):
+        table = bins.by_values(df, by)
+    elif isinstance(by, pd.DataFrame):
         positions = aligned(pd.Series(np.arange(len(by)), by.index), df.index, "by")
         table = by.iloc[positions.to_numpy()]
     elif _lists_columns(df, by):
-        table = columns.select(df, by)
+        table = columns.select(df, list(by))
     elif np.ndim(by) in (1, 2) and len(by) == len(df):
         table = pd.DataFrame(by) if np.ndim(by) == 2 else pd.Series(by)
     else:
@@ -156,11 +158,26 @@ def membership(df: pd.DataFrame, by: Any) -> "pd.Series[Any] | pd.DataFrame":
             "each, a column's name, or a list of the columns that hold probabilities."
         )
     table = table.reset_index(drop=True)
-    return table if isinstance(table, pd.Series) or table.shape[1] != 1 else _lone_column(table)
+    if isinstance(table, pd.Series):
+        if not (are_fractions(table) and table.nunique() > _MOST_FRACTIONS):
+            return table
+        warn(
+            "by= holds many numbers from 0 to 1, which are taken as each row's probability of "
+            "being in one group. To say so, pass the column's name in a list. To compare ranges "
+            "of them, bin them with pd.qcut."
+        )
+        return _against_the_rest(table)
+    if table.shape[1] == 1:
+        values = table.iloc[:, 0]
+        return _against_the_rest(values) if are_fractions(values) else values
+    has_labels = any(columns.kind_of(values) == "label" for _, values in table.items())
+    has_floats = any(dtype.kind == "f" for dtype in table.dtypes)
+    return _crossed(table) if has_labels and not has_floats else table
 
 
-def _lists_columns(df: Any, by: object) -> bool:
+def _lists_columns(df: Any, by: Any) -> bool:
     """Whether it is a list of names. One as long as the frame, with others in it, holds labels."""
+    by = list(by) if isinstance(by, pd.Index) and len(by) <= len(df.columns) else by
     if not (isinstance(by, list) and by and all(isinstance(name, Hashable) for name in by)):
         return False
     if set(by) <= set(df.columns) and len(set(by)) == len(by):
@@ -169,12 +186,21 @@ def _lists_columns(df: Any, by: object) -> bool:
     return are_names and (columns.is_dask_frame(df) or len(by) != len(df))
 
 
-def _lone_column(table: pd.DataFrame) -> "pd.Series[Any] | pd.DataFrame":
-    """A table of one column holds labels, unless it is the probability of one group of two."""
-    values = table.iloc[:, 0]
-    if values.dtype.kind != "f" or not values.dropna().between(0, 1).all():
-        return values
-    return pd.concat([values, (1 - values).rename(f"not {values.name}")], axis=1)
+def are_fractions(values: "pd.Series[Any]") -> bool:
+    """Whether they could be probabilities."""
+    return values.dtype.kind == "f" and bool(values.dropna().between(0, 1).all())
+
+
+def _against_the_rest(probability: "pd.Series[Any]") -> pd.DataFrame:
+    name = "group" if probability.name is None else probability.name
+    return pd.DataFrame({name: probability, f"not {name}": 1 - probability})
+
+
+def _crossed(table: pd.DataFrame) -> "pd.Series[Any]":
+    """Join each row's labels into one, which is missing if any of them is."""
+    texts = table.astype(str)
+    joined = texts.iloc[:, 0].str.cat(texts.iloc[:, 1:], sep=", ").where(table.notna().all(axis=1))
+    return joined.rename(", ".join(map(str, table.columns)))
 
 
 def _checked_probabilities(table: pd.DataFrame) -> tuple[list[Hashable], Floats]:
@@ -185,8 +211,8 @@ def _checked_probabilities(table: pd.DataFrame) -> tuple[list[Hashable], Floats]
         raise ValueError(f"{meaning}, but {listing(repeats)} is there twice.")
     if others := [name for name, values in table.items() if columns.kind_of(values) != "number"]:
         raise ValueError(
-            f"{meaning}, but {listing(others, 5)} holds no numbers. To cross two columns of "
-            "labels, join them into one, as with df.a + ', ' + df.b."
+            f"{meaning}, but {listing(others, 5)} holds no numbers. To cross columns of labels, "
+            "make the floats among them text, as with df.a.astype(str)."
         )
     matrix = columns.number_matrix(table)
     is_unknown = np.isnan(matrix).all(axis=0)
@@ -237,7 +263,7 @@ def _numbered_key(text: str) -> list[Any]:
 def by_columns(df: Any, by: Any) -> list[Hashable]:
     """Return the columns of a pandas or Dask frame that `by` names. An index level is none."""
     if _lists_columns(df, by):
-        return columns.name_list(by)
+        return list(by)
     name: Any = bins.name_of(by) if isinstance(by, pd.Grouper) else by
     if name is None or not isinstance(name, Hashable) or is_lazy(name):
         return []
@@ -255,6 +281,8 @@ def with_columns_for(df: Any, by: Any) -> tuple[Any, Membership]:
 
     A Dask Series or DataFrame becomes columns of the frame. A pandas frame is returned as it is.
     """
+    if _lists_columns(df, by):
+        return df, list(by)
     if not columns.is_dask_frame(df):
         if is_lazy(by):
             raise OptionTypeError("by is from Dask, but the frame is not. Use by.compute().")
@@ -266,7 +294,7 @@ def with_columns_for(df: Any, by: Any) -> tuple[Any, Membership]:
         while name in df.columns:
             name += " "
         return df.assign(**{name: by}), name
-    if not (isinstance(by, Hashable) or _lists_columns(df, by)):
+    if not isinstance(by, Hashable):
         raise OptionTypeError(
             f"by takes names, a pd.Grouper or a Dask Series if the frame is a Dask one, not "
             f"{shown(by)}."

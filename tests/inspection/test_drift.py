@@ -288,3 +288,13 @@ def test_the_intervals_of_shifts_cover_the_truth():
         lines = sf.drift(draw(120, [1, 2]), lambda X: X.a * X.b, draw(60, [0, 1]), weights="w")
         covered += (abs(lines["shift"] - [1.5, 0.5]) < 1.96 * lines.stderr).tolist()
     assert 0.91 < np.mean(covered) < 0.98
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:by= holds many numbers")
+def test_the_background_and_a_column_of_probabilities_may_be_dask():
+    new = NEW.assign(p=np.linspace(0, 1, len(NEW)))
+    lazy_new, lazy_past = dd.from_pandas(new, npartitions=3), dd.from_pandas(PAST, npartitions=2)
+    expected = sf.drift(new, score, PAST, ["p"])
+    assert_allclose(sf.drift(lazy_new, score, lazy_past, "p")["shift"], expected["shift"])
+    assert_allclose(sf.gaps(lazy_new, score, "p", lazy_past).values.ravel(), expected["shift"])

@@ -22,7 +22,7 @@ def test_labels_may_come_in_any_form(by):
 
 
 @pytest.mark.parametrize(
-    "by", [["p", "q"], ["p"], ROWS[["p", "q"]][::-1], ROWS[["p", "q"]].to_numpy()]
+    "by", [["p", "q"], ["p"], ROWS.columns[1:], ROWS[["p", "q"]][::-1], ROWS[["p", "q"]].to_numpy()]
 )
 def test_probabilities_multiply_the_weights(by):
     grouping = Grouping.of(ROWS, by, np.array([1.0, 2, 3, 4]))
@@ -31,6 +31,21 @@ def test_probabilities_multiply_the_weights(by):
     assert_allclose(grouping.sizes, [1.7, 1.3, 1])
     assert grouping.overlaps
     assert grouping.labels[-1] == "missing"
+
+
+def test_columns_of_labels_are_crossed():
+    grouping = Grouping.of(ROWS.assign(year=[10, 9, 9, 9]), ["g", "year"])
+    assert grouping.labels.tolist() == ["a, 9", "b, 9", "b, 10", "missing"]
+    assert [rows.tolist() for rows in grouping.members] == [[1], [3], [0], [2]]
+
+
+def test_one_column_of_many_fractions_is_a_probability():
+    rows = pd.DataFrame({"p": np.linspace(0, 0.5, 200)})
+    with pytest.warns(UserWarning, match="probability of being in one group"):
+        grouping = Grouping.of(rows, "p")
+    assert grouping.labels.tolist() == ["p", "not p"]
+    assert_allclose(grouping.sizes, [50, 150])
+    assert len(Grouping.of(rows.round(2), "p")) == 51
 
 
 def test_a_group_that_is_spelled_in_two_ways_brings_a_warning():
