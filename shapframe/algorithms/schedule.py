@@ -6,6 +6,8 @@ from shapframe._types import Floats, Ints
 
 _REPEATED = 32
 """This many of the first references are visited twice, to measure the spread within one."""
+_TAIL = 4
+"""The tail starts at so many mean distances from the median: 3.2 standard deviations if normal."""
 
 
 class ReferenceSchedule:
@@ -13,16 +15,27 @@ class ReferenceSchedule:
 
     The references with the lowest and highest outputs, and the `unusual` ones, come first and
     stand for themselves alone. A heavy reference takes several places, which share its weight, so
-    that draws go where the weight is.
+    that draws go where the weight is. So does one far out in a tail of the outputs or of the
+    `features`, (features, references): a few such would otherwise make most of the error unseen.
     """
 
     def __init__(
-        self, outputs: Floats, weights: Floats, unusual: Ints, seed: int, is_sample: bool
+        self,
+        outputs: Floats,
+        features: Floats,
+        weights: Floats,
+        unusual: Ints,
+        seed: int,
+        is_sample: bool,
     ) -> None:
         self.is_sample = is_sample
         """Whether the references are a sample, and the values wanted are its population's."""
         extremes = np.unique([*outputs.argmin(axis=0), *outputs.argmax(axis=0), *unusual])
         copies = np.ceil(weights * len(weights) * (2 if np.ptp(weights) else 0.5)).astype(np.int64)
+        if not is_sample:  # A sample's own error is found from its rows, each counted once.
+            distances = np.maximum(_distances(outputs.T, weights), _distances(features, weights))
+            in_tail = np.round(weights * len(weights) * distances) * (distances > _TAIL)
+            copies = np.maximum(copies, in_tail.astype(np.int64))
         firsts = (np.cumsum(copies) - copies)[extremes]
         others = np.random.default_rng(seed).permutation(copies.sum())
         places = np.concatenate([firsts, others[~np.isin(others, firsts)]])
@@ -42,3 +55,13 @@ class ReferenceSchedule:
         draw, opening = np.arange(draws.start, draws.stop), self._opening
         later = (draw - len(opening)) % len(self.order)
         return np.where(draw < len(opening), opening.take(draw, mode="clip"), later)
+
+
+def _distances(variables: Floats, weights: Floats) -> Floats:
+    """How far out each reference is in its most extreme variable, with a weighted mean of 1."""
+    largest = np.zeros(len(weights))
+    for values in variables:
+        if (is_finite := np.isfinite(values)).any():
+            distances = np.where(is_finite, np.abs(values - np.median(values[is_finite])), 0)
+            largest = np.maximum(largest, distances / (weights @ distances or 1))
+    return largest / (weights @ largest or 1)

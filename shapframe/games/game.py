@@ -79,6 +79,14 @@ def rare_values(game: Game) -> list[Bools]:
     return [rare for rare in differs if 0 < rare.mean() < 0.1]
 
 
+def numeric_columns(game: Game) -> Floats:
+    """Return the references' numbers in the active players' columns: (columns, references)."""
+    members = list(game.problem.players.members.values())
+    active = columns.select(game.references, [name for i in game.active for name in members[i]])
+    is_number = [columns.kind_of(values) == "number" for _, values in active.items()]
+    return columns.number_matrix(active.loc[:, is_number])
+
+
 def _cell_keys(frame: pd.DataFrame, seed: int = 0) -> Ints:
     """Return keys, (columns, rows). Floats are keyed all at once, which a wide frame needs."""
     identities = np.empty(frame.shape[::-1], dtype=np.uint64)

@@ -11,7 +11,7 @@ from shapframe.algorithms.designs import Design, Permutations, Regressions
 from shapframe.algorithms.sampling import Sampler
 from shapframe.algorithms.schedule import ReferenceSchedule
 from shapframe.algorithms.value_function import Attribution
-from shapframe.games.game import Game, rare_values
+from shapframe.games.game import Game, numeric_columns, rare_values
 from shapframe.games.problem import Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator
@@ -93,7 +93,9 @@ class DesignSolver(SamplingSolver):
         options, design = game.problem.options, self.design(len(game.active))
         unusual = np.array([rare.argmax() for rare in rare_values(game)], dtype=np.int64)
         outputs = game.outputs(game.references)
-        schedule = ReferenceSchedule(outputs, game.weights, unusual, options.seed, game.is_sample)
+        schedule = ReferenceSchedule(
+            outputs, numeric_columns(game), game.weights, unusual, options.seed, game.is_sample
+        )
         try:
             super().__init__(game, design.size, schedule.fewest)
         except UnsupportedError as error:  # No other algorithm needs less.
