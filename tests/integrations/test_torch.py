@@ -176,6 +176,11 @@ class TwoArguments(Embedded):
     forward = Embedded.split
 
 
+class OptionalCodes(Embedded):
+    def forward(self, x_num, x_cat=None, return_embeddings=False):
+        return self.split(x_cat, x_num)
+
+
 class ByName(Embedded):
     def forward(self, a, b, shop, town):
         return self.split(torch.cat([town, shop], dim=1), torch.cat([a, b], dim=1)), a
@@ -191,7 +196,9 @@ class PredictsTensors(Embedded):
         return self(x) > 0
 
 
-@pytest.mark.parametrize("kind", [Embedded, TwoArguments, ByName, ReturnsAList, PredictsTensors])
+@pytest.mark.parametrize(
+    "kind", [Embedded, TwoArguments, OptionalCodes, ByName, ReturnsAList, PredictsTensors]
+)
 @pytest.mark.parametrize("dtype", ["int64", "Int8", "category"])
 def test_embeddings(kind, dtype):
     net, plain, frame = kind(), Embedded(), MIXED.astype({"town": dtype})
@@ -204,6 +211,16 @@ def test_a_module_that_takes_only_codes():
     net = nn.Sequential(nn.Embedding(5, 2), nn.Flatten(), layers(nn.Tanh()))
     phi = sf.explain(CODES[:3], net, background=CODES[-10:])
     assert_true_values(phi, function_of(net, torch.int64), CODES[:3], CODES[-10:])
+
+
+@pytest.mark.parametrize("keys", [["score"], ["hidden", "logits"]])
+@pytest.mark.parametrize("activation", [torch.relu, torch.sin])
+def test_a_dict_of_outputs_gives_its_logits_or_its_only_entry(keys, activation):
+    net = Own(lambda m, x: dict.fromkeys(keys, x) | {keys[-1]: m.last(activation(m.first(x)))})
+    phi = sf.explain(ROWS, net, background=BACKGROUND)
+    assert_true_values(
+        phi, lambda rows: net(torch.tensor(rows.to_numpy("float32")))[keys[-1]].detach().numpy()
+    )
 
 
 def test_a_module_with_a_predict_of_frames_is_called_by_that():
@@ -227,7 +244,7 @@ def test_a_module_with_a_predict_of_frames_is_called_by_that():
         (TwoArguments, X, "takes 'x_cat', 'x_num'"),
         (lambda: nn.LazyLinear(1), X, "not fitted"),
         (lambda: Own(lambda m, x: m.last(F.dropout(m.first(x)))), X, "random"),
-        (lambda: Own(lambda m, x: {"logits": x}), X, "a dict of 'logits'"),
+        (lambda: Own(lambda m, x: {"mean": x, "sd": x}), X, "a dict of 'mean', 'sd'"),
     ],
 )
 def test_an_error_names_its_cause_and_leaves_the_mode(make, frame, words):

@@ -22,6 +22,8 @@ Form = Callable[[pd.DataFrame], Any]
 
 _BATCH = 8192
 _CODE_WORDS = ("cat", "code", "emb", "ids", "ind")
+_CATEGORIES = ("cat", "cats", "categ", "categorical", "categories")
+"""An optional argument gets the codes only if its name ends so, since it may be a mere switch."""
 
 _LOCK = threading.Lock()
 _CALLS: Counter[int] = Counter()
@@ -70,8 +72,10 @@ def evaluated(module: Any, function: Callable[[Any], Any], argument: Any) -> Any
 
 
 def forward(module: Any, inputs: Any) -> Any:
-    """Return the module's output, or the first of several."""
+    """Return the module's output. Of several, that is the first, or the one named "logits"."""
     output = module(**inputs) if isinstance(inputs, dict) else module(inputs)
+    if isinstance(output, dict) and (len(output) == 1 or "logits" in output):
+        return output.get("logits", next(iter(output.values())))
     return output[0] if isinstance(output, tuple | list) else output
 
 
@@ -141,17 +145,20 @@ def _forms(module: Any, frame: pd.DataFrame) -> dict[str, Form]:
     """List the ways in which `forward` may take these columns, the likeliest first."""
     floats, integers = partial(_floats, module), partial(_integers, module)
     kinds = {name: integers if _holds_codes(values) else floats for name, values in frame.items()}
-    required, forms = _required_arguments(module), dict[str, Form]()
+    arguments, forms = _arguments(module), dict[str, Form]()
+    required = [name for name, is_required in arguments.items() if is_required]
+    optional_codes = [n for n in arguments if n not in required and n.lower().endswith(_CATEGORIES)]
+    pair = required if len(required) > 1 else required + optional_codes
     if len(required) < 2:
         forms = {"one tensor of floats": floats, "one tensor of integers": integers}
     if set(required) <= set(kinds):
         each = {name: (kind, [name]) for name, kind in kinds.items()}
         forms["an argument for each"] = partial(_by_name, each)
-    elif len(required) == len(set(kinds.values())) == 2:
+    elif len(pair) == len(set(kinds.values())) == 2:
         parts = [(kind, [n for n in kinds if kinds[n] is kind]) for kind in (floats, integers)]
         # Either order may run if the module casts its codes, so the names break the tie.
-        required.sort(key=lambda name: any(word in name.lower() for word in _CODE_WORDS))
-        for order in (required, required[::-1]):
+        pair.sort(key=_is_codes)
+        for order in (pair, pair[::-1]):
             description = "floats for {!r} and integers for {!r}".format(*order)
             forms[description] = partial(_by_name, dict(zip(order, parts, strict=True)))
     elif not forms:
@@ -163,14 +170,19 @@ def _forms(module: Any, frame: pd.DataFrame) -> dict[str, Form]:
     return forms | {"a frame": pd.DataFrame.copy}
 
 
-def _required_arguments(module: Any) -> list[str]:
+def _is_codes(argument: str) -> bool:
+    return any(word in argument.lower() for word in _CODE_WORDS)
+
+
+def _arguments(module: Any) -> dict[str, bool]:
+    """Return whether each named argument of `forward` is required."""
     try:
         parameters = inspect.signature(getattr(module, "_orig_mod", module).forward).parameters
     except ValueError:  # TorchScript has a schema in place of a signature.
         arguments = module.forward.schema.arguments[1:]
-        return [argument.name for argument in arguments if not argument.has_default_value()]
+        return {argument.name: not argument.has_default_value() for argument in arguments}
     named = (p for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
-    return [parameter.name for parameter in named if parameter.default is parameter.empty]
+    return {parameter.name: parameter.default is parameter.empty for parameter in named}
 
 
 def _holds_codes(values: "pd.Series[Any]") -> bool:
