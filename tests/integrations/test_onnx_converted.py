@@ -19,7 +19,7 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -86,6 +86,7 @@ CLASSIFIERS = [
     svm.LinearSVC(),
     MLPClassifier(**NET),
     GaussianNB(),
+    BernoulliNB(),
     ensemble.VotingClassifier(
         [("a", linear_model.LogisticRegression()), ("b", ensemble.ExtraTreesClassifier(**FEW))],
         voting="soft",

@@ -63,7 +63,7 @@ def described(
         calls = Calls(partial(_of_scores, scores, margin.affine), of_chosen)
         linked = replace(with_margin, calls=calls, link=margin.link)
         linked = _with_structure(linked, read, [margin.tensor], margin.affine)
-        if margin.link == links.UNKNOWN or not _is_network(linked, read.graph):
+        if margin.link == links.UNKNOWN or not _hides_margin(linked, read.graph):
             return linked
         if is_binary:
             model = model.with_calls(raw=partial(_of_scores, whole, heads.chain(chosen, _BOTH)))
@@ -77,11 +77,12 @@ def described(
     return _with_structure(model, read, outputs, chosen) if read else model
 
 
-def _is_network(model: Model, graph: Graph) -> bool:
-    """A network has no method for its margin, so its raw output is what follows its link."""
+def _hides_margin(model: Model, graph: Graph) -> bool:
+    """A network and naive Bayes have no method for a margin, so their raw output is the link's."""
     parts = model.replica.expression.parts if model.replica else []
     is_dense = len(parts) == 1 and isinstance(parts[0][0], Dense)
-    return is_dense or graph.proto.producer_name == "pytorch"
+    is_bayes = any(node.op_type == "ReduceLogSumExp" for node in graph.proto.graph.node)
+    return is_dense or is_bayes or graph.proto.producer_name == "pytorch"
 
 
 def _affine(weights: Floats, intercept: float = 0.0) -> Affine:
