@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from shapframe._types import Floats, Ints
+from shapframe._types import Bools, Floats, Ints
 from shapframe.errors import NotFoundError, listing
 
 Kind = Literal["number", "time", "label"]
@@ -134,6 +134,12 @@ def number_matrix(frame: pd.DataFrame) -> Floats:
         for row, (_, values) in zip(matrix, frame.items(), strict=True):
             row[:] = numbers(values)
     return matrix
+
+
+def fits_float32(matrix: Floats) -> Bools:
+    """Mark the features, along the last axis, that float32 holds without loss."""
+    with np.errstate(over="ignore"):
+        return np.asarray(((matrix.astype(np.float32) == matrix) | np.isnan(matrix)).all(axis=-1))
 
 
 def _seconds(times: pd.DatetimeIndex | pd.TimedeltaIndex) -> Floats:

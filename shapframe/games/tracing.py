@@ -17,7 +17,7 @@ from shapframe.core import columns
 from shapframe.errors import ModelMismatchError
 from shapframe.games.pool import Pool
 from shapframe.games.problem import Problem
-from shapframe.games.trials import Trials, block_size, differ, is_single
+from shapframe.games.trials import Trials, block_size, differ
 from shapframe.models.composition import Composition
 from shapframe.models.expressions import Linear
 from shapframe.models.inputs import without_absent
@@ -228,7 +228,7 @@ class Terms:
                 for picks in trials.blocks(len(self.whole.sources)):
                     matrix = trials.encoded(self.whole.encode, picks)
                     margins = expression.predict(matrix)
-                    precision = 2.0**-23 if is_single(matrix).all() else 2.0**-36
+                    precision = 2.0**-23 if columns.fits_float32(matrix).all() else 2.0**-36
                     slack = expression.rounding(matrix, margins, precision)
                     if not (np.abs(terms[players, :, picks].sum(axis=0) - margins) <= slack).all():
                         return False

@@ -185,20 +185,13 @@ def _rolled(matrix: Any, shifts: Ints) -> Any:
     return np.array([np.roll(row, shift) for row, shift in zip(matrix, shifts, strict=True)])
 
 
-def is_single(matrix: Floats) -> Bools:
-    """Mark the features that float32 holds without loss."""
-    with np.errstate(over="ignore"):
-        is_kept = (matrix.astype(np.float32) == matrix) | np.isnan(matrix)
-    return np.asarray(is_kept.all(axis=1))
-
-
 def differ(after: Floats, before: Floats) -> Bools:
     """Compare features, but for rounding: a matrix product minds a row's position."""
     differs: Bools = (after != before) & ~(np.isnan(after) & np.isnan(before))
     if len(unequal := np.flatnonzero(differs.any(axis=1))):
         after, before = after[unequal], before[unequal]
         sizes = np.nan_to_num(np.abs(before), posinf=0)
-        precision = np.where(is_single(before), 2.0**-19, 2.0**-44)[:, None]
+        precision = np.where(columns.fits_float32(before), 2.0**-19, 2.0**-44)[:, None]
         slack = precision * np.maximum(sizes, np.median(sizes, axis=1, keepdims=True))
         slack *= (sizes != np.round(sizes)).any(axis=1, keepdims=True)
         with np.errstate(invalid="ignore"):

@@ -11,6 +11,7 @@ import pandas as pd
 from shapframe._types import Floats
 from shapframe.binding.prepared import PreparedExplainer
 from shapframe.core import links
+from shapframe.core.columns import fits_float32
 from shapframe.core.derivation import Derivation
 from shapframe.games.problem import Problem
 from shapframe.models.composition import Composition, MembersEncoder
@@ -20,7 +21,7 @@ from shapframe.models.inputs import without_absent
 from shapframe.models.model import FLOAT32, Calls, Member, Model, Replica, Signature, Structure
 from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import progress_bar
-from shapframe.storage import expression_json, fitting
+from shapframe.storage import expression_json
 from shapframe.storage.copying import copy_encoder
 from shapframe.storage.encoders import NotPortableError, PortableEncoder
 from shapframe.storage.staged_encoders import Encoder, Stage, StagedEncoder
@@ -164,7 +165,7 @@ def _verified_encoder(
     expected = expression.predict(matrix, 1)
     has_float32 = any(dtype == np.float32 for dtype in rows.dtypes)
     precision = FLOAT32 if has_float32 else 2.0**-38
-    if replica.precision >= FLOAT32 and fitting.is_single(matrix):
+    if replica.precision >= FLOAT32 and fits_float32(matrix).all():
         precision = 16 * FLOAT32  # An encoder that rounds a column before it centres it loses more.
     slack = expression.rounding(matrix, expected, precision)
     for single in (False, True)[: 1 + has_float32]:

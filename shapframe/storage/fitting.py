@@ -43,12 +43,6 @@ def fit_curve(
     return None
 
 
-def is_single(values: Floats) -> bool:
-    """Whether all could be the results of arithmetic in float32."""
-    with np.errstate(over="ignore"):
-        return np.array_equal(values, values.astype(np.float32), equal_nan=True)
-
-
 def is_monotone(values: Floats) -> bool:
     """Whether they only rise or only fall, apart from lone values such as a code for missing."""
     values = values[np.isfinite(values)]
