@@ -45,7 +45,7 @@ proxies = test.xai.proxies(model, "race", cutoff=cutoff)
 widest = proxies.gap[proxies.group == "Black"].idxmin()
 others = {name: sign for name, sign in directions.items() if name != widest}
 challenger = train.xai.fit("approve", features=list(others), monotone=others, depth=2)
-print(f"{widest} makes most of the gap, so the challenger leaves it out.")
+print(f"{widest} makes the largest part, so the challenger leaves it out.")
 
 # The audit examines the very object that would serve the reasons, with its codes and its words.
 reasons = sf.DenialReasons(

@@ -117,7 +117,7 @@ def audit(
         The class to examine. By default, the last.
     weights
         A column's name weighs the rows of each table that has it: the audited rows, the background
-        or both. A Series or an array weighs the background's.
+        or both. A Series or an array weighs the background's, unless it fits only the audited rows.
     groups
         As in `explain`. By default, each set of one-hot columns is one feature, except in reasons.
     offset, algorithm, scale, features, tol, budget, seed, n_jobs, progress

@@ -15,7 +15,8 @@ from shapframe.binding import bind, prepare
 from shapframe.binding.methods import Method, labelled
 from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries, column_or_series, is_column
-from shapframe.core.weights import weight_columns
+from shapframe.core.fingerprints import row_digests
+from shapframe.core.weights import row_weights, weight_columns
 from shapframe.errors import listing, require_count
 from shapframe.games.options import MethodName, Options
 from shapframe.inspection.grids import encoded_categories
@@ -35,6 +36,19 @@ class Sample(NamedTuple):
     def take(self, at: Ints) -> "Sample":
         """The sample's rows at these positions."""
         return Sample(self.rows.iloc[at], self.target.iloc[at], self.weights[at])
+
+
+def _fit_only(weights: Any, rows: pd.DataFrame, background: pd.DataFrame) -> bool:
+    """Whether a Series or an array is on these rows, and not on the background.
+
+    A plain index may hold the background's labels by accident, so the rows themselves are compared.
+    """
+    if not isinstance(weights, pd.Series):
+        return np.shape(weights) == (len(rows),) != (len(background),)
+    if not weights.index.equals(rows.index) or weights.index.equals(background.index):
+        return False
+    references = row_digests(columns.select(background, list(rows.columns), "background"))
+    return not references.isin(row_digests(rows)).all()
 
 
 class Scope:
@@ -69,6 +83,9 @@ class Scope:
         self.audited = Sample(bound.schema.frame(df), truth, bound.weights_of(df))
         named = set(weight_columns(df, options.weights))
         weighs_only_frame = bool(named & (set(df.columns) - set(background.columns)))
+        if not named and _fit_only(options.weights, self.audited.rows, background):
+            self.audited = self.audited._replace(weights=row_weights(df, options.weights, "frame"))
+            weighs_only_frame = True
 
         self.classes = bound.classes(truth)
         outputs = bound.model.classes or bound.on("response").output.all_outputs

@@ -137,6 +137,18 @@ def test_miscalibration_is_flagged_even_if_the_mean_is_right(audited, slope, shi
     assert any("miscalibrated" in flag for flag in audited(model=model).flags)
 
 
+def test_weights_that_are_no_name_weigh_the_table_that_they_fit():
+    def weighted(weights, background=PAST):
+        scope = Scope(RECENT, MODEL, "y", Options(background=background, weights=weights))
+        return scope.audited.weights.tolist(), scope.bound.weights.tolist()
+
+    of_recent, of_past = RECENT.a.abs(), PAST.a.abs()
+    for form in (pd.Series, np.array):
+        assert weighted(form(of_recent)) == (of_recent.tolist(), [1] * len(PAST))
+        assert weighted(form(of_past)) == ([1] * len(RECENT), of_past.tolist())
+    assert weighted(of_recent, RECENT[:50]) == ([1] * len(RECENT), of_recent[:50].tolist())
+
+
 def test_drift_is_flagged_and_its_table_is_that_of_the_verb(audited):
     moved = RECENT.assign(c=RECENT.c * 2 + 0.5)
     scope = Scope(moved, MODEL, "y", Options(background=PAST), max_rows=100)
