@@ -33,9 +33,8 @@ class ReferenceSchedule:
         extremes = np.unique([*outputs.argmin(axis=0), *outputs.argmax(axis=0), *unusual])
         copies = np.ceil(weights * len(weights) * (2 if np.ptp(weights) else 0.5)).astype(np.int64)
         if not is_sample:  # A sample's own error is found from its rows, each counted once.
-            distances = np.maximum(_distances(outputs.T, weights), _distances(features, weights))
-            in_tail = np.round(weights * len(weights) * distances) * (distances > _TAIL)
-            copies = np.maximum(copies, in_tail.astype(np.int64))
+            distances = np.maximum(*(tail_distances(x, weights) for x in (outputs.T, features)))
+            copies = np.maximum(copies, np.round(weights * len(weights) * distances).astype(int))
         firsts = (np.cumsum(copies) - copies)[extremes]
         others = np.random.default_rng(seed).permutation(copies.sum())
         places = np.concatenate([firsts, others[~np.isin(others, firsts)]])
@@ -57,11 +56,15 @@ class ReferenceSchedule:
         return np.where(draw < len(opening), opening.take(draw, mode="clip"), later)
 
 
-def _distances(variables: Floats, weights: Floats) -> Floats:
-    """How far out each reference is in its most extreme variable, with a weighted mean of 1."""
+def tail_distances(variables: Floats, weights: Floats) -> Floats:
+    """How many times as far out as the average each reference is, or 0 if it is not in the tail.
+
+    `variables` is (variables, references), and a reference is as far out as its most extreme one.
+    """
     largest = np.zeros(len(weights))
     for values in variables:
         if (is_finite := np.isfinite(values)).any():
             distances = np.where(is_finite, np.abs(values - np.median(values[is_finite])), 0)
             largest = np.maximum(largest, distances / (weights @ distances or 1))
-    return largest / (weights @ largest or 1)
+    largest /= weights @ largest or 1
+    return np.where(largest > _TAIL, largest, 0)

@@ -14,9 +14,10 @@ from shapframe._types import Floats, Ints
 from shapframe.algorithms.combinations import CombinedTrees
 from shapframe.algorithms.dense import Dense
 from shapframe.algorithms.radial import RadialBasis
+from shapframe.algorithms.schedule import tail_distances
 from shapframe.algorithms.value_function import Attribution
 from shapframe.core import heads
-from shapframe.games.game import Game, rare_values
+from shapframe.games.game import Game, numeric_columns, rare_values
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.games.surrogate import Surrogate
@@ -50,6 +51,9 @@ class ControlledSolver(SamplingSolver):
 
         game, options = self.game, self.problem.options
         rarity = sum((rare / rare.mean() for rare in rare_values(game)), 0 * game.weights)
+        parts = self.problem.replica.expression.parts if game.compiled else []
+        if any(isinstance(leaf, Dense) for leaf, _ in parts):  # It extrapolates, unlike a tree.
+            rarity = rarity + tail_distances(numeric_columns(game), game.weights)
         # Features of several players have no control. A census takes up to 4 draws a stratum.
         n_strata = max(len(game.weights), _SMALLEST_CENSUS)
         is_short = n_strata <= min(_LARGEST_CENSUS, self.n_draws // 4) and not game.is_sample
