@@ -40,7 +40,7 @@ rates = test.xai.disparity(model, "race", cutoff, target="approve")
 print(scores[["rows", "auc", "auc_low", "auc_high", "gini", "ks"]].round(2), end="\n\n")
 print(rates[["rows", "approval_rate", "impact_ratio", "low", "high", "smd"]].round(2), end="\n\n")
 
-# The challenger does without the feature that makes most of the gap in approval rates.
+# The challenger does without the feature with the largest part of the gap in approval rates.
 proxies = test.xai.proxies(model, "race", cutoff=cutoff)
 widest = proxies.gap[proxies.group == "Black"].idxmin()
 others = {name: sign for name, sign in directions.items() if name != widest}
