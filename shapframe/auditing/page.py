@@ -259,6 +259,7 @@ def _records(
         for of_rows in (scope.audited.weights, scope.bound.weights)
     )
     weighting = f"The audited rows {audited}. The background's rows {background}."
+    derived = [pair for each in scope.bound.model.signature.derivations for pair in each.pairs]
     challenger = ""
     if rival is not None:
         challenger = f"{rival.bound.model.kind}, of {', '.join(map(str, rival.bound.inputs))}"
@@ -266,6 +267,7 @@ def _records(
         ("Model", f"{scope.bound.model.kind}, fingerprint of its background predictions {digest}"),
         ("Predicts", outcome and "The probability of " * scope.scorer.classifies + outcome),
         ("Features", f"{len(names):,}: {', '.join(map(str, names))}"),
+        ("Derived from them", "; ".join(f"{name} = {text}" for name, text in derived)),
         ("Decision", scope.rule(cutoff) if cutoff is not None and scope.scorer.classifies else ""),
         ("Challenger", challenger),
         ("Audited rows", rows_record(len(rows), fingerprint(rows))),

@@ -108,9 +108,9 @@ def _require_whole_features(problem: Problem) -> None:
         names = [inputs[i] for i in sorted(columns_of(replica.sources[mixed.argmax()]))]
         raise UnsupportedError(
             f"This {problem.model_output.model.kind} has a feature that may read several columns "
-            f"({listing(names, 6)}), so its values are sampled against a background. Pass "
-            "background=. That takes method='interventional' and algorithm='auto'. Or join those "
-            "columns with groups=."
+            f"({listing(names, 6)}), so its values are sampled against a background. "
+            f"{'' if len(problem.background) else 'Pass background=. '}That takes "
+            "method='interventional' and algorithm='auto'. Or join those columns with groups=."
         )
 
 

@@ -290,6 +290,11 @@ def test_the_served_reasons_bring_their_policy_codes_and_words(audited, tmp_path
         audited(reasons=served, cutoff=0.5)
 
 
+def test_the_expressions_of_a_derived_model_are_on_record(audited):
+    model = sf.derive(fitted(PAST.assign(gap=PAST.a - PAST.b), ["gap", "c"]), gap="a - b")
+    assert "Derived from them gap = a - b" in audited(RECENT[:200], model).section("provenance")
+
+
 def test_reasons_of_another_model_are_flagged(audited):
     older = PAST.xai.fit("y", features=["a", "g"], n_trees=20)
     served = sf.DenialReasons(older, 0.6, reference="all", method="path_dependent")
