@@ -19,8 +19,6 @@ faster way that rounds more."""
 
 _SHARES = np.array([1, 3, 5]) / 6
 """Of the way from a reference to a row."""
-_CONTROLLED_SHARE = 0.9
-"""Of `tol`. A `Control` cuts the largest errors most, and they alone decide when a row stops."""
 
 
 class Linked(Integrand):
@@ -45,7 +43,7 @@ class Linked(Integrand):
                 self._controls.append((control, part.encoded, span))
                 self.control += control.mean(part.encoded, masses * self.slopes[:, :, span])
                 self.rounding += walker.rounding * np.abs(mean_slopes[:, span]).sum(axis=1)
-                self.long_start, self.tol_share = True, _CONTROLLED_SHARE
+                self.long_start = True
             elif not walker.exact:
                 self.slopes[:, :, span] = 0
             elif (shifts := walker.band_shifts(strata)) is None:
