@@ -34,7 +34,9 @@ class ReferenceSchedule:
         copies = np.ceil(weights * len(weights) * (2 if np.ptp(weights) else 0.5)).astype(np.int64)
         if not is_sample:  # A sample's own error is found from its rows, each counted once.
             distances = np.maximum(*(tail_distances(x, weights) for x in (outputs.T, features)))
-            copies = np.maximum(copies, np.round(weights * len(weights) * distances).astype(int))
+            # More places than these delay the end of a round, and gain no coverage.
+            in_tail = np.round(weights * len(weights) * distances / 2).astype(np.int64)
+            copies = np.maximum(copies, in_tail)
         firsts = (np.cumsum(copies) - copies)[extremes]
         others = np.random.default_rng(seed).permutation(copies.sum())
         places = np.concatenate([firsts, others[~np.isin(others, firsts)]])
@@ -47,6 +49,8 @@ class ReferenceSchedule:
         """The draws without which there is no standard error."""
         positions = np.arange(len(places))
         twice = (positions % 4 == 3) & (positions < 4 * _REPEATED)
+        # As the round ends, the spread within references becomes the whole of the error.
+        twice |= (positions % 8 == 7) & (positions > len(places) / 2)
         self._opening = np.repeat(positions, 1 + twice)
 
     def positions(self, draws: slice) -> Ints:

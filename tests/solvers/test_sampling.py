@@ -170,6 +170,19 @@ def test_a_rare_flag_is_not_reported_as_exactly_zero():
         assert 0 < abs(phi[0, -1, 0] + 0.01) < 3 * phi.stderr[0, -1, 0]
 
 
+def test_intervals_cover_the_truth_when_the_background_has_just_been_covered():
+    def product(X):
+        return X.a * X.b * X.c * X.d
+
+    background = pd.DataFrame(np.random.default_rng(0).normal(size=(1061, 4)), columns=[*"abcd"])
+    row, options = background[:1] * 0 + [-1, 1, 1, 1], {"background": background, "tol": 0}
+    truth = row.xai.explain(product, algorithm="exact", **options).values
+    options |= {"algorithm": "permutation", "budget": 6 * 1093}  # A draw takes six model rows.
+    runs = [row.xai.explain(product, seed=seed, **options) for seed in range(150)]
+    errors, stderr = np.array(runs) - truth, np.array([phi.stderr for phi in runs])
+    assert np.mean(abs(errors) <= 1.96 * stderr) >= 0.93
+
+
 @pytest.mark.parametrize(("algorithm", "is_weighted"), [("permutation", False), ("kernel", True)])
 def test_intervals_cover_the_truth_where_the_tails_are_heavy(algorithm, is_weighted):
     def product(X):
