@@ -199,7 +199,8 @@ def test_intervals_cover_the_truth_where_the_features_have_heavy_tails():
     model.fit(counts, emails.spam)
     rows, background = counts[::200], counts[::4]
     truth = sf.explain(rows, model, background=background, algorithm="exact").values
-    runs = [sample(rows, model, background=background, seed=seed) for seed in range(20)]
+    # The rows of a run share its draws and miss together, so a rare miss takes many runs to count.
+    runs = [sample(rows, model, background=background, seed=seed) for seed in range(60)]
     scores = abs(np.array(runs) - truth) / np.array([phi.stderr for phi in runs])
     assert 0.9 <= (scores <= 1.96).mean() <= 0.98
     assert (scores > 4).mean() < 0.002
