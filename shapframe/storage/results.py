@@ -15,6 +15,7 @@ from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.storage import layout
 
 _NETCDF, _ZARR = (".nc", ".nc4", ".netcdf"), ".zarr"
+_JSON_HINT = " A JSON file is read by sf.load_explainer, or by sf.load_model after model.save."
 
 
 def save(
@@ -137,7 +138,7 @@ def _backend(path: Location) -> ModuleType:
     """The module that writes and opens this path's format. Its libraries load only now."""
     suffix = _suffix(path)
     if suffix not in (*_NETCDF, _ZARR):
-        hint = " For a model, use model.save and sf.load_model." if suffix == ".json" else ""
+        hint = _JSON_HINT if suffix == ".json" else ""
         raise ValueError(
             f"The suffix of {str(path)!r} names no format. Use '.nc' for netCDF or '.zarr' for "
             f"Zarr.{hint}"
