@@ -25,7 +25,8 @@ INSTALL = "python -m pip install --quiet --no-compile"
 PYTEST = "python -m pytest -q -n auto --maxprocesses 4"
 KERNEL_TESTS = (
     f"{PYTEST} tests/algorithms tests/solvers/test_controlled.py"
-    " tests/models/test_kernel_machines.py tests/games/test_tracing.py"
+    " tests/models/test_kernel_machines.py tests/models/test_ensembles.py"
+    " tests/games/test_tracing.py"
 )
 AVX2 = "NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,-avx512f"
 GENERIC = "NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES="

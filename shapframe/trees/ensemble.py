@@ -112,6 +112,10 @@ class Ensemble(Nodes, Leaf):
             category_sets=tuple(codes for part in parts for codes in part.category_sets),
         )
 
+    def with_values(self, value: Floats) -> "Ensemble":
+        """The same trees with other leaves. `value` has a row for each node, unread at a split."""
+        return replace(self, value=np.where(self.left[:, None] == LEAF, value, 0.0))
+
     @cached_property
     def predictor(self) -> "Predictor":
         """The compiled form, made on first use."""

@@ -161,6 +161,25 @@ def test_a_wrapper_equals_brute_force_on_its_own_prediction(name):
         assert phi.algorithm == form
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][2] in ("tree", "linear")])
+def test_a_wrapper_of_one_kind_of_leaf_is_saved(name, tmp_path):
+    model = clone(CASES[name][0]).fit(X, TARGETS[CASES[name][1]])
+    sf.Explainer(model, background=X[2:8]).save(tmp_path / "explainer.json")
+    loaded = sf.load_explainer(tmp_path / "explainer.json")
+    assert_allclose(loaded(X[:2]).squeeze("method"), check(model), atol=1e-9)
+
+
+@pytest.mark.parametrize("target", ["two", "three"])
+def test_adaboosts_path_dependent_base_is_its_mean_vote(target):
+    """One tree is fitted to rows of equal weight, so its covers count them."""
+    tree = DecisionTreeClassifier(max_depth=3)
+    model = en.AdaBoostClassifier(tree, n_estimators=1, random_state=0).fit(X, TARGETS[target])
+    phi = X[:2].xai.explain(model, method="path_dependent").squeeze("method")
+    margins = model.decision_function(X)
+    assert_allclose(phi.base[0], margins.mean(axis=0), atol=1e-9)
+    assert_allclose(phi.base + phi.sum("feature"), margins[:2], atol=1e-9)
+
+
 @pytest.mark.parametrize("name", ["adaboost binary", "adaboost three", "rest, margins"])
 def test_probabilities_go_through_a_known_link(name):
     model = CASES[name][0].fit(X, TARGETS[CASES[name][1]])

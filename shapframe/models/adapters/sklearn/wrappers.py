@@ -131,7 +131,7 @@ def _adaboost(model: Any, wrapper: Model, describe: Describe) -> Model:
     if n_classes == 2:
         contrast = contrast @ [[-1], [1]]
     shares = model.estimator_weights_[: len(trees)] / model.estimator_weights_.sum()
-    voters = [replace(t, value=vote) for t, vote in zip(trees, votes, strict=True)]
+    voters = [t.with_values(vote) for t, vote in zip(trees, votes, strict=True)]
     link = links.LOGISTIC if n_classes == 2 else links.scaled(links.SOFTMAX, 1 / (n_classes - 1))
     wrapper = replace(wrapper, link=link)
     return _pooled(wrapper, members, voters, [share * contrast for share in shares])
