@@ -185,7 +185,7 @@ def _rounding(curves: Curves) -> Floats:
     size, spread = np.abs(predicted).max(axis=0), np.ptp(predicted, axis=0)
     if curves.compiled:  # Our sums are in float64, but the library rounded its leaves.
         return 16 * FLOAT64 * size + 2 * curves.problem.replica.precision * spread
-    single = (predicted.astype(np.float32) == predicted).all() and (predicted % 2**-4).any()
+    single = columns.fits_float32(predicted).all() and (predicted % 2**-4).any()
     return 8 * (FLOAT32 if single else FLOAT64) * size + 4 * FLOAT32 * spread
 
 

@@ -15,7 +15,6 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import columns
-from shapframe.core.columns import fits_float32
 from shapframe.errors import listing
 from shapframe.models.model import Replica, Signature
 from shapframe.models.tracing import trace
@@ -264,7 +263,7 @@ class _NumberCopier:
         defined = ~np.isin(points, list(self.refused[i]))
         x, reach = points[defined], (seen[-1] - seen[0]) or 1.0
         typical = (x >= seen[0] - reach) & (x <= seen[-1] + reach)
-        tolerance = 1e-6 if i in self.single or fits_float32(values).all() else 1e-11
+        tolerance = 1e-6 if i in self.single or columns.fits_float32(values).all() else 1e-11
         powers = [power for given in self.probe.inputs[i] for power in given.powers]
         # Before thresholds only the identity will do, since any rounding could cross one.
         curves = [
