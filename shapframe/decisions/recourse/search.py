@@ -6,7 +6,6 @@ columns is one feature.
 """
 
 from collections.abc import Hashable
-from contextlib import suppress
 from itertools import combinations, pairwise
 from math import comb, prod
 from typing import NamedTuple
@@ -139,8 +138,11 @@ class Search:
         probability = np.full(len(frame), float(self.policy.higher_is_worse))
         for number, pattern in enumerate(patterns.T):
             rows = np.flatnonzero(pattern_of == number)
-            with suppress(*[ValueError] if pattern.any() else []):
+            try:
                 probability[rows] = self.curves.output.predict(frame.iloc[rows])[:, 0]
+            except ValueError:
+                if not pattern.any():  # Every derived value is finite, so none is the cause.
+                    raise
         return probability
 
     def _confirm(self, plans: Plans) -> None:
