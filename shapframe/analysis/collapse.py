@@ -12,7 +12,7 @@ from shapframe.core.boundary import takes_any_frame
 from shapframe.core.kinds import one_hot_sets
 from shapframe.core.players import Groups, Players
 from shapframe.errors import require_type
-from shapframe.result import features, schema
+from shapframe.result import features, log_ratios, schema
 
 
 def collapse(
@@ -21,7 +21,7 @@ def collapse(
     """Sum the features of each group into one. The others stay.
 
     The sum still adds up, but is not the value that the group gets as one player, which is
-    `explain(..., groups=)`.
+    `explain(..., groups=)`. `ratios` are multiplied.
 
     Parameters
     ----------
@@ -51,7 +51,8 @@ def collapse(
     0   0.75  -1.0
     """
     require_type("groups", groups, Mapping | None, "a dict from each name to a list of features")
-    phi = schema.select(phi, method, output)
+    given = schema.select_as_stored(phi, method, output)
+    phi = log_ratios.of(given)
     if "partner" in phi.dims:
         raise ValueError("Interactions cannot be collapsed. Use interactions(..., groups=).")
     if "delta" in schema.per_method(phi, "scale"):
@@ -67,8 +68,8 @@ def collapse(
 
     collapsed = schema.with_values(features.regrouped(phi, players), summed(phi.variable))
     if schema.is_sampled(phi):
-        return collapsed.assign_coords(stderr=summed(schema.broadcast_coord(phi, "stderr")))
-    return collapsed
+        collapsed = collapsed.assign_coords(stderr=summed(schema.broadcast_coord(phi, "stderr")))
+    return log_ratios.exponentiated(collapsed) if log_ratios.holds_ratios(given) else collapsed
 
 
 @takes_any_frame

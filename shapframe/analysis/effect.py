@@ -17,7 +17,7 @@ from shapframe.core.arguments import NameOrSeries, require_name
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.kinds import MOST_LEVELS
 from shapframe.errors import import_extra
-from shapframe.result import edits, lazy, schema
+from shapframe.result import edits, lazy, log_ratios, schema
 from shapframe.result.coordinates import label_index, repeated_rows
 from shapframe.result.schema import ShapValues
 from shapframe.runtime.progress import progress_bar
@@ -65,7 +65,8 @@ def effect(
     -------
     DataFrame
         The `count`, `mean` and `std` of each group. Missing values and values outside the edges get
-        rows of their own, and empty groups get none.
+        rows of their own, and empty groups get none. Of `ratios`, the mean and the standard
+        deviation are geometric, so both are factors.
 
     See Also
     --------
@@ -82,7 +83,8 @@ def effect(
     [0, 60]        2  -1.0  1.41
     (60, 100]      1   2.0  0.00
     """
-    selection = schema.ShapValues.of(phi, method, output)
+    phi = schema.select_as_stored(phi, method, output)
+    selection = schema.ShapValues.of(phi)
     schema.require_one_unit(selection.phi)
     feature = feature_name(feature)
     selection.position(feature)
@@ -94,6 +96,8 @@ def effect(
     edits.warn_of_gaps(table.pop("size") > table["count"], "Those rows are left out.")
     table = table[table["count"] > 0].copy()
     table.loc[table["count"] == 1, "std"] = 0.0
+    if log_ratios.holds_ratios(phi):
+        table[["mean", "std"]] = np.exp(table[["mean", "std"]])
 
     levels: Any = []
     codes: Any = []

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from shapframe.errors import require_count
-from shapframe.result import edits, schema
+from shapframe.result import edits, log_ratios, schema
 from shapframe.result.frames import to_frame
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def style(
     Returns
     -------
     pandas.io.formats.style.Styler
-        Probabilities show as percentages.
+        Probabilities show as percentages, and ratios as factors.
 
     See Also
     --------
@@ -55,16 +55,19 @@ def style(
     """
     if max_rows is not None:
         require_count("max_rows", max_rows, 0)
-    selection = schema.ShapValues.of(phi, method, output)
-    table = to_frame(selection.rows(slice(max_rows)).phi)
+    selection = schema.ShapValues.as_stored(phi, method, output)
+    first_rows = selection.rows(slice(max_rows)).phi.compute()
+    table = to_frame(first_rows)
     names = [name if name is None else escape(str(name)) for name in table.index.names]
-    table, values = table.rename_axis(names), np.nan_to_num(table.to_numpy())
+    table, values = table.rename_axis(names), np.nan_to_num(log_ratios.of(first_rows).values)
     largest = np.abs(values).max(initial=0) or 1
     strength, zeros = np.abs(values) / largest, -int(np.floor(np.log10(largest)))
     percent = selection.record("unit") == "probability"
     if percent:
         edits.warn_if_rescaled(selection.phi)
     pattern = f"{{:+.{max(1, zeros - 1)}%}}" if percent else f"{{:+,.{max(0, 2 + zeros)}f}}"
+    if log_ratios.holds_ratios(first_rows):
+        pattern = f"×{{:,.{max(2, 2 + zeros)}f}}"
     benefits = -values if selection.higher_is_worse else values
     css = np.vectorize(_colour, otypes=[object])(benefits, strength)
 

@@ -87,6 +87,10 @@ def pchip(margins: Floats, xp: Floats, fp: Floats) -> Floats:
     return PchipInterpolator(xp, fp)(np.clip(margins, xp[0], xp[-1]))
 
 
+def of_odds(odds: Floats) -> Floats:
+    return odds / (1 + odds)
+
+
 def cloglog(margins: Floats) -> Floats:
     return -np.expm1(-np.exp(margins))
 

@@ -24,7 +24,9 @@ from shapframe.errors import NotFoundError, listing, shown
 LinkName = Literal["identity", "logistic", "softmax", "exp", "softplus"]
 """The names that users are offered. `named` knows a few more."""
 Function = link_math.Function
+LOG_HAZARD = "log hazard"
 _TABLE_POINTS = 513
+_MARGIN = "margin"
 _SCALING = {"slope": 1.0, "shift": 0.0, "height": 1.0, "floor": 0.0}
 """The numbers of a scaled link, with the values that change nothing."""
 
@@ -37,7 +39,7 @@ class Link:
     function: Function = field(compare=False, repr=False)
     inverse: Function | None = field(default=None, compare=False, repr=False)
     """From responses to margins that give them, where there is such a function."""
-    margin_unit: str = "margin"
+    margin_unit: str = field(default=_MARGIN, compare=False)
     gives_probability: bool = False
     rising: bool = True
     """Whether a response never falls as its own margin rises."""
@@ -73,7 +75,7 @@ class Link:
 
     def unit(self, classifies: bool) -> str:
         """What the margin is, in a word."""
-        if self != IDENTITY:
+        if self != IDENTITY or self.margin_unit != _MARGIN:
             return self.margin_unit
         return "probability" if classifies else "prediction"
 
@@ -123,6 +125,19 @@ def log_odds_line(link: Link) -> tuple[float, float] | None:
         return None
     slope, shift, sign, _ = (link.parameters.get(*default) for default in _SCALING.items())
     return sign * slope, sign * shift
+
+
+def log_line(link: Link) -> tuple[float, float] | None:
+    """The slope and the intercept that lead from a margin to the response's logarithm, if any."""
+    slope, shift, height, floor = (link.parameters.get(*default) for default in _SCALING.items())
+    if link.unscaled != EXP or floor != 0 or height <= 0:
+        return None
+    return slope, shift + float(np.log(height))
+
+
+def of_log_hazard(link: Link) -> Link:
+    """The same link, for a Cox model, whose margin is the logarithm of a relative hazard."""
+    return replace(link, margin_unit=LOG_HAZARD)
 
 
 def interpolated(margins: ArrayLike, responses: ArrayLike, smooth: bool = False) -> Link:
@@ -249,6 +264,8 @@ def rounded_log_odds(single: bool) -> Link:
 def to_json(link: Link) -> dict[str, Any]:
     """The kind and the parameters. See `Link.is_portable` for whether they are all of the link."""
     parameters = _with_inner_links(to_json, link.parameters)
+    if link.margin_unit == LOG_HAZARD:
+        parameters["margin_unit"] = LOG_HAZARD
     return {"kind": link.kind, **parameters, "gives_probability": bool(link.gives_probability)}
 
 
@@ -256,7 +273,9 @@ def from_json(document: Mapping[str, Any]) -> Link:
     """The link that `to_json` wrote. A kind that this module does not know gives `UNKNOWN`."""
     parameters = _with_inner_links(from_json, document)
     kind, gives_probability = parameters.pop("kind"), bool(parameters.pop("gives_probability"))
+    is_log_hazard = parameters.pop("margin_unit", None) == LOG_HAZARD
     link = _MAKERS[kind](**parameters) if kind in _MAKERS else _PLAIN.get(kind, UNKNOWN)
+    link = of_log_hazard(link) if is_log_hazard else link
     return link if link == UNKNOWN else replace(link, gives_probability=gives_probability)
 
 
@@ -321,6 +340,8 @@ SOFTMAX = Link(
     "softmax", partial(special.softmax, axis=-1), np.log, gives_probability=True, elementwise=False
 )
 EXP = Link("exp", np.exp, np.log)
+ODDS = Link("odds", link_math.of_odds, gives_probability=True)
+"""From odds to their probability."""
 SOFTPLUS = Link("softplus", partial(np.logaddexp, 0), link_math.inverse_softplus)
 SIGNED_SQUARE = Link(
     "signed_square", partial(link_math.signed_power, 2), partial(link_math.signed_power, 0.5)
@@ -338,6 +359,7 @@ _PLAIN = {
     link.kind: link
     for link in (
         *(IDENTITY, LOGISTIC, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP, SNAP, VOTES, UNKNOWN),
+        ODDS,
         Link("probit", special.ndtr, special.ndtri, gives_probability=True),
         Link("cloglog", link_math.cloglog, gives_probability=True),
         Link("expm1", np.expm1, np.log1p),

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.errors import require_type
-from shapframe.result import edits, schema
+from shapframe.result import edits, log_ratios, schema
 from shapframe.result.coordinates import label_index
 from shapframe.result.features import all_values
 from shapframe.result.lazy import gathers
@@ -54,10 +54,10 @@ def to_frame(
     """
     require_type("long", long, int | np.bool_ | None, "True or False")
     if not long:
-        selection = schema.ShapValues.of(phi, method, output)
+        selection = schema.ShapValues.as_stored(phi, method, output)
         names = label_index(selection.features)
         return pd.DataFrame(selection.values, selection.index, names, copy=True)
-    phi = schema.select(phi, method, output)
+    phi = schema.select_as_stored(phi, method, output)
     positions = dict(zip(phi.dims, np.indices(phi.shape).reshape(phi.ndim, -1), strict=True))
     table: dict[Any, Any] = {
         dim: phi.get_index(dim).to_flat_index()[positions[dim]] for dim in phi.dims
@@ -66,7 +66,7 @@ def to_frame(
     table["contribution"] = phi.values.flatten()
     if "stderr" in phi.coords:
         if schema.is_sampled(phi):
-            edits.warn_if_rescaled(phi)
+            edits.warn_if_rescaled(log_ratios.of(phi))
         table["stderr"] = schema.broadcast_coord(phi, "stderr").values.flatten()
     return pd.DataFrame(table)
 
@@ -103,7 +103,7 @@ def feature_values(phi: xr.DataArray, *, method: Any = None, output: Any = None)
     1    50.0   1.0
     2    70.0   2.0
     """
-    return all_values(schema.select(phi, method, output))
+    return all_values(schema.select_as_stored(phi, method, output))
 
 
 @gathers
@@ -111,6 +111,8 @@ def check(
     phi: xr.DataArray, *, tol: float = 1e-6, method: Any = None, output: Any = None
 ) -> "pd.Series[float]":
     """Check that the base and the values add up to the prediction.
+
+    Of `ratios`, it checks that their logarithms do, so that their product is the prediction.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ from shapframe._types import Floats, Variable
 from shapframe.core import columns, links
 from shapframe.core.links import Link
 from shapframe.errors import EfficiencyError, listing, require_choice
-from shapframe.result import features
+from shapframe.result import features, log_ratios
 from shapframe.result.coordinates import label_index, row_index, unconverted_variable
 from shapframe.solvers import is_sampler
 
@@ -74,6 +74,11 @@ def _constant_along(phi: xr.DataArray, name: str, dims: tuple[Hashable, ...]) ->
 
 
 def select(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
+    """As `select_as_stored`, but ratios come as their logarithms, so any verb may add values."""
+    return log_ratios.of(select_as_stored(phi, method, output))
+
+
+def select_as_stored(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
     """Narrow to some methods and outputs. One named output leaves no `output` dimension."""
     phi = ensure_dims(phi)
     for dim, wanted in (("method", method), ("output", output)):
@@ -172,7 +177,10 @@ def contrasts(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.D
 
 def select_one(phi: xr.DataArray, method: Any = None, output: Any = None) -> xr.DataArray:
     """The result for a single method and output, without those dimensions."""
-    phi = select(phi, method, output)
+    return _only_slice(select(phi, method, output))
+
+
+def _only_slice(phi: xr.DataArray) -> xr.DataArray:
     for dim in ("method", "output"):
         if phi.sizes.get(dim, 1) != 1:
             require_distinct(phi, dim)
@@ -193,6 +201,13 @@ class ShapValues:
     def of(cls, phi: xr.DataArray, method: Any = None, output: Any = None) -> "ShapValues":
         """Select the method and the output. Each may be left out if the result has only one."""
         phi = select_one(phi, method, output)
+        require_shapley(phi)
+        return cls(phi)
+
+    @classmethod
+    def as_stored(cls, phi: xr.DataArray, method: Any = None, output: Any = None) -> "ShapValues":
+        """As `of`, but ratios stay ratios."""
+        phi = _only_slice(select_as_stored(phi, method, output))
         require_shapley(phi)
         return cls(phi)
 
@@ -272,7 +287,9 @@ def residuals(phi: xr.DataArray) -> tuple[Variable, Variable]:
     base = broadcast_coord(phi, "base", row_dims(phi))
     prediction = broadcast_coord(phi, "prediction", row_dims(phi))
     gap = abs(phi.variable.sum(summed, skipna=False) + base - prediction)
-    return gap, abs(phi.variable).sum(summed) + abs(base) + abs(prediction)
+    size = abs(phi.variable).sum(summed) + abs(base) + abs(prediction)
+    # A ratio near 1 is rounded as 1 is, however small its logarithm.
+    return gap, size + 1 if log_ratios.ratio_unit(phi) else size
 
 
 def require_additive(phi: xr.DataArray, tol: float = 1e-6) -> None:

@@ -204,7 +204,8 @@ def _rounds(model: Any, booster: Any) -> int:
 def _link(objective: str, n_outputs: int) -> links.Link:
     if objective in _ORDERED_OUTPUTS and n_outputs == 1:
         return links.IDENTITY
-    return _LINKS.get(objective, links.UNKNOWN)
+    link = _LINKS.get(objective, links.UNKNOWN)
+    return links.of_log_hazard(link) if objective == "survival:cox" else link
 
 
 def _is_classifier(model: Any, objective: str) -> bool:
