@@ -4,11 +4,15 @@ import importlib
 import inspect
 import math
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from numbers import Integral
 from types import ModuleType
 from typing import Any
+
+_COLLECTED: ContextVar[list[str] | None] = ContextVar("collected warnings", default=None)
 
 
 class ShapframeWarning(UserWarning):
@@ -25,6 +29,17 @@ class ModelMismatchError(ValueError):
 
 class FileFormatError(ValueError):
     """A file is truncated, damaged, foreign or of a newer format."""
+
+
+class FieldError(ValueError):
+    """A record lacks a field, or holds a value that the model cannot take.
+
+    `field` is the field's name, and `record` the record's position where that is known.
+    """
+
+    def __init__(self, message: str, field: Hashable = None, record: int | None = None) -> None:
+        super().__init__(message)
+        self.field, self.record = field, record
 
 
 class NotFoundError(KeyError, ValueError):
@@ -86,7 +101,24 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 def warn(message: str, category: type[ShapframeWarning] = ShapframeWarning) -> None:
     """Warn at the first line outside this package."""
+    if (collected := _COLLECTED.get()) is not None:
+        collected.append(message)
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("shapframe."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather this thread's messages of `warn` in place of showing them.
+
+    Python's own `catch_warnings` would take those of all threads.
+    """
+    messages: list[str] = []
+    token = _COLLECTED.set(messages)
+    try:
+        yield messages
+    finally:
+        _COLLECTED.reset(token)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe.core import columns
-from shapframe.errors import shown
+from shapframe.errors import FieldError, shown
 
 Record = Mapping[Any, Any]
 Records = pd.DataFrame | Record | Sequence[Record]
@@ -70,17 +70,15 @@ class RecordReader:
         for position, record in enumerate(records):
             key = name if name in record else str(name)  # JSON's keys are text.
             if key not in record and name not in self._optional:
-                raise ValueError(
-                    f"Record {position} lacks the field {name!r}. Give null for a missing value."
-                )
+                text = f"Record {position} lacks the field {name!r}. Give null for a missing value."
+                raise FieldError(text, name, position)
             value = record.get(key)
             try:
                 values.append(None if _is_missing(value) else parse(value))
             except (ValueError, OverflowError) as error:
                 need = error if isinstance(error, ValueError) else "a finite number"
-                raise ValueError(
-                    f"Field {name!r} of record {position} must be {need}, not {shown(value)}."
-                ) from None
+                text = f"Field {name!r} of record {position} must be {need}, not {shown(value)}."
+                raise FieldError(text, name, position) from None
         return values
 
 
@@ -103,7 +101,8 @@ def as_list(given: object) -> Sequence[Record]:
         )
     for position, record in enumerate(given):
         if not isinstance(record, Mapping):
-            raise ValueError(f"Record {position} must be a dict of fields, not {shown(record)}.")
+            text = f"Record {position} must be a dict of fields, not {shown(record)}."
+            raise FieldError(text, None, position)
     return given
 
 

@@ -1,6 +1,6 @@
 """From applicants, a model and a cutoff to a table of what each could change."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations
 from math import comb
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Ints
-from shapframe.binding import partitions
+from shapframe.binding import BoundModel, partitions
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.records import Records
@@ -33,6 +33,10 @@ _MOST_COMPILED_PAIRS = 10**9
 _MOST_CALLED_PAIRS = 10**7
 _COLUMNS = ["feature", "value", "proposed"]
 _NUMBERS = {"probability": float, "size": float, "row": np.int64}
+
+
+class TooManyPlansError(ValueError):
+    """The search would take too long with so many changes in a plan."""
 
 
 @takes_any_frame
@@ -124,7 +128,20 @@ def recourse(
     )
     bound, past = bind_to_background(model, options)
     policy = Policy.of(bound, cutoff, options.higher_is_worse)
-    with progress_bar(None, "Preparing", options.progress and "auto"):
+    plans = prepare_recourse(bound, past, policy, rules, max_changes)
+    table: pd.DataFrame = partitions.table(df, plans, bound.schema, "row", n_jobs)
+    return table
+
+
+def prepare_recourse(
+    bound: BoundModel,
+    past: pd.DataFrame,
+    policy: Policy,
+    rules: Mapping[Hashable, Any],
+    max_changes: int,
+) -> Callable[[Records], pd.DataFrame]:
+    """The function from applicants to their table of `recourse`. `past` is the background."""
+    with progress_bar(None, "Preparing", bound.options.progress and "auto"):
         sets = changing_sets(bound.output.select(past), rules)
         encoded = {name for one_hot in sets for name in one_hot.columns}
         _require_few_sets(len(sets) + len(rules.keys() - encoded), max_changes)
@@ -134,9 +151,7 @@ def recourse(
     if max_changes > 1:
         are_swept = all(curves.features_of(action.values) is not None for action in actions)
         _require_few_pairs(actions, curves.compiled and are_swept)
-    plans = partial(_plans, curves, actions, policy, max_changes)
-    table: pd.DataFrame = partitions.table(df, plans, bound.schema, "row", n_jobs)
-    return table
+    return partial(_plans, curves, actions, policy, max_changes)
 
 
 def _plans(
@@ -170,7 +185,7 @@ def _rules(change: Any) -> Mapping[Hashable, Any]:
 
 def _require_few_sets(n_features: int, max_changes: int) -> None:
     if sum(comb(n_features, k) for k in range(2, min(max_changes, n_features) + 1)) > _MOST_SETS:
-        raise ValueError(
+        raise TooManyPlansError(
             f"Up to {max_changes} changes among {n_features} features make more than "
             f"{_MOST_SETS:,} combinations. Lower max_changes, or let fewer features change."
         )
@@ -179,7 +194,7 @@ def _require_few_sets(n_features: int, max_changes: int) -> None:
 def _require_few_pairs(actions: list[Actions], compiled: bool) -> None:
     pairs = sum(len(a) * len(b) for a, b in combinations(actions, 2))
     if pairs > (most := _MOST_COMPILED_PAIRS if compiled else _MOST_CALLED_PAIRS):
-        raise ValueError(
+        raise TooManyPlansError(
             f"Each applicant has {pairs:,} pairs of changes to try, and the limit is {most:,}. "
             "Pass max_changes=1, fewer features, or bounds or lists of allowed values."
         )
