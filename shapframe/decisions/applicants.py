@@ -19,6 +19,7 @@ from shapframe.core import columns
 from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.kinds import FEW_ROWS
 from shapframe.core.records import Records
+from shapframe.decisions.extents import Extents
 from shapframe.decisions.ranking import Contributions, Ranking, as_table
 from shapframe.decisions.reasons import contributions_of
 from shapframe.decisions.stability import Bootstrap
@@ -49,12 +50,14 @@ class Assessor:
         schema: InputSchema,
         policy: Policy,
         ranking: Ranking,
+        extents: Extents,
         reference: str,
         resamples: int,
         seed: int,
     ) -> None:
         self.explainer, self.schema, self.policy, self.ranking = explainer, schema, policy, ranking
         self.reference, self.resamples, self.seed = reference, resamples, seed
+        self.extents = extents
         ((self.method, self.solver),) = explainer.solvers.items()
         self.problem, self.bootstrap = self.solver.problem, None
         if resamples and self.problem.options.method == "interventional":
@@ -104,7 +107,7 @@ class Assessor:
         self, probability: Floats, declined: Ints, phi: Contributions, rows: pd.DataFrame | None
     ) -> pd.DataFrame:
         """`probability` is every applicant's. `phi` and `rows` are those of the declined."""
-        lines, table = self.ranking.table(phi)
+        lines, table = self.ranking.table(phi, self.extents)
         if self.bootstrap and rows is not None:
             progress = self.problem.options.progress
             bootstrap, solver = self.bootstrap, self.explainer.traced_for(rows).solvers[self.method]
@@ -115,6 +118,7 @@ class Assessor:
         table["probability"] = probability[table["row"]]
         table["reference"], table["reference_rows"] = self.reference, len(self.problem.background)
         table["good_class"] = np.full(len(lines.row), self.policy.good_class, dtype=object)
+        table["unusual"] = table.pop("unusual")  # The older columns keep their positions.
         return as_table(table)
 
     def _fields(self, records: list[Any], feature: Hashable, rows: Ints) -> dict[Hashable, Cells]:
@@ -132,6 +136,7 @@ class Assessor:
             "cutoff": float(self.policy.cutoff),
             "resamples": int(self.resamples),
             "reference": self.reference,
+            "extents": self.extents.to_json(),
         }
         if self.seed != problem.options.seed:
             settings["seed"] = int(self.seed)
@@ -155,7 +160,13 @@ class Assessor:
         require_count("resamples", resamples, 0)
         seed = settings.get("seed", problem.options.seed)
         policy = Policy(output, settings["cutoff"], settings["higher_is_worse"])
-        return cls(explainer, explainer.schema, policy, ranking, reference, resamples, seed)
+        if "extents" in settings:
+            extents = Extents.from_json(settings["extents"], explainer.players)
+        else:  # Before version 3, a file knew only the comparison group.
+            extents = Extents.of(problem.background, explainer.players, is_whole=reference == "all")
+        return cls(
+            explainer, explainer.schema, policy, ranking, extents, reference, resamples, seed
+        )
 
 
 def schema_of_whole_background(bound: BoundModel) -> InputSchema:

@@ -8,7 +8,10 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from shapframe.binding import BoundModel, bind, partitions, prepare
+from shapframe._types import Floats
+from shapframe.binding import BoundModel, PreparedExplainer, bind, partitions, prepare
+from shapframe.binding.bound import description
+from shapframe.binding.input_schema import InputSchema
 from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
@@ -18,14 +21,17 @@ from shapframe.core.players import Groups
 from shapframe.core.records import Records
 from shapframe.core.weights import Weights
 from shapframe.decisions.applicants import Assessor, schema_of_whole_background
+from shapframe.decisions.extents import Extents
 from shapframe.decisions.ranking import Names, Ranking
-from shapframe.decisions.wording import MISSING, Phrase
+from shapframe.decisions.sides import COMPARED_ROWS
+from shapframe.decisions.wording import MISSING, Phrases
 from shapframe.errors import listing, require_choice, require_count, shown, warn
 from shapframe.games.options import Algorithm, Options
 from shapframe.inspection.grids import encoded_categories
 from shapframe.inspection.policy import BAND, TOP, Policy, bind_to_background
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
+from shapframe.result.schema import ShapValues
 from shapframe.runtime.progress import Progress
 
 Reference = Literal["near_cutoff", "all"] | pd.DataFrame
@@ -40,7 +46,7 @@ class DenialReasons:
         See `denial_reasons`.
     wording, missing, protected, codes, exclude, resamples, method, algorithm, scale, output
         See `denial_reasons`.
-    features, tol, budget, seed, n_jobs, progress
+    min_contribution, features, tol, budget, seed, n_jobs, progress
         See `denial_reasons`.
 
     See Also
@@ -80,11 +86,12 @@ class DenialReasons:
         band: float = BAND,
         higher_is_worse: bool = False,
         groups: Groups | None = None,
-        wording: Mapping[Any, Phrase] | None = None,
+        wording: Phrases | None = None,
         missing: str | Mapping[Any, str] = MISSING,
         protected: Names = (),
         codes: Groups | None = None,
         exclude: Names = (),
+        min_contribution: float | None = None,
         resamples: int = 500,
         method: Methods | None = None,
         algorithm: Algorithm = "auto",
@@ -132,8 +139,9 @@ class DenialReasons:
             missing=missing,
             protected=protected,
             exclude=exclude,
+            min_contribution=min_contribution,
         )
-        arguments = model, options, {label: chosen}, scale, cutoff, band, ranking_of
+        arguments = model, background, options, {label: chosen}, scale, cutoff, band, ranking_of
         self._prepare_on = partial(self._prepare, *arguments)
         if chosen.name == "path_dependent":
             self._reference = "training"  # They have no background to learn the columns from.
@@ -143,6 +151,7 @@ class DenialReasons:
     def _prepare(
         self,
         model: object,
+        background: pd.DataFrame | None,
         options: Options,
         method: Methods,
         scale: Scale | None,
@@ -158,6 +167,9 @@ class DenialReasons:
             bound, past = bind_to_background(model, options)
         policy = Policy.of(bound, cutoff, options.higher_is_worse)
         weights = None if options.weights is None else bound.weights
+        backgrounds = [past]
+        if self._reference in ("custom", "training"):
+            backgrounds[:0] = background, description(bound).background
         if past is not None and self._reference == "near_cutoff":
             is_frame = isinstance(first_applicants, pd.DataFrame)
             applicants = bound.schema.completed(first_applicants) if is_frame else None
@@ -170,8 +182,15 @@ class DenialReasons:
         explainer = prepare(bound, first_applicants, options, method)
         schema = explainer.schema if past is None else schema_of_whole_background(bound)
         ranking = ranking_of(explainer.players.members)
+        (solver,) = explainer.solvers.values()
+        group = solver.problem.background
+        everyone = _first_with_columns([*backgrounds, group], schema)
+        if ranking.wording.two_sided:
+            compared = (group, solver.problem.weights) if len(group) else (everyone, None)
+            _learn_sides(ranking, explainer, *compared)
+        extents = Extents.of(everyone, explainer.players)
         settings = self._reference, self._resamples, self._seed
-        self._serve(Assessor(explainer, schema, policy, ranking, *settings))
+        self._serve(Assessor(explainer, schema, policy, ranking, extents, *settings))
 
     def _serve(self, assessor: Assessor) -> None:
         self._assessor, self.policy, self.problem = assessor, assessor.policy, assessor.problem
@@ -232,11 +251,12 @@ def denial_reasons(
     band: float = BAND,
     higher_is_worse: bool = False,
     groups: Groups | None = None,
-    wording: Mapping[Any, Phrase] | None = None,
+    wording: Phrases | None = None,
     missing: str | Mapping[Any, str] = MISSING,
     protected: Names = (),
     codes: Groups | None = None,
     exclude: Names = (),
+    min_contribution: float | None = None,
     resamples: int = 500,
     method: Methods | None = None,
     algorithm: Algorithm = "auto",
@@ -281,8 +301,8 @@ def denial_reasons(
     codes
         `{code: [features]}`: reason codes. Each sums its features' contributions, is cited at most
         once, and has its own `wording`. Unlike `groups`, they do not change the players.
-    top, wording, missing, protected, exclude
-        See `reasons`.
+    top, wording, missing, protected, exclude, min_contribution
+        See `reasons`. Values are low or high against the comparison group.
     seed
         Of the resamples. Where contributions must be sampled, the draws are always the same, so
         that the reasons do not depend on it. Only an `algorithm` that you name draws from it.
@@ -294,7 +314,8 @@ def denial_reasons(
     pandas.DataFrame
         The columns of `reasons`, with `row` the position in this frame, and then the applicant's
         `probability`, the comparison group's name in `reference`, its size in `reference_rows`,
-        and the `good_class`, which is the outcome that was taken as good.
+        the `good_class`, which is the outcome that was taken as good, and `unusual`, which marks a
+        value outside what the whole background held.
 
     See Also
     --------
@@ -325,6 +346,7 @@ def denial_reasons(
         protected=protected,
         codes=codes,
         exclude=exclude,
+        min_contribution=min_contribution,
         resamples=resamples,
         method=method,
         algorithm=algorithm,
@@ -372,6 +394,27 @@ def _one_method(method: Methods | None, reference: str, options: Options) -> tup
             "Use method='interventional'."
         )
     return label, chosen
+
+
+def _first_with_columns(frames: list[pd.DataFrame | None], schema: InputSchema) -> pd.DataFrame:
+    """The schema's columns, from the first of the frames that has them all."""
+    completed = (schema.completed(rows) for rows in frames if isinstance(rows, pd.DataFrame))
+    first = next(rows for rows in completed if set(schema.columns) <= set(rows.columns))
+    return columns.select(first, schema.columns, "background")
+
+
+def _learn_sides(
+    ranking: Ranking, explainer: PreparedExplainer, rows: pd.DataFrame, weights: Floats | None
+) -> None:
+    """Explain some of the rows against which a value is low or high."""
+    if not len(rows):
+        raise ValueError(
+            f"The wording of {listing(ranking.wording.two_sided)} tells low from high, but "
+            "path-dependent reasons have no rows to compare with. Pass background=."
+        )
+    taken = columns.even_positions(len(rows), min(len(rows), COMPARED_ROWS))
+    result = ShapValues.of(explainer.solve(rows.iloc[taken], progress=False))
+    ranking.compare_with(result, None if weights is None else weights[taken])
 
 
 def _warn_of_one_hot_columns(bound: BoundModel) -> None:

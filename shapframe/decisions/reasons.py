@@ -11,9 +11,12 @@ import xarray as xr
 
 from shapframe._types import Ints
 from shapframe.analysis.collapse import collapse
+from shapframe.core.kinds import FEW_ROWS
 from shapframe.core.players import Groups
+from shapframe.decisions.extents import Extent, Extents
 from shapframe.decisions.ranking import Contributions, Names, Ranking, as_table
-from shapframe.decisions.wording import MISSING, Cells, Phrase
+from shapframe.decisions.wording import MISSING, Cells, Phrases
+from shapframe.errors import require_choice, warn
 from shapframe.result import edits, schema
 from shapframe.result.features import columns_of, group_name
 from shapframe.result.lazy import gathers
@@ -27,10 +30,12 @@ def reasons(
     higher_is_worse: bool = False,
     codes: Groups | None = None,
     groups: Groups | None = None,
-    wording: Mapping[Any, Phrase] | None = None,
+    wording: Phrases | None = None,
     missing: str | Mapping[Any, str] = MISSING,
     protected: Names = (),
     exclude: Names = (),
+    min_contribution: float | None = None,
+    reference: xr.DataArray | None = None,
     method: Any = None,
     output: Any = None,
 ) -> pd.DataFrame:
@@ -52,12 +57,19 @@ def reasons(
         Another name for `codes`.
     wording : dict, optional
         For each feature, a template such as "Income of {value:.0f}k", or a function of the value.
+        `{"low": ..., "high": ...}` gives two. A value is low if the rows that fare better on its
+        feature hold higher ones. In a code, the feature that does the most harm decides.
     missing : str or dict, default "{feature}: missing"
         The template for a missing value, or one for each feature.
     protected : label or list of labels, optional
         Features, or columns of groups, to flag. They are ranked like any other.
     exclude : label or list of labels, optional
         Features that are never cited. The next reason takes the place of one.
+    min_contribution : float, optional
+        The least size of a contribution that is cited, in the result's unit. A code counts whole.
+    reference : xarray.DataArray, optional
+        The result of the background's own rows, against which values are low, high or unusual.
+        Without it, low and high are judged among the rows of `phi`.
     method, output : label, optional
         The method and the output to read, where the result has several.
 
@@ -67,7 +79,8 @@ def reasons(
         The columns are `sample`, `rank`, `feature`, `value`, `contribution`, `reason`, `protected`,
         `stability`, `stderr`, `method`, `row`, the position in the result, and `omitted`, which
         marks each line of a row whose top reasons had an excluded one. A row with no adverse
-        contribution gets one line without a feature. `stability` is NaN.
+        contribution gets one line without a feature. `stability` is NaN. With a `reference`, a
+        last column `unusual` marks the values that lie outside what it holds.
 
     See Also
     --------
@@ -98,15 +111,40 @@ def reasons(
         missing=missing,
         protected=protected,
         exclude=exclude,
+        min_contribution=min_contribution,
     )
     if ranking.codes:
         collapse(empty, ranking.codes)  # It refuses values that do not add up.
     edits.warn_of_gaps(np.isnan(selection.values).all(axis=1), "Rows without values get no reason.")
     if "stderr" in selection.phi.coords and schema.is_sampled(selection.phi):
         edits.warn_if_rescaled(selection.phi)
+    compared, extents = selection, None
+    if reference is not None:
+        compared = schema.ShapValues.of(_computed(reference, selection.features), method, output)
+        held = {name: columns_of(compared.phi, name).values() for name in selection.features}
+        extents = Extents({name: list(map(Extent.of, held[name])) for name in held}, is_whole=True)
+    if ranking.wording.two_sided:
+        if len(selection) and len(compared) < FEW_ROWS:
+            warn(
+                f"Only {len(compared)} of the {FEW_ROWS} rows that it takes to tell low from high "
+                "are at hand. Pass the result of the background's rows as reference=."
+            )
+        ranking.compare_with(compared)
     group_names = {name: group_name(empty, name) for name in selection.features}
     contributions = contributions_of(selection)._replace(group_names=group_names)
-    return as_table(ranking.table(contributions)[1])
+    return as_table(ranking.table(contributions, extents)[1])
+
+
+def _computed(reference: xr.DataArray, features: list[Hashable]) -> xr.DataArray:
+    """The reference in memory, if it is a result that has rows and these features."""
+    if not isinstance(reference, xr.DataArray) or not reference.size:
+        raise TypeError(
+            "reference must be a result that has rows, such as that of "
+            "background.xai.explain(model, background=background)."
+        )
+    for name in features:
+        require_choice("feature", name, schema.labels(reference, "feature"))
+    return reference.compute()
 
 
 def contributions_of(selection: schema.ShapValues) -> Contributions:

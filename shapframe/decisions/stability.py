@@ -89,7 +89,7 @@ class Bootstrap:
             lines = slice(*np.searchsorted(row, [rows.start, rows.stop]))
             at, floor = row[lines] - rows.start, floors[row[lines]]
             cited = resampled[at, reason[lines]]
-            stays = cited > floor
+            stays = self.ranking.counts(cited, floor)
             reaching = resampled.max(axis=2)[at] >= cited.min(axis=1, keepdims=True) - floor
             doubtful = np.flatnonzero(reaching.sum(axis=1) > top)
             # A tie goes to the earlier reason.

@@ -16,11 +16,15 @@ from shapframe.result.text import group_text, value_text
 Phrase = str | Callable[[Any], str]
 """A template with `{feature}` and `{value}`, or a function of the value."""
 
+Phrases = Mapping[Any, Phrase | Mapping[str, Phrase]]
+"""For each reason, one phrase, or one under "low" and one under "high"."""
+
 Cells = NDArray[Any]
 """One column's values in some rows: floats, or else objects. A missing value is NaN."""
 
 PRESENT = "{feature}: {value}"
 MISSING = "{feature}: missing"
+_SIDES = {"low": -1, "high": 1}
 
 
 class Wording:
@@ -29,13 +33,13 @@ class Wording:
     def __init__(
         self,
         reasons: list[Hashable],
-        present: Mapping[Any, Phrase] | None,
+        present: Phrases | None,
         missing: str | Mapping[Any, str],
     ) -> None:
         self.present, self.missing = {} if present is None else present, missing
         self._missing_by_reason = missing if isinstance(missing, Mapping) else {}
         self._default_missing = MISSING if isinstance(missing, Mapping) else missing
-        if not (isinstance(self.present, Mapping) and all(map(_is_phrase, self.present.values()))):
+        if not (isinstance(self.present, Mapping) and all(_is_phrase(p) for _, p in self._phrases)):
             raise TypeError(
                 f"wording must be a dict from feature to text or function, not {shown(present)}."
             )
@@ -45,17 +49,43 @@ class Wording:
             )
         for name in [*self.present, *self._missing_by_reason]:
             require_choice("feature", name, reasons)
+        self.two_sided = {n: dict(p) for n, p in self.present.items() if isinstance(p, Mapping)}
+        for name, phrases in self.two_sided.items():
+            if phrases.keys() != _SIDES.keys():
+                raise ValueError(
+                    f"The wording of {name!r} must have the keys 'low' and 'high', not "
+                    f"{shown(list(phrases))}."
+                )
+
+    @property
+    def _phrases(self) -> list[tuple[Hashable, Any]]:
+        """Each phrase for a value that is present, with its reason."""
+        return [
+            (name, phrase)
+            for name, entry in self.present.items()
+            for phrase in (entry.values() if isinstance(entry, Mapping) else [entry])
+        ]
 
     @property
     def functions(self) -> list[Hashable]:
         """The reasons that are worded by a function."""
-        phrases = [*self.present.items(), *self._missing_by_reason.items()]
+        phrases = [*self._phrases, *self._missing_by_reason.items()]
         phrases.append(("missing", self._default_missing))
-        return [name for name, phrase in phrases if callable(phrase)]
+        return list(dict.fromkeys(name for name, phrase in phrases if callable(phrase)))
 
-    def sentences(self, reason: Hashable, values: Cells) -> Cells:
-        """A sentence for each value. Values that read alike are worded once."""
+    def sentences(self, reason: Hashable, values: Cells, sides: Floats | None) -> Cells:
+        """A sentence for each value. `sides` is -1 where it is too low, and 1 where too high."""
         phrase = self.present.get(reason, PRESENT)
+        if not isinstance(phrase, Mapping):
+            return self._sentences(reason, phrase, values)
+        sentences = np.empty(len(values), object)
+        for side, of_side in {0: PRESENT, **{_SIDES[key]: phrase[key] for key in phrase}}.items():
+            if len(rows := np.flatnonzero(sides == side)):
+                sentences[rows] = self._sentences(reason, of_side, values[rows])
+        return sentences
+
+    def _sentences(self, reason: Hashable, phrase: Phrase, values: Cells) -> Cells:
+        """Values that read alike are worded once."""
         if callable(phrase):
             values = as_numbers(values)
         elif "{value:" not in phrase and values.dtype != object:
@@ -101,6 +131,17 @@ def as_numbers(values: Cells) -> Cells:
         return values
     positions, distinct = _distinct(values)
     return np.fromiter(map(_as_number, distinct), dtype=object)[positions]
+
+
+def as_floats(values: Cells) -> Floats:
+    """Numbers as they are, and times and durations as seconds. Any other value is NaN."""
+    if values.dtype != object:
+        return values
+    positions, distinct = _distinct(values)
+    numbers = pd.Series(list(map(_as_number, distinct)), dtype=object)
+    if columns.kind_of(numbers) == "label":
+        numbers = pd.to_numeric(numbers, errors="coerce")
+    return columns.numbers(numbers)[positions]
 
 
 def _as_number(value: Any) -> Any:

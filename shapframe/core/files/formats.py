@@ -79,7 +79,7 @@ class Format(NamedTuple):
 
 RESULT = Format("shapframe result", 2, "sf.load")
 MODEL = Format("shapframe model", 2, "sf.load_model")
-EXPLAINER = Format("shapframe explainer", 2, "sf.load_explainer")
+EXPLAINER = Format("shapframe explainer", 3, "sf.load_explainer")
 
 
 def compact_json(document: Any) -> bytes:
