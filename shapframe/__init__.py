@@ -11,6 +11,7 @@ from shapframe.analysis.effect import effect
 from shapframe.analysis.fitted_link import fit_link
 from shapframe.analysis.importance import importance
 from shapframe.analysis.pairs import strongest_pairs
+from shapframe.analysis.ratios import ratios
 from shapframe.analysis.style import style
 from shapframe.auditing.page import audit
 from shapframe.binding.methods import Method
@@ -26,14 +27,17 @@ from shapframe.explainers.conditioners import rank_conditioners
 from shapframe.explainers.contrasts import contrast
 from shapframe.explainers.explainer import Explainer, explain
 from shapframe.explainers.interactions import interactions
+from shapframe.inspection.correlation import correlated_groups
 from shapframe.inspection.disparity import disparity
 from shapframe.inspection.drift import drift
+from shapframe.inspection.feature_selection import select_features
 from shapframe.inspection.folds import explain_folds
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.proxies import proxies
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
+from shapframe.inspection.weak_spots import weak_spots
 from shapframe.models.custom import Formula, member
 from shapframe.models.derived import derive
 from shapframe.reports.report import report
@@ -65,6 +69,7 @@ __all__ = [
     "contrast",
     "contrast_clusters",
     "contrast_summary",
+    "correlated_groups",
     "delta_probability",
     "denial_reasons",
     "derive",
@@ -97,14 +102,17 @@ __all__ = [
     "predict",
     "proxies",
     "rank_conditioners",
+    "ratios",
     "reasons",
     "recourse",
     "report",
     "save",
+    "select_features",
     "strongest_pairs",
     "style",
     "to_frame",
     "to_shap",
     "true_logit",
     "warm_up",
+    "weak_spots",
 ]

@@ -11,6 +11,7 @@ from shapframe import plot
 from shapframe.analysis import collapse, compare, delta, effect, importance, style
 from shapframe.analysis.contrasts import contrast_clusters, contrast_summary
 from shapframe.analysis.pairs import strongest_pairs
+from shapframe.analysis.ratios import ratios
 from shapframe.auditing.page import audit
 from shapframe.boosting import fit
 from shapframe.core.boundary import takes_any_frame
@@ -20,12 +21,15 @@ from shapframe.decisions.points import points
 from shapframe.decisions.recourse import recourse
 from shapframe.explainers import conditioners, contrasts, explainer, interactions
 from shapframe.inspection import folds, scoring
+from shapframe.inspection.correlation import correlated_groups
 from shapframe.inspection.disparity import disparity
 from shapframe.inspection.drift import drift
+from shapframe.inspection.feature_selection import select_features
 from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.proxies import proxies
+from shapframe.inspection.weak_spots import weak_spots
 from shapframe.reports.report import report
 from shapframe.result import explanations, frames
 from shapframe.runtime.imports import when_imported
@@ -78,6 +82,9 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     partial_dependence = _verb(partial_dependence)
     monotonicity = _verb(monotonicity)
     disparity = _verb(disparity)
+    weak_spots = _verb(weak_spots)
+    select_features = _verb(select_features)
+    correlated_groups = _verb(correlated_groups)
     audit = _verb(audit)
     denial_reasons = _verb(denial.denial_reasons)
     recourse = _verb(recourse)
@@ -115,6 +122,7 @@ class ResultAccessor(_Accessor[xr.DataArray]):
     feature_values = _verb(frames.feature_values)
     check = _verb(frames.check)
     delta_probability = _verb(delta.delta_probability)
+    ratios = _verb(ratios)
     importance = _verb(importance.importance)
     effect = _verb(effect.effect)
     collapse = _verb(collapse.collapse)

@@ -7,7 +7,7 @@ metric that the rows do not define, such as the AUC of one class, is NaN.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, expit, logit, ndtri, xlogy
+from scipy.special import betaincinv, expit, logit, ndtri, stdtrit, xlogy
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.core.weights import effective_size, normalised
@@ -35,6 +35,33 @@ def variance_of_mean(values: Floats, weights: Floats) -> Floats:
     deviations = values - (values @ shares)[..., None]
     correction = len(shares) / (len(shares) - 1) if len(shares) > 1 else np.nan
     return np.asarray(deviations**2 @ shares**2 * correction)
+
+
+def z_scores(terms: Floats) -> Floats:
+    """Return each column's sum over its standard error if the terms have a mean of 0, or else 0."""
+    norms = np.linalg.norm(terms, axis=0)
+    return np.asarray(terms.sum(axis=0) / np.where(norms > 0, norms, 1))
+
+
+def ratio_of_means(values: Floats, weights: Floats, inside: Bools, level: float = 0.95) -> Estimate:
+    """Return the mean of positive values inside over that outside, with an interval of its log.
+
+    A few skewed values tend to understate their spread. So the smaller side's squared coefficient
+    of variation is drawn up towards the other's, as if it had twenty more values of that side.
+    """
+    if min(inside.sum(), (~inside).sum()) < 2 or not values[inside].any():
+        return UNDEFINED
+    sides = [(values[side], weights[side]) for side in (inside, ~inside)]
+    means = np.array([np.average(x, weights=w) for x, w in sides])
+    if not means[1]:
+        return Estimate(np.inf, np.nan, np.inf, np.inf)
+    sizes = np.array([effective_size(w) for _, w in sides])
+    spreads = sizes * np.array([variance_of_mean(x, w) for x, w in sides]) / means**2
+    drawn = (sizes * spreads + 20 * spreads[::-1]) / (sizes + 20)
+    stderr = float(np.sqrt((np.maximum(spreads, drawn) / sizes).sum()))
+    reach = np.exp(stdtrit(max(sizes.min() - 1, 1), (1 + level) / 2) * stderr)
+    ratio = float(means[0] / means[1])
+    return Estimate(ratio, ratio * stderr, float(ratio / reach), float(ratio * reach))
 
 
 def rate_interval(
@@ -181,16 +208,20 @@ def gini(scores: Floats, observed: Floats, weights: Floats) -> float:
 def deviance(predicted: Floats, observed: Floats, weights: Floats, power: float) -> float:
     """Return the mean Tweedie deviance: Poisson's for the power 1, and the gamma's for 2."""
     mean, y, weights = (values[weights > 0] for values in (predicted, observed, weights))
-    if (mean <= 0).any() or (y < 0).any() or (power >= 2 and not y.all()):
-        return np.nan
-    if power == 1:
-        halves = xlogy(y, y / mean) - y + mean
-    elif power == 2:
-        halves = np.log(mean / y) + y / mean - 1
-    else:
-        first, second = 1 - power, 2 - power
-        halves = y**second / (first * second) - y * mean**first / first + mean**second / second
-    return float(2 * np.average(halves, weights=weights))
+    return float(np.average(unit_deviances(mean, y, power), weights=weights))
+
+
+def unit_deviances(mean: Floats, y: Floats, power: float) -> Floats:
+    """Return each row's Tweedie deviance, or NaN where its values are out of the range."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if power == 1:
+            halves = xlogy(y, y / mean) - y + mean
+        elif power == 2:
+            halves = np.log(mean / y) + y / mean - 1
+        else:
+            low, high = 1 - power, 2 - power
+            halves = y**high / (low * high) - y * mean**low / low + mean**high / high
+    return np.where((mean > 0) & (y > 0 if power >= 2 else y >= 0), 2 * halves, np.nan)
 
 
 def concordance(scores: Floats, times: Floats, ended: Bools, weights: Floats) -> float:

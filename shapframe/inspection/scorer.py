@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
-from shapframe.binding import BoundModel
+from shapframe.binding import BoundModel, partitions
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
 from shapframe.core.weights import Weights, row_weights, weight_columns
@@ -18,6 +18,7 @@ from shapframe.games.losses import log_loss
 from shapframe.games.options import Options
 from shapframe.inspection import metrics
 from shapframe.inspection.curves import require_rows
+from shapframe.inspection.grouped_rows import concatenated
 from shapframe.inspection.groups import Membership, bind_for_groups, by_columns, is_lazy
 
 
@@ -51,7 +52,35 @@ def named_columns(
     return list(dict.fromkeys([*by_columns(df, by), *names, *weight_columns(df, weights)]))
 
 
-def _complete(df: pd.DataFrame, given: NameOrSeries, role: str) -> "pd.Series[Any]":
+def gather_predictions(
+    df: pd.DataFrame,
+    bound: BoundModel,
+    outcomes: Sequence[NameOrSeries],
+    weights: Weights,
+    by: Membership = None,
+    also: Sequence[Hashable] = (),
+) -> tuple[pd.DataFrame, Floats]:
+    """Return the rows in memory, with at least the columns that are named, and every output."""
+    names = list(dict.fromkeys([*named_columns(df, outcomes, weights, by), *also]))
+    gather = partial(_with_predictions, bound.on("response"), names)
+    rows, predicted = partitions.summary(df, gather, _joined, bound.schema, names)
+    return df if isinstance(df, pd.DataFrame) else rows, predicted
+
+
+def _with_predictions(
+    bound: BoundModel, names: list[Hashable], rows: pd.DataFrame
+) -> tuple[pd.DataFrame, Floats]:
+    predicted = bound.predict(rows)
+    return columns.select(bound.schema.completed(rows), names), predicted
+
+
+def _joined(parts: list[tuple[pd.DataFrame, Floats]]) -> tuple[pd.DataFrame, Floats]:
+    frames, predicted = zip(*parts, strict=True)
+    return concatenated(list(frames)), np.concatenate(predicted)
+
+
+def complete(df: pd.DataFrame, given: NameOrSeries, role: str) -> "pd.Series[Any]":
+    """Return the named column or the Series, in which no value may be missing."""
     values = column_or_series(df, given, role)
     require_rows(df)
     if values.isna().any():
@@ -83,9 +112,10 @@ class Scorer:
         weights: Weights,
         power: float | None = None,
     ) -> None:
-        truth, model, output = _complete(df, target, "target"), bound.model, bound.output
+        truth, model, output = complete(df, target, "target"), bound.model, bound.output
         model.require_predicted_target()
         self.target, self.classes = truth.name, bound.options.classes or bound.classes(truth)
+        self.truth = truth
         given = row_weights(df, weights, "frame")
         self.weights = given / given.max()
         self.column: int | None = None
@@ -131,16 +161,14 @@ class Scorer:
 
     def score(self, name: str, predicted: Floats) -> float:
         """Compute one of the scores in `names`."""
-        return _score(
-            name, self._of_each_class(self.chosen(predicted)), self.observed, self.weights
-        )
+        return _score(name, self.of_each_class(self.chosen(predicted)), self.observed, self.weights)
 
     def scores(
         self, predicted: Floats, members: Ints | slice = slice(None), weights: Floats | None = None
     ) -> dict[str, float]:
         """Score `chosen` predictions in every way that suits them, in all rows or in some."""
         weights = self.weights[members] if weights is None else weights
-        predicted, observed = self._of_each_class(predicted[members]), self.observed[members]
+        predicted, observed = self.of_each_class(predicted[members]), self.observed[members]
         scores = {name: _score(name, predicted, observed, weights) for name in self.names}
         if self.classifies:
             return scores | _further_scores(predicted, observed, weights)
@@ -151,9 +179,29 @@ class Scorer:
 
     def losses(self, predicted: Floats) -> Floats:
         """Return each row's log loss or squared error."""
-        return _losses(self._of_each_class(self.chosen(predicted)), self.observed)
+        return _losses(self.of_each_class(self.chosen(predicted)), self.observed)
 
-    def _of_each_class(self, predicted: Floats) -> Floats:
+    def deviances(self, predicted: Floats) -> Floats:
+        """Return each row's Tweedie deviance if there is a power, and otherwise its loss."""
+        if self.classifies or self.power is None:
+            return self.losses(predicted)
+        deviances = metrics.unit_deviances(self.chosen(predicted)[:, 0], self.observed, self.power)
+        if (undefined := np.isnan(deviances) & (self.weights > 0)).any():
+            raise ValueError(
+                f"The deviance of power {self.power:g} is undefined in {undefined.sum():,} rows, "
+                "whose prediction or target is too low for it. Drop those, or change power=."
+            )
+        return np.maximum(np.nan_to_num(deviances), 0)
+
+    @property
+    def outcomes(self) -> Floats:
+        """The target as one column, or as a column of 0 and 1 for each of more than two classes."""
+        n_classes = len(self.classes or ()) if self.column is None else 0
+        observed = self.observed[:, None]
+        return 1.0 * (observed == np.arange(n_classes)) if n_classes > 2 else observed
+
+    def of_each_class(self, predicted: Floats) -> Floats:
+        """Give a lone `chosen` probability its complement as a first column."""
         is_lone = self.classifies and predicted.shape[1] == 1
         return np.column_stack([1 - predicted, predicted]) if is_lone else predicted
 
@@ -211,7 +259,7 @@ class SurvivalScorer:
         weights: Weights,
         event: NameOrSeries,
     ) -> None:
-        truth, model = _complete(df, target, "target"), bound.model
+        truth, model = complete(df, target, "target"), bound.model
         if model.task == "ranking" or (event is None and not model.lifetime_sign):
             model.require_predicted_target()
         _require_one_output(bound)
@@ -220,7 +268,7 @@ class SurvivalScorer:
         self.sign = model.lifetime_sign or (-1 if bound.options.higher_is_worse else 1)
         self.times, self.ended = np.abs(times), times >= 0
         if event is not None:
-            flags = _complete(df, event, "event")
+            flags = complete(df, event, "event")
             if not flags.isin([0, 1]).all():
                 raise ValueError(
                     "The event must be 1 or True where it happened, and 0 or False where the time "

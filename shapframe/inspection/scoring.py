@@ -1,8 +1,8 @@
 """Predictions of any model, and how good they are."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,21 @@ from shapframe.binding import BoundModel, bind, partitions
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
+from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, normalised
-from shapframe.errors import listing, require_choice, require_count, warn
+from shapframe.errors import listing, require_count, warn
 from shapframe.games.options import Options
-from shapframe.inspection.grids import column, encoded_categories, with_values
-from shapframe.inspection.grouped_rows import concatenated
+from shapframe.inspection.grids import encoded_categories, with_values
 from shapframe.inspection.groups import Grouping, Membership, with_columns_for
-from shapframe.inspection.scorer import Scorer, SurvivalScorer, bind_for_scoring, named_columns
+from shapframe.inspection.scorer import Scorer, SurvivalScorer, bind_for_scoring, gather_predictions
+from shapframe.inspection.sklearn_scores import sklearn_score
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
 from shapframe.result.coordinates import label_index
 from shapframe.runtime.progress import Progress, progress_bar
 
-Score = Literal["accuracy", "auc", "log_loss", "rmse", "r2"]
+Score: TypeAlias = str | Callable[..., float]
+"""The name of a score of ours or of scikit-learn's, or one of its scorers."""
 
 _LOWER_IS_BETTER = ("log_loss", "rmse")
 
@@ -183,10 +185,7 @@ def evaluate(
     outcomes = [target] if event is None else [target, event]
     with progress_bar(None, "Predicting", progress):
         bound = bind_for_scoring(model, df, options, outcomes, weights, by)
-        names = named_columns(df, outcomes, weights, by)
-        gather = partial(_with_predictions, bound.on("response"), names)
-        rows, predicted = partitions.summary(df, gather, _joined, bound.schema, names)
-        rows = rows if columns.is_dask_frame(df) else df
+        rows, predicted = gather_predictions(df, bound, outcomes, weights, by)
         scorer: Scorer | SurvivalScorer
         if event is not None or bound.model.task == "survival":
             scorer = SurvivalScorer(bound, rows, target, weights, event)
@@ -215,17 +214,6 @@ def scores_by_group(
     return pd.DataFrame(lines, groups.labels)
 
 
-def _with_predictions(
-    bound: BoundModel, names: list[Hashable], rows: pd.DataFrame
-) -> tuple[pd.DataFrame, Floats]:
-    return columns.select(rows, names), bound.predict(rows)
-
-
-def _joined(parts: list[tuple[pd.DataFrame, Floats]]) -> tuple[pd.DataFrame, Floats]:
-    frames, predicted = zip(*parts, strict=True)
-    return concatenated(list(frames)), np.concatenate(predicted)
-
-
 @takes_any_frame
 def permutation_importance(
     df: pd.DataFrame,
@@ -236,6 +224,7 @@ def permutation_importance(
     output: Hashable = None,
     offset: Offset = None,
     features: Sequence[Hashable] | None = None,
+    groups: Groups | None = None,
     score: Score | None = None,
     n_repeats: int = 5,
     seed: int = 0,
@@ -256,9 +245,13 @@ def permutation_importance(
         The true values: a column's name, or a Series on the frame's index. None may be missing.
     weights, output, offset, features
         See `evaluate`. With weights, a shuffled column's values are drawn in proportion to them.
+    groups
+        `{name: [columns]}`: columns that are shuffled together, and have one line.
     score
         "accuracy", "auc" or "log_loss" for a classifier, and "rmse" or "r2" for a regressor. By
-        default "auc" or "r2".
+        default "auc" or "r2". It also takes any scikit-learn scorer: a name such as "f1" or
+        "neg_mean_absolute_error", or a function of the model, the rows and the target, such as
+        `make_scorer` returns.
     n_repeats
         How many times each column is shuffled.
     seed
@@ -269,11 +262,12 @@ def permutation_importance(
     Returns
     -------
     pandas.DataFrame
-        For each column, the `mean` and `std` of the loss in score, largest first. A positive loss
-        always means worse.
+        For each column or group, the `mean` and `std` of the loss in score, largest first. A
+        positive loss always means worse.
 
     See Also
     --------
+    correlated_groups : Groups of columns that would hide behind one another.
     importance : Importance by Shapley values, which needs no target.
 
     Examples
@@ -286,32 +280,52 @@ def permutation_importance(
     """
     require_count("n_repeats", n_repeats, 1)
     columns.require_frame(df)
-    options = Options(scale="response", output=output, offset=offset, features=features, seed=seed)
+    options = Options(
+        scale="response", output=output, offset=offset, features=features, groups=groups, seed=seed
+    )
     with progress_bar(None, "Preparing", progress):
         bound = bind_for_scoring(model, df, options, [target], weights)
-    response, rng = bound.on("response"), np.random.default_rng(options.seed)
-    losses = np.empty((len(bound.inputs), n_repeats))
+    rng, rows = np.random.default_rng(options.seed), bound.schema.frame(df)
+    read = {
+        player: [name for name in members if name in bound.inputs]
+        for player, members in bound.players.members.items()
+    }
+    players = {player: members for player, members in read.items() if members}
+    losses = np.empty((len(players), n_repeats))
     with progress_bar(losses.size, "Shuffling", progress) as advance:
-        scorer, rows = Scorer(bound, df, target, weights), response.output.select(df)
-        name = score or ("auc" if scorer.classifies else "r2")
-        require_choice("score", name, scorer.names)
-        before, sets = scorer.score(name, response.predict(df)), _one_hot_sets(rows, bound)
-        n, shares, is_error = len(rows), normalised(scorer.weights), name in _LOWER_IS_BETTER
-        for position, repeat in np.ndindex(losses.shape):
-            feature = bound.inputs[position]
-            donors = rng.choice(n, n, p=shares) if np.ptp(shares) else rng.permutation(n)
-            shuffled = _shuffled(rows, feature, sets.get(feature), donors)
-            after = scorer.score(name, response.output.predict(shuffled))
-            losses[position, repeat] = after - before if is_error else before - after
-            advance(1)
+        scorer = Scorer(bound, df, target, weights)
+        merit = _merit(score, model, bound, scorer, weights is not None)
+        bound.on("response").predict(rows)  # It warns of a model that depends on its batch.
+        before, sets = merit(rows), _one_hot_sets(rows, bound)
+        n, shares = len(rows), normalised(scorer.weights)
+        for position, members in enumerate(players.values()):
+            for repeat in range(n_repeats):
+                donors = rng.choice(n, n, p=shares) if np.ptp(shares) else rng.permutation(n)
+                losses[position, repeat] = before - merit(_shuffled(rows, members, sets, donors))
+                advance(1)
     summary = {"mean": losses.mean(axis=1), "std": losses.std(axis=1, ddof=min(1, n_repeats - 1))}
-    table = pd.DataFrame(summary, label_index(bound.inputs).rename("feature"))
+    table = pd.DataFrame(summary, label_index(players).rename("feature"))
     return table.sort_values("mean", ascending=False, kind="stable")
 
 
+def _merit(
+    score: Score | None, model: object, bound: BoundModel, scorer: Scorer, is_weighted: bool
+) -> Callable[[pd.DataFrame], float]:
+    """Return the model's score on some rows as a function of them, in which higher is better."""
+    name = score or ("auc" if scorer.classifies else "r2")
+    if not (isinstance(name, str) and name in scorer.names):
+        return sklearn_score(name, model, bound, scorer, is_weighted)
+    sign, output = -1 if name in _LOWER_IS_BETTER else 1, bound.on("response").output
+    return lambda rows: sign * scorer.score(name, output.predict(rows))
+
+
 def _one_hot_sets(rows: pd.DataFrame, bound: BoundModel) -> dict[Hashable, list[Hashable]]:
-    """Return the whole set of each one-hot column, and warn that they are shuffled together."""
-    sets = encoded_categories(rows, bound)
+    """Return the whole set of each one-hot column, unless one group holds it, with a warning."""
+    sets = [
+        one_hot
+        for one_hot in encoded_categories(rows, bound)
+        if np.ptp(bound.players.positions(one_hot.columns))
+    ]
     if sets:
         warn(
             f"The columns of {listing(one_hot.name for one_hot in sets)} look one-hot encoded. "
@@ -322,11 +336,14 @@ def _one_hot_sets(rows: pd.DataFrame, bound: BoundModel) -> dict[Hashable, list[
 
 
 def _shuffled(
-    rows: pd.DataFrame, name: Hashable, one_hot: list[Hashable] | None, donors: Ints
+    rows: pd.DataFrame, names: list[Hashable], sets: dict[Hashable, list[Hashable]], donors: Ints
 ) -> pd.DataFrame:
-    """Give each row its donor's value of a column, and if that changes a level, the whole level."""
-    moved = columns.select(rows, one_hot or [name])
-    if one_hot:
-        flag = columns.numbers(column(rows, name))
-        donors = np.where(flag[donors] == flag, np.arange(len(rows)), donors)
-    return with_values(rows, dict(moved.iloc[donors].items()))
+    """Give each row its donor's values of some columns, and the whole of a level that changes."""
+    replacements: dict[Hashable, pd.Series[Any]] = {}
+    for name in names:
+        moved, chosen = sets.get(name, [name]), donors
+        if name in sets:
+            flags = columns.number_matrix(columns.select(rows, [n for n in moved if n in names]))
+            chosen = np.where((flags[:, donors] == flags).all(axis=0), np.arange(len(rows)), donors)
+        replacements |= dict(columns.select(rows, moved).iloc[chosen].items())
+    return with_values(rows, replacements)

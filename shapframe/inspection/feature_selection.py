@@ -1,0 +1,232 @@
+"""Which features a model needs: elimination, in which those that are dropped become shadows."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from shapframe._types import Bools, Floats, Ints
+from shapframe.binding import bind
+from shapframe.boosting.options import feature_names
+from shapframe.core import columns
+from shapframe.core.arguments import NameOrSeries
+from shapframe.core.boundary import takes_any_frame
+from shapframe.core.players import Groups, Players
+from shapframe.core.weights import Weights, row_weights, weight_columns
+from shapframe.errors import shown
+from shapframe.games.options import Options
+from shapframe.inspection import metrics
+from shapframe.inspection.folds import explain_folds
+from shapframe.inspection.grids import with_values
+from shapframe.inspection.refits import CrossValidation, cross_fit, splits
+from shapframe.inspection.scorer import Scorer, complete
+from shapframe.result import schema
+from shapframe.result.coordinates import label_index
+from shapframe.runtime.progress import Progress, progress_bar
+
+_PRIOR_SHADOWS, _PRIOR_VARIANCE = 10, 2.0
+"""Before any shadow is seen, the z of noise is taken to have a mean of 0 and this variance, the
+most that folds can give by training on one another's rows. That belief weighs so many shadows."""
+_USEFUL_Z = 3
+
+
+@takes_any_frame
+def select_features(
+    df: pd.DataFrame,
+    estimator: Any,
+    target: NameOrSeries,
+    cv: CrossValidation = 5,
+    *,
+    alpha: float = 0.05,
+    features: Sequence[Hashable] | None = None,
+    groups: Groups | None = None,
+    cv_groups: NameOrSeries = None,
+    weights: Weights = None,
+    tol: float = 0.05,
+    budget: int | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+) -> pd.DataFrame:
+    """Find the features whose contributions predict the target on held-out rows, as noise's do not.
+
+    Each round fits a copy of the estimator on every fold, explains the held-out rows, and drops the
+    weaker half of the features that fail the test. A dropped feature stays in the table as its own
+    shadow, with its rows shuffled, and the shadows show what noise can score. The estimator thus
+    always sees the same columns, which a Pipeline or `cat_features=` may name.
+
+    Parameters
+    ----------
+    df
+        The rows, with the candidate features and the target.
+    estimator
+        A scikit-learn estimator or Pipeline, which is cloned and never changed. Or a function of
+        the rows and the target that returns a fitted model, such as `shapframe.fit`.
+    target
+        The true values: a column's name, or a Series on the frame's index. None may be missing.
+    cv
+        A number of shuffled folds, which are stratified for classes, a scikit-learn splitter, or
+        pairs of training and test positions.
+    alpha
+        The chance that any feature of pure noise is kept, however many there are.
+    features
+        The candidates. By default, all columns but those of `target`, `weights` and `cv_groups`.
+    groups
+        `{name: [columns]}`: columns that are kept or dropped together, and have one line.
+    cv_groups
+        A column's name or a Series, such as a customer's number. Rows that share a value stay in
+        one fold and count as one observation. It is given to a splitter such as `GroupKFold`.
+    weights
+        How much each row counts, in fitting too: a column's name, a Series or an array.
+    tol, budget, n_jobs, progress
+        See `explain`.
+    seed
+        The same seed gives the same folds and shadows.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by feature. Those to `keep` come first, most important first, and the others follow
+        from the last to be dropped. The evidence is that of the feature's last `round`.
+
+        - `importance` is its mean absolute contribution to the held-out rows.
+        - `z` is how clearly that contribution goes with what the other useful features leave
+          unexplained, in standard errors, and `shadow_z` is the highest of any shadow so far.
+        - `p_value` is the chance that noise which scores like the shadows reaches that `z`, times
+          the number of features. A feature is kept if that is below `alpha`, and it beats them all.
+
+    See Also
+    --------
+    correlated_groups : Groups of columns that can stand in for one another.
+    plot.select_features : The picture of this table.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import shapframe as sf
+    >>> from sklearn.linear_model import Ridge
+    >>> rng = np.random.default_rng(0)
+    >>> df = pd.DataFrame(rng.normal(size=(300, 4)), columns=["a", "b", "c", "d"])
+    >>> df["y"] = 2 * df.a - df.c + rng.normal(size=300)
+    >>> table = sf.select_features(df, Ridge(), "y")
+    >>> table.index[table.keep].tolist()
+    ['a', 'c']
+    """
+    if not (isinstance(alpha, Real) and 0 < alpha < 1):
+        raise ValueError(f"alpha must be above 0 and below 1, not {shown(alpha)}.")
+    truth = complete(df, target, "target")
+    units, reserved = np.arange(len(df)), weight_columns(df, weights)
+    if cv_groups is not None:
+        labels = complete(df, cv_groups, "cv_groups")
+        units, reserved = columns.distinct(labels)[0], [*reserved, labels.name]
+    names = feature_names(df, features, truth.name, reserved)
+    options = Options(
+        features=names, groups=groups, tol=tol, budget=budget, seed=seed, n_jobs=n_jobs
+    )
+    players, rows = Players.of(names, groups), columns.select(df, names).reset_index(drop=True)
+    truth = truth.reset_index(drop=True)
+    given = None if weights is None else row_weights(df, weights, "frame")
+    folds = splits(rows, truth, cv, None if cv_groups is None else units, seed)
+
+    rng, is_in = np.random.default_rng([seed, 1]), np.ones(len(players), bool)
+    index = label_index(players.names).rename("feature")
+    table = pd.DataFrame(np.nan, index, ["importance", "z", "shadow_z", "p_value", "round"])
+    shadows, number = np.empty(0), 0
+    with progress_bar(len(players), "Selecting", progress) as advance:
+        while is_in.any():
+            shadowed = _with_shadows(rows, players, ~is_in, rng)
+            fits = cross_fit(estimator, shadowed, truth, folds, given)
+            held_out = _HeldOut(shadowed, truth, given, units, fits, options)
+            z, number = held_out.z_given_useful(is_in), number + 1
+            shadows = np.append(shadows, z[~is_in & (held_out.importance > 0)])
+            p_values = np.minimum(len(players) * _p_values(z, shadows), 1)
+            best = np.full(len(z), shadows.max() if len(shadows) else np.nan)
+            evidence = np.column_stack([held_out.importance, z, best, p_values, [number] * len(z)])
+            table.iloc[is_in] = evidence[is_in]
+            failing = np.flatnonzero(is_in & ((p_values >= alpha) | (z <= best)))
+            if not len(failing):
+                break
+            # Features that share their work can all fail, and the last of them then pass alone.
+            dropped = failing[z[failing] <= max(np.median(z[failing]), 0)]
+            is_in[dropped] = False
+            advance(len(dropped))
+    table.insert(0, "keep", is_in)
+    table = table.astype({"round": "int64"})
+    return table.sort_values(["keep", "round", "importance"], ascending=False, kind="stable")
+
+
+def _with_shadows(
+    rows: pd.DataFrame, players: Players, chosen: Bools, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Return the rows with each chosen feature shuffled. A group's columns move together."""
+    shuffled: dict[Hashable, pd.Series[Any]] = {}
+    for position in np.flatnonzero(chosen):
+        members = columns.select(rows, players.members[players.names[position]])
+        shuffled |= dict(members.iloc[rng.permutation(len(rows))].items())
+    return with_values(rows, shuffled)
+
+
+def _p_values(z: Floats, shadows: Floats) -> Floats:
+    """Return the chance that one more shadow would score as high, by Student's t."""
+    count = len(shadows) + _PRIOR_SHADOWS
+    mean = shadows.sum() / count
+    squares = ((shadows - mean) ** 2).sum() + _PRIOR_SHADOWS * _PRIOR_VARIANCE
+    return np.asarray(stdtr(count + 2 * _PRIOR_SHADOWS, (mean - z) / np.sqrt(squares / count)))
+
+
+class _HeldOut:
+    """The held-out rows' contributions, (rows, features, outputs), beside their outcomes."""
+
+    def __init__(
+        self,
+        rows: pd.DataFrame,
+        target: "pd.Series[Any]",
+        weights: Floats | None,
+        units: Ints,
+        fits: dict[str, Any],
+        options: Options,
+    ) -> None:
+        bound = bind(fits["estimator"][0], rows, options)
+        scorer, link = Scorer(bound, rows, target, weights), bound.output.link
+        # A fitted link, such as a calibrator, differs from fold to fold.
+        is_shared = link != links.UNKNOWN and not link.parameters
+        phi = explain_folds(
+            rows,
+            fits,
+            weights=weights,
+            scale="raw" if is_shared else "response",
+            features=options.features,
+            groups=options.groups,
+            tol=options.tol,
+            budget=options.budget,
+            seed=options.seed,
+            n_jobs=options.n_jobs,
+            progress=False,
+        )
+        at, self.link = phi["row"].values, link if is_shared else links.IDENTITY
+        self.values = phi.values.reshape(*phi.shape[:2], -1)
+        base = schema.broadcast_coord(phi, "base", schema.row_dims(phi))
+        self.base, self.observed = base.values.reshape(len(at), -1), scorer.outcomes[at]
+        self.weights, self.units = scorer.weights[at], units[at]
+        self.importance = np.average(np.abs(self.values).mean(axis=2), 0, self.weights)
+
+    def z(self, given: Bools) -> Floats:
+        """Score each contribution against the error that the other `given` features leave."""
+        margins = self.base + self.values[:, given].sum(axis=1)
+        terms = []
+        for values, is_given in zip(self.values.transpose(1, 0, 2), given, strict=True):
+            errors = self.observed - self.link(margins - is_given * values)
+            errors -= np.average(errors, 0, self.weights)
+            terms.append(np.bincount(self.units, self.weights * (values * errors).sum(axis=1)))
+        return metrics.z_scores(np.column_stack(terms))
+
+    def z_given_useful(self, candidates: Bools) -> Floats:
+        """Given all the others, two like columns of noise that cancel would each look useful."""
+        useful = np.zeros_like(candidates)
+        while (more := candidates & ~useful & ((z := self.z(useful)) > _USEFUL_Z)).any():
+            useful |= more
+        return z
