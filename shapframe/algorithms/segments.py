@@ -50,7 +50,7 @@ class _Search:
     @cached_property
     def precision(self) -> float:
         """One over the variance of the mean loss."""
-        return float(1 / max(self.weights**2 @ (self.losses - 1) ** 2, 1e-12))
+        return 1 / max(float(self.weights**2 @ (self.losses - 1) ** 2), 1e-12)
 
     def quality(self, count: Floats, share: Floats, loss: Floats) -> Floats:
         """Twice the log likelihood ratio of segments with these shares of weight and of loss."""
@@ -69,7 +69,7 @@ class _Search:
         paid, extended = sum(condition.penalty for condition in conditions), []
         for position, column in enumerate(self.columns):
             bins = column.bins[rows]
-            totals = np.array([np.bincount(bins, amount, column.n_bins) for amount in amounts])
+            totals = np.array([np.bincount(bins, x, column.n_bins) for x in amounts], float)
             choices, penalties = _ranges(column) if column.is_ordered else _label_sets(totals)
             penalties = penalties + 2 * np.log(len(self.columns))
             scores = self.quality(*(totals @ choices.T)) - penalties

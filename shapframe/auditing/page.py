@@ -19,6 +19,7 @@ from shapframe.auditing.performance import performance
 from shapframe.auditing.population import drift
 from shapframe.auditing.scope import Scope
 from shapframe.auditing.sections import NotApplicableError, Section, series
+from shapframe.auditing.weak_spots import weak_spots
 from shapframe.binding.methods import Method
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
@@ -186,6 +187,7 @@ def audit(
         "Challenger": rival and partial(challenge, rival=rival, groups=compared, cutoff=cutoff),
         "Effects": partial(contributions.effects, count=n_effects),
         "Monotonicity": partial(monotonicity, directions=expected),
+        "Weak spots": weak_spots,
         "Features that raise the held-out loss": contributions.loss,
         "Reasons for denial": partial(sensitivity.reasons, cutoff=cutoff, given=reasons),
     }

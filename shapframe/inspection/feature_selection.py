@@ -11,7 +11,7 @@ from scipy.special import stdtr
 from shapframe._types import Bools, Floats, Ints
 from shapframe.binding import bind
 from shapframe.boosting.options import feature_names
-from shapframe.core import columns
+from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups, Players

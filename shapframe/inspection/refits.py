@@ -31,10 +31,11 @@ def splits(
     """Return the folds that `cv` stands for. Rows with one code in `cv_groups` stay together."""
     if isinstance(cv, Integral):
         return _shuffled_folds(target, int(cv), cv_groups, seed)
+    splitter: Any = cv
     if hasattr(cv, "get_n_splits"):
         if cv_groups is None and estimators.is_a(cv, "GroupsConsumerMixin"):
             raise ValueError(f"{type(cv).__name__} needs each row's group. Pass cv_groups=.")
-        cv = cv.split(rows, target, cv_groups)
+        cv = splitter.split(rows, target, cv_groups)
     if isinstance(cv, str) or not isinstance(cv, Iterable):
         raise OptionTypeError(
             "cv takes a number of folds, a scikit-learn splitter, or pairs of training and test "

@@ -3,6 +3,7 @@
 from shapframe.plot.beeswarm import beeswarm
 from shapframe.plot.compare import compare
 from shapframe.plot.contrast import contrast
+from shapframe.plot.correlated_groups import correlated_groups
 from shapframe.plot.dependence import dependence
 from shapframe.plot.disparity import disparity
 from shapframe.plot.drift import drift
@@ -16,7 +17,9 @@ from shapframe.plot.link import link
 from shapframe.plot.monotonicity import monotonicity
 from shapframe.plot.partial_dependence import partial_dependence
 from shapframe.plot.proxies import proxies
+from shapframe.plot.select_features import select_features
 from shapframe.plot.waterfall import waterfall
+from shapframe.plot.weak_spots import weak_spots
 
 bar = importance
 
@@ -25,6 +28,7 @@ __all__ = [
     "beeswarm",
     "compare",
     "contrast",
+    "correlated_groups",
     "dependence",
     "disparity",
     "drift",
@@ -38,5 +42,7 @@ __all__ = [
     "monotonicity",
     "partial_dependence",
     "proxies",
+    "select_features",
     "waterfall",
+    "weak_spots",
 ]
