@@ -59,7 +59,7 @@ class InputSchema:
             warn_of_disagreement([output.model for output, _ in self._models], given)
             labelled = self._read
         else:
-            rows, labelled = self._reader(given), self._read & self._reader.label_fields
+            rows, labelled = self.reader(given), self._read & self.reader.label_fields
             self._compare_derived_fields(given)
         for output, _ in self._models:
             warn_of_values(output, rows)
@@ -69,13 +69,13 @@ class InputSchema:
 
     def records(self, given: Record | Sequence[Record]) -> list[dict[Hashable, Any]]:
         """The rows of `frame` as dicts, with None for a missing value, at a part of its cost."""
-        fields = self._reader.values(given)
+        fields = self.reader.values(given)
         self._compare_derived_fields(given)
         for output, _ in self._models:
             if output.model.signature.warning:
-                warn_of_values(output, self._reader(given))
+                warn_of_values(output, self.reader(given))
         for name, values in fields.items():
-            if name in self._read and name in self._reader.label_fields:
+            if name in self._read and name in self.reader.label_fields:
                 self._labels.of_counts(name, Counter(v for v in values if v is not None))
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
 
@@ -83,11 +83,12 @@ class InputSchema:
         records = as_list(given)
         if names := [name for name in self.derived if all(name in record for record in records)]:
             stored = {name: [record[name] for record in records] for name in names}
-            rows = self._reader(given).assign(**stored)
+            rows = self.reader(given).assign(**stored)
             warn_of_disagreement([output.model for output, _ in self._models], rows)
 
     @cached_property
-    def _reader(self) -> RecordReader:
+    def reader(self) -> RecordReader:
+        """From records to a frame, without the warnings of `frame`."""
         return RecordReader(
             self.columns, self.example if len(self.example) else None, self._optional
         )

@@ -1,7 +1,7 @@
 """A bound model with a solver for each method, which turns rows into a result."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Floats
+from shapframe._types import Bools, Floats
 from shapframe.algorithms.value_function import Attribution
 from shapframe.binding.bound import BoundModel, bind, description
 from shapframe.binding.guard import Guard, HybridGuard, guard_of
@@ -26,10 +26,10 @@ from shapframe.games.problem import Problem
 from shapframe.games.tracing import require_row_wise, traced
 from shapframe.models.model import Model
 from shapframe.result.assembly import Assembly, Axis, MethodRecord, Outputs, label_axes
-from shapframe.runtime.progress import Progress, ProgressCallback, part_of, progress_bar
+from shapframe.runtime.progress import Progress, progress_bar
 from shapframe.solvers import Solver, choose_solver, fallback_warning
 from shapframe.solvers.loss import LossSolver
-from shapframe.solvers.solver import LeafSolver, widen
+from shapframe.solvers.solver import Batch, widen
 from shapframe.solvers.tree import TreeSolver
 
 PATIENCE = 120
@@ -232,9 +232,10 @@ class PreparedExplainer:
         self, frame: pd.DataFrame, progress: Progress, may_fall_back: bool = True
     ) -> xr.DataArray:
         """The result for rows that have passed the schema."""
-        return self.traced_for(frame, may_fall_back)._solve(frame, progress)
+        return self.traced_for(frame, may_fall_back).solve_traced(frame, progress)
 
-    def _solve(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
+    def solve_traced(self, frame: pd.DataFrame, progress: Progress) -> xr.DataArray:
+        """The result for rows for which `traced_for` gave this explainer."""
         encoded, solvers = self.check(frame), list(self.solvers.values())
         self._warn_of_a_long_run(len(frame))
         assembly = self.assembly(frame)
@@ -242,16 +243,12 @@ class PreparedExplainer:
             warn(text)
         with progress_bar(len(frame) * len(solvers), "Explaining", progress) as advance:
             for position, solver in enumerate(solvers):
-                for rows, attribution in _solved(solver, frame, encoded[solver], advance):
+                batch = Batch.of(solver.problem, frame, encoded[solver])
+                for rows, attribution in solver.in_chunks(batch, advance):
                     attribution = self._widened(attribution, solver.problem.players)
                     assembly.put(position, rows, attribution, not isinstance(solver, TreeSolver))
         has_tol = [not solver.exact and solver.problem.options.tol > 0 for solver in solvers]
-        if any(has_tol) and (late := ~assembly.converged[has_tol]).any():
-            warn(
-                f"The budget ran out before the standard errors reached tol for "
-                f"{np.count_nonzero(late.any(axis=0))} of {len(frame)} rows. See the result's "
-                "`converged` and `stderr`, or raise budget= or tol=."
-            )
+        warn_of_budget(np.asarray(assembly.converged[has_tol].all(axis=0)))
         return assembly.finish()
 
     def _widened(self, attribution: Attribution, players: Players) -> Attribution:
@@ -266,6 +263,16 @@ class PreparedExplainer:
         )
 
 
+def warn_of_budget(converged: Bools) -> None:
+    """Warn if the standard errors of some rows did not reach `tol`."""
+    if not converged.all():
+        warn(
+            f"The budget ran out before the standard errors reached tol for "
+            f"{np.count_nonzero(~converged)} of {len(converged)} rows. See the result's "
+            "`converged` and `stderr`, or raise budget= or tol=."
+        )
+
+
 def _example(problems: list[Problem]) -> pd.DataFrame:
     """The first background that has rows, with the columns that only later ones have."""
     example, *others = [p.background for p in problems if len(p.background)] or [pd.DataFrame()]
@@ -276,15 +283,6 @@ def _example(problems: list[Problem]) -> pd.DataFrame:
             part = columns.select(background, added).iloc[rows].set_axis(example.index)
             example = pd.concat([example, part], axis=1)
     return example
-
-
-def _solved(
-    solver: Solver, frame: pd.DataFrame, matrix: Floats | None, advance: ProgressCallback
-) -> Iterable[tuple[slice, Attribution]]:
-    """Each chunk's values, from the guard's matrix if there is one and it is all that is needed."""
-    if matrix is not None and isinstance(solver, LeafSolver):
-        return [(slice(None), solver.of_matrix(matrix, part_of(advance, len(frame))))]
-    return solver.in_chunks(frame, advance)
 
 
 def _shared_outputs(solvers: Mapping[str, Solver]) -> Outputs:

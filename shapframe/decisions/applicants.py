@@ -1,13 +1,13 @@
 """From applicants to their table of reasons, once everything is prepared.
 
-Frames and records pass the same schema. After it, a loaded tree model explains records without a
+Frames and records pass the same schema. After it, a loaded model explains records without a
 frame or a result in between, since building those takes five times as long as one applicant does.
 """
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.binding import BoundModel, PreparedExplainer
 from shapframe.binding.input_schema import InputSchema
+from shapframe.binding.prepared import warn_of_budget
 from shapframe.core import columns
 from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.kinds import FEW_ROWS
@@ -30,7 +31,7 @@ from shapframe.models.output import ModelOutput
 from shapframe.result.features import DURATION, NUMBER, number_kind
 from shapframe.result.schema import ShapValues
 from shapframe.runtime.progress import silent
-from shapframe.solvers.tree import TreeSolver
+from shapframe.solvers.solver import Batch
 from shapframe.storage import explainers as files
 
 FILE_KIND = "DenialReasons"
@@ -70,7 +71,7 @@ class Assessor:
         # Only a loaded model has no library's prediction that a guard would have to call.
         self.takes_records = (
             policy.output.model.is_replica
-            and self.bootstrap is None
+            and self.problem.options.method != "conditional"
             and len(self.problem.background) > 0
             and not {"time", DURATION} & set(kinds.values())
             and not (derives and has_float32)
@@ -78,42 +79,59 @@ class Assessor:
 
     def __call__(self, applicants: Records) -> pd.DataFrame:
         are_records = isinstance(applicants, Mapping | list | tuple) and len(applicants) > 0
-        if self.takes_records and are_records and isinstance(self.solver, TreeSolver):
-            return self._of_records(self.solver, applicants)
+        if self.takes_records and are_records:
+            return self._of_records(self.schema.records(cast(Any, applicants)))
         rows = self.schema.frame(applicants)
         probability = self.policy.probability(rows)
         declined = np.flatnonzero(self.policy.declined(probability))
         rows = rows.iloc[declined]
-        phi = self.explainer.solve(rows, self.problem.options.progress)
-        return self._table(probability, declined, contributions_of(ShapValues.of(phi)), rows)
+        explainer = self.explainer.traced_for(rows)
+        phi = ShapValues.of(explainer.solve_traced(rows, self.problem.options.progress))
+        bootstrap, solver = self.bootstrap, explainer.solvers[self.method]
+        if bootstrap and solver is not self.solver:
+            bootstrap = Bootstrap(solver, self.ranking, self.resamples, self.seed)
+        batch = Batch.of(solver.problem, rows)
+        return self._table(probability, declined, contributions_of(phi), batch, bootstrap)
 
-    def _of_records(self, solver: TreeSolver, applicants: Any) -> pd.DataFrame:
-        records, output = self.schema.records(applicants), self.policy.output
-        explained: Any = solver.problem.replica
+    def _of_records(self, records: list[dict[Hashable, Any]]) -> pd.DataFrame:
+        output, n_players = self.policy.output, len(self.problem.players)
+        explained: Any = self.problem.replica
         deciding: Any = output.model.replica
-        attribution = solver.of_matrix(explained.encode.of_records(records), silent)
-        if deciding is explained and deciding.expression.n_outputs == 1 and not output.mirrored[0]:
-            margins = attribution.prediction.T
-        else:
-            margins = deciding.expression.predict(deciding.encode.of_records(records), 1)
-        probability = self.policy.checked(output.of_margins(margins)[:, 0])
+        matrix = deciding.encode.of_records(records)
+        outputs = output.of_margins(deciding.expression.predict(matrix, 1))
+        probability = self.policy.checked(outputs[:, 0])
         declined = np.flatnonzero(self.policy.declined(probability))
-        values = attribution.values[0].T[declined]
-        fields = partial(self._fields, [records[i] for i in declined.tolist()])
-        contributions = Contributions(values, np.zeros(values.shape), fields, declined, self.method)
-        return self._table(probability, declined, contributions, None)
+        records = [records[i] for i in declined.tolist()]
+        matrix = (
+            matrix[:, declined] if deciding is explained else explained.encode.of_records(records)
+        )
+        batch = Batch(len(records), partial(self.schema.reader, records), matrix.copy)
+        (values, stderr), converged = (
+            np.zeros((2, len(batch), n_players)),
+            np.ones(len(batch), bool),
+        )
+        for rows, attribution in self.solver.in_chunks(batch, silent):
+            values[rows] = attribution.values[0].T
+            if attribution.stderr is not None:
+                stderr[rows], converged[rows] = attribution.stderr[0].T, attribution.converged
+        if self.problem.options.tol > 0:
+            warn_of_budget(converged)
+        fields = partial(self._fields, records)
+        contributions = Contributions(values, stderr, fields, declined, self.method)
+        return self._table(probability, declined, contributions, batch, self.bootstrap)
 
     def _table(
-        self, probability: Floats, declined: Ints, phi: Contributions, rows: pd.DataFrame | None
+        self,
+        probability: Floats,
+        declined: Ints,
+        phi: Contributions,
+        batch: Batch,
+        bootstrap: Bootstrap | None,
     ) -> pd.DataFrame:
-        """`probability` is every applicant's. `phi` and `rows` are those of the declined."""
+        """`probability` is every applicant's. `phi` and `batch` are those of the declined."""
         lines, table = self.ranking.table(phi, self.extents)
-        if self.bootstrap and rows is not None:
-            progress = self.problem.options.progress
-            bootstrap, solver = self.bootstrap, self.explainer.traced_for(rows).solvers[self.method]
-            if solver is not self.solver:
-                bootstrap = Bootstrap(solver, self.ranking, self.resamples, self.seed)
-            table["stability"] = bootstrap(rows, phi.values, lines, progress)
+        if bootstrap:
+            table["stability"] = bootstrap(batch, phi.values, lines, self.problem.options.progress)
         table["row"] = declined[lines.row]
         table["probability"] = probability[table["row"]]
         table["reference"], table["reference_rows"] = self.reference, len(self.problem.background)

@@ -35,7 +35,7 @@ def reasons(
     protected: Names = (),
     exclude: Names = (),
     min_contribution: float | None = None,
-    reference: xr.DataArray | None = None,
+    background: xr.DataArray | None = None,
     method: Any = None,
     output: Any = None,
 ) -> pd.DataFrame:
@@ -67,7 +67,7 @@ def reasons(
         Features that are never cited. The next reason takes the place of one.
     min_contribution : float, optional
         The least size of a contribution that is cited, in the result's unit. A code counts whole.
-    reference : xarray.DataArray, optional
+    background : xarray.DataArray, optional
         The result of the background's own rows, against which values are low, high or unusual.
         Without it, low and high are judged among the rows of `phi`.
     method, output : label, optional
@@ -79,7 +79,7 @@ def reasons(
         The columns are `sample`, `rank`, `feature`, `value`, `contribution`, `reason`, `protected`,
         `stability`, `stderr`, `method`, `row`, the position in the result, and `omitted`, which
         marks each line of a row whose top reasons had an excluded one. A row with no adverse
-        contribution gets one line without a feature. `stability` is NaN. With a `reference`, a
+        contribution gets one line without a feature. `stability` is NaN. With a `background`, a
         last column `unusual` marks the values that lie outside what it holds.
 
     See Also
@@ -119,15 +119,15 @@ def reasons(
     if "stderr" in selection.phi.coords and schema.is_sampled(selection.phi):
         edits.warn_if_rescaled(selection.phi)
     compared, extents = selection, None
-    if reference is not None:
-        compared = schema.ShapValues.of(_computed(reference, selection.features), method, output)
+    if background is not None:
+        compared = schema.ShapValues.of(_computed(background, selection.features), method, output)
         held = {name: columns_of(compared.phi, name).values() for name in selection.features}
         extents = Extents({name: list(map(Extent.of, held[name])) for name in held}, is_whole=True)
     if ranking.wording.two_sided:
         if len(selection) and len(compared) < FEW_ROWS:
             warn(
                 f"Only {len(compared)} of the {FEW_ROWS} rows that it takes to tell low from high "
-                "are at hand. Pass the result of the background's rows as reference=."
+                "are at hand. Pass the result of the background's rows as background=."
             )
         ranking.compare_with(compared)
     group_names = {name: group_name(empty, name) for name in selection.features}
@@ -135,16 +135,16 @@ def reasons(
     return as_table(ranking.table(contributions, extents)[1])
 
 
-def _computed(reference: xr.DataArray, features: list[Hashable]) -> xr.DataArray:
-    """The reference in memory, if it is a result that has rows and these features."""
-    if not isinstance(reference, xr.DataArray) or not reference.size:
+def _computed(background: xr.DataArray, features: list[Hashable]) -> xr.DataArray:
+    """The background in memory, if it is a result that has rows and these features."""
+    if not isinstance(background, xr.DataArray) or not background.size:
         raise TypeError(
-            "reference must be a result that has rows, such as that of "
+            "Here background must be a result that has rows, such as that of "
             "background.xai.explain(model, background=background)."
         )
     for name in features:
-        require_choice("feature", name, schema.labels(reference, "feature"))
-    return reference.compute()
+        require_choice("feature", name, schema.labels(background, "feature"))
+    return background.compute()
 
 
 def contributions_of(selection: schema.ShapValues) -> Contributions:

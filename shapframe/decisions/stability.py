@@ -9,7 +9,6 @@ for the rest.
 """
 
 import numpy as np
-import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.decisions.ranking import ROUNDING, Lines, Ranking
@@ -17,6 +16,7 @@ from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar,
 from shapframe.runtime.threads import spans
 from shapframe.solvers import Solver, with_background
 from shapframe.solvers.sampled import SamplingSolver
+from shapframe.solvers.solver import Batch
 
 PARTS, FEW_PARTS = 50, 6
 """A background of at most `PARTS` rows gets the plain bootstrap."""
@@ -44,7 +44,7 @@ class Bootstrap:
         if not by_row:
             self.shifts[:] = _weight_shifts(masses, resamples, rng)
             return
-        of_references = -self._harm(solver, problem.background, silent)
+        of_references = -self._harm(solver, Batch.of(problem, problem.background), silent)
         for span in spans(resamples, max(1, _HELD_VALUES // size)):
             shifts = _weight_shifts(problem.weights, span.stop - span.start, rng)
             for i, part in enumerate(parts):
@@ -52,21 +52,19 @@ class Bootstrap:
                 self.shifts[i, span] = shifts[part].sum(axis=0)
                 self.shared[:, span] += (of_references[part] - mean).T @ shifts[part]
 
-    def _harm(self, solver: Solver, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
+    def _harm(self, solver: Solver, batch: Batch, advance: ProgressCallback) -> Floats:
         """How much each reason counts against each row: (rows, reasons)."""
-        values = np.vstack([part.values[0].T for _, part in solver.in_chunks(frame, advance)])
+        values = np.vstack([part.values[0].T for _, part in solver.in_chunks(batch, advance)])
         return self.ranking.sign * self.ranking.summed(values)
 
-    def __call__(
-        self, frame: pd.DataFrame, values: Floats, lines: Lines, progress: Progress
-    ) -> Floats:
-        """Each line's share of the resamples, given the frame's values, (rows, features)."""
+    def __call__(self, batch: Batch, values: Floats, lines: Lines, progress: Progress) -> Floats:
+        """Each line's share of the resamples, given the rows' values, (rows, features)."""
         harm = self.ranking.sign * self.ranking.summed(values)
         shares = np.full(len(lines.row), np.nan)
         n_held = max(1, _HELD_VALUES // len(self.solvers) // harm.shape[1])
-        with progress_bar(len(frame) * len(self.solvers), "Resampling", progress) as advance:
-            for rows in spans(len(frame), n_held):
-                by_part = [self._harm(solver, frame.iloc[rows], advance) for solver in self.solvers]
+        with progress_bar(len(batch) * len(self.solvers), "Resampling", progress) as advance:
+            for rows, chunk in batch.chunks(self.solvers[0].problem, n_held):
+                by_part = [self._harm(solver, chunk, advance) for solver in self.solvers]
                 of_rows = (rows.start <= lines.row) & (lines.row < rows.stop)
                 cited = np.flatnonzero(of_rows & (lines.reason >= 0))
                 row, reason = lines.row[cited] - rows.start, lines.reason[cited]

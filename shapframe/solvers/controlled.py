@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.combinations import CombinedTrees
@@ -26,7 +25,7 @@ from shapframe.runtime.progress import ProgressCallback
 from shapframe.runtime.threads import thread_count
 from shapframe.solvers.mixed import deriver, mixed_walker, split
 from shapframe.solvers.sampled import SamplingSolver
-from shapframe.solvers.solver import Solver, UnsupportedError, game_of
+from shapframe.solvers.solver import Batch, Solver, UnsupportedError, game_of
 from shapframe.trees import Ensemble
 
 if TYPE_CHECKING:
@@ -93,10 +92,10 @@ class ControlledSolver(SamplingSolver):
         raise UnsupportedError(f"The compiled sampler cannot walk through {type(leaf).__name__}.")
 
     @abstractmethod
-    def integrand(self, frame: pd.DataFrame) -> "Integrand": ...
+    def integrand(self, batch: Batch) -> "Integrand": ...
 
-    def sample(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
-        return self.sampler(self.integrand(frame), advance)
+    def sample(self, batch: Batch, advance: ProgressCallback) -> Attribution:
+        return self.sampler(self.integrand(batch), advance)
 
 
 class CompiledSolver(ControlledSolver):
@@ -162,26 +161,26 @@ class CompiledSolver(ControlledSolver):
             return None
         return heads.selected(expression.head, output.positions)
 
-    @property
+    @cached_property
     def slopes(self) -> Floats:
         """(outputs, scores), where the outputs are affine in the scores."""
         units = np.eye(sum(leaf.n_outputs for leaf, _ in self.expression.parts))
         return (self.link(units) - self.link(0 * units)).T
 
-    def scores(self, walkers: list["Walker"], frame: pd.DataFrame) -> "Scores":
+    def scores(self, walkers: list["Walker"], batch: Batch) -> "Scores":
         from shapframe.algorithms.controlled.walkers import Scores
 
-        matrix = self.problem.encode(frame)
+        matrix = batch.matrix
         matrices = [matrix[span] for _, span in self.parts]
         if self.mixed is None:
             return Scores(walkers, matrices)
-        mixed = self.mixed.for_rows(matrix, deriver(self.game, frame))
+        mixed = self.mixed.for_rows(matrix, deriver(self.game, batch.frame))
         return Scores([*walkers, mixed], [*matrices, matrix])
 
-    def integrand(self, frame: pd.DataFrame) -> "Integrand":
+    def integrand(self, batch: Batch) -> "Integrand":
         from shapframe.algorithms.controlled.integrands import Affine, Linked
 
-        scores = self.scores(self.walkers, frame)
+        scores = self.scores(self.walkers, batch)
         # References that are a sample leave an error in the exact scores too, which draws measure.
         has_controls = scores.is_exact.all() or any(w.has_control for w in self.walkers)
         if self.is_affine and not (has_controls or self.game.is_sample):
@@ -211,11 +210,11 @@ class SurrogateSolver(ControlledSolver):
         self.of_references = game.outputs(game.references)
         self.start(self.of_references, game.n_outputs)
 
-    def integrand(self, frame: pd.DataFrame) -> "Integrand":
+    def integrand(self, batch: Batch) -> "Integrand":
         from shapframe.algorithms.controlled.integrands import Opaque
         from shapframe.algorithms.controlled.walkers import Scores
 
-        game = self.game
+        game, frame = self.game, batch.frame
         scores = Scores(self.walkers, [self.surrogate.encode(frame)] * len(self.walkers))
         ends = self.of_references.T, game.outputs(frame).T
         return Opaque(game.value_function(frame), scores, *ends, self.base, game.batch)

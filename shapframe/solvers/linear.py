@@ -17,7 +17,7 @@ from shapframe.models.composition import Composition
 from shapframe.models.expressions import Linear
 from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import ProgressCallback, part_of
-from shapframe.solvers.solver import LeafSolver, Solver, UnsupportedError
+from shapframe.solvers.solver import Batch, LeafSolver, Solver, UnsupportedError
 
 
 class LinearSolver(LeafSolver[Linear]):
@@ -32,7 +32,7 @@ class LinearSolver(LeafSolver[Linear]):
             raise UnsupportedError(self.refusal())
         outputs = problem.model_output.positions
         self.linear = Linear(self.leaf.coefficients[:, outputs], self.leaf.intercept[outputs])
-        self.mean = self._encode(problem.background) @ problem.weights[:, None]
+        self.mean = self._finite(Batch.of(problem, problem.background)) @ problem.weights[:, None]
         if problem.options.method == "uniform":
             factors, samples = encoded_samples(problem)
             for matrix, weights, served in samples:
@@ -46,15 +46,14 @@ class LinearSolver(LeafSolver[Linear]):
             "method='conditional'."
         )
 
-    def _encode(self, frame: pd.DataFrame) -> Floats:
-        matrix = self.problem.encode(frame)
-        if len(unusable := np.flatnonzero(~np.isfinite(matrix).all(axis=0))):
+    def _finite(self, batch: Batch) -> Floats:
+        if len(unusable := np.flatnonzero(~np.isfinite(batch.matrix).all(axis=0))):
             # The model's own error says what it cannot take.
-            self.problem.model_output.predict(frame.iloc[unusable])
-        return matrix
+            self.problem.model_output.predict(batch.frame.iloc[unusable])
+        return batch.matrix
 
-    def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
-        return self.of_matrix(self._encode(frame), advance)
+    def of_batch(self, batch: Batch, advance: ProgressCallback) -> Attribution:
+        return self.of_matrix(self._finite(batch), advance)
 
     def of_matrix(self, matrix: Floats, advance: ProgressCallback) -> Attribution:
         players = self.problem.feature_players

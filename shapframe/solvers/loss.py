@@ -15,7 +15,7 @@ from shapframe.games.problem import Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.controlled import CompiledSolver
 from shapframe.solvers.exact import Enumerator
-from shapframe.solvers.solver import Solver, game_of
+from shapframe.solvers.solver import Batch, Solver, game_of
 
 if TYPE_CHECKING:
     from shapframe.algorithms.controlled.sampler import Integrand
@@ -89,16 +89,17 @@ class CompiledLossSolver(CompiledSolver):
     def enumerator(self, budget: int) -> Solver:
         return LossSolver(self.loss.problem.with_options(budget=budget), Enumerator.create)
 
-    def integrand(self, frame: pd.DataFrame) -> "Integrand":
-        integrand = self._integrand(frame)
+    def integrand(self, batch: Batch) -> "Integrand":
+        integrand = self._integrand(batch)
         if self.loss.classes is None:
             integrand.tol_share = _SQUARED_ERROR_SHARE
         return integrand
 
-    def _integrand(self, frame: pd.DataFrame) -> "Integrand":
+    def _integrand(self, batch: Batch) -> "Integrand":
         from shapframe.algorithms.controlled.integrands import Linked, SquaredError
 
-        (weights, constant), scores = self.loss.weights(frame), self.scores(self.walkers, frame)
+        weights, constant = self.loss.weights(batch.frame)
+        scores = self.scores(self.walkers, batch)
         if self.loss.classes is not None:
             labels = weights.argmax(axis=0)
             rounding = 1e-12 + sum(walker.rounding for walker in self.walkers)
@@ -124,7 +125,7 @@ class CompiledLossSolver(CompiledSolver):
         # that is weighted by f(b), raised until it is positive.
         predicted, (walkers, lowest, mass) = self.link(scores.of_rows.T)[:, 0], self._tilted
         values = scores.exact * (predicted - 2 * targets + lowest)
-        values += mass * self.scores(walkers, frame).exact
+        values += mass * self.scores(walkers, batch).exact
         known, prediction = np.tensordot(self.slopes, values, 1), (predicted - targets)[None] ** 2
         return SquaredError(scores, self.slopes, known, prediction, base)
 

@@ -15,7 +15,7 @@ from shapframe.games.game import Game, numeric_columns, rare_values
 from shapframe.games.problem import Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.solvers.exact import Enumerator
-from shapframe.solvers.solver import GameSolver, Solver, UnsupportedError, game_of, widen
+from shapframe.solvers.solver import Batch, GameSolver, Solver, UnsupportedError, game_of, widen
 
 BUDGET_FOR_A_PLAYER = 32_768
 _ENUMERATED_BUDGETS = 8
@@ -48,11 +48,14 @@ class SamplingSolver(GameSolver):
         return self.draw_size * min(self.n_draws, _TYPICAL_DRAWS / tol**2 if tol else np.inf)
 
     @abstractmethod
-    def sample(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
+    def sample(self, batch: Batch, advance: ProgressCallback) -> Attribution:
         """The values of the active players."""
 
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
-        sampled = self.sample(frame, advance)
+        return self.of_batch(Batch.of(self.problem, frame), advance)
+
+    def of_batch(self, batch: Batch, advance: ProgressCallback) -> Attribution:
+        sampled = self.sample(batch, advance)
         assert sampled.stderr is not None
         assert sampled.converged is not None
         values, stderr = (
@@ -60,7 +63,8 @@ class SamplingSolver(GameSolver):
             for part in (sampled.values, sampled.stderr)
         )
         if len(late := np.flatnonzero(~sampled.converged)) and self._enumerator:
-            for rows, exact in self._enumerator.in_chunks(frame.iloc[late], part_of(advance, 0)):
+            unsettled = batch.frame.iloc[late]
+            for rows, exact in self._enumerator.in_chunks(unsettled, part_of(advance, 0)):
                 values[..., late[rows]], stderr[..., late[rows]] = exact.values, 0
             sampled.converged[late] = True
         return sampled._replace(values=values, stderr=stderr)
@@ -105,7 +109,8 @@ class DesignSolver(SamplingSolver):
         )
         self.chunk = self.sampler.chunk
 
-    def sample(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
+    def sample(self, batch: Batch, advance: ProgressCallback) -> Attribution:
+        frame = batch.frame
         return self.sampler(self.game.value_function(frame), self.game.outputs(frame), advance)
 
 

@@ -1,7 +1,8 @@
 """What every solver offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -23,6 +24,41 @@ Kind = TypeVar("Kind", bound=Leaf)
 
 class UnsupportedError(ValueError):
     """An algorithm cannot serve a problem. With `algorithm="auto"`, the next one is tried."""
+
+
+class Batch:
+    """Some rows, as a frame and as the replica's matrix. Each is made once, and only if needed.
+
+    For a few rows, making either takes longer than explaining them.
+    """
+
+    def __init__(
+        self, n_rows: int, frame: Callable[[], pd.DataFrame], matrix: Callable[[], Floats]
+    ) -> None:
+        self._n_rows, self._frame, self._matrix = n_rows, frame, matrix
+
+    @classmethod
+    def of(cls, problem: Problem, frame: pd.DataFrame, matrix: Floats | None = None) -> "Batch":
+        """A frame's rows, with their matrix if that is known already."""
+        return cls(
+            len(frame), lambda: frame, lambda: problem.encode(frame) if matrix is None else matrix
+        )
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return self._frame()
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self._matrix()
+
+    def chunks(self, problem: Problem, size: int) -> Iterator[tuple[slice, "Batch"]]:
+        """Parts of at most `size` rows, with their positions. Each makes its own matrix."""
+        for rows in spans(len(self), size):
+            yield rows, self if len(self) <= size else Batch.of(problem, self.frame.iloc[rows])
 
 
 class Solver(ABC):
@@ -60,13 +96,17 @@ class Solver(ABC):
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
         """Explain from one to `chunk` rows. `advance` receives shares that add up to 1."""
 
+    def of_batch(self, batch: Batch, advance: ProgressCallback) -> Attribution:
+        """The same as a call. A solver that needs only the rows' matrix spares them the frame."""
+        return self(batch.frame, advance)
+
     def in_chunks(
-        self, frame: pd.DataFrame, advance: ProgressCallback
+        self, given: pd.DataFrame | Batch, advance: ProgressCallback
     ) -> Iterator[tuple[slice, Attribution]]:
         """Explain any number of rows. `advance` receives numbers of rows."""
-        for rows in spans(len(frame), self.chunk):
-            chunk = frame if len(frame) <= self.chunk else frame.iloc[rows]
-            yield rows, self(chunk, part_of(advance, len(chunk)))
+        batch = given if isinstance(given, Batch) else Batch.of(self.problem, given)
+        for rows, chunk in batch.chunks(self.problem, self.chunk):
+            yield rows, self.of_batch(chunk, part_of(advance, len(chunk)))
 
 
 class LeafSolver(Solver, Generic[Kind]):
@@ -94,8 +134,11 @@ class LeafSolver(Solver, Generic[Kind]):
     def of_matrix(self, matrix: Floats, advance: ProgressCallback) -> Attribution:
         """Explain rows that the replica has already encoded."""
 
+    def of_batch(self, batch: Batch, advance: ProgressCallback) -> Attribution:
+        return self.of_matrix(batch.matrix, advance)
+
     def __call__(self, frame: pd.DataFrame, advance: ProgressCallback) -> Attribution:
-        return self.of_matrix(self.problem.encode(frame), advance)
+        return self.of_batch(Batch.of(self.problem, frame), advance)
 
 
 def _require_whole_features(problem: Problem) -> None:

@@ -18,6 +18,7 @@ from shapframe._types import Floats
 from shapframe.core import columns
 from shapframe.core.files import arrays, labels
 from shapframe.core.files.arrays import Json
+from shapframe.errors import FieldError
 
 
 class NotPortableError(ValueError):
@@ -124,7 +125,7 @@ class NumberColumn:
             if value is None or value is pd.NA:
                 return _of_missing(self)
             if type(value) is not int and not isinstance(value, Real | Decimal | np.bool_):
-                raise ValueError(f"Field {self.name!r} must be a number, not {value!r}.")
+                raise FieldError(f"Field {self.name!r} must be a number, not {value!r}.", self.name)
             try:
                 value = float(value)
             except OverflowError:
@@ -135,10 +136,13 @@ class NumberColumn:
 
     def _refuse(self, value: float) -> NoReturn:
         if value in self.refused:
-            raise ValueError(f"Field {self.name!r} holds {value}, which the model does not accept.")
-        raise ValueError(
+            raise FieldError(
+                f"Field {self.name!r} holds {value}, which the model does not accept.", self.name
+            )
+        raise FieldError(
             f"Field {self.name!r} holds {value}, but the saved model takes only values from "
-            f"{self.low:g} to {self.high:g}."
+            f"{self.low:g} to {self.high:g}.",
+            self.name,
         )
 
 
@@ -162,21 +166,25 @@ class LabelColumn:
         try:
             return self.table[value]
         except TypeError:
-            raise ValueError(f"Field {self.name!r} must be a label, not {value!r}.") from None
+            raise FieldError(
+                f"Field {self.name!r} must be a label, not {value!r}.", self.name
+            ) from None
         except KeyError:
             pass
         if pd.isna(value) is True:
             return _of_missing(self)
         if isinstance(value, str) not in self._is_text:
-            raise ValueError(
+            raise FieldError(
                 f"Field {self.name!r} holds {value!r} where the model knows labels such as "
-                f"{next(iter(self.table), None)!r}. Give it the type that it had in training."
+                f"{next(iter(self.table), None)!r}. Give it the type that it had in training.",
+                self.name,
             )
         if self.unseen is None:
-            raise ValueError(
+            raise FieldError(
                 f"Field {self.name!r} holds {value!r}, which is not among the {len(self.table)} "
                 "labels that the saved model takes. If the original model takes it, save that "
-                "again with the label in background=, or among the column's categories."
+                "again with the label in background=, or among the column's categories.",
+                self.name,
             )
         return self.unseen
 
@@ -190,7 +198,9 @@ Column = NumberColumn | LabelColumn
 
 def _of_missing(column: Column) -> list[float]:
     if column.missing is None:
-        raise ValueError(f"Field {column.name!r} is missing, which the model does not accept.")
+        raise FieldError(
+            f"Field {column.name!r} is missing, which the model does not accept.", column.name
+        )
     return column.missing
 
 
@@ -217,7 +227,7 @@ class PortableEncoder:
                 raise ValueError(f"A record must be a dict, not {type(record).__name__}.")
             for column in self.columns.values():
                 if column.name not in record:
-                    raise ValueError(f"The record lacks the field {column.name!r}.")
+                    raise FieldError(f"The record lacks the field {column.name!r}.", column.name)
                 features += column.of_value(record[column.name])
         matrix = np.array(features, dtype=np.float64).reshape(len(records), len(self.sources))
         return np.ascontiguousarray(matrix.T[self._order])

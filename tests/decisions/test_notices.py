@@ -169,12 +169,12 @@ def test_a_result_is_worded_against_its_own_rows_or_a_reference(past, model):
     assert table["reason"].equals(expected["reason"])
     assert "unusual" not in table
     old = past[:1].assign(age=71).xai.explain(model, background=past)
-    alone = sf.reasons(old, wording=wording, reference=phi)
+    alone = sf.reasons(old, wording=wording, background=phi)
     assert alone.query("unusual")["reason"].tolist() == ["Already 71"]
     with pytest.warns(sf.ShapframeWarning, match="tell low from high"):
         assert sentences(sf.reasons(old, wording=wording), "age") == {"age: 71"}
-    with pytest.raises(TypeError, match="reference must be a result"):
-        sf.reasons(old, reference=past)
+    with pytest.raises(TypeError, match="background must be a result"):
+        sf.reasons(old, background=past)
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ from shapframe.algorithms.controlled.sampler import Integrand
 from shapframe.algorithms.controlled.walkers import Control, Scores
 from shapframe.algorithms.value_function import ValueFunction
 from shapframe.runtime.jit import kernel
+from shapframe.runtime.threads import spans
 
 Outputs = Callable[[Floats, Ints, bool], Floats]
 """From (..., rows, scores) to (..., rows, outputs), given the rows' positions. The flag allows a
@@ -19,6 +20,7 @@ faster way that rounds more."""
 
 _SHARES = np.array([1, 3, 5]) / 6
 """Of the way from a reference to a row."""
+_POINTS_AT_ONCE = 1 << 14
 
 
 class Linked(Integrand):
@@ -73,12 +75,14 @@ class Linked(Integrand):
         starts, ends = strata.band_means(references)[:, None], self.scores.of_rows.T
         points = starts + _SHARES[:, None, None, None] * (ends - starts)
         widths = references.std(axis=1) / 4 + 1e-4 * np.abs(references).max(axis=1) + 1e-6
+        steps, rises = np.diag(widths)[:, None, None, None], []
         with np.errstate(all="ignore"):
-            rises = [
-                self.link(points + step, rows, True) - self.link(points - step, rows, True)
-                for step in np.diag(widths)
-            ]
-            slopes = np.mean(rises, axis=1).transpose(1, 3, 0, 2) / (2 * widths[:, None])
+            # For a few rows, a call of the link is mostly overhead, so the scores share one.
+            for span in spans(len(steps), max(_POINTS_AT_ONCE // points.size, 1)):
+                ends = np.array([points + steps[span], points - steps[span]])
+                above, below = self.link(ends, rows, True)
+                rises.append((above - below).mean(axis=1))
+            slopes = np.concatenate(rises).transpose(1, 3, 0, 2) / (2 * widths[:, None])
         return np.nan_to_num(slopes, posinf=0, neginf=0)
 
     def steps(self, draws: Draws, rows: Ints) -> tuple[Floats, Ints]:
