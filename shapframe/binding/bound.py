@@ -16,7 +16,7 @@ from shapframe.boosting import BoostedTrees
 from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries, is_column
 from shapframe.core.players import Players
-from shapframe.core.records import Records, as_frame
+from shapframe.core.records import Records
 from shapframe.core.weights import row_weights, weight_columns
 from shapframe.errors import listing, require_type, warn
 from shapframe.games.options import Options
@@ -265,8 +265,7 @@ def _example(model: Model, frame: Any, options: Options) -> tuple[pd.DataFrame, 
             "This needs a background: pass background=, a frame of reference rows such as the "
             "training data."
         )
-    is_lazy = columns.is_dask_frame(frame)
-    return partitions.first_rows(frame) if is_lazy else as_frame(frame), "frame"
+    return partitions.first_rows(frame, model.background), "frame"
 
 
 def _features(options: Options) -> list[Hashable] | None:

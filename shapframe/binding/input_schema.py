@@ -52,7 +52,7 @@ class InputSchema:
 
     def frame(self, given: Records) -> pd.DataFrame:
         """The rows as a frame of exactly `columns`, after warnings of anything doubtful in them."""
-        if isinstance(given, pd.DataFrame) or columns.is_dask_frame(given):
+        if isinstance(given, pd.DataFrame) or columns.is_partitioned(given):
             columns.require_frame(given)
             rows = columns.select(self.completed(given), self.columns)
             self.warn_of_order(given)

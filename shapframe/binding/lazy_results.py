@@ -17,8 +17,9 @@ import pandas as pd
 import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 
-from shapframe.binding.partitions import Task, selected
+from shapframe.binding.dask_frames import selected, shared
 from shapframe.binding.prepared import PreparedExplainer
+from shapframe.binding.tasks import Task, keyed
 from shapframe.core import columns
 from shapframe.core.players import Players
 from shapframe.result import lazy
@@ -47,15 +48,19 @@ class PartitionInfo(NamedTuple):
         return cls(partition.index, partition.iloc[:0].copy(), examples, _digest(partition))
 
 
-def explain_lazily(frame: Any, prepared: PreparedExplainer, n_jobs: int | None) -> xr.DataArray:
+def explain_lazily(
+    frame: Any, prepared: PreparedExplainer, n_jobs: int | None, keys: Sequence[Hashable] = ()
+) -> xr.DataArray:
     """A result with a chunk for each partition that has rows."""
-    partitions = selected(frame, prepared.schema).to_delayed()
+    partitions = selected(frame, prepared.schema, keys).to_delayed()
+    if keys:
+        partitions = list(map(dask.delayed(partial(keyed, keys=keys)), partitions))
     infos = dask.compute(*map(dask.delayed(PartitionInfo.of, name="inspect"), partitions))
     kept = [i for i, info in enumerate(infos) if len(info.labels)] or [0]
     partitions, infos = [partitions[i] for i in kept], [infos[i] for i in kept]
 
     rows, head = _as_blocks(partitions, infos), _common_head(infos)
-    solved = _map(Task.__call__, "explain", Task(partial(_solve, prepared), n_jobs).shared(), rows)
+    solved = _map(Task.__call__, "explain", shared(Task(partial(_solve, prepared), n_jobs)), rows)
     described = _map(partial(_describe, head=head, players=prepared.players), "describe", rows)
     template = prepared.assembly(head).finish()
     return lazy.assemble(template, _row_labels(infos), solved, described)

@@ -24,6 +24,11 @@ CHECKED_ROWS = 1000
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TIMES = {"datetime", "datetime64", "date"}
+_PARTITIONED = {
+    "Dask": ("dask.dataframe", "ddf.compute(), or take a part with ddf.sample(frac=…).compute()"),
+    "Spark": ("pyspark.sql", "df.toPandas(), or take a part with df.sample(…).toPandas()"),
+}
+"""For each library: the module of its DataFrame, and how to bring one into memory."""
 
 
 @dataclass(frozen=True)
@@ -215,17 +220,28 @@ def even_positions(n_rows: int, count: int) -> Ints:
     return np.linspace(0, n_rows - 1, count).round().astype(np.int64)
 
 
-def is_dask_frame(frame: object) -> bool:
-    """Whether it is a Dask DataFrame. Dask is not imported to find out."""
-    return isinstance(frame, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+def partitioned_by(frame: object) -> str | None:
+    """The library of a Dask or Spark DataFrame. Neither is imported to find out."""
+    for library, (module, _) in _PARTITIONED.items():
+        if isinstance(frame, getattr(sys.modules.get(module), "DataFrame", ())):
+            return library
+    return None
+
+
+def is_partitioned(frame: object) -> bool:
+    """Whether it is a frame whose rows are not in memory, but come in partitions."""
+    return partitioned_by(frame) is not None
+
+
+is_dask_frame = is_partitioned
 
 
 def require_frame(frame: object, role: str = "frame") -> None:
     """Refuse anything but a DataFrame, with the way to make one."""
-    if is_dask_frame(frame):
+    if not isinstance(frame, pd.DataFrame) and (library := partitioned_by(frame)):
         raise TypeError(
-            f"The {role} must be a pandas DataFrame here, not a Dask one. "
-            "Use ddf.compute(), or take a part with ddf.sample(frac=…).compute()."
+            f"The {role} must be a pandas DataFrame here, not a {library} one. "
+            f"Use {_PARTITIONED[library][1]}."
         )
     if not isinstance(frame, pd.DataFrame):
         hint = " For one row, use df.iloc[[i]]." if isinstance(frame, pd.Series) else ""

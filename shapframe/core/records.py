@@ -91,7 +91,7 @@ def as_list(given: object) -> Sequence[Record]:
     """One record, or several, as a list."""
     if isinstance(given, Mapping):
         return [given]
-    if columns.is_dask_frame(given):
+    if columns.is_partitioned(given):
         columns.require_frame(given)
     if not isinstance(given, list | tuple):
         hint = " For one row, use df.iloc[[i]]." if isinstance(given, pd.Series) else ""

@@ -13,6 +13,7 @@ from shapframe.binding import BoundModel, PreparedExplainer, bind, partitions, p
 from shapframe.binding.bound import description
 from shapframe.binding.input_schema import InputSchema
 from shapframe.binding.methods import Method, Methods, labelled
+from shapframe.binding.tasks import Keys
 from shapframe.core import columns, links
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.locations import Location, StorageOptions
@@ -197,12 +198,14 @@ class DenialReasons:
         self.ranking, self._prepare_on = assessor.ranking, None
 
     @takes_any_frame
-    def __call__(self, applicants: Records) -> pd.DataFrame:
+    def __call__(self, applicants: Records, *, keys: Keys = None) -> pd.DataFrame:
         """The table of `denial_reasons`, for a frame, a dict or a list of dicts."""
         if prepare_on := self._prepare_on:
             prepare_on(applicants)
         assessor, n_jobs = self._assessor, self.problem.options.n_jobs
-        table: pd.DataFrame = partitions.table(applicants, assessor, assessor.schema, "row", n_jobs)
+        table: pd.DataFrame = partitions.table(
+            applicants, assessor, assessor.schema, "row", n_jobs, keys
+        )
         return table
 
     def save(self, path: Location, *, storage_options: StorageOptions = None) -> None:
@@ -245,6 +248,7 @@ def denial_reasons(
     *,
     reference: Reference = "near_cutoff",
     background: pd.DataFrame | None = None,
+    keys: Keys = None,
     weights: Weights = None,
     offset: Offset = None,
     top: int | None = TOP,
@@ -274,7 +278,7 @@ def denial_reasons(
     Parameters
     ----------
     df
-        The applicants, approved or not. A Dask DataFrame gives a lazy table.
+        The applicants, approved or not. A Dask or Spark DataFrame gives a lazy table.
     model
         A fitted classifier, or a function of a DataFrame that returns a probability.
     cutoff
@@ -285,6 +289,9 @@ def denial_reasons(
         cutoff, "all" is the whole background, and a frame is used as it is.
     background
         Past applicants, such as the training data. `BoostedTrees` brings its own.
+    keys
+        The columns that identify an applicant, which become the table's first columns. A Spark
+        DataFrame needs them, and has them in place of `sample` and `row`.
     weights
         As in `explain`: of the background's rows, or of those of a frame given as `reference`.
     offset
@@ -359,7 +366,7 @@ def denial_reasons(
         n_jobs=n_jobs,
         progress=progress,
     )
-    return reasons(df)
+    return reasons(df, keys=keys)
 
 
 def _population(reference: Reference, background: pd.DataFrame | None) -> pd.DataFrame | None:

@@ -6,9 +6,11 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.binding.prepared import PreparedExplainer, problems_of
+from shapframe.binding.tasks import Keys
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
+from shapframe.explainers.results import result_of
 from shapframe.games.options import Algorithm, Options
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
@@ -23,6 +25,7 @@ def contrast(
     model: object,
     *,
     background: pd.DataFrame | None = None,
+    keys: Keys = None,
     weights: Weights = None,
     offset: Offset = None,
     algorithm: Algorithm = "auto",
@@ -41,7 +44,7 @@ def contrast(
 
     Parameters
     ----------
-    df, model, background, weights, offset
+    df, model, background, keys, weights, offset
         See `explain`.
     algorithm, scale, output, higher_is_worse, features, groups, seed, n_jobs, progress
         See `explain`.
@@ -88,4 +91,5 @@ def contrast(
     axis = Axis.of_references(
         problem.background, None if weights is None else problem.given_weights
     )
-    return PreparedExplainer(problems, ContrastSolver, axis).explain(df, progress)
+    prepared = PreparedExplainer(problems, ContrastSolver, axis)
+    return result_of(df, prepared, keys, n_jobs, progress)

@@ -3,22 +3,25 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import pandas as pd
 import xarray as xr
 
+from shapframe.binding import partitions
 from shapframe.binding.bound import BoundModel, description
 from shapframe.binding.methods import Methods, first_background, options_by_method
 from shapframe.binding.prepared import PreparedExplainer, depends_on_rows, prepare, prepare_each
+from shapframe.binding.tasks import Keys
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series, is_column, require_name
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.files.locations import Location, StorageOptions
 from shapframe.core.players import Groups
-from shapframe.core.records import Records, as_frame
+from shapframe.core.records import Records
 from shapframe.core.weights import Weights
 from shapframe.errors import listing
+from shapframe.explainers.results import result_of
 from shapframe.games.options import Algorithm, Options
 from shapframe.models.model import Model
 from shapframe.models.offsets import Offset
@@ -107,13 +110,10 @@ class Explainer:
             self._prepare(None)
 
     @takes_any_frame
-    def __call__(self, frame: Records) -> xr.DataArray:
-        """The Shapley values of a frame, a dict or a list of dicts: (sample, feature, method)."""
-        if columns.is_dask_frame(frame):
-            from shapframe.binding.lazy_results import explain_lazily
-
-            return explain_lazily(frame, self.setup(cast(Any, frame)._meta), self._n_jobs)
-        return self.setup(frame).explain(frame, self._progress)
+    def __call__(self, frame: Records, *, keys: Keys = None) -> xr.DataArray:
+        """The result of `explain` for a frame, a dict or a list of dicts, with its `keys`."""
+        prepared = self.setup(frame)
+        return result_of(frame, prepared, keys, self._n_jobs, self._progress, self._example)
 
     @classmethod
     def from_setup(cls, setup: PreparedExplainer) -> Self:
@@ -177,7 +177,8 @@ class Explainer:
         """The players and solvers that serve this frame."""
         if self._prepared is not None:
             return self._prepared
-        rows = as_frame(frame)
+        own = (description(model).background for model, _ in self._models.values())
+        rows = partitions.first_rows(frame, next((rows for rows in own if rows is not None), None))
         prepared = self._prepare(rows)
         self._example = columns.evenly_spaced(rows).copy()
         return prepared
@@ -205,6 +206,7 @@ def explain(
     model: object,
     *,
     background: pd.DataFrame | None = None,
+    keys: Keys = None,
     weights: Weights = None,
     offset: Offset = None,
     target: NameOrSeries = None,
@@ -227,13 +229,16 @@ def explain(
     ----------
     df
         The rows to explain, in pandas, polars or Arrow, or as a dict or a list of dicts. A Dask
-        DataFrame gives a lazy result.
+        DataFrame gives a lazy result, and a Spark DataFrame a lazy Spark DataFrame.
     model
         A fitted model, the path of an ONNX file, or a function of a DataFrame. A dict of them puts
         the models along `method`, by their names. Each gives 0 to the features that only the others
         read.
     background
         The reference rows, used whole. `BoostedTrees` brings its own.
+    keys
+        The columns that identify a row. They become the labels along `sample`, or the first columns
+        of a Spark DataFrame.
     weights
         How much each background row counts: a column's name, a Series on the background's index,
         or an array. A weight of 2 is that row twice, and 0 drops it.
@@ -277,7 +282,7 @@ def explain(
     seed
         Of the samplers. Every row sees the same draws, so batching changes nothing.
     n_jobs
-        Threads, by default one for each core, or one for each partition of a Dask DataFrame.
+        Threads, by default one for each core, or one for each partition in Dask or Spark.
     progress
         "auto" shows a bar once the work has taken two seconds.
 
@@ -285,10 +290,12 @@ def explain(
     -------
     xarray.DataArray
         With dims (sample, feature, method), and `base`, `prediction` and `stderr` as coordinates.
+        A Spark DataFrame has them as columns, and the values in the struct `phi`.
 
     See Also
     --------
     Explainer : The same, prepared once for many calls.
+    from_spark : Bring a result from Spark into memory.
 
     Examples
     --------
@@ -323,7 +330,7 @@ def explain(
         method=method,
         higher_is_worse=higher_is_worse,
     )
-    return explainer(df)
+    return explainer(df, keys=keys)
 
 
 def _named_models(
@@ -352,6 +359,8 @@ def _named_models(
 
 def _with_target(df: pd.DataFrame, target: "pd.Series[Any]") -> tuple[pd.DataFrame, Hashable]:
     """The frame with the Series as a column, and that column's name."""
+    if library := columns.partitioned_by(df):
+        raise TypeError(f"target takes a column's name, if the frame is a {library} one.")
     values = column_or_series(df, target, "target")
     if is_column(df, values):
         return df, target.name

@@ -10,11 +10,13 @@ import xarray as xr
 from shapframe.algorithms import enumeration
 from shapframe.binding.methods import Methods
 from shapframe.binding.prepared import PreparedExplainer, problems_of
+from shapframe.binding.tasks import Keys
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.errors import require_choice
+from shapframe.explainers.results import result_of
 from shapframe.games.options import Algorithm, Options
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
@@ -29,6 +31,7 @@ def interactions(
     model: object,
     *,
     background: pd.DataFrame | None = None,
+    keys: Keys = None,
     weights: Weights = None,
     offset: Offset = None,
     method: Methods | None = None,
@@ -47,11 +50,11 @@ def interactions(
 
     Parameters
     ----------
-    df, model, background, weights, offset, method, algorithm, scale, output, features, groups
+    df, model, background, keys, weights, offset, method, algorithm, scale, output, features
         See `explain`.
     only
         Keep just these features along `feature`, each with all of its partners.
-    higher_is_worse, budget, n_jobs, progress
+    groups, higher_is_worse, budget, n_jobs, progress
         See `explain`.
 
     Returns
@@ -92,4 +95,4 @@ def interactions(
         require_choice("feature", name, names)
     solver_for = partial(pair_solver, shown=np.array([names.index(name) for name in wanted]))
     prepared = PreparedExplainer(problems, solver_for, Axis.of_partners(names), wanted)
-    return prepared.explain(df, progress)
+    return result_of(df, prepared, keys, n_jobs, progress)

@@ -107,7 +107,7 @@ def disparity(
     with progress_bar(None, "Predicting", progress):
         bound = bind_for_scoring(model, df, options, outcomes, weights, by)
         policy = Policy.of(bound, cutoff, higher_is_worse)
-        if columns.is_dask_frame(df):
+        if columns.is_partitioned(df):
             names = named_columns(df, outcomes, weights, by)
             summarise = partial(_of_partition, bound, policy, names, bool(by_columns(df, by)))
             df, cells = partitions.summary(df, summarise, _joined, bound.schema, names)

@@ -136,7 +136,7 @@ def gaps(
         n_jobs=n_jobs,
         progress=progress,
     )
-    is_frame = isinstance(baseline, pd.DataFrame) or columns.is_dask_frame(baseline)
+    is_frame = isinstance(baseline, pd.DataFrame) or columns.is_partitioned(baseline)
     if is_frame:
         options, weights = with_background(options, baseline, df, weights, "baseline")
     elif by is None:

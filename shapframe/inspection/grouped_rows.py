@@ -1,4 +1,4 @@
-"""A pandas or Dask frame in groups, which are read as summaries of their parts."""
+"""A frame in groups, which are read as summaries of their parts."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ from shapframe.inspection.groups import (
     Membership,
     are_fractions,
     by_columns,
-    is_lazy,
+    lazy_name,
     with_columns_for,
 )
 from shapframe.runtime.progress import ProgressCallback, silent
@@ -52,7 +52,7 @@ class Rows(NamedTuple):
 class GroupedRows:
     """The features of a frame's rows, by group. `weights` are those of the frame's rows.
 
-    A Dask frame is first searched for a row of each group. Each partition is then grouped together
+    A partitioned frame is first searched for a row of each group. Each partition is then grouped
     with those examples, so that all partitions have the same groups in the same order. With
     `gather`, or where groups overlap, its needed columns are brought into memory instead.
     """
@@ -60,20 +60,20 @@ class GroupedRows:
     def __init__(
         self, df: Any, bound: BoundModel, by: Membership, weights: Weights, gather: bool = False
     ) -> None:
-        name = getattr(by, "name", None) if is_lazy(by) else None
+        name = lazy_name(by)
         self._df, self._by = with_columns_for(df, by)
         self._bound, self._weights = bound, weights
         self._keys = list(dict.fromkeys([*by_columns(df, self._by), *weight_columns(df, weights)]))
-        if columns.is_dask_frame(df) and (gather or self._may_overlap()):
+        if columns.is_partitioned(df) and (gather or self._may_overlap()):
             self._df = self.summary(pd.DataFrame, concatenated)
         keys = self._df
-        if columns.is_dask_frame(self._df):
+        if columns.is_partitioned(self._df):
             keys = self._examples = self._find_examples()
         require_rows(keys)
         given = row_weights(keys, weights, "frame")
         self._scale = given.max()
         self.grouping = Grouping.of(keys, self._by, given / self._scale)
-        """That of the rows in memory, which of a Dask frame are only the examples."""
+        """That of the rows in memory, which of a partitioned frame are only the examples."""
         self.labels = self.grouping.labels if name is None else self.grouping.labels.rename(name)
 
     @property
@@ -93,7 +93,7 @@ class GroupedRows:
         advance: ProgressCallback = silent,
     ) -> Iterator[list[Summary]]:
         """Yield for each of these groups a summary of every part of it, in the frame's order."""
-        if columns.is_dask_frame(self._df):
+        if columns.is_partitioned(self._df):
             parts = self.summary(partial(self._of_partition, function, groups), list)
             by_group = ([part[group] for part in parts if group in part] for group in groups)
         else:
@@ -119,7 +119,7 @@ class GroupedRows:
         if isinstance(self._by, list):
             return True
         names = by_columns(self._df, self._by)
-        is_float = names and _has_fractions(names[0], self._df._meta)
+        is_float = names and _has_fractions(names[0], partitions.head(self._df, names))
         return bool(is_float and self.summary(partial(_has_fractions, names[0]), all))
 
     def _features(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -145,7 +145,7 @@ class GroupedRows:
 
     def _find_examples(self) -> pd.DataFrame:
         """Periods such as "7D" count from the first or the last time, so those are found first."""
-        ends = columns.select(self._df._meta, self._keys)
+        ends = partitions.head(self._df, self._keys)
         if isinstance(self._by, pd.Grouper):
             ends = self._ends(self.summary(self._ends, concatenated))
         examples: pd.DataFrame = self.summary(partial(self._heaviest, ends), concatenated)
@@ -187,8 +187,9 @@ def concatenated(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 def require_groupable(df: Any, weights: Weights) -> None:
     """Refuse, before the model is met, a frame or weights that `GroupedRows` could not take."""
-    if columns.is_dask_frame(df):
-        require_type("weights", weights, Hashable, "a column's name, if the frame is a Dask one")
+    if columns.is_partitioned(df):
+        takes = f"a column's name, if the frame is a {columns.partitioned_by(df)} one"
+        require_type("weights", weights, Hashable, takes)
     else:
         require_rows(df)
 
@@ -200,8 +201,7 @@ def with_background(
 
     A column's name weighs each of the two tables that has it. Other weights are the frame's.
     """
-    if columns.is_dask_frame(background):
-        background = background.compute()
+    background = partitions.gathered(background)
     columns.require_frame(background, role)
     if not len(background):
         raise ValueError(f"The {role} is empty. Pass at least one row.")

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from shapframe._types import Bools, Floats, Ints
 from shapframe.analysis import bins
 from shapframe.analysis.bins import By
-from shapframe.binding import BoundModel, bind
+from shapframe.binding import BoundModel, bind, partitions
 from shapframe.binding.bound import description
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, aligned
@@ -183,7 +183,7 @@ def _lists_columns(df: Any, by: Any) -> bool:
     if set(by) <= set(df.columns) and len(set(by)) == len(by):
         return True
     are_names = all(isinstance(name, str) for name in by) and len(set(by)) == len(by)
-    return are_names and (columns.is_dask_frame(df) or len(by) != len(df))
+    return are_names and (columns.is_partitioned(df) or len(by) != len(df))
 
 
 def are_fractions(values: "pd.Series[Any]") -> bool:
@@ -261,43 +261,51 @@ def _numbered_key(text: str) -> list[Any]:
 
 
 def by_columns(df: Any, by: Any) -> list[Hashable]:
-    """Return the columns of a pandas or Dask frame that `by` names. An index level is none."""
+    """Return the columns of a frame that `by` names. An index level is none."""
     if _lists_columns(df, by):
         return list(by)
     name: Any = bins.name_of(by) if isinstance(by, pd.Grouper) else by
     if name is None or not isinstance(name, Hashable) or is_lazy(name):
         return []
-    index = df._meta.index if columns.is_dask_frame(df) else df.index
+    index = partitions.head(df, []).index if columns.is_partitioned(df) else df.index
     return [] if name in index.names and name not in list(df.columns) else [name]
 
 
 def is_lazy(values: object) -> bool:
-    """Whether it is a Dask Series or DataFrame."""
-    return hasattr(values, "npartitions")
+    """Whether it is a Dask Series or DataFrame, or a Spark Column."""
+    return hasattr(values, "npartitions")  # A Column takes any attribute for one of its fields.
+
+
+def lazy_name(values: Any) -> Hashable:
+    """The name of a Dask Series. A Spark Column has none, but a method that gives it one."""
+    name = getattr(values, "name", None) if is_lazy(values) else None
+    return None if callable(name) else name
 
 
 def with_columns_for(df: Any, by: Any) -> tuple[Any, Membership]:
     """Return a frame and a `by` that mean the same, and that serve for each of its partitions.
 
-    A Dask Series or DataFrame becomes columns of the frame. A pandas frame is returned as it is.
+    Lazy labels become columns of the frame. A pandas frame is returned as it is.
     """
     if _lists_columns(df, by):
         return df, list(by)
-    if not columns.is_dask_frame(df):
+    if not columns.is_partitioned(df):
         if is_lazy(by):
-            raise OptionTypeError("by is from Dask, but the frame is not. Use by.compute().")
+            raise OptionTypeError(
+                "by is from Dask or Spark, but the frame is not. Use by.compute()."
+            )
         return df, by
-    if columns.is_dask_frame(by):
+    if columns.is_partitioned(by) and is_lazy(df):
         return df.assign(**{name: by[name] for name in by.columns}), list(by.columns)
     if is_lazy(by):
-        name = "group" if by.name is None else str(by.name)
+        name = "group" if lazy_name(by) is None else str(lazy_name(by))
         while name in df.columns:
             name += " "
-        return df.assign(**{name: by}), name
-    if not isinstance(by, Hashable):
+        return partitions.with_column(df, name, by), name
+    if columns.is_partitioned(by) or not isinstance(by, Hashable):
         raise OptionTypeError(
-            f"by takes names, a pd.Grouper or a Dask Series if the frame is a Dask one, not "
-            f"{shown(by)}."
+            "by takes names, a pd.Grouper or a Dask Series if the frame is a Dask one, or a Column "
+            f"if it is a Spark one, not {shown(by)}."
         )
     return df, by
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from shapframe._types import Ints
 from shapframe.binding import BoundModel, partitions
+from shapframe.binding.tasks import Keys
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.records import Records
@@ -47,6 +48,7 @@ def recourse(
     change: Mapping[Any, Rule] | Sequence[Hashable],
     *,
     background: pd.DataFrame | None = None,
+    keys: Keys = None,
     max_changes: int = 2,
     higher_is_worse: bool = False,
     output: Hashable = None,
@@ -66,7 +68,7 @@ def recourse(
     Parameters
     ----------
     df
-        The applicants, approved or not. A Dask DataFrame gives a lazy table.
+        The applicants, approved or not. A Dask or Spark DataFrame gives a lazy table.
     model
         A fitted classifier, or a function of a DataFrame that returns a probability.
     cutoff
@@ -79,6 +81,8 @@ def recourse(
     background
         Past applicants, such as the training data. Proposals are values that can occur among them,
         unless `change` asks for others. `BoostedTrees` brings its own.
+    keys
+        The columns that identify an applicant, as in `denial_reasons`.
     max_changes
         The most features in one plan. For trees, the search is exact for one and two, and a
         heuristic beyond. Other models are tried on a grid.
@@ -129,7 +133,7 @@ def recourse(
     bound, past = bind_to_background(model, options)
     policy = Policy.of(bound, cutoff, options.higher_is_worse)
     plans = prepare_recourse(bound, past, policy, rules, max_changes)
-    table: pd.DataFrame = partitions.table(df, plans, bound.schema, "row", n_jobs)
+    table: pd.DataFrame = partitions.table(df, plans, bound.schema, "row", n_jobs, keys)
     return table
 
 
