@@ -105,14 +105,28 @@ def by_feature(verb, rows, model, **options):
     return verb(rows, model, **options).sort_index()
 
 
+def on_many_copies(verb, rows, model, **options):
+    """Segments need more rows than the other verbs."""
+    join = {pd.DataFrame: pd.concat, pl.DataFrame: pl.concat, dd.DataFrame: dd.concat}
+    return verb(join[type(rows)]([rows] * 20) if type(rows) in join else rows, model, **options)
+
+
+def as_if_refitted(verb, rows, model, **options):
+    """The estimator is a function that returns the model, whatever rows it is given."""
+    options = {"features": list(getattr(model, "feature_names_in_", FEATURES))} | options
+    return verb(rows, lambda *training, **weights: model, **options)
+
+
 class Verb(NamedTuple):
     function: Callable
     arguments: dict
     refuses: str = ""
-    """Which of "weights", "groups", "record" and "dask" it does not take."""
+    """Which of "weights", "groups", "output", "record" and "dask" it does not take."""
     call: Callable = directly
     draws_rows: bool = False
     """Whether its answer depends on which rows it draws at random."""
+    tests_rows: bool = False
+    """Whether its answer is that of a test, to which two rows say more than one of weight 2."""
 
     def __str__(self):
         return self.function.__name__
@@ -146,7 +160,9 @@ VERBS = [
     Verb(sf.evaluate, SCORED, "groups record", as_a_line),
     Verb(sf.evaluate, SCORED | {"by": "region"}, "groups record"),
     Verb(sf.disparity, SCORED | {"by": "region", "cutoff": 0.5}, "groups record"),
-    Verb(sf.permutation_importance, SCORED, "groups record dask", draws_rows=True),
+    Verb(sf.permutation_importance, SCORED, "record dask", draws_rows=True),
+    Verb(sf.weak_spots, SCORED | {"max_segments": 1}, "record", on_many_copies, tests_rows=True),
+    Verb(sf.select_features, SCORED, "output record dask", as_if_refitted, tests_rows=True),
     Verb(sf.partial_dependence, {"feature": "debt", "grid": [-1, 0, 1]}, "groups record dask"),
     Verb(sf.monotonicity, {"directions": {"income": -1, "debt": -1}}, "groups record dask"),
     Verb(sf.denial_reasons, REASONS),
@@ -283,6 +299,10 @@ def test_a_weight_of_two_is_that_row_twice(verb):
     weighs_rows = "background" not in verb.parameters or verb.function in (sf.audit, sf.drift)
     many = {"n_repeats": 20} if "n_repeats" in verb.parameters else {}
     weighted = verb(RECENT, pipeline(), weights="count", **many)
+    if verb.tests_rows:  # Its own tests hold its weighted figures to their formulas.
+        assert not weighted.equals(plain(verb))
+        assert_same(verb(RECENT.assign(count=2), pipeline(), weights="count"), plain(verb))
+        return
     expected = verb(repeated(RECENT) if weighs_rows else RECENT, pipeline(), repeated(PAST), **many)
     if verb.draws_rows:
         gaps = [abs(table - expected).iloc[:, 0].sum() for table in (weighted, plain(verb))]
@@ -307,7 +327,7 @@ def test_a_group_of_one_hot_columns_is_the_column_of_labels(verb):
             verb(rows, of_flags, background, **options)
         return
     grouped = verb(rows, of_flags, background, **options)
-    assert_same(grouped, verb(RECENT, chance, features=FEATURES), but=["value", "reason"])
+    assert_same(grouped, verb(RECENT, chance, features=FEATURES), but=["value", "reason", "rule"])
 
 
 @every_verb
@@ -318,6 +338,10 @@ def test_one_of_several_classes_is_the_librarys_probability_of_it(verb):
         return model.predict_proba(rows)[:, list(model.classes_).index("good")]
 
     rows, background = (frame.assign(repaid=frame.grade) for frame in (RECENT, PAST))
+    if "output" in verb.refuses:
+        with pytest.raises(TypeError, match="output"):
+            verb(rows, model, background, output="good")
+        return
     chosen = verb(rows, model, background, output="good", scale="response")
     expected = verb(RECENT, of_good, features=FEATURES, scale="response")
     assert_same(chosen, expected, but=["good_class"])

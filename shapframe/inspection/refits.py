@@ -1,6 +1,7 @@
 """Copies of an estimator, each fitted on the training rows of one fold."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -70,7 +71,10 @@ def refit(
         from sklearn.base import clone
 
         keywords = {} if weights is None else {_weight_keyword(estimator): weights}
-        copy = clone(estimator)
+        try:
+            copy = clone(estimator)
+        except RuntimeError:  # CatBoost copies its `cat_features`, which `clone` takes for a fault.
+            copy = deepcopy(estimator)
         copy.fit(rows, target, **keywords)
         return copy
     if not callable(estimator) or isinstance(estimator, type):

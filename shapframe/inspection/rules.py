@@ -49,7 +49,10 @@ class RuleColumn:
         if is_label:
             labels = columns.sorted_labels(columns.distinct(values)[1])
             return cls(name, conversion, values, labels, np.empty(0))
-        return cls(name, conversion, values, None, _cuts(Domain.of(values)))
+        domain, numbers = Domain.of(values), columns.numbers(values)
+        ends = np.floor(domain.seen.min(initial=0)) - 1, np.ceil(domain.seen.max(initial=0))
+        beside_infinities = np.extract(np.isin([-np.inf, np.inf], numbers), ends)
+        return cls(name, conversion, values, None, np.union1d(_cuts(domain), beside_infinities))
 
     def binned(self) -> BinnedColumn:
         if self.labels is not None:
@@ -60,15 +63,15 @@ class RuleColumn:
         bins = np.where(np.isnan(numbers), len(cuts) + 1, cuts.searchsorted(numbers))
         return BinnedColumn(bins, len(cuts) + 2, True)
 
-    def condition(self, allowed: Bools, spelt: str) -> str:
-        """The text that selects the allowed bins, for a column that is spelt so."""
-        term, bins = spelt + self.conversion, np.flatnonzero(allowed[:-1]).tolist()
+    def condition(self, allowed: Bools, term: str) -> str:
+        """The text that selects the allowed bins, where `term` stands for the values."""
+        bins = np.flatnonzero(allowed[:-1]).tolist()
         if not bins:
-            return f"{spelt}.isna()"
+            return f"{term}.isna()"
         if self.labels is not None:
             chosen = [self.labels[position] for position in bins]
             text = f"{term} == {chosen[0]!r}" if len(chosen) == 1 else f"{term} in {chosen!r}"
-            return f"({text} or {spelt}.isna())" if allowed[-1] else text
+            return f"({text} or {term}.isna())" if allowed[-1] else text
         inside = columns.distinct(self.values[allowed[self.binned().bins]])[1]
         if len(inside) == 1 and isinstance(inside[0], int | float) and _is_literal(inside[0]):
             return f"{term} == {_number_text(inside[0])}"
@@ -85,7 +88,7 @@ class RuleColumn:
 
     def members(self, allowed: Bools) -> Bools:
         """Mark the rows that pandas itself finds for the condition."""
-        condition = self.condition(allowed, "x").replace(f"x{self.conversion}", "x", 1)
+        condition = self.condition(allowed, "x")
         matches: Any = pd.DataFrame({"x": self.values}).eval(condition, engine="python")
         return np.asarray(matches.to_numpy(dtype=bool, na_value=False))
 
@@ -148,7 +151,8 @@ class Rule:
 
     def text(self) -> str:
         parts = (
-            column.condition(bins, _spelt(column.name)) for column, bins in self.allowed.items()
+            column.condition(bins, _spelt(column.name) + column.conversion)
+            for column, bins in self.allowed.items()
         )
         return " and ".join(parts)
 

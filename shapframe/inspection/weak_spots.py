@@ -163,15 +163,16 @@ def segment_table(
         return metrics.ratio_of_means(losses[at], weights[at], inside[at], level)
 
     lines: list[dict[str, Any]] = []
-    unclaimed, members = confirming, []
+    is_claimed, members = np.zeros(len(rows), bool), []
     for rule in rules:
         inside = rule.members()
         whole, honest = ratio(inside, shuffled), ratio(inside, confirming)
         # A segment must not owe its loss to the rows that it shares with an earlier one.
+        unclaimed = confirming[~is_claimed[confirming]]
         is_clear = ratio(inside, unclaimed, 1 - 0.05 / len(rules)).low > 1
         if is_clear and min(honest.low, whole.value) > 1 and inside[shuffled].sum() >= min_rows:
-            unclaimed = unclaimed[~inside[unclaimed]]
-            members.append(shuffled[inside[shuffled]][:_EXPLAINED])
+            members.append(shuffled[(inside & ~is_claimed)[shuffled]][:_EXPLAINED])
+            is_claimed |= inside
             lines.append(
                 {"rule": rule.text(), "rows": inside.sum(), "ratio": whole.value}
                 | {"low": min(honest.low, whole.value), "high": max(honest.high, whole.value)}

@@ -41,7 +41,7 @@ def weak_spots(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     # Where the other rows have no loss, the ratio is infinite, and is drawn beyond the others.
     end = 1.2 * figures[np.isfinite(figures)].max(initial=2)
     ratios, lows, highs = np.minimum(figures, end).T
-    ax = drawing.row_axes(ax, table["rule"].tolist())
+    ax = drawing.row_axes(ax, table["rule"].tolist() or [""])
     drawing.intervals(ax, ratios, lows, highs, drawing.DOWN)
     ax.axvline(1, color=drawing.GREY, linewidth=0.8, zorder=0.8)
     for y, (count, high) in enumerate(zip(table["rows"], highs, strict=True)):

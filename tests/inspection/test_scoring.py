@@ -4,6 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import fbeta_score, get_scorer, make_scorer
+from sklearn.svm import SVC
 from xgboost import XGBRegressor
 
 import shapframe as sf
@@ -172,3 +174,58 @@ def test_shuffling_keeps_a_column_of_objects(index):
     loss = rows.set_axis(index).xai.permutation_importance(model, "y", score="rmse", n_repeats=1)
     moved = rows.y.to_numpy()[np.random.default_rng(0).permutation(60)]
     assert loss["mean"]["region"] == pytest.approx(np.sqrt(np.mean((moved - rows.y) ** 2)))
+
+
+def test_a_group_is_shuffled_together():
+    a, b = np.random.default_rng(0).normal(size=(2, 4000))
+    df = pd.DataFrame({"a": a, "copy": a, "b": b, "y": b})
+
+    def model(rows):
+        return rows.a - rows["copy"] + rows.b
+
+    losses = sf.permutation_importance(df, model, "y", groups={"pair": ["a", "copy"]})["mean"]
+    assert losses.to_dict() == pytest.approx({"b": 2, "pair": 0}, abs=0.1)
+    assert sf.permutation_importance(df, model, "y")["mean"].min() > 1.8
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    ("estimator", "target", "score"),
+    [
+        (SVC(), "flag", "roc_auc"),
+        (LogisticRegression(), "flag", make_scorer(fbeta_score, beta=2)),
+        (LogisticRegression(), "grade", "f1_macro"),
+        (LogisticRegression(), "grade", "roc_auc_ovr"),
+        (LinearRegression(), "y", "neg_mean_absolute_error"),
+    ],
+)
+def test_any_scorer_of_scikit_learn_scores_the_shuffled_rows(estimator, target, score, weights):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"x": rng.normal(size=200), "w": rng.integers(1, 4, 200)})
+    df["y"] = df.x + rng.normal(size=200)
+    df["flag"], df["grade"] = 1 * (df.y > 0), pd.cut(df.y, 3, labels=list("cab")).astype(str)
+    model, shares = estimator.fit(df[["x"]], df[target]), df.w / df.w.sum()
+    draw = np.random.default_rng(0)
+    donors = draw.choice(200, 200, p=shares) if weights else draw.permutation(200)
+    before, after = (
+        get_scorer(score)(model, rows, df[target], sample_weight=df.w if weights else None)
+        for rows in (df[["x"]], df[["x"]].iloc[donors])
+    )
+    models = [model]
+    if hasattr(model, "predict_proba"):
+        models.append(lambda X: pd.DataFrame(model.predict_proba(X), columns=model.classes_))
+    elif target == "y":
+        models.append(lambda X: model.predict(X))
+    for each in models:
+        options = {"score": score, "weights": weights, "features": ["x"], "n_repeats": 1}
+        table = sf.permutation_importance(df, each, target, **options)
+        assert table["mean"]["x"] == pytest.approx(before - after)
+
+
+def test_a_scorer_knows_the_positive_class_of_our_own_trees(applicants):
+    model = sf.fit(applicants, "repaid", features=sf.LEGIT, positive=0, n_trees=10)
+    ours, theirs = (
+        sf.permutation_importance(applicants, model, "repaid", score=score, n_repeats=1)
+        for score in ("auc", "roc_auc")
+    )
+    pd.testing.assert_frame_equal(ours, theirs)
