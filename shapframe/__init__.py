@@ -27,6 +27,7 @@ from shapframe.explainers.conditioners import rank_conditioners
 from shapframe.explainers.contrasts import contrast
 from shapframe.explainers.explainer import Explainer, explain
 from shapframe.explainers.interactions import interactions
+from shapframe.explainers.results import from_spark
 from shapframe.inspection.correlation import correlated_groups
 from shapframe.inspection.disparity import disparity
 from shapframe.inspection.drift import drift
@@ -85,6 +86,7 @@ __all__ = [
     "fit",
     "fit_link",
     "from_shap",
+    "from_spark",
     "from_values",
     "gaps",
     "importance",

@@ -9,6 +9,7 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.binding import BoundModel, bind, partitions
+from shapframe.binding.tasks import Keys
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
@@ -36,6 +37,7 @@ def predict(
     df: pd.DataFrame,
     model: object,
     *,
+    keys: Keys = None,
     scale: Scale = "response",
     output: Hashable | Sequence[Hashable] | None = None,
     offset: Offset = None,
@@ -47,9 +49,11 @@ def predict(
     Parameters
     ----------
     df
-        Rows with the model's inputs. A Dask DataFrame gives a lazy Dask Series or DataFrame.
+        Rows with the model's inputs. A Dask or Spark DataFrame gives a lazy answer of its kind.
     model
         Any model or function that `explain` takes.
+    keys
+        The columns that identify a row. They become the index, or in Spark the first columns.
     scale
         "response" is the prediction after the link, and "raw" the margin before it. "probability"
         is the response of a classifier.
@@ -85,7 +89,9 @@ def predict(
     options = Options(scale=scale, output=output, offset=offset, features=features)
     with progress_bar(None, "Predicting", progress):
         bound = bind(model, df, options, needs_link=False)
-        table: pd.DataFrame = partitions.table(df, partial(_predictions, bound), bound.schema)
+        table: pd.DataFrame = partitions.table(
+            df, partial(_predictions, bound), bound.schema, keys=keys
+        )
     return table
 
 
