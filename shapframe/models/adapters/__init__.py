@@ -61,6 +61,8 @@ def by_type(model: object) -> str:
     is_graph = is_a(model, "ModelProto", library="onnx")
     if is_graph or is_a(model, "InferenceSession", library="onnxruntime"):
         return "onnx"
+    if is_a(model, "BaseFitter", library="lifelines"):
+        return "lifelines"
     return "torch" if is_module(model) else ""
 
 

@@ -46,6 +46,7 @@ def read(results: Any, describe: Describe) -> Model:
         type(model).__name__,
         Calls(predict.both_classes if len(classes or ()) == 2 else predict),
         Signature(design.columns, fitted_offset=_fitted_offset(model)),
+        link=links.of_log_hazard(links.IDENTITY) if is_a(model, "PHReg") else links.IDENTITY,
         outputs=classes,
         classes=classes,
         task="survival" if is_a(model, "PHReg") else None,
