@@ -1,7 +1,7 @@
 """What a feature does at each of its levels."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -129,15 +129,10 @@ def _statistics(
     if len(lazy.block_sizes(selection)) > 1 and repeats is None:
         codes, labels = zip(*(_lazy_grouping(selection, split) for split in splits), strict=True)
         blocks = lazy.contribution_blocks(selection, feature)
-        return _pooled(_map_blocks(_moments, blocks, *codes)), labels
+        return _pooled(lazy.map_blocks(_moments, blocks, *codes)), labels
     codes, labels = zip(*(binned.grouping(selection, split) for split in splits), strict=True)
     contributions, row_codes = binned.mean_of_repeats(selection.column(feature), codes, repeats)
     return _moments(contributions, *row_codes), labels
-
-
-def _map_blocks(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[Any]:
-    dask = import_extra("dask", "dask")
-    return list(dask.compute(*map(dask.delayed(function), *blocks)))
 
 
 def _lazy_grouping(selection: ShapValues, split: Split) -> tuple[list[Any], list[Any]]:
@@ -152,7 +147,7 @@ def _lazy_grouping(selection: ShapValues, split: Split) -> tuple[list[Any], list
     blocks = lazy.value_blocks(selection, feature)
     first_rows = [
         start + positions
-        for start, positions in zip(starts, _map_blocks(_first_rows, blocks), strict=True)
+        for start, positions in zip(starts, lazy.map_blocks(_first_rows, blocks), strict=True)
     ]
     examples = selection.rows(np.concatenate(first_rows)).feature_values(feature).drop_duplicates()
     count_values = partial(_lazy_value_counts, blocks, math.isqrt(max(sizes)), examples)
@@ -181,10 +176,10 @@ def _lazy_value_counts(
     Some landmarks are counted exactly, and the values between two of them are counted together, as
     if they lay just below the upper one. Only the stretches that hold a cut are then counted again.
     """
-    landmarks = np.unique(np.concatenate(_map_blocks(partial(_landmarks, step), blocks)))
+    landmarks = np.unique(np.concatenate(lazy.map_blocks(partial(_landmarks, step), blocks)))
 
     def counts(exact: Floats) -> "pd.Series[int]":
-        parts = _map_blocks(partial(_coarse_counts, landmarks, exact), blocks)
+        parts = lazy.map_blocks(partial(_coarse_counts, landmarks, exact), blocks)
         return pd.concat(parts).groupby(level=0).sum()
 
     return counts(binned.quantile_cuts(counts(landmarks[:0]), n_bins, examples)[0])

@@ -8,7 +8,7 @@ import xarray as xr
 
 from shapframe._types import Floats
 from shapframe.core import columns
-from shapframe.plot import drawing, outliers, panel, selection, wording
+from shapframe.plot import drawing, outliers, panel, ratio_axis, selection, wording
 from shapframe.result.lazy import gathers
 
 if TYPE_CHECKING:
@@ -80,9 +80,11 @@ def beeswarm(
     codes = [selection.special_codes(result.feature_values(name)) for name in names]
 
     ax = drawing.row_axes(ax, top.names, 0.38)
-    edges = np.linspace(np.nanmin(values), np.nanmax(values), _N_BINS)
+    drawing.label_values(ax.xaxis, result)
+    slots = np.searchsorted(np.linspace(np.nanmin(values), np.nanmax(values), _N_BINS), values)
+    values = ratio_axis.places(ax, "x", values)
     for row, x in enumerate(values.T):
-        y = heights[:, row] = row + _offsets(np.searchsorted(edges, x))
+        y = heights[:, row] = row + _offsets(slots[:, row])
         if row < len(features):
             _draw_feature(ax, x, y, row, selection.without_codes(features[row], codes[row]))
         else:
@@ -93,10 +95,9 @@ def beeswarm(
     _draw_key(ax, features)
     drawing.zero_line(ax, vertical=True)
     ax.grid(axis="y", color=drawing.PALE, linewidth=0.6)
-    drawing.label_values(ax.xaxis, result)
     title = wording.title(result, "Contributions by feature", ", by feature")
     error_note = None if errors is None else wording.ERROR_NOTE
-    notes = top.note, outlier_note, wording.cross_note(features, codes), error_note
+    notes = top.note_for(result), outlier_note, wording.cross_note(features, codes), error_note
     return drawing.add_result_titles(ax, result, title, *notes, n_drawn=len(shown))
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from shapframe.analysis.compare import compare as compare_table
 from shapframe.errors import listing
-from shapframe.plot import drawing, outliers, selection, wording
+from shapframe.plot import drawing, outliers, ratio_axis, selection, wording
 from shapframe.result import schema
 from shapframe.result.lazy import gathers
 
@@ -80,7 +80,10 @@ def compare(
 
     ax, handles = drawing.axes(ax, height=5.4), []
     style: dict[str, Any] = {"s": drawing.dot_size(x.values.size, ax), "lw": 0, "alpha": 0.7}
-    xs, ys = across.values, up.values
+    for axis, result in ((ax.xaxis, first), (ax.yaxis, second)):
+        name = wording.text(result.record("method"), lines=1)
+        drawing.label_values(axis, result, f"{wording.quantity_label(result)}: {name}")
+    xs, ys = ratio_axis.places(ax, "x", across.values), ratio_axis.places(ax, "y", up.values)
     for i, colour in zip(top.kept, drawing.colours(len(top.kept)), strict=True):
         handles.append(ax.scatter(xs[:, i], ys[:, i], color=colour, zorder=2, **style))
     if len(rest := top.rest):
@@ -88,12 +91,13 @@ def compare(
     if error_widths:
         drawing.error_bars(ax, xs.ravel(), ys.ravel(), faint=True, **error_widths)
     outlier_note = outliers.mark(ax, xs, ys, across.side, up.side)
-    ax.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.8, zorder=0.8)
+    # The diagonal's second point is near the first, so that it widens neither axis.
+    step = 1e-3 * np.abs(np.nan_to_num(across.values)).max() or 1e-3
+    diagonal = zip(
+        ratio_axis.places(ax, "x", [0, step]), ratio_axis.places(ax, "y", [0, step]), strict=True
+    )
+    ax.axline(*diagonal, color=drawing.GREY, linewidth=0.8, zorder=0.8)
     drawing.legend(ax, handles, top.names)
-    for axis, result in ((ax.xaxis, first), (ax.yaxis, second)):
-        name = wording.text(result.record("method"), lines=1)
-        label = f"{wording.quantity_label(result)}: {name}"
-        drawing.label_axis(axis, label, wording.is_percent(result))
     share_differing = compare_table(phi, method=methods, output=output)["top_reason_differs"].item()
     pair = f"{methods[0]} and {methods[1]}"
     return drawing.add_titles(

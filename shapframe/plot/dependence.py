@@ -10,18 +10,21 @@ import xarray as xr
 from shapframe._types import Floats, Ints
 from shapframe.analysis.bins import FEW_LEVELS, MISSING, By, by_values, groups
 from shapframe.analysis.effect import feature_name
+from shapframe.analysis.partners import strongest_partner
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.kinds import MOST_LEVELS, Domain
 from shapframe.errors import require_count
-from shapframe.plot import drawing, outliers, panel, selection, wording
+from shapframe.plot import drawing, outliers, panel, ratio_axis, selection, wording
 from shapframe.plot.wording import level_names
+from shapframe.result.schema import ShapValues
 from shapframe.result.text import SECONDS, duration_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_COLOURS = 6
+_PARTNER_NOTE = "coloured by the strongest partner"
 
 
 class _Levels(NamedTuple):
@@ -55,7 +58,8 @@ def dependence(
         The feature on the horizontal axis.
     color
         What colours the points: a second feature, an index level, a Series on the rows' index or a
-        `pd.Grouper`.
+        `pd.Grouper`. "auto" picks the feature that best accounts for the points' vertical spread,
+        or none if the feature does not interact. A feature named "auto" takes precedence.
     max_levels
         The most columns of labels, 2 or more. Past it, the rarest share one column or, if the
         labels have an order, those outside one run of them.
@@ -91,19 +95,22 @@ def dependence(
     result = selection.nonempty_values(phi, method, output)
     feature = feature_name(feature)
     values = result.feature_values(feature)
-    colour_values = None if color is None else by_values(result, color, "color")
+    is_automatic = isinstance(color, str) and color == "auto" and color not in result.features
     max_distinct = MOST_LEVELS if Domain.of(values).discrete else FEW_LEVELS
     levels, special = _levels(values, max_distinct, max_levels), selection.special_codes(values)
     strata = levels.codes if levels else _columns_apart(columns.numbers(values), special)
     rows = selection.subsample(len(result), max_points, strata)
-    shown = result.rows(rows)
+    shown = ShapValues(result.rows(rows).phi.compute())
+    if is_automatic:
+        color = strongest_partner(shown, feature)
+    colour_values = None if color is None else by_values(result, color, "color")
     heights = outliers.clip(shown.column(feature), ax, "y")
     margins = selection.error_margins(shown.phi)
-    y, x_side = heights.values, np.zeros(len(rows))
 
     ax = drawing.axes(ax)
     column = selection.one_feature(result, feature)
     drawing.label_values(ax.yaxis, column)
+    y, x_side = ratio_axis.places(ax, "y", heights.values), np.zeros(len(rows))
     if levels:
         x = strata[rows] + 0.28 * _jitter(strata[rows])
     else:
@@ -120,7 +127,9 @@ def dependence(
         drawing.name_columns(ax, levels.names)
     ax.set_xlabel(wording.text(values.name, 70))
     title = wording.title(column, f"Dependence on {feature}", f", by {feature}")
-    notes = outlier_note, cross_note, None if margins is None else wording.ERROR_NOTE
+    partner_note = "no feature stands out as a partner" if color is None else _PARTNER_NOTE
+    error_note = None if margins is None else wording.ERROR_NOTE
+    notes = partner_note if is_automatic else None, outlier_note, cross_note, error_note
     return drawing.add_result_titles(ax, column, title, *notes, n_drawn=len(rows))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from shapframe._types import Bools, Floats
 from shapframe.core import bidi
-from shapframe.plot import panel, wording
+from shapframe.plot import panel, ratio_axis, wording
 from shapframe.plot.wording import text, texts
 from shapframe.result.schema import ShapValues
 
@@ -188,11 +188,15 @@ def label_axis(axis: "Axis", label: str, percent: bool = False, content: Hashabl
     name: panel.AxisName = "x" if axis is axis.axes.xaxis else "y"
     panel.claim(axis.axes, name, "percent" if percent else content)
     _set_label(axis, label, percent)
+    if content == ratio_axis.CONTENT:
+        axis.axes.set(**{f"{name}scale": "log"})
+        ratio_axis.set_ticks(axis)
 
 
-def label_values(axis: "Axis", result: ShapValues) -> None:
-    """Name the axis along which a result's values lie."""
-    label_axis(axis, wording.quantity_label(result), wording.is_percent(result))
+def label_values(axis: "Axis", result: ShapValues, label: str | None = None) -> None:
+    """Name the axis along which a result's values lie. That of ratios is logarithmic."""
+    content = ratio_axis.CONTENT if wording.ratio_unit(result) else None
+    label_axis(axis, label or wording.quantity_label(result), wording.is_percent(result), content)
 
 
 def _set_label(axis: "Axis", label: str, percent: bool) -> None:
@@ -212,7 +216,9 @@ def show_dates(axis: "Axis") -> None:
 
 
 def zero_line(ax: "Axes", *, vertical: bool = False) -> None:
-    (ax.axvline if vertical else ax.axhline)(0, color=GREY, linewidth=0.8, zorder=0.8)
+    """Mark where a feature makes no difference, which for ratios is at 1."""
+    place = ratio_axis.places(ax, "x" if vertical else "y", 0)
+    (ax.axvline if vertical else ax.axhline)(place, color=GREY, linewidth=0.8, zorder=0.8)
 
 
 def error_bars(ax: "Axes", x: Any, y: Any, *, faint: bool = False, **errors: Floats) -> None:
@@ -220,7 +226,8 @@ def error_bars(ax: "Axes", x: Any, y: Any, *, faint: bool = False, **errors: Flo
     style: dict[str, Any] = {"ecolor": INK, "elinewidth": 1, "capsize": 2, "zorder": 3}
     if faint:
         style = {"ecolor": GREY, "elinewidth": 0.6, "alpha": 0.6, "zorder": 0.9}
-    style.update(errors)
+    along: dict[str, tuple[panel.AxisName, Any]] = {"xerr": ("x", x), "yerr": ("y", y)}
+    style |= {key: ratio_axis.reaches(ax, *along[key], errors[key]) for key in errors}
     ax.errorbar(x, y, fmt="none", **style)
 
 
@@ -319,7 +326,8 @@ def _make_room_for_annotations(ax: "Axes", inner_width: float) -> None:
             ends.append((note.xy[0], np.sign(note.xyann[0]) * min(width / inches, 0.6)))
     if not ends:
         return
-    (x, share), (low, high) = np.transpose(ends), ax.get_xlim()
+    (x, share), scale = np.transpose(ends), ax.xaxis.get_transform()
+    x, (low, high) = scale.transform(x), scale.transform(ax.get_xlim())
     share = share / max((max(share.max(), 0) - min(share.min(), 0)) / 0.7, 1)
     for _ in range(20):  # Each widening makes the labels cover more of the data's range.
         reach = x + share * (high - low)
@@ -327,7 +335,8 @@ def _make_room_for_annotations(ax: "Axes", inner_width: float) -> None:
     padding = cast(tuple[float, float], ax.margins())[0]  # Autoscaling will add this share.
     margin = padding * (high - low) / (1 + 2 * padding)
     limits = [low + margin if share.min() < 0 else high - margin, high - margin]
-    ax.update_datalim(np.c_[limits, limits], updatey=False)
+    places = scale.inverted().transform(limits)
+    ax.update_datalim(np.c_[places, places], updatey=False)
     ax.autoscale_view(scaley=False)
 
 

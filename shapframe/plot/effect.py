@@ -12,11 +12,13 @@ from shapframe.analysis.effect import feature_name
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.errors import require_count
-from shapframe.plot import drawing, panel, selection, wording
+from shapframe.plot import drawing, panel, ratio_axis, selection, wording
 from shapframe.plot.wording import level_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_RATIO_NOTE = "geometric mean, times and over 1 geometric standard deviation"
 
 
 def effect(
@@ -110,7 +112,7 @@ def effect(
         ax,
         column,
         wording.title(column, f"Effect of {feature}", f", by {feature}"),
-        "mean ± 1 standard deviation",
+        _RATIO_NOTE if wording.ratio_unit(column) else "mean ± 1 standard deviation",
         f"only some levels, with {n_shown:,} rows" if n_shown < len(result) else None,
         None if margins is None else wording.ERROR_NOTE,
     )
@@ -155,14 +157,15 @@ def _draw_line(ax: "Axes", line: pd.DataFrame, shift: float, width: float, colou
     x = np.where(on_line, x, x + shift)
     style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 5}
     band: dict[str, Any] = {"color": colour, "alpha": 0.18, "linewidth": 0}
-    handle = None
+    (low, spread), handle = ratio_axis.bars(ax, "y", mean - std, 2 * std), None
+    high, mean = ratio_axis.places(ax, "y", [mean + std, mean])
     if not on_line.all():
-        at, middle, spread = x[~on_line], mean[~on_line], std[~on_line]
-        for box in ax.bar(at, 2 * spread, width, middle - spread, **band):
+        at, middle = x[~on_line], mean[~on_line]
+        for box in ax.bar(at, spread[~on_line], width, low[~on_line], **band):
             box.sticky_edges.y.clear()
         handle = ax.plot(at, middle, linestyle="none", **style)[0]
     if on_line.any():
-        ax.fill_between(x[on_line], (mean - std)[on_line], (mean + std)[on_line], **band)
+        ax.fill_between(x[on_line], low[on_line], high[on_line], **band)
         handle = ax.plot(x[on_line], mean[on_line], **style)[0]
     if error.any():
         drawing.error_bars(ax, x, mean, yerr=error)

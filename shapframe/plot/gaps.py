@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.plot import drawing, selection, wording
+from shapframe.plot import drawing, ratio_axis, selection, wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,13 +66,16 @@ def gaps(
     labels = selection.with_empty_levels(groups)
     x = np.arange(len(groups)) if labels == groups else np.array([*map(labels.index, groups)])
     ax = drawing.axes(ax, width=8.5)
+    drawing.label_values(ax.yaxis, result)
     colours = drawing.colours(len(top.kept)) + ["#BBBBBB"] * bool(len(top.rest))
     above, below, handles = np.zeros(len(x)), np.zeros(len(x)), []
     ax.use_sticky_edges = False
     for shares, colour in zip(top.apply(result.values).T, colours, strict=True):
-        handles.append(ax.bar(x, shares, 0.7, np.where(shares < 0, below, above), color=colour))
+        starts, heights = ratio_axis.bars(ax, "y", np.where(shares < 0, below, above), shares)
+        handles.append(ax.bar(x, heights, 0.7, starts, color=colour))
         above, below = above + np.maximum(shares, 0), below + np.minimum(shares, 0)
-    totals, line = result.prediction - result.base, np.full(len(labels), np.nan)
+    totals = ratio_axis.places(ax, "y", result.prediction - result.base)
+    line = np.full(len(labels), np.nan)
     line[x] = totals
     times = np.flatnonzero([isinstance(label, _TIMES) for label in labels])
     ax.plot(times, line[times], color=drawing.INK, linewidth=1.2)
@@ -80,7 +83,6 @@ def gaps(
     drawing.zero_line(ax)
     if result.index.name is not None:
         ax.set_xlabel(wording.text(result.index.name))
-    drawing.label_values(ax.yaxis, result)
     if has_cutoff := "cutoff" in result.phi.attrs:
         ax.set_ylabel("Contribution to the approval rate")
     drawing.legend(ax, [*points, *handles], ["Whole gap", *top.names])
@@ -88,4 +90,6 @@ def gaps(
     baseline = wording.row_name(result.phi.attrs.get("baseline", "the baseline"))
     title = f"Gap{' in approval rate' * has_cutoff} to {baseline}"
     rows_note = wording.rows_note(round(result.phi["n_rows"].sum().item()))
-    return drawing.add_titles(ax, title, wording.source_note(result), rows_note, top.note)
+    return drawing.add_titles(
+        ax, title, wording.source_note(result), rows_note, top.note_for(result)
+    )

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from shapframe.errors import require_count
-from shapframe.plot import drawing, panel, selection, wording
-from shapframe.plot.wording import number, row_name
+from shapframe.plot import drawing, panel, ratio_axis, selection, wording
+from shapframe.plot.wording import row_name
 from shapframe.result import schema
 from shapframe.result.lazy import gathers
 
@@ -74,16 +74,22 @@ def heatmap(
 
     ax = drawing.row_axes(ax, top.names)
     colours = "RdBu_r" if result.higher_is_worse else "RdBu"  # The red end is the adverse one.
-    image = ax.imshow(values, colours, vmin=-limit, vmax=limit, **drawing.CELLS)
+    norm, ends = "log" if wording.ratio_unit(result) else "linear", np.array([-limit, limit])
+    cells, (low, high) = (np.exp(values), np.exp(ends)) if norm == "log" else (values, ends)
+    image = ax.imshow(cells, colours, norm, vmin=low, vmax=high, **drawing.CELLS)
     ax.hlines(np.arange(1, len(values)) - 0.5, -0.5, len(shown) - 0.5, color="white", linewidth=1.5)
     ax.grid(False)
     extend = "both" if sizes.max() > limit else "neither"
-    drawing.colour_bar(ax, image, wording.quantity_label(result), percent, extend=extend)
+    key = drawing.colour_bar(ax, image, wording.quantity_label(result), percent, extend=extend)
+    if norm == "log":
+        ratio_axis.set_ticks(key.ax.yaxis)
     _name_rows(ax, shown)
-    error = None if margins is None else number(float(margins.max()), percent)
-    error_note = error and f"95% sampling error up to ±{error}"
+    error = None if margins is None else wording.writer(result)(float(margins.max()))
+    error_note = error and f"95% sampling error up to {'×' if norm == 'log' else '±'}{error}"
     title = wording.title(result, "Contributions by row", ", by row")
-    return drawing.add_result_titles(ax, result, title, top.note, error_note, n_drawn=len(shown))
+    return drawing.add_result_titles(
+        ax, result, title, top.note_for(result), error_note, n_drawn=len(shown)
+    )
 
 
 def _name_rows(ax: "Axes", shown: schema.ShapValues) -> None:
@@ -95,9 +101,9 @@ def _name_rows(ax: "Axes", shown: schema.ShapValues) -> None:
         return
     ticks = selection.evenly_spaced(len(shown), 3 if panel.is_narrow(ax) else 5)
     predictions, unit = shown.prediction[ticks], shown.record("unit")
-    percent = wording.is_percent(shown)
-    labels = [number(m, percent, size=np.abs(predictions).max()) for m in predictions]
-    name = f"Rows in order of {total}" + f" ({unit})" * (unit not in (None, "prediction"))
+    labels = [wording.writer(shown)(m, size=np.abs(predictions).max()) for m in predictions]
+    has_unit = unit not in (None, "prediction") and not wording.ratio_unit(shown)
+    name = f"Rows in order of {total}" + f" ({unit})" * has_unit
     drawing.label_axis(ax.xaxis, name, content=(len(shown), *labels))
     width = 0.85 * panel.inner_width(ax) / (len(ticks) - 1)
     largest = panel.font_size("xtick.labelsize")

@@ -192,7 +192,7 @@ def claim(ax: "Axes", name: AxisName, content: Hashable) -> None:
 def _stop_sharing(ax: Any, name: AxisName) -> None:
     """Give an Axes its own limits and default ticks. Matplotlib has no public way to do so."""
     from matplotlib.axis import Ticker
-    from matplotlib.scale import scale_factory
+    from matplotlib.scale import LinearScale
 
     others, axis = siblings(ax, name), getattr(ax, f"{name}axis")
     ax._shared_axes[name].remove(ax)
@@ -200,7 +200,8 @@ def _stop_sharing(ax: Any, name: AxisName) -> None:
         for part in (ticker.locator, ticker.formatter):
             part.set_axis(getattr(others[0], f"{name}axis"))
     axis.major, axis.minor = Ticker(), Ticker()
-    scale_factory(axis.get_scale(), axis).set_default_locators_and_formatters(axis)
+    LinearScale(axis).set_default_locators_and_formatters(axis)
+    getattr(ax, f"set_{name}scale")("linear")
     axis.set_inverted(False)
     ax.autoscale(axis=name)
     for member in (ax, *others):

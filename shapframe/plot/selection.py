@@ -22,7 +22,7 @@ from shapframe.errors import (
     require_type,
     shown,
 )
-from shapframe.plot import drawing, panel
+from shapframe.plot import drawing, panel, wording
 from shapframe.result import edits, schema
 
 if TYPE_CHECKING:
@@ -137,6 +137,11 @@ class TopFeatures:
     @property
     def note(self) -> str | None:
         return "the others are summed" if len(self.rest) else None
+
+    def note_for(self, result: schema.ShapValues) -> str | None:
+        return (
+            self.note and "the others are multiplied" if wording.ratio_unit(result) else self.note
+        )
 
 
 def leading_features(

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from shapframe._types import Floats
-from shapframe.core import columns, links
+from shapframe.core import columns
 from shapframe.errors import EfficiencyError
-from shapframe.plot import drawing, selection, wording
-from shapframe.plot.wording import number, row_name, value_name
+from shapframe.plot import drawing, ratio_axis, selection, totals, wording
+from shapframe.plot.wording import row_name, value_name
 from shapframe.result import schema
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ def waterfall(
     output: Any = None,
 ) -> "Axes":
     """One row's contributions, largest first, from the base value to the prediction.
+
+    Beside a margin stands what the link makes of it, such as a probability or an expected count.
+    Under softmax that takes a result with every class. `ratios` lie on a logarithmic axis.
 
     The values must add up, so probability effects are refused: explain with `scale="probability"`.
 
@@ -69,7 +72,8 @@ def waterfall(
     result = schema.ShapValues.of(phi, method, output)
     selection.require_nonempty(result.phi)
     position = selection.position_of(result.index, sample, position)
-    row = schema.ShapValues(result.phi[[position]].compute())
+    every_output = schema.select(phi, method)[[position]].compute()
+    row = schema.ShapValues.of(every_output, output=output)
     if wording.selected(row, "partner"):
         raise EfficiencyError(
             "A slice of interactions does not add up to the prediction. Use .sum('partner') in "
@@ -87,21 +91,21 @@ def waterfall(
     if baseline is not None:
         first, last = "Baseline's mean", "Group's mean"
         title = f"{name} against {row_name(baseline)}"
-    base, prediction, percent = row.base[0], row.prediction[0], wording.is_percent(row)
+    base, prediction, total_note = totals.worded(every_output, output)[0]
 
     names, values = _steps(row, top, is_gap=baseline is not None)
     ax = drawing.row_axes(ax, [first, *names, last], values=values)
-    drawing.label_axis(ax.xaxis, str(row.record("unit") or "output").capitalize(), percent)
+    drawing.label_values(ax.xaxis, row, wording.total_label(row))
     ax.use_sticky_edges = False
     _draw_steps(ax, row, steps, errors)
-    for y, total in ((0, base), (len(steps) + 1, prediction)):
-        ax.plot(total, y, "D", color=drawing.INK, markersize=6)
-        drawing.annotate_point(ax, " " + _total(row, total), total, y, fontweight="bold")
+    for y, total, label in ((0, row.base, base), (len(steps) + 1, row.prediction, prediction)):
+        place = ratio_axis.places(ax, "x", total[0])
+        ax.plot(place, y, "D", color=drawing.INK, markersize=6)
+        drawing.annotate_point(ax, f" {label}", place, y, fontweight="bold")
         ax.yaxis.get_major_ticks()[y].label1.set_fontweight("bold")
     ax.grid(axis="x", color=drawing.PALE)
-    base_note = _base_note(row) if first == "Base value" else None
     error_note = wording.ERROR_NOTE if errors.any() else None
-    return drawing.add_titles(ax, title, wording.source_note(row), base_note, error_note)
+    return drawing.add_titles(ax, title, wording.source_note(row), total_note, error_note)
 
 
 def _steps(
@@ -123,40 +127,16 @@ def _steps(
 
 
 def _draw_steps(ax: "Axes", row: schema.ShapValues, steps: Floats, errors: Floats) -> None:
-    levels, percent = row.base[0] + np.cumsum([0, *steps]), wording.is_percent(row)
-    starts, ends, y = levels[:-1], levels[1:], np.arange(1, len(levels), dtype=float)
-    ax.vlines(levels, np.append(0, y), np.append(y, len(levels)), color=drawing.GREY, linewidth=0.8)
+    levels = row.base[0] + np.cumsum([0, *steps])
+    y, places = np.arange(1, len(levels), dtype=float), ratio_axis.places(ax, "x", levels)
+    ax.vlines(places, np.append(0, y), np.append(y, len(levels)), color=drawing.GREY, linewidth=0.8)
     is_favourable = steps < 0 if row.higher_is_worse else steps > 0
     colours = np.where(is_favourable, drawing.UP, drawing.DOWN)
-    ax.barh(y, steps, 0.66, left=starts, color=colours, zorder=2.5)
+    starts, lengths = ratio_axis.bars(ax, "x", levels[:-1], steps)
+    ax.barh(y, lengths, 0.66, left=starts, color=colours, zorder=2.5)
     if errors.any():
-        drawing.error_bars(ax, ends, y, xerr=errors)
-    for step, right, height in zip(steps, np.fmax(starts, ends + errors), y, strict=True):
-        label = number(step, percent, signed=True, size=np.abs(steps).max())
+        drawing.error_bars(ax, places[1:], y, xerr=errors)
+    rights = ratio_axis.places(ax, "x", np.fmax(levels[:-1], levels[1:] + errors))
+    for step, right, height in zip(steps, rights, y, strict=True):
+        label = wording.writer(row)(step, signed=True, size=np.abs(steps).max())
         drawing.annotate_point(ax, label, right, height)
-
-
-def _total(row: schema.ShapValues, total: float) -> str:
-    """A base value or prediction. Log-odds come with their probability."""
-    size = max(abs(row.base[0]), abs(row.prediction[0]))
-    label = number(total, wording.is_percent(row), size=size)
-    # The probability of a group's mean log-odds is no mean probability.
-    link = None if "baseline" in row.phi.attrs else _sigmoid(row)
-    return label if link is None else f"{label} ({link(np.array(total)):.1%})"
-
-
-def _sigmoid(row: schema.ShapValues) -> links.Link | None:
-    link = row.link
-    is_sigmoid = link.gives_probability and link.elementwise and link.inverse is not None
-    return link if is_sigmoid else None
-
-
-def _base_note(row: schema.ShapValues) -> str | None:
-    """Say which mean the base is. The probability of the mean score is not the mean probability."""
-    if (link := _sigmoid(row)) is not None:
-        mean = "log-odds" if row.record("unit") == "log-odds" else "score"
-        base = f"the base's {link(np.array(row.base[0])):.1%}"
-        return f"{base} is the probability of the mean {mean}, not the mean probability"
-    if wording.is_percent(row):
-        return "the base is the mean probability, not the probability of the mean log-odds"
-    return None

@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.core import bidi
+from shapframe.result import log_ratios
 from shapframe.result.schema import ShapValues
 from shapframe.result.text import value_text
 
@@ -121,6 +123,24 @@ def is_percent(result: ShapValues) -> bool:
     return bool(result.record("unit") == "probability")
 
 
+def ratio_unit(result: ShapValues) -> str | None:
+    """What the values are the logarithms of, such as "odds ratio", if they are shown as ratios."""
+    return log_ratios.ratio_unit(result.phi)
+
+
+def factor(logarithm: float, *, signed: bool = False, size: float | None = None) -> str:
+    """A ratio, given its logarithm and the largest of its kind. A signed one reads "×1.25"."""
+    ratio, largest = float(np.exp(logarithm)), abs(size or logarithm)
+    # Ratios that are all near 1 need more digits to show how they differ from it.
+    is_fine = 1e-5 < largest < 0.1
+    return "×" * signed + number(ratio, False, size=10 * largest if is_fine else ratio)
+
+
+def writer(result: ShapValues) -> Callable[..., str]:
+    """What writes a result's values and totals, given one and perhaps `signed=` and `size=`."""
+    return factor if ratio_unit(result) else partial(number, percent=is_percent(result))
+
+
 def selected(result: ShapValues, dim: str) -> list[Any]:
     """The labels that were selected from a dimension, such as a partner. Empty if it is whole."""
     if dim not in result.phi.coords or dim in result.phi.dims:
@@ -157,7 +177,16 @@ def total_noun(result: ShapValues) -> str:
     """What the base and the values add up to."""
     if result.record("scale") == "loss":
         return "loss"
+    if name := (ratio_unit(result) or "").partition("ratio")[0].strip():
+        return "relative hazard" if name == "hazard" else name
     return "score" if result.record("unit") == "points" else "prediction"
+
+
+def total_label(result: ShapValues) -> str:
+    """What the base and the prediction measure, for an axis."""
+    if name := ratio_unit(result):
+        return total_noun(result).capitalize() + name.partition("ratio")[2]
+    return str(result.record("unit") or "output").capitalize()
 
 
 def rows_note(count: int, shown: int | None = None) -> str:
@@ -187,6 +216,8 @@ def source_note(result: ShapValues) -> str:
 def quantity_label(result: ShapValues) -> str:
     """What the values measure, for an axis."""
     unit, noun = result.record("unit"), value_noun(result)
+    if name := ratio_unit(result):
+        return name[0].upper() + name[1:]
     is_response, scale = unit in ("probability", "prediction"), result.record("scale")
     if is_response and scale == "delta":
         return f"Change in {unit}"

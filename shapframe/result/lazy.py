@@ -1,6 +1,6 @@
 """Lazy results, whose rows lie in the blocks of Dask arrays."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from shapframe._types import Variable
 from shapframe.core.players import Players
+from shapframe.errors import import_extra
 from shapframe.result import features
 from shapframe.result.coordinates import (
     axis_coordinates,
@@ -91,7 +92,7 @@ def block_sizes(selection: ShapValues) -> tuple[int, ...]:
 
 def contribution_blocks(selection: ShapValues, feature: Hashable) -> list[Any]:
     """`selection.column(feature)` of each block, delayed."""
-    return _delayed(selection, selection.phi.variable[:, selection.position(feature)])
+    return delayed_blocks(selection, selection.phi.variable[:, selection.position(feature)])
 
 
 def value_blocks(selection: ShapValues, feature: Hashable) -> list[Any]:
@@ -103,15 +104,23 @@ def value_blocks(selection: ShapValues, feature: Hashable) -> list[Any]:
     attrs = {name: coordinates[name].attrs for name in names if name in coordinates}
     stored_as = features.stored_as(selection.phi, feature)
     read = dask.delayed(partial(_values, feature, stored_as, attrs))
-    parts = [_delayed(selection, coordinates[name]) for name in attrs]
+    parts = [delayed_blocks(selection, coordinates[name]) for name in attrs]
     return [read(*block) for block in zip(block_sizes(selection), *parts, strict=True)]
 
 
-def _delayed(selection: ShapValues, variable: Variable) -> list[Any]:
-    by_row = variable.set_dims({"sample": len(selection)})
-    chunked: Any = by_row.chunk({"sample": block_sizes(selection)}).data
+def delayed_blocks(selection: ShapValues, variable: Variable) -> list[Any]:
+    """The variable's part for each block of rows, delayed."""
+    by_row = variable.set_dims({"sample": len(selection), **variable.sizes})
+    chunks = dict.fromkeys(by_row.dims, -1) | {"sample": block_sizes(selection)}
+    chunked: Any = by_row.chunk(chunks).data
     # Optimising each array apart would fuse, and so repeat, the tasks that they share.
-    return chunked.to_delayed(optimize_graph=False).tolist()
+    return chunked.to_delayed(optimize_graph=False).ravel().tolist()
+
+
+def map_blocks(function: Callable[..., Any], *blocks: Sequence[Any]) -> list[Any]:
+    """The function of each block's parts, computed now."""
+    dask = import_extra("dask", "dask")
+    return list(dask.compute(*map(dask.delayed(function), *blocks)))
 
 
 def _values(

@@ -398,10 +398,14 @@ def test_a_plot_imported_by_name_is_the_function_and_not_its_module(phi):
     [
         ("logistic", "1.00 (73.1%)"),
         ("logistic(2)", "1.00 (88.1%)"),
-        *((name, "1.00") for name in ("identity", "softmax", "exp", "step", "unknown")),
+        ("exp", "1.00 (2.72)"),
+        ("step", "1.00 (100.0%)"),
+        ("cloglog", "1.00 (93.4%)"),
+        ("softplus", "1.00 (1.31)"),
+        *((name, "1.00") for name in ("identity", "softmax", "unknown")),
     ],
 )
-def test_a_waterfall_adds_a_probability_only_under_a_sigmoid(link, label):
+def test_a_waterfall_adds_the_prediction_under_any_link(link, label):
     phi = sf.explain(
         pd.DataFrame({"x": [0.0, 1.0]}), lambda df: df.x, background=pd.DataFrame({"x": [0.0]})
     )
