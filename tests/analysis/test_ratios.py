@@ -14,7 +14,6 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from sklearn.svm import LinearSVC
 
 import shapframe as sf
-from shapframe.analysis.ratios import ratios
 from shapframe.errors import EfficiencyError
 
 RNG = np.random.default_rng(0)
@@ -35,7 +34,7 @@ def test_a_glms_ratios_are_its_rate_ratios_and_the_exposure_is_one_more():
     df = X.assign(y=COUNTS, log_years=np.log(YEARS))
     glm = smf.glm("y ~ a + b", df, family=sm.families.Poisson(), exposure=YEARS).fit()
     origin = df[:1] * 0
-    factors = ratios(sf.explain(df, glm, background=origin, offset="log_years", scale="link"))
+    factors = sf.ratios(sf.explain(df, glm, background=origin, offset="log_years", scale="link"))
     assert_allclose(product(factors), glm.fittedvalues)
     assert_allclose(factors.base, np.exp(glm.params["Intercept"]))
     table = sf.to_frame(factors)
@@ -56,7 +55,7 @@ def test_a_glms_ratios_are_its_rate_ratios_and_the_exposure_is_one_more():
 )
 def test_under_a_logit_the_product_is_the_odds(model, output):
     p = model.fit(X, FLAGS).predict_proba(X)[:, int(output)]
-    factors = ratios(sf.explain(X, model, background=X[:20], scale="link", output=output))
+    factors = sf.ratios(sf.explain(X, model, background=X[:20], scale="link", output=output))
     assert_allclose(product(factors), p / (1 - p), rtol=1e-4)
     assert factors.unit.item() == "odds ratio"
     assert_allclose(sf.delta_probability(factors).prediction[:, 0], p, rtol=1e-4)
@@ -67,30 +66,30 @@ def test_a_target_in_logarithms_of_any_base():
         LinearRegression(), func=np.log10, inverse_func=lambda s: 10**s
     )
     model.fit(X, COUNTS + 1.0)
-    factors = ratios(sf.explain(X, model, background=X, scale="link"))
+    factors = sf.ratios(sf.explain(X, model, background=X, scale="link"))
     assert_allclose(product(factors), model.predict(X))
 
 
 def test_a_function_needs_its_link_named():
     phi = sf.explain(X, lambda rows: rows.a * rows.b, background=X[:5])
     with pytest.raises(ValueError, match="pass link='exp'"):
-        ratios(phi)
-    assert_allclose(product(ratios(phi, "exp")), np.exp(X.a * X.b))
+        sf.ratios(phi)
+    assert_allclose(product(sf.ratios(phi, "exp")), np.exp(X.a * X.b))
 
 
 def test_softmax_gives_odds_against_one_class():
     model = LogisticRegression().fit(X, CLASSES)
     phi, p = sf.explain(X, model, background=X), model.predict_proba(X)
-    factors = ratios(phi, against="none")
+    factors = sf.ratios(phi, against="none")
     assert factors.output.values.tolist() == ["more", "one"]
     assert_allclose(product(factors), p[:, [0, 2]] / p[:, [1]])
-    assert_allclose(ratios(phi, against="none", output="one"), factors.sel(output="one"))
+    assert_allclose(sf.ratios(phi, against="none", output="one"), factors.sel(output="one"))
     with pytest.raises(ValueError, match="against=, from 'more'"):
-        ratios(phi)
+        sf.ratios(phi)
     with pytest.raises(ValueError, match="two classes"):
-        ratios(phi.sel(output="one"), against="none")
+        sf.ratios(phi.sel(output="one"), against="none")
     with pytest.raises(ValueError, match="against= is for"):
-        ratios(PHI, against="none")
+        sf.ratios(PHI, against="none")
 
 
 def test_other_links_and_scales_are_refused():
@@ -102,30 +101,30 @@ def test_other_links_and_scales_are_refused():
     }
     for remedy, phi in refused.items():
         with pytest.raises(ValueError, match=remedy):
-            ratios(phi)
+            sf.ratios(phi)
 
 
 def test_points_of_a_bad_outcome_give_the_same_ratios():
     model = LogisticRegression().fit(X, FLAGS)
     phi = sf.explain(X, model, background=X, higher_is_worse=True)
-    xr.testing.assert_allclose(ratios(sf.points(phi)), ratios(phi))
-    assert_allclose(sf.points(ratios(phi)), sf.points(phi))
+    xr.testing.assert_allclose(sf.ratios(sf.points(phi)), sf.ratios(phi))
+    assert_allclose(sf.points(sf.ratios(phi)), sf.points(phi))
 
 
 def test_standard_errors_are_those_of_the_ratios():
     wide = pd.DataFrame(RNG.normal(size=(6, 14))).add_prefix("x")
     options = {"background": wide[1:], "algorithm": "permutation", "tol": 0.05}
     phi = sf.explain(wide[:2], lambda rows: np.sin(rows.sum(axis=1)), **options)
-    factors = ratios(phi, "exp")
+    factors = sf.ratios(phi, "exp")
     assert phi.stderr.any()
     assert_allclose(factors.stderr, np.exp(phi) * phi.stderr)
     pair = {"pair": ["x0", "x1"]}
-    xr.testing.assert_allclose(sf.collapse(factors, pair), ratios(sf.collapse(phi, pair), "exp"))
+    xr.testing.assert_allclose(sf.collapse(factors, pair), sf.ratios(sf.collapse(phi, pair), "exp"))
 
 
 def test_verbs_multiply_where_they_would_add():
-    factors, logs = ratios(PHI), sf.to_frame(PHI)
-    xr.testing.assert_allclose(ratios(factors), factors)
+    factors, logs = sf.ratios(PHI), sf.to_frame(PHI)
+    xr.testing.assert_allclose(sf.ratios(factors), factors)
     assert sf.check(factors).item() < 1e-12
     with pytest.raises(EfficiencyError):
         sf.check(factors * 2)
@@ -143,8 +142,8 @@ def test_verbs_multiply_where_they_would_add():
 
 def test_edited_and_mixed_ratios_are_refused():
     with pytest.raises(ValueError, match="negative values"):
-        sf.importance(ratios(PHI) - 1)
-    mixed = xr.concat([PHI, ratios(PHI).assign_coords(method=["ratios"])], "method")
+        sf.importance(sf.ratios(PHI) - 1)
+    mixed = xr.concat([PHI, sf.ratios(PHI).assign_coords(method=["ratios"])], "method")
     with pytest.raises(ValueError, match="joins ratios"):
         sf.importance(mixed)
     assert_allclose(sf.importance(mixed, method="ratios"), np.exp(sf.importance(PHI)))
@@ -152,14 +151,14 @@ def test_edited_and_mixed_ratios_are_refused():
 
 @pytest.mark.parametrize("name", ["ratios.nc", "ratios.zarr"])
 def test_saved_ratios_stay_ratios(tmp_path, name):
-    sf.save(ratios(PHI), tmp_path / name)
-    assert sf.load(tmp_path / name).identical(ratios(PHI))
+    sf.save(sf.ratios(PHI), tmp_path / name)
+    assert sf.load(tmp_path / name).identical(sf.ratios(PHI))
 
 
 def test_lazy_values_stay_lazy():
     phi = sf.explain(dd.from_pandas(X, npartitions=3), POISSON, background=X, scale="link")
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("It was computed.")):
-        factors = ratios(phi)
+        factors = sf.ratios(phi)
     assert_allclose(factors, np.exp(PHI))
     assert_allclose(sf.importance(factors), np.exp(sf.importance(PHI)))
 
@@ -169,9 +168,9 @@ def test_cox_models_give_hazard_ratios(tmp_path):
     booster = xgboost.XGBRegressor(objective="survival:cox", n_estimators=8).fit(X, times)
     sf.Explainer(booster, background=X[:30]).save(tmp_path / "cox.json")
     for phi in (sf.explain(X, booster), sf.load_explainer(tmp_path / "cox.json")(X)):
-        assert ratios(phi).unit.item() == "hazard ratio"
-        assert_allclose(product(ratios(phi)), booster.predict(X), rtol=1e-5)
+        assert sf.ratios(phi).unit.item() == "hazard ratio"
+        assert_allclose(product(sf.ratios(phi)), booster.predict(X), rtol=1e-5)
     cox = sm.PHReg(times, X).fit()
-    factors = ratios(sf.explain(X, cox, background=X))
+    factors = sf.ratios(sf.explain(X, cox, background=X))
     assert factors.unit.item() == "hazard ratio"
     assert_allclose(product(factors), cox.predict(pred_type="hr").predicted_values)

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import shapframe as sf
-from shapframe.analysis.ratios import ratios
 
 RNG = np.random.default_rng(0)
 DF = pd.DataFrame(RNG.normal(size=(600, 3)), columns=list("abc")).assign(
@@ -17,7 +16,7 @@ DF = pd.DataFrame(RNG.normal(size=(600, 3)), columns=list("abc")).assign(
 ROWS = DF[list("abc")][:40]
 MODELS = {"one": lambda X: 1 + 0.5 * X.a - 0.2 * X.b * X.c, "two": lambda X: 0.3 * X.a}
 PHI = sf.explain(ROWS, MODELS, background=ROWS[:5])
-BOTH = ratios(PHI, "exp")
+BOTH = sf.ratios(PHI, "exp")
 FACTORS = BOTH.isel(method=[0])
 
 
@@ -56,7 +55,7 @@ def test_points_and_bars_lie_at_their_ratios():
 
 @pytest.mark.parametrize("size", [0, 1e-4, 0.3, 1, 4, 60])
 def test_an_axis_of_any_range_has_a_few_distinct_ticks(size):
-    ax = sf.plot.beeswarm(ratios(sf.from_values([[size], [-size]], ["a"], base=0, link="exp")))
+    ax = sf.plot.beeswarm(sf.ratios(sf.from_values([[size], [-size]], ["a"], base=0, link="exp")))
     ax.figure.draw_without_rendering()
     low, high = ax.get_xlim()
     shown = [t.get_text() for t in ax.get_xticklabels() if low <= t.get_position()[0] <= high]
