@@ -1,22 +1,21 @@
-"""Serve denial reasons over HTTP on this machine, from a saved file.
+"""Save reasons for denial, and mount their service in an application of your own.
 
     python serve_reasons.py --serve 8000
-    curl 127.0.0.1:8000/reasons -d '{"income": 30, "debt_ratio": 0.6, "history": 2, ...}'
+    curl 127.0.0.1:8000/credit/reasons -d '{"income": 30, "debt_ratio": 0.6, "history": 2, ...}'
 
-Without --serve it answers two requests of its own, and stops.
+The page is then at http://127.0.0.1:8000/credit/. For the service alone, `shapframe serve FILE`
+is enough. Without --serve, this answers two requests of its own and stops, which needs httpx.
 """
 
 import argparse
-import json
 import tempfile
-import threading
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import shapframe as sf
+import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
-MOST_BYTES = 1_000_000
+import shapframe as sf
 
 
 def prepare(path):
@@ -28,33 +27,6 @@ def prepare(path):
     sf.DenialReasons(model, 0.6, codes=codes, wording=wording, resamples=0).save(path)
 
 
-def server_for(reasons, port):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            try:
-                size = int(self.headers.get("Content-Length", 0))
-                if self.path != "/reasons" or not 0 < size <= MOST_BYTES:
-                    raise ValueError("POST an applicant, or a list of them, to /reasons as JSON.")
-                table = reasons(json.loads(self.rfile.read(size)))
-                lines = table[["row", "rank", "feature", "reason", "probability", "omitted"]]
-                status, body = 200, lines.to_json(orient="records")
-            except (TypeError, ValueError) as error:
-                status, body = 400, json.dumps({"error": str(error)})
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-    return ThreadingHTTPServer(("127.0.0.1", port), Handler)
-
-
-def ask(port, applicant):
-    connection = HTTPConnection("127.0.0.1", port, timeout=60)
-    connection.request("POST", "/reasons", json.dumps(applicant))
-    response = connection.getresponse()
-    return response.status, json.load(response)
-
-
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("--serve", type=int, metavar="PORT", help="keep serving on this port")
 port = parser.parse_args().serve
@@ -62,11 +34,15 @@ with tempfile.TemporaryDirectory() as folder:
     prepare(Path(folder, "reasons.json"))
     reasons = sf.load_explainer(Path(folder, "reasons.json"))
 
-with server_for(reasons, port or 0) as server:
-    if port:
-        server.serve_forever()
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+rows = sf.make_credit(1_000, seed=1)[sf.LEGIT]
+site = Starlette(routes=[Mount("/credit", sf.app(reasons, rows))])
+if port:
+    uvicorn.run(site, port=port, access_log=False)
+else:
+    from starlette.testclient import TestClient
+
     applicant = {"income": 30, "debt_ratio": 0.6, "history": 2, "late_payments": 3, "employment": 1}
-    answers = [ask(server.server_port, one) for one in (applicant, applicant | {"income": "lots"})]
-    server.shutdown()
-print(*answers, sep="\n")
+    records = applicant | {"id": "A-17"}, applicant | {"income": "lots"}
+    responses = [TestClient(site).post("/credit/reasons", json=record) for record in records]
+    answers = [(response.status_code, response.json()) for response in responses]
+    print(*answers, sep="\n")

@@ -160,9 +160,9 @@ def test_own_model_passes_the_axioms_and_a_naive_explainer_does_not(run):
 def test_reasons_are_served_over_http(run):
     found = run("serve_reasons")
     (status, lines), (refusal, error) = found["answers"]
-    assert (status, refusal) == (200, 400)
+    assert (status, refusal) == (200, 422)
     assert [line["reason"] for line in lines] == found["reasons"](
         found["applicant"]
     ).reason.tolist()
     assert {line["feature"] for line in lines} == {"R1", "R2", "debt_ratio"}
-    assert "'income'" in error["error"]
+    assert (error["field"], lines[0]["id"]) == ("income", "A-17")

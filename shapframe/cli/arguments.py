@@ -9,6 +9,7 @@ from typing import Any, NoReturn, get_args
 from shapframe._version import __version__
 from shapframe.cli import commands
 from shapframe.games.options import MethodName
+from shapframe.service import MAX_BYTES
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
 _KEYWORD = re.compile(r"(?<![\w(-])([a-z_]+)=(?:\0(\d+)\0|(True|[-\d.]*\d)|(?![\w\[{]))")
@@ -45,7 +46,7 @@ def parser() -> ArgumentParser:
     add = command(commands.explain, _shared())
     add("--out", type=Path, help="a result (.nc, .zarr), report (.html) or table (.csv, .xlsx...)")
     add("--method", choices=get_args(MethodName), help="what removing a feature means")
-    add("--scale", **_SCALE)
+    add("--scale", **_SCALE | {"default": None})
 
     add = command(commands.audit, _shared(), _groups())
     add("--out", type=Path, default="audit.html", help="the page (default: audit.html)")
@@ -61,9 +62,10 @@ def parser() -> ArgumentParser:
 
     add = command(commands.reasons, _shared())
     add("--out", **_TABLE)
-    add("--cutoff", **_CUTOFF)
-    add("--top", type=int, default=4, help="the most reasons for a row (default: 4)")
-    add("--reference", choices=("near_cutoff", "all"), default="near_cutoff")
+    add("--cutoff", **_CUTOFF | {"required": False})
+    add("--top", type=int, help="the most reasons for a row (default: 4)")
+    add("--min-contribution", type=float, metavar="SIZE", help="a smaller one is no reason")
+    add("--reference", choices=("near_cutoff", "all"), help="(default: near_cutoff)")
 
     add = command(commands.drift, _shared())
     add("--out", **_TABLE)
@@ -72,12 +74,24 @@ def parser() -> ArgumentParser:
     add("--weights", **_WEIGHTS)
     add("--scale", **_SCALE)
 
+    add = command(commands.serve, _reading())
+    add("model", type=Path, metavar="FILE", help="a saved Explainer or DenialReasons")
+    add("--rows", type=Path, metavar="TABLE", help="the rows that the page lists")
+    add("--ignore", **_NAMES, help="columns of that table to keep off the page")
+    add("--port", type=int, default=8000, help="(default: 8000; 0 takes a free one)")
+    add("--host", default="127.0.0.1", help="the address; all but loopback need a token")
+    add("--token", help="what every request must bring (default: $SHAPFRAME_TOKEN)")
+    meaning = "a name by which the service is reached, as through a proxy"
+    add("--allow-host", **_NAMES | {"metavar": "NAME"}, dest="hosts", help=meaning)
+    meaning = f"the longest body of a request (default: {MAX_BYTES:,})"
+    add("--max-bytes", type=int, default=MAX_BYTES, metavar="N", help=meaning)
+
     command(commands.warm_up)
     return root
 
 
 def _shared() -> _Parser:
-    shared = _Parser(add_help=False)
+    shared = _Parser(add_help=False, parents=[_reading()])
     shared.add_argument("table", type=Path, help="a CSV, TSV, Parquet or Excel file")
 
     add = shared.add_argument_group("the model").add_argument
@@ -90,8 +104,12 @@ def _shared() -> _Parser:
     add("--features", **_NAMES, help="the features, in the order of training (default: the rest)")
     meaning = "a column that the model reads, computed from others, such as 'ltv=loan / price'"
     add("--derive", metavar="NAME=EXPRESSION", nargs="+", action="extend", default=[], help=meaning)
+    return shared
 
-    add = shared.add_argument_group("reading the tables").add_argument
+
+def _reading() -> _Parser:
+    reading = _Parser(add_help=False)
+    add = reading.add_argument_group("reading the tables").add_argument
     add("--id", metavar="COLUMN", help="the column that names the rows")
     add("--labels", **_NAMES, help="columns to read as labels, though they look like numbers")
     add("--names", **_NAMES, help="the columns' names, for a file without a header")
@@ -104,7 +122,7 @@ def _shared() -> _Parser:
     add("--thousands", default="", help="the mark between thousands (default: none)")
     add("--encoding", default="utf-8", help="the text encoding (default: utf-8)")
     add("--sheet", help="the worksheet's name (default: the first)")
-    return shared
+    return reading
 
 
 def _groups() -> _Parser:

@@ -1,5 +1,6 @@
 """Each command: read the inputs, call one verb, and print or write what it gives."""
 
+import os
 import re
 from argparse import Namespace
 from typing import Any
@@ -12,21 +13,26 @@ from shapframe.auditing import page as audit_page
 from shapframe.cli import writing
 from shapframe.cli.cells import Notation, misreading
 from shapframe.cli.inputs import Inputs
-from shapframe.cli.model_files import read_model
+from shapframe.cli.model_files import is_saved_explainer, read_model
 from shapframe.cli.reading import find
+from shapframe.cli.saved import SavedInputs, read_rows, require_cutoff
 from shapframe.core import columns
 from shapframe.decisions.denial import DenialReasons, denial_reasons
 from shapframe.decisions.loading import load_explainer
-from shapframe.errors import listing
+from shapframe.errors import import_extra, listing
 from shapframe.explainers import explainer
 from shapframe.inspection import disparity as approval_rates
 from shapframe.inspection import drift as monitoring
 from shapframe.inspection.groups import Grouping
 from shapframe.inspection.scoring import evaluate
+from shapframe.result import schema
+from shapframe.service import app, server
+from shapframe.service.served import ServedModel
 
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 _ROWS_SHOWN = 20
+_SCORES = "Scores on these rows"
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 """What a terminal would obey, if a label held it."""
 
@@ -34,16 +40,22 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 def explain(options: Namespace) -> None:
     """Rank the features, and write each row's Shapley values."""
     writing.require_destination(options, writing.RESULTS)
-    inputs = Inputs(options)
-    phi = explainer.explain(
-        inputs.rows, inputs.model, method=options.method, scale=options.scale, **inputs.keywords
-    )
+    if is_saved_explainer(options.model):
+        file = SavedInputs(options)
+        phi, summary, scores = file.explained(), file.summary, file.scores()
+    else:
+        inputs, options.scale = Inputs(options), options.scale or "raw"
+        phi = explainer.explain(
+            inputs.rows, inputs.model, method=options.method, scale=options.scale, **inputs.keywords
+        )
+        summary, scores = inputs.summary, _scores(inputs) if inputs.can_score else None
     if options.out:
         writing.write_result(phi, options.out)
-    print(inputs.summary)
-    if inputs.can_score:
-        _show_scores(inputs)
-    _show(f"Mean absolute Shapley value ({phi.method.item()}, {options.scale})", importance(phi))
+    print(summary)
+    if scores is not None:
+        _show(_SCORES, scores)
+    settings = dict.fromkeys([*schema.labels(phi, "method"), *schema.labels(phi, "scale")])
+    _show(f"Mean absolute Shapley value ({', '.join(settings)})", importance(phi))
 
 
 def audit(options: Namespace) -> None:
@@ -74,7 +86,7 @@ def audit(options: Namespace) -> None:
         **inputs.keywords,
     )
     print(inputs.summary)
-    _show_scores(inputs)
+    _show(_SCORES, _scores(inputs))
 
 
 def disparity(options: Namespace) -> None:
@@ -114,21 +126,24 @@ def _groups(inputs: Inputs, options: Namespace) -> dict[str, Any]:
 def reasons(options: Namespace) -> None:
     """List the reasons of each declined row."""
     writing.require_destination(options, writing.TABLES)
-    inputs = Inputs(options)
-    _require_background(inputs)
-    table = denial_reasons(
-        inputs.rows,
-        inputs.model,
-        options.cutoff,
-        top=options.top,
-        reference=options.reference,
-        **inputs.keywords,
-    )
+    names = "cutoff", "top", "min_contribution", "reference"
+    keywords = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if is_saved_explainer(options.model):
+        file = SavedInputs(options)
+        prepared, summary = file.reasons(keywords), file.summary
+        table = prepared(file.rows)
+        cutoff, higher_is_worse = prepared.policy.cutoff, prepared.policy.higher_is_worse
+    else:
+        require_cutoff(options)
+        inputs = Inputs(options)
+        _require_background(inputs)
+        table = denial_reasons(inputs.rows, inputs.model, **keywords, **inputs.keywords)
+        summary, cutoff, higher_is_worse = inputs.summary, options.cutoff, options.higher_is_worse
     if options.out:
         writing.write_table(table, options.out)
-    print(inputs.summary)
-    side = "above" if options.higher_is_worse else "below"
-    print(f"{table['row'].nunique():,} rows {side} {options.cutoff:g} have reasons for denial.")
+    print(summary)
+    side = "above" if higher_is_worse else "below"
+    print(f"{table['row'].nunique():,} rows {side} {cutoff:g} have reasons for denial.")
     if len(table):
         columns = ["rank", "feature", "value", "contribution", "probability"]
         _show("Reasons", table.set_index("sample")[columns])
@@ -183,6 +198,20 @@ def _periods(inputs: Inputs, every: str) -> "pd.Series[str]":
     return periods.astype(str).where(periods.notna())
 
 
+def serve(options: Namespace) -> None:
+    """Answer records over HTTP from a saved file, with a page for asking "what if?"."""
+    import_extra("uvicorn", "serve")
+    token = os.environ.get("SHAPFRAME_TOKEN") or None if options.token is None else options.token
+    with server.listen(options.host, options.port, token is not None) as listener:
+        prepared = load_explainer(options.model)
+        rows = options.rows and read_rows(ServedModel(prepared), options.rows, options)
+        # Other machines know this one by names that it cannot list. The token keeps others out.
+        hosts = options.hosts or ([options.host] if server.is_loopback(listener) else ["*"])
+        id = options.id if rows is None or options.id is None else rows.index.name
+        limit = options.max_bytes
+        server.run(app(prepared, rows, id=id, token=token, hosts=hosts, max_bytes=limit), listener)
+
+
 def warm_up(options: Namespace) -> None:
     """Compile and cache every kernel, so that no later run waits."""
     warming.warm_up()
@@ -197,9 +226,9 @@ def _require_background(inputs: Inputs) -> None:
         )
 
 
-def _show_scores(inputs: Inputs) -> None:
+def _scores(inputs: Inputs) -> "pd.Series[float] | pd.DataFrame":
     keywords = {"weights": inputs.weights, "features": inputs.keywords["features"]}
-    _show("Scores on these rows", evaluate(inputs.rows, inputs.model, inputs.target, **keywords))
+    return evaluate(inputs.rows, inputs.model, inputs.target, **keywords)
 
 
 def _show(heading: str, table: "pd.Series[float] | pd.DataFrame", most: int = _ROWS_SHOWN) -> None:

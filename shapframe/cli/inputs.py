@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ class Inputs:
         for table in (rows, background):
             if table is not None:
                 derivation.require_sources(table.columns, "table")
-                _require_well_read(table, derivation.sources, options.labels)
+                require_well_read(table, derivation.sources, options.labels)
         self.memberships = [find(name, rows.columns) for name in options.memberships]
         weighable = dict.fromkeys([*rows, *(() if background is None else background)])
         self.weights = options.weights and find(options.weights, weighable)
@@ -54,7 +54,7 @@ class Inputs:
         for table in (rows, background):
             if table is not None:
                 used = [*features, target, self.weights, *self.memberships]
-                _require_well_read(table, used, options.labels)
+                require_well_read(table, used, options.labels)
 
         origin, is_ordered = f"from {options.model}", False
         if described is None:
@@ -146,13 +146,15 @@ def _tables(
     hashed = model.get_cat_feature_indices() if hasattr(model, "get_cat_feature_indices") else ()
     known = {**dict.fromkeys(hashed, ()), **(described.signature.levels if described else {})}
     if known and not names:
-        table = derivation.assigned(_table(options.table, options, {}))
+        table = derivation.assigned(read_known(options.table, options, {}))
         names = tuple(_features(table, options, described))
     levels = {folded(names[position]): labels for position, labels in known.items()}
-    rows = _named_like(_table(options.table, options, levels), names)
+    rows = _named_like(read_known(options.table, options, levels), names)
     tables = [rows]
     if options.background:
-        background = _named_like(_table(options.background, options, levels), list(rows.columns))
+        background = _named_like(
+            read_known(options.background, options, levels), list(rows.columns)
+        )
         # Labels such as 1, 2 and "several" stay text in a table that happens to lack the last.
         texts = {
             folded(name): values.dropna().unique().tolist()
@@ -160,7 +162,7 @@ def _tables(
             if name in rows and _is_text(values) and not _is_text(rows[name])
         }
         if texts:
-            rows = _named_like(_table(options.table, options, texts | levels), names)
+            rows = _named_like(read_known(options.table, options, texts | levels), names)
         tables = [rows, background]
     for name in (names[i] for i in hashed if names[i] not in derivation.sources_of):
         if _knows_booleans(model, columns.select(derivation.assigned(rows), names), name):
@@ -174,7 +176,7 @@ def _is_text(values: "pd.Series[Any]") -> bool:
     return pd.api.types.infer_dtype(values) == "string"
 
 
-def _table(path: Path, options: Namespace, levels: dict[str, Sequence[Any]]) -> pd.DataFrame:
+def read_known(path: Path, options: Namespace, levels: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     """One file. `levels` has the labels that the model knows, by their columns' folded names."""
     texts = [name for name, known in levels.items() if all(isinstance(k, str) for k in known)]
     table = read_table(
@@ -232,7 +234,7 @@ def _named_like(table: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
     return table.rename(columns=lambda n: n if n in names else absent.get(n.casefold(), n))
 
 
-def _require_well_read(table: pd.DataFrame, used: list[Any], labels: list[str]) -> None:
+def require_well_read(table: pd.DataFrame, used: list[Any], labels: list[str]) -> None:
     exempt = set(map(folded, labels))
     for name, values in table.items():
         if name in used and folded(name) not in exempt and (fault := misreading(values)):

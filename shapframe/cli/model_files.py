@@ -23,8 +23,21 @@ _DUMPS = {
 }
 
 
+def is_saved_explainer(path: Path | None) -> bool:
+    """Whether the file is one of `Explainer.save` or `DenialReasons.save`."""
+    if path is None:
+        return False
+    with path.open("rb") as file:
+        return re.match(rb'\{\s*"format":\s*"shapframe explainer"', file.read(200)) is not None
+
+
 def read_model(path: Path) -> object:
     """A model that predicts as the object that wrote the file did. For ONNX, that is its path."""
+    if is_saved_explainer(path):
+        raise FileFormatError(
+            f"{path} is a saved explainer, which only explain, reasons and serve take. Name the "
+            "model's own file."
+        )
     content = path.read_bytes()
     for library, signature in _SIGNATURES.items():
         if re.match(signature, content, re.DOTALL):

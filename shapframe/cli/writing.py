@@ -39,20 +39,24 @@ def require_destination(options: Namespace, suffixes: Collection[str]) -> None:
 def write_result(phi: xr.DataArray, path: Path) -> None:
     if path.suffix.lower() in TABLES:
         parts = [phi.isel(output=[k]) for k in range(phi.sizes.get("output", 0))] or [phi]
-        write_table(pd.concat(map(_wide, parts)), path)
+        methods = range(phi.sizes["method"])
+        wide = (_wide(part.isel(method=[k]), len(methods) > 1) for k in methods for part in parts)
+        write_table(pd.concat(wide), path)
     elif path.suffix.lower() == ".html":
         report(phi, path)
     else:
         save(phi, path)
 
 
-def _wide(phi: xr.DataArray) -> pd.DataFrame:
-    """A line for each row of one output: its name, the base, the values and the prediction.
+def _wide(phi: xr.DataArray, names_method: bool) -> pd.DataFrame:
+    """A line for each row of one method and output: its name, base, values and prediction.
 
     A feature with the name of one of those columns is marked, as in "base (feature)".
     """
     values = to_frame(phi)
     before: dict[str, Any] = {"sample": values.index.to_flat_index()}
+    if names_method:
+        before["method"] = phi.method.item()
     if "output" in phi.dims:
         before["output"] = phi.output.item()
     before["base"] = phi.base.broadcast_like(phi.prediction).values.ravel()

@@ -1,0 +1,1 @@
+"""The files of the what-if page. They are served as they are, with no build step."""
