@@ -28,6 +28,8 @@ SECTIONS = {
     "stability": "verbs:stability",
     "dependence": "verbs:dependence",
     "recourse": "verbs:recourse",
+    "service": "service:service",
+    "selection": "selection:selection",
     "conditional": "estimators:conditional",
     "torch": "deep:network",
     "surrogate": "estimators:surrogate",
@@ -40,7 +42,7 @@ AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,-avx512f",
 }
-PEERS = ["shap", "captum", "shapiq", "woodelf-explainer", "dice-ml"]
+PEERS = ["shap", "captum", "shapiq", "woodelf-explainer", "dice-ml", "powershap", "probatus"]
 LIBRARIES = ["xgboost", "lightgbm", "catboost", "scikit-learn", "numba", "numpy", "pandas", "dask"]
 
 

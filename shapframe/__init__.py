@@ -22,7 +22,13 @@ from shapframe.decisions.loading import load_explainer
 from shapframe.decisions.points import points
 from shapframe.decisions.reasons import reasons
 from shapframe.decisions.recourse import recourse
-from shapframe.errors import EfficiencyError, FileFormatError, ModelMismatchError, ShapframeWarning
+from shapframe.errors import (
+    EfficiencyError,
+    FieldError,
+    FileFormatError,
+    ModelMismatchError,
+    ShapframeWarning,
+)
 from shapframe.explainers.conditioners import rank_conditioners
 from shapframe.explainers.contrasts import contrast
 from shapframe.explainers.explainer import Explainer, explain
@@ -37,6 +43,7 @@ from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.proxies import proxies
+from shapframe.inspection.refit_importance import refit_importance
 from shapframe.inspection.scoring import evaluate, permutation_importance, predict
 from shapframe.inspection.weak_spots import weak_spots
 from shapframe.models.custom import Formula, member
@@ -45,6 +52,7 @@ from shapframe.reports.report import report
 from shapframe.result.explanations import from_shap, to_shap
 from shapframe.result.frames import check, feature_values, to_frame
 from shapframe.result.importing import from_values
+from shapframe.service import app
 from shapframe.storage.results import load, save
 from shapframe.warming import warm_up
 
@@ -57,12 +65,14 @@ __all__ = [
     "DenialReasons",
     "EfficiencyError",
     "Explainer",
+    "FieldError",
     "FileFormatError",
     "Formula",
     "Method",
     "ModelMismatchError",
     "ShapframeWarning",
     "__version__",
+    "app",
     "audit",
     "check",
     "collapse",
@@ -107,6 +117,7 @@ __all__ = [
     "ratios",
     "reasons",
     "recourse",
+    "refit_importance",
     "report",
     "save",
     "select_features",

@@ -29,6 +29,7 @@ from shapframe.inspection.gaps import gaps
 from shapframe.inspection.monotonicity import monotonicity
 from shapframe.inspection.partial_dependence import partial_dependence
 from shapframe.inspection.proxies import proxies
+from shapframe.inspection.refit_importance import refit_importance
 from shapframe.inspection.weak_spots import weak_spots
 from shapframe.reports.report import report
 from shapframe.result import explanations, frames
@@ -82,6 +83,7 @@ class FrameAccessor(_Accessor[pd.DataFrame]):
     partial_dependence = _verb(partial_dependence)
     monotonicity = _verb(monotonicity)
     disparity = _verb(disparity)
+    refit_importance = _verb(refit_importance)
     weak_spots = _verb(weak_spots)
     select_features = _verb(select_features)
     correlated_groups = _verb(correlated_groups)
