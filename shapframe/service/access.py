@@ -15,7 +15,7 @@ from starlette.types import Scope
 from shapframe.core.columns import name_list
 
 _HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+?)\.?)(?::\d*)?")
-_ASK_FOR_TOKEN = {"WWW-Authenticate": 'Basic realm="The token is the password", Bearer'}
+_ASK_FOR_TOKEN = {"WWW-Authenticate": 'Basic realm="The token is the password"'}
 
 
 class Access:
