@@ -11,14 +11,16 @@ from shapframe._types import Ints
 from shapframe.analysis import mean_sizes
 from shapframe.analysis.importance import interval_table, ranking
 from shapframe.binding.methods import Methods
+from shapframe.boosting.options import feature_names
 from shapframe.core import columns
-from shapframe.core.arguments import NameOrSeries, column_or_series, is_column
+from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
 from shapframe.games.options import Algorithm
 from shapframe.inspection import refits
 from shapframe.inspection.folds import explain_folds
+from shapframe.inspection.scorer import complete
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress, progress_bar
 
@@ -95,22 +97,15 @@ def refit_importance(
     >>> list(table), len(table)
     (['count', 'importance', 'stderr', 'low', 'high'], 5)
     """
-    outcomes = column_or_series(df, target, "target")
-    clusters = None if cv_groups is None else column_or_series(df, cv_groups, "cv_groups")
-    if features is None:
-        roles = [
-            values.name
-            for values in (outcomes, clusters)
-            if values is not None and is_column(df, values)
-        ]
-        features = [name for name in df if name not in (*roles, *weight_columns(df, weights))]
-    rows = columns.select(df, list(features)).reset_index(drop=True)
-    outcomes = outcomes.reset_index(drop=True)
-    of_rows = None if weights is None else row_weights(df, weights, "frame")
+    outcomes, reserved = complete(df, target, "target"), weight_columns(df, weights)
     # Each row is a group by default: stratified folds would hide how the classes' shares vary.
-    codes = np.arange(len(rows)) if isinstance(cv, Integral) else None
-    if clusters is not None:
-        codes = pd.factorize(clusters, use_na_sentinel=False)[0]
+    codes: Ints | None = np.arange(len(df)) if isinstance(cv, Integral) else None
+    if cv_groups is not None:
+        clusters = complete(df, cv_groups, "cv_groups")
+        codes, reserved = columns.distinct(clusters)[0], [*reserved, clusters.name]
+    rows = columns.select(df, feature_names(df, features, outcomes.name, reserved))
+    rows, outcomes = rows.reset_index(drop=True), outcomes.reset_index(drop=True)
+    of_rows = None if weights is None else row_weights(df, weights, "frame")
     folds = refits.splits(rows, outcomes, cv, codes, seed)
     trains = [train for train, _ in folds]
     inflation, freedom = _jackknife(trains, len(rows))

@@ -15,6 +15,7 @@ from shapframe._types import Floats, Variable
 from shapframe.core import links
 
 _SCALE = "ratio"
+_LARGEST_LOG = 700
 _LOG_UNIT = re.compile(r"log ((?:\w+ )?ratio\b.*)", re.DOTALL)
 _LINKS_OF_LOGS = {links.IDENTITY.name: links.EXP.name, links.ODDS.name: links.LOGISTIC.name}
 _LINKS_OF_RATIOS = {of_logs: of_ratios for of_ratios, of_logs in _LINKS_OF_LOGS.items()}
@@ -63,7 +64,7 @@ def exponentiated(logs: xr.DataArray) -> xr.DataArray:
     """The ratios of which these are the logarithms."""
     return _converted(
         logs,
-        np.exp,
+        _exponential,
         lambda stderr, ratios: stderr * ratios,
         scale=lambda _: _SCALE,
         unit=lambda unit: unit.removeprefix("log "),
@@ -90,6 +91,15 @@ def _converted(
         texts = [renamings[name](str(text)) for text in known[name].values.flat]
         changes[name] = xr.Variable(known[name].dims, np.reshape(texts, known[name].shape))
     return phi.copy(deep=False, data=values.data).assign_coords(changes)
+
+
+def _exponential(logs: Floats) -> Floats:
+    if (np.abs(logs) > _LARGEST_LOG).any():
+        raise ValueError(
+            f"These values reach {np.nanmax(np.abs(logs)):.3g}, and the ratio of one beyond "
+            f"±{_LARGEST_LOG} is too extreme for a float. Are they logarithms or log-odds?"
+        )
+    return np.exp(logs)
 
 
 def _logarithm(ratios: Floats) -> Floats:

@@ -97,6 +97,7 @@ def test_other_links_and_scales_are_refused():
         "scale='link'": sf.explain(X[:2], POISSON, background=X[:3], scale="response"),
         "before delta_probability": sf.delta_probability(PHI),
         "under any link": PHI.assign_coords(link=("method", ["probit"])),
+        "too extreme": sf.from_values([[900.0]], ["a"], base=0, link="exp"),
         "'partner'": sf.interactions(X[:2], POISSON, background=X[:3], scale="link"),
     }
     for remedy, phi in refused.items():

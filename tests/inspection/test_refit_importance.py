@@ -50,7 +50,9 @@ def test_classes_groups_polars_and_a_fitting_function():
     ]
 
 
-def test_one_fold_is_refused():
+def test_one_fold_and_a_target_among_the_features_are_refused():
+    with pytest.raises(ValueError, match="also a feature"):
+        refit_importance(DF, LinearRegression(), "y", features=["a", "y"])
     with pytest.raises(ValueError, match="at least two folds"):
         refit_importance(DF, LinearRegression(), "y", cv=ShuffleSplit(1))
 
