@@ -24,6 +24,8 @@ from shapframe.storage.encoders import NotPortableError
 
 _LIBRARIES = {"sklearn", "imblearn", "category_encoders", "optbinning", "interpret"}
 _LIBRARIES |= {"pandas", "patsy", "formulaic", "statsmodels", "shapframe"}
+_GRAPHS = ("shapframe.models.adapters.onnx", "shapframe.models.adapters.pyspark")
+"""The adapters whose encoders compute a library's steps themselves."""
 _OPEN_ENDED = ("Vectorizer", "Hash", "Similarity")
 """Parts of the names of steps that read a label's text, which no table can stand for."""
 _BY_INPUT = ["categories_", "bin_edges_", "statistics_"]
@@ -73,7 +75,7 @@ class StepWatcher:
             raise NotPortableError(f"the step {listing(sorted(opaque))}")
         modules = {type(part).__module__.partition(".")[0] for part in parts}
         self.has_formula = not modules.isdisjoint(("patsy", "formulaic"))
-        is_graph = any("adapters.onnx" in type(part).__module__ for part in parts)
+        is_graph = any(type(part).__module__.startswith(_GRAPHS) for part in parts)
         self.columns_differ = self.has_formula or is_graph
         """Whether each column may be treated in its own way, which no fitted step shows."""
         self.hides_labels = self.has_formula or any(map(_hashes_labels, parts))

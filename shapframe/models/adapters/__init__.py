@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 
 from shapframe.errors import FileFormatError, warn
-from shapframe.models.estimators import is_a
+from shapframe.models.estimators import is_a, is_from
 from shapframe.models.model import Describe, Model, UnfittedError
 
 PREDICTIONS = ("predict", "predict_proba", "decision_function")
@@ -63,6 +63,10 @@ def by_type(model: object) -> str:
         return "onnx"
     if is_a(model, "BaseFitter", library="lifelines"):
         return "lifelines"
+    if is_a(model, "Transformer", "Estimator", library="pyspark"):
+        return "pyspark"
+    if is_from(model, "pycaret") and hasattr(model, "pipeline"):
+        return "pycaret"
     return "torch" if is_module(model) else ""
 
 
@@ -93,7 +97,10 @@ def _adapter(package: str) -> ModuleType | None:
 def _adapter_for(model: object) -> ModuleType:
     """Find the one library that wrote the model's predictions. A subclass with its own has none."""
     if name := by_type(model):
+        _require_supported(name)
         return import_module(f"{__name__}.{name}")
+    if is_a(model, "Pipeline", library="pycaret"):  # It replaces what it inherits.
+        return import_module(f"{__name__}.pycaret")
     classes = type(model).__mro__
     authors = {_package(cls) for cls in classes if not vars(cls).keys().isdisjoint(PREDICTIONS)}
     # A proxy, such as the results of statsmodels, defines none and forwards every call.
