@@ -201,7 +201,9 @@ def _periods(inputs: Inputs, every: str) -> "pd.Series[str]":
 def serve(options: Namespace) -> None:
     """Answer records over HTTP from a saved file, with a page for asking "what if?"."""
     import_extra("uvicorn", "serve")
-    token = os.environ.get("SHAPFRAME_TOKEN") or None if options.token is None else options.token
+    token = options.token
+    if token is None:
+        token = os.environ.get("SHAPFRAME_TOKEN") or None
     with server.listen(options.host, options.port, token is not None) as listener:
         prepared = load_explainer(options.model)
         rows = options.rows and read_rows(ServedModel(prepared), options.rows, options)

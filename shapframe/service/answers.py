@@ -50,9 +50,18 @@ def lines_of(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return [dict(zip(names, line, strict=True)) for line in table.to_numpy(object).tolist()]
 
 
+def with_labels(served: ServedModel, record: Record) -> dict[Any, Any]:
+    """The record with the labels that JSON has no type for, such as intervals, for their text."""
+    labels = {}
+    for field in served.fields_with_objects:
+        key = field.name if field.name in record else str(field.name)
+        labels |= {key: level for level in field.levels if plain(level) == record.get(key)}
+    return {**record, **labels}
+
+
 def contributions(served: ServedModel, records: Sequence[Record]) -> pd.DataFrame:
     """The long table of `to_frame`, with the base and the prediction that each line belongs to."""
-    phi = schema.select(served.explain(records))
+    phi = served.explain(records)
     totals = {n: schema.broadcast_coord(phi, n).values.flatten() for n in ("base", "prediction")}
     return to_frame(phi, long=True).assign(**totals)
 
@@ -70,6 +79,7 @@ def answer(verb: Verb, served: ServedModel, id_fields: list[str], body: Any) -> 
                 raise FieldError(text, name, position)
     if not records:
         return []
+    records = [with_labels(served, record) for record in records]
     try:
         table = verb(records)
     except REFUSALS as error:

@@ -63,11 +63,12 @@ def application(
     verbs: dict[str, answers.Verb] = {"explain": partial(answers.contributions, served)}
     if served.reasons:
         verbs["reasons"] = served.reasons
-    columns = {name: _first_call(served, verb) for name, verb in verbs.items()}
+    columns = {n: list(_first_call(partial(verb, [served.typical]))) for n, verb in verbs.items()}
     if any(id in names for names in columns.values()):
         raise ValueError(f"The answers have a column {id!r} of their own. Rename that field.")
     described = openapi.document(served, columns, id_fields, max_bytes, bool(access.token))
     page = WhatIf(served, rows, id)
+    _first_call(partial(page.explanation, {}))
 
     async def health(request: Request) -> Response:
         return _json({"status": "ok", "model": served.title, "fingerprint": served.fingerprint})
@@ -94,10 +95,10 @@ def application(
     )
 
 
-def _first_call(served: ServedModel, verb: answers.Verb) -> list[str]:
-    """Load the kernels, so that no request waits for them, and return the table's columns."""
+def _first_call(work: Callable[[], Any]) -> Any:
+    """Work on the typical record, which loads the kernels so that no request waits for them."""
     with collected_warnings(), suppress(*answers.REFUSALS):  # A model may refuse a made-up record.
-        return list(verb([served.typical]).columns)
+        return work()
     return []
 
 
@@ -190,7 +191,8 @@ class _Gate:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(headers)
                 path = self.paths.get(scope.get("endpoint"), "-")
-                log.info("%s %d %.0f ms", path, message["status"], _milliseconds(started))
+                seconds = time.perf_counter() - started
+                log.info("%s %d %.0f ms", path, message["status"], 1000 * seconds)
             await send(message)
 
         try:
@@ -204,7 +206,3 @@ class _Gate:
             log.error("A request failed with %s:\n%s", kind, "".join(lines).rstrip())
             failure = HTTPException(500, f"The service failed with {kind}. Its log says where.")
             await _refusal(failure)(scope, receive, sending)
-
-
-def _milliseconds(started: float) -> float:
-    return 1000 * (time.perf_counter() - started)

@@ -20,7 +20,7 @@ class RowList:
         headings: list[Hashable] = list(rows.columns)
         if id is None and rows.index.name is None and headings.count("id") == 1:
             id = "id"
-        if id is None or (id == rows.index.name and id not in headings):
+        if id is None or id not in headings:
             self.labels = pd.Series(rows.index.to_flat_index(), name=rows.index.name or "Row")
         else:
             self.labels = column(rows, id).reset_index(drop=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -88,6 +89,11 @@ class ServedModel:
     @cached_property
     def fields(self) -> list[Field]:
         return fields_of(self.schema, list(self.problems.values()), self.known_rows)
+
+    @cached_property
+    def fields_with_objects(self) -> list[Field]:
+        """Those with labels that are neither text nor numbers."""
+        return [f for f in self.fields if not all(isinstance(k, str | Real) for k in f.levels)]
 
     @cached_property
     def typical(self) -> dict[Hashable, Any]:

@@ -26,7 +26,7 @@ from shapframe.plot import wording
 from shapframe.reports.provenance import outcome_name
 from shapframe.reports.waterfalls import waterfalls
 from shapframe.result import schema
-from shapframe.service.answers import REFUSALS, lines_of
+from shapframe.service.answers import REFUSALS, lines_of, with_labels
 from shapframe.service.fields import Field
 from shapframe.service.row_list import RowList, exact_name
 from shapframe.service.served import ServedModel
@@ -292,6 +292,7 @@ class WhatIf:
         """The row that is asked about, or else the typical record, with the edits."""
         served, names = self.served, self.served.schema.columns
         edits = {names[position]: value for position, value in question.get("edits", ())}
+        edits = with_labels(served, edits)
         if (key := question.get("row")) is None:
             return served.schema.frame(served.typical | edits)
         position = self._position(key)

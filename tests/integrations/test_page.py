@@ -12,7 +12,6 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 import shapframe as sf
-from shapframe.service import app
 from shapframe.service.server import listen
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -57,7 +56,7 @@ def reasons(model):
 
 @pytest.fixture(scope="module")
 def url(reasons, rows):
-    with serving(app(reasons, rows)) as url:
+    with serving(sf.app(reasons, rows)) as url:
         yield url
 
 
@@ -194,7 +193,7 @@ def test_a_phone_needs_no_sideways_scrolling_and_keeps_the_score_in_view(page, u
 def test_classes_without_rows_behind_a_token(page, rows):
     graded = rows[:2000].assign(grade=pd.qcut(rows["income"][:2000], 3, labels=["a", "b", "c"]))
     model = sf.fit(graded.dropna(), "grade", features=["income"], n_trees=5)
-    with serving(app(sf.Explainer(model), token="s3cret")) as url:
+    with serving(sf.app(sf.Explainer(model), token="s3cret")) as url:
         page.goto(url.replace("//", "//anyone:s3cret@"))
         expect(page.locator("#name")).to_have_text("A typical record")
         page.get_by_role("textbox", name="income").fill("500")

@@ -7,7 +7,6 @@ import pytest
 from starlette.testclient import TestClient
 
 import shapframe as sf
-from shapframe.service import app
 
 
 def model(rows):
@@ -23,7 +22,7 @@ def explainer():
 
 @pytest.fixture(scope="module")
 def client(explainer):
-    return TestClient(app(explainer, hosts=["*.bank.example"]), "http://127.0.0.1:8000")
+    return TestClient(sf.app(explainer, hosts=["*.bank.example"]), "http://127.0.0.1:8000")
 
 
 @pytest.mark.parametrize(
@@ -45,7 +44,7 @@ def test_another_host_is_refused(client, host):
 
 def test_another_address_needs_a_token_whatever_the_host_header_says(explainer):
     def status(headers, **options):
-        client = TestClient(app(explainer, **options), "http://192.0.2.1")
+        client = TestClient(sf.app(explainer, **options), "http://192.0.2.1")
         return client.get("/health", headers=headers).status_code
 
     assert status({}) == status({"Host": "localhost"}, hosts=["*"]) == 403
@@ -54,7 +53,7 @@ def test_another_address_needs_a_token_whatever_the_host_header_says(explainer):
 
 @pytest.mark.parametrize("path", ["/", "/health", "/openapi.json", "/page/main.js"])
 def test_a_token_is_asked_for_everything(explainer, path):
-    client = TestClient(app(explainer, token="s3:cret"))
+    client = TestClient(sf.app(explainer, token="s3:cret"))
     for wrong in (
         b"",
         b"Bearer",
@@ -75,7 +74,7 @@ def test_a_token_is_asked_for_everything(explainer, path):
 @pytest.mark.parametrize("token", ["", "two words", True, 0])
 def test_a_token_that_guards_nothing_is_refused(explainer, token):
     with pytest.raises(ValueError, match="The token must be"):
-        app(explainer, token=token)
+        sf.app(explainer, token=token)
 
 
 def test_the_log_holds_no_values(client, caplog):

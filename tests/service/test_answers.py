@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -18,7 +19,6 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 import shapframe as sf
-from shapframe.service import app
 
 DATA = Path(__file__).parents[1] / "data"
 SAVED = [p for p in sorted(DATA.glob("*.json")) if b'"shapframe explainer"' in p.read_bytes()[:40]]
@@ -47,7 +47,7 @@ def reasons(model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(reasons):
-    return TestClient(app(reasons))
+    return TestClient(sf.app(reasons))
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_served_reasons_explain_against_their_comparison_group(client, model):
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
 def test_files_of_earlier_releases_are_served(path):
     saved = sf.load_explainer(path)
-    client, is_reasons = TestClient(app(saved)), isinstance(saved, sf.DenialReasons)
+    client, is_reasons = TestClient(sf.app(saved)), isinstance(saved, sf.DenialReasons)
     rows = saved.problem.background if is_reasons else saved.setup([]).schema.example
     records = as_lines(rows[:20])
     if is_reasons:
@@ -102,12 +102,12 @@ def test_classes_methods_and_groups_each_have_their_lines(past):
     model = sf.fit(rows, "grade", features=FEATURES, n_trees=5)
     methods, groups = ["interventional", "path_dependent"], {"money": FEATURES[:2]}
     explainer = sf.Explainer(model, method=methods, groups=groups)
-    assert_explains(TestClient(app(explainer)), explainer, [APPROVED, DECLINED])
+    assert_explains(TestClient(sf.app(explainer)), explainer, [APPROVED, DECLINED])
 
 
 def test_an_explainer_has_no_reasons(past):
     explainer = sf.Explainer(sf.fit(past, "debt_ratio", features=FEATURES, n_trees=5))
-    client = TestClient(app(explainer))
+    client = TestClient(sf.app(explainer))
     assert_explains(client, explainer, [APPROVED])
     response = client.post("/reasons", json=APPROVED)
     assert (response.status_code, "no cutoff" in response.json()["error"]) == (404, True)
@@ -119,7 +119,7 @@ def test_times_durations_and_missing_values_are_strict_json():
     past = pd.DataFrame({"opened": days, 7: days - days[0], "rate": 0.5})
     explainer = sf.Explainer(lambda rows: rows["opened"].dt.day * 1.0, background=past)
     body = '{"opened": "2024-01-08T00:00:00+01:00", "7": "P1D", "rate": NaN}'
-    lines = TestClient(app(explainer)).post("/explain", content=body).json()
+    lines = TestClient(sf.app(explainer)).post("/explain", content=body).json()
     assert [(line["feature"], line["value"], line["contribution"]) for line in lines] == [
         ("opened", "2024-01-08T00:00:00+01:00", pytest.approx(3)),
         (7, 86_400, pytest.approx(0)),
@@ -139,11 +139,31 @@ def test_an_id_of_any_type_comes_back_with_its_own_record(client, id):
 def test_an_id_may_be_a_feature_or_have_another_name():
     explainer = sf.Explainer(lambda rows: 2.0 * rows["id"], background=pd.DataFrame({"id": [1]}))
     [line] = (
-        TestClient(app(explainer, id="loan")).post("/explain", json={"id": 4, "loan": 9}).json()
+        TestClient(sf.app(explainer, id="loan")).post("/explain", json={"id": 4, "loan": 9}).json()
     )
     assert (line["id"], line["loan"], line["contribution"]) == (4, 9, 6)
     with pytest.raises(ValueError, match="column 'value' of their own"):
-        app(explainer, id="value")
+        sf.app(explainer, id="value")
+
+
+def test_a_label_that_json_lacks_is_taken_as_openapi_spells_it(past):
+    rows = past.assign(band=pd.cut(past["income"], [0, 40, 1000]))
+    explainer = sf.Explainer(sf.fit(rows, "repaid", features=["band"], n_trees=5))
+    client = TestClient(sf.app(explainer))
+    record = client.get("/openapi.json").json()["components"]["schemas"]["Record"]
+    texts = record["properties"]["band"]["enum"][:2]
+    lines = client.post("/explain", json=[{"band": text} for text in texts]).json()
+    expected = explainer([{"band": band} for band in rows["band"].cat.categories])
+    assert [line["contribution"] for line in lines] == expected.values.ravel().tolist()
+    assert [line["value"] for line in lines] == texts == ["(0, 40]", "(40, 1000]"]
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_without_a_background_a_bad_field_is_still_named(past, is_saved):
+    model = LGBMClassifier(n_estimators=3, verbose=-1).fit(past[FEATURES[:2]], past["repaid"])
+    client = TestClient(sf.app(sf.Explainer(model).detach() if is_saved else sf.Explainer(model)))
+    answer = client.post("/explain", json=[APPROVED, APPROVED | {"late_payments": "few"}]).json()
+    assert (answer["field"], answer["record"]) == ("late_payments", 1)
 
 
 def test_an_empty_list_has_no_lines(client):
@@ -174,7 +194,7 @@ def test_a_bad_record_is_named_with_its_field(client, path, record, field):
 @pytest.mark.parametrize("fault", [{"home": "boat"}, {"late_payments": None}, {"income": None}])
 def test_what_only_the_model_refuses_is_named_too(pipeline, past, is_saved, fault):
     explainer = sf.Explainer(pipeline, background=past[:30])
-    client = TestClient(app(explainer.detach() if is_saved else explainer))
+    client = TestClient(sf.app(explainer.detach() if is_saved else explainer))
     response = client.post("/explain", json=[*[DECLINED] * 3, DECLINED | fault, APPROVED])
     assert response.status_code == 422
     assert (response.json()["field"], response.json()["record"]) == (*fault, 3)
@@ -191,7 +211,10 @@ def test_a_body_that_is_no_record_is_refused(client, body, status):
 
 
 def test_a_body_past_the_limit_is_refused_with_or_without_a_length(reasons):
-    client, body = TestClient(app(reasons, max_bytes=200)), json.dumps(DECLINED).ljust(200).encode()
+    client, body = (
+        TestClient(sf.app(reasons, max_bytes=200)),
+        json.dumps(DECLINED).ljust(200).encode(),
+    )
     assert client.post("/reasons", content=body).status_code == 200
     for content in (body + b" ", iter([body, b" "])):
         response = client.post("/reasons", content=content)
@@ -208,7 +231,7 @@ def test_a_warning_goes_to_the_caller_alone(client, recwarn):
 
 def test_the_fingerprint_follows_the_model_and_survives_saving(client, model, past):
     def fingerprint(prepared):
-        return TestClient(app(prepared)).post("/explain", json=[]).headers["X-Model-Fingerprint"]
+        return TestClient(sf.app(prepared)).post("/explain", json=[]).headers["X-Model-Fingerprint"]
 
     other = sf.fit(past, "repaid", features=FEATURES, n_trees=29)
     assert fingerprint(sf.Explainer(model)) == client.get("/health").json()["fingerprint"]
@@ -219,7 +242,7 @@ def test_the_fingerprint_follows_the_model_and_survives_saving(client, model, pa
 
 def test_openapi_has_the_fields_and_levels_that_the_background_lacks(pipeline, past):
     saved = sf.Explainer(pipeline, background=past[past["home"] == "own"][:9]).detach()
-    client = TestClient(app(saved))
+    client = TestClient(sf.app(saved))
     document = client.get("/openapi.json").json()
     record = document["components"]["schemas"]["Record"]
     assert record["required"] == FEATURES
@@ -231,20 +254,20 @@ def test_openapi_has_the_fields_and_levels_that_the_background_lacks(pipeline, p
 
 
 def test_it_can_be_mounted(reasons):
-    client = TestClient(Starlette(routes=[Mount("/credit/v2", app(reasons))]))
+    client = TestClient(Starlette(routes=[Mount("/credit/v2", sf.app(reasons))]))
     assert client.post("/credit/v2/reasons", json=DECLINED).json() == as_lines(reasons(DECLINED))
     assert client.get("/credit/v2/openapi.json").json()["servers"] == [{"url": "/credit/v2"}]
 
 
 def test_a_bare_model_is_refused(model):
     with pytest.raises(TypeError, match="an Explainer or DenialReasons"):
-        app(model)
+        sf.app(model)
 
 
 def test_a_missing_extra_is_named(reasons, monkeypatch):
     monkeypatch.setitem(sys.modules, "starlette", None)
     with pytest.raises(ImportError, match=r"\.\[serve\]"):
-        app(reasons)
+        sf.app(reasons)
 
 
 @pytest.mark.slow

@@ -18,7 +18,6 @@ import pytest
 from starlette.testclient import TestClient
 
 import shapframe as sf
-from shapframe.service import app
 
 APPLICANT = {"income": 21.4321, "late_payments": 5}
 
@@ -56,7 +55,7 @@ def test_slow_work_does_not_hold_up_other_requests():
         return 1.0 * rows["x"]
 
     explainer = sf.Explainer(model, background=pd.DataFrame({"x": [1, 2]}))
-    with TestClient(app(explainer)) as client, ThreadPoolExecutor(1) as pool:
+    with TestClient(sf.app(explainer)) as client, ThreadPoolExecutor(1) as pool:
         slow = pool.submit(client.post, "/explain", json={"x": 7})
         assert started.wait(30)
         assert client.post("/explain", json={"x": 3}).json()[0]["prediction"] == 3

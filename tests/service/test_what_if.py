@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from starlette.testclient import TestClient
 
 import shapframe as sf
-from shapframe.service import app
 
 FEATURES = ["income", "debt_ratio", "late_payments", "home"]
 
@@ -37,7 +36,7 @@ def reasons(model):
 
 
 def asker(*arguments, **options):
-    client = TestClient(app(*arguments, **options))
+    client = TestClient(sf.app(*arguments, **options))
 
     def ask(path, status=200, **question):
         response = client.post(f"/page/{path}", json=question)

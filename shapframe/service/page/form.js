@@ -16,7 +16,8 @@ export function fieldForm(fields, onEdit) {
     const note = element("span", { id: `${id}-note`, className: "note" });
     control.input.id = id;
     control.input.setAttribute("aria-describedby", note.id);
-    const label = element("label", { htmlFor: id, dir: "auto" }, field.name);
+    const words = field.name.split(/(?<=[_.])/).flatMap((word) => [element("wbr"), word]).slice(1);
+    const label = element("label", { htmlFor: id, dir: "auto" }, ...words);
     const line = element("div", { className: "field" }, label, ...control.parts, note);
     return { ...control, line, note };
   });

@@ -26,6 +26,8 @@ export function rowView(model) {
     const name = key === null ? "A typical record" : `${model.columns[0].name} ${answer.name}`;
     byId("name").textContent = name;
     byId("row").classList.add("stale");
+    for (const id of ["before", "score", "decision", "plan", "curve"]) byId(id).replaceChildren();
+    curve = null;
     form.fill(answer.values);
     explain(question());
     if (takesFocus) {
@@ -43,7 +45,8 @@ export function rowView(model) {
     byId("score-name").textContent = model.views[asked.view].score;
     byId("score").textContent = answer.score ?? "–";
     byId("before").textContent = asked.edits.length && answer.before ? `${answer.before} →` : "";
-    byId("decision").replaceChildren(answer.decision ? badge(answer.decision) : "");
+    const state = isAtField ? element("span", { className: "badge" }, "check the marked field") : "";
+    byId("decision").replaceChildren(answer.decision ? badge(answer.decision) : state);
     if (answer.error) return;
     drawWaterfall(byId("waterfall"), answer.waterfall);
     const isDeclined = answer.decision === "declined";
@@ -60,14 +63,16 @@ export function rowView(model) {
     return element("li", {}, element("bdi", {}, line.reason), " ", ...notes);
   }
 
-  const askCurve = asking("curve", "curve", (answer, { field, view }) => {
+  const askCurve = asking("curve", "curve", (answer, { row, field, view }) => {
+    if (row !== key) return;
     curve = () => drawCurve(byId("curve"), answer, fields[field], model.views[view], model.cutoff);
     if (answer.error) curve = () => byId("curve").replaceChildren(aside(answer.error));
     curve();
   });
   const followCurve = () => askCurve({ ...question(), field: Number(byId("varied").value) });
 
-  const askPlan = asking("recourse", "plan", (answer) => {
+  const askPlan = asking("recourse", "plan", (answer, { row }) => {
+    if (row !== key) return;
     const notes = answer.warnings.map(aside);
     if (answer.error || !answer.changes.length) {
       const tried = { 1: "No single change", 2: "No change of one or two fields" }[answer.most];
