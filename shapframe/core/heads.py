@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -35,8 +36,9 @@ class Affine(Head):
         if self.weights.size == 1:
             outputs = scores * self.weights[0]
         else:  # The samplers keep each score in a contiguous block, and so does this.
-            outputs = np.tensordot(self.weights, np.moveaxis(scores, -1, 0), (0, 0))
-            outputs = np.moveaxis(outputs, 0, -1)
+            blocks = _as_blocks(scores)
+            outputs = np.dot(self.weights.T, blocks.reshape(len(blocks), -1))
+            outputs = _from_blocks(outputs.reshape(len(outputs), *blocks.shape[1:]))
         if self.intercept.any():
             outputs += self.intercept
         return outputs
@@ -77,9 +79,18 @@ class Parallel(Head):
     widths: tuple[int, ...]
 
     def __call__(self, scores: Floats, fast: bool = False) -> Floats:
-        parts = np.split(scores, np.cumsum(self.widths)[:-1], axis=-1)
+        parts = [scores[..., a:b] for a, b in pairwise(accumulate(self.widths, initial=0))]
         outputs = [head(part, fast) for head, part in zip(self.heads, parts, strict=True)]
-        return np.moveaxis(np.concatenate([np.moveaxis(part, -1, 0) for part in outputs]), 0, -1)
+        return _from_blocks(np.concatenate(list(map(_as_blocks, outputs))))
+
+
+def _as_blocks(scores: Floats) -> Floats:
+    """With the last axis first. `moveaxis` would take longer than a lone row's arithmetic."""
+    return scores.transpose(-1, *range(scores.ndim - 1))
+
+
+def _from_blocks(blocks: Floats) -> Floats:
+    return blocks.transpose(*range(1, blocks.ndim), 0)
 
 
 def chain(*heads: Head) -> Head:

@@ -12,10 +12,10 @@ import numpy as np
 
 from shapframe._types import Floats, Ints
 from shapframe.decisions.ranking import ROUNDING, Lines, Ranking
-from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar, silent
+from shapframe.runtime.progress import Progress, progress_bar, silent
 from shapframe.runtime.threads import spans
-from shapframe.solvers import Solver, with_background
-from shapframe.solvers.sampled import SamplingSolver
+from shapframe.solvers import Solver
+from shapframe.solvers.parts import deviations
 from shapframe.solvers.solver import Batch
 
 PARTS, FEW_PARTS = 50, 6
@@ -33,9 +33,7 @@ class Bootstrap:
         rng, size = np.random.default_rng(seed), len(problem.background)
         by_row = size > PARTS and solver.algorithm in ("tree", "linear")
         parts = np.array_split(rng.permutation(size), FEW_PARTS if by_row else min(size, PARTS))
-        self.solvers = [
-            _part_solver(solver, part, len(parts), seed + 1 + i) for i, part in enumerate(parts)
-        ]
+        self.problem, self.deviations = problem, deviations(solver, parts, seed + 1)
         masses = np.array([problem.weights[part].sum() for part in parts])
         self.shifts = np.empty((len(parts), resamples))
         """Each part's weight in each resample, less its weight in the whole."""
@@ -44,7 +42,7 @@ class Bootstrap:
         if not by_row:
             self.shifts[:] = _weight_shifts(masses, resamples, rng)
             return
-        of_references = -self._harm(solver, Batch.of(problem, problem.background), silent)
+        of_references = -self._harm(solver.values_of(problem.background, silent))
         for span in spans(resamples, max(1, _HELD_VALUES // size)):
             shifts = _weight_shifts(problem.weights, span.stop - span.start, rng)
             for i, part in enumerate(parts):
@@ -52,33 +50,31 @@ class Bootstrap:
                 self.shifts[i, span] = shifts[part].sum(axis=0)
                 self.shared[:, span] += (of_references[part] - mean).T @ shifts[part]
 
-    def _harm(self, solver: Solver, batch: Batch, advance: ProgressCallback) -> Floats:
-        """How much each reason counts against each row: (rows, reasons)."""
-        values = np.vstack([part.values[0].T for _, part in solver.in_chunks(batch, advance)])
+    def _harm(self, values: Floats) -> Floats:
+        """From values, (..., features), to how much each reason counts against a row."""
         return self.ranking.sign * self.ranking.summed(values)
 
     def __call__(self, batch: Batch, values: Floats, lines: Lines, progress: Progress) -> Floats:
         """Each line's share of the resamples, given the rows' values, (rows, features)."""
-        harm = self.ranking.sign * self.ranking.summed(values)
+        harm = self._harm(values)
         shares = np.full(len(lines.row), np.nan)
-        n_held = max(1, _HELD_VALUES // len(self.solvers) // harm.shape[1])
-        with progress_bar(len(batch) * len(self.solvers), "Resampling", progress) as advance:
-            for rows, chunk in batch.chunks(self.solvers[0].problem, n_held):
-                by_part = [self._harm(solver, chunk, advance) for solver in self.solvers]
+        n_held = max(1, _HELD_VALUES // len(self.shifts) // values.shape[1])
+        with progress_bar(len(batch), "Resampling", progress) as advance:
+            for rows, chunk in batch.chunks(self.problem, n_held):
+                drift = self._harm(self.deviations(chunk, values[rows], advance)).swapaxes(1, 2)
                 of_rows = (rows.start <= lines.row) & (lines.row < rows.stop)
                 cited = np.flatnonzero(of_rows & (lines.reason >= 0))
                 row, reason = lines.row[cited] - rows.start, lines.reason[cited]
-                shares[cited] = self._shares(harm[rows], np.stack(by_part, axis=-1), row, reason)
+                shares[cited] = self._shares(harm[rows], drift, row, reason)
         return shares
 
-    def _shares(self, harm: Floats, by_part: Floats, row: Ints, reason: Ints) -> Floats:
-        """The stability of some lines, given the harm against each part: (rows, reasons, parts).
+    def _shares(self, harm: Floats, drift: Floats, row: Ints, reason: Ints) -> Floats:
+        """The stability of some lines, given how each part moves the harm: (rows, reasons, parts).
 
         A line is compared with the other reasons only if enough of them ever reach its lowest harm.
         """
         shares, top = np.empty(len(row)), self.ranking.top or harm.shape[1]
         floors = ROUNDING * np.abs(harm).max(axis=1, keepdims=True)
-        drift = by_part - harm[..., None]
         for rows in spans(len(harm), max(1, _RANKED_VALUES // self.shared.size)):
             resampled = drift[rows] @ self.shifts
             resampled += self.shared
@@ -104,21 +100,3 @@ def _weight_shifts(masses: Floats, resamples: int, rng: np.random.Generator) -> 
     picks = rng.integers(n, size=(resamples, n)) * resamples + np.arange(resamples)[:, None]
     drawn = masses[:, None] * np.bincount(picks.ravel(), minlength=picks.size).reshape(n, resamples)
     return drawn / drawn.sum(axis=0) - (masses / masses.sum())[:, None]
-
-
-def _part_solver(solver: Solver, part: Ints, n_parts: int, seed: int) -> Solver:
-    """A solver whose background is one part. Samplers split the budget, each with its own seed."""
-    options, background = solver.problem.options, solver.problem.background.iloc[part]
-    weights = solver.problem.given_weights[part]
-    if not isinstance(solver, SamplingSolver):
-        return with_background(solver, background, weights=weights)
-    n_draws = int(solver.model_rows) // max(solver.draw_size, 1) // n_parts
-    return with_background(
-        solver,
-        background,
-        weights=weights,
-        algorithm=solver.algorithm,
-        tol=options.tol * n_parts**0.5,
-        budget=max(n_draws, solver.fewest_draws) * solver.draw_size + 1,
-        seed=seed,
-    )

@@ -168,6 +168,12 @@ class CompiledSolver(ControlledSolver):
         return (self.link(units) - self.link(0 * units)).T
 
     def scores(self, walkers: list["Walker"], batch: Batch) -> "Scores":
+        if (key := (self, *walkers)) not in batch.kept:
+            batch.kept[key] = self._scores(walkers, batch)
+        scores: Scores = batch.kept[key]
+        return scores
+
+    def _scores(self, walkers: list["Walker"], batch: Batch) -> "Scores":
         from shapframe.algorithms.controlled.walkers import Scores
 
         matrix = batch.matrix

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,8 @@ class Batch:
         self, n_rows: int, frame: Callable[[], pd.DataFrame], matrix: Callable[[], Floats]
     ) -> None:
         self._n_rows, self._frame, self._matrix = n_rows, frame, matrix
+        self.kept: dict[object, Any] = {}
+        """What solvers have worked out of these rows, and may need again."""
 
     @classmethod
     def of(cls, problem: Problem, frame: pd.DataFrame, matrix: Floats | None = None) -> "Batch":
@@ -107,6 +109,10 @@ class Solver(ABC):
         batch = given if isinstance(given, Batch) else Batch.of(self.problem, given)
         for rows, chunk in batch.chunks(self.problem, self.chunk):
             yield rows, self.of_batch(chunk, part_of(advance, len(chunk)))
+
+    def values_of(self, given: pd.DataFrame | Batch, advance: ProgressCallback) -> Floats:
+        """The first output's values for one row or more: (rows, players)."""
+        return np.vstack([part.values[0].T for _, part in self.in_chunks(given, advance)])
 
 
 class LeafSolver(Solver, Generic[Kind]):

@@ -98,7 +98,7 @@ def _walk(
     everyone = ~np.uint64(0) >> np.uint64(64 - n_rows)
     elements, buckets = np.empty_like(row_elements), np.empty(n_rows, dtype=np.uint64)
     masks, new_masks = np.empty_like(row_masks), np.empty_like(row_masks)
-    leaves = np.empty((n_outputs, len(trees.first_leaf) - 1, 64), dtype=np.uint16)
+    leaves = np.empty((n_outputs, len(trees.first_leaf) - 1, n_rows), dtype=np.uint16)
     waiting, switched = np.empty_like(readers.n_players), np.empty(n_points, dtype=np.bool_)
     scores = np.empty((n_outputs, 64))
     for draw in range(n_draws):
@@ -125,8 +125,9 @@ def _walk(
                         fill_masks(trees, c, elements, buckets, new_masks)
                     for split in range(trees.first_split[c], trees.first_split[c + 1]):
                         mask = new_masks[split] if waiting[c] else row_masks[split]
-                        _flip(trees, readers, split, mask ^ masks[split], leaves, scores)
-                        masks[split] = mask
+                        if mask != masks[split]:
+                            _flip(trees, readers, split, mask ^ masks[split], leaves, scores)
+                            masks[split] = mask
                 for output in range(n_outputs):
                     for row in range(n_rows):
                         path[output, draw, backward, step, row] = scores[output, row]
@@ -142,7 +143,7 @@ def _start(
     for tree in range(leaves.shape[1]):
         leaf = leaf_of(trees, tree, reference_masks, draw)
         for output in range(len(leaves)):
-            for row in range(64):
+            for row in range(leaves.shape[2]):
                 leaves[output, tree, row] = leaf
 
 

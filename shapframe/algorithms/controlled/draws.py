@@ -57,9 +57,10 @@ class Strata:
     def draw(self, rng: np.random.Generator, n_draws: int, n_players: int) -> Draws:
         shares = (np.arange(n_draws) // 2 + rng.random(n_draws)) / (n_draws // 2)
         references = self.order[np.searchsorted(self.ends[:-1], shares * self.ends[-1], "right")]
-        return self._against(references, rng, n_players)
+        return self.against(references, rng, n_players)
 
-    def _against(self, references: Ints, rng: np.random.Generator, n_players: int) -> Draws:
+    def against(self, references: Ints, rng: np.random.Generator, n_players: int) -> Draws:
+        """A random order for each of these references."""
         ranks = rng.permuted(np.tile(np.arange(n_players), (len(references), 1)), axis=1)
         return Draws(ranks, references, self.bands[references], self.weights[references])
 
@@ -81,7 +82,7 @@ class Census(Strata):
 
     def draw(self, rng: np.random.Generator, n_draws: int, n_players: int) -> Draws:
         visits = self.copies * 2 * (n_draws // self.period)
-        return self._against(np.arange(len(visits)).repeat(visits), rng, n_players)
+        return self.against(np.arange(len(visits)).repeat(visits), rng, n_players)
 
 
 def _relative(values: Floats, weights: Floats) -> Floats:
