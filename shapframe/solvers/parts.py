@@ -1,6 +1,7 @@
 """How far some rows' values against each part of a background lie from those against all of it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,7 @@ class Deviations(ABC):
         """(rows, parts, players), given the values against all. `advance` gets numbers of rows."""
 
 
-def deviations(solver: Solver, parts: list[Ints], seed: int) -> Deviations:
+def deviations(solver: Solver, parts: Sequence[Ints], seed: int) -> Deviations:
     """The quickest way for this solver. Draws follow from the seed."""
     if isinstance(solver, CompiledSolver):
         return _Walked(solver, parts, seed)
@@ -45,7 +46,7 @@ def deviations(solver: Solver, parts: list[Ints], seed: int) -> Deviations:
 class _Solved(Deviations):
     """Each part has a solver of its own."""
 
-    def __init__(self, solver: Solver, parts: list[Ints], seed: int) -> None:
+    def __init__(self, solver: Solver, parts: Sequence[Ints], seed: int) -> None:
         self.solvers = [_part_solver(solver, p, len(parts), seed + i) for i, p in enumerate(parts)]
 
     def __call__(self, batch: Batch, values: Floats, advance: ProgressCallback) -> Floats:
@@ -60,7 +61,7 @@ class _Enumerated(_Solved):
     Many rows share more hybrids with each other, which the parts' own solvers make use of.
     """
 
-    def __init__(self, solver: InterventionalEnumerator, parts: list[Ints], seed: int) -> None:
+    def __init__(self, solver: InterventionalEnumerator, parts: Sequence[Ints], seed: int) -> None:
         super().__init__(solver, parts, seed)
         keys = solver.keys.sum(axis=0)
         _, self.distinct, places = np.unique(keys, return_index=True, return_inverse=True)
@@ -91,7 +92,7 @@ class _Walked(Deviations):
     large part only some references are walked, and its deviation shrinks to that of the whole part.
     """
 
-    def __init__(self, solver: CompiledSolver, parts: list[Ints], seed: int) -> None:
+    def __init__(self, solver: CompiledSolver, parts: Sequence[Ints], seed: int) -> None:
         self.solver, weights = solver, solver.game.weights
         walked = [part[:_WALKED_IN_A_PART] for part in parts]  # The parts are shuffled.
         repeats = -(-_FEWEST_WALKS // sum(map(len, walked)))

@@ -59,12 +59,12 @@ def top_reason(table):
     return table.query("rank == 1").set_index("sample")["feature"]
 
 
-def plain_bootstrap(rows, model, group, resamples, top=4):
+def plain_bootstrap(rows, model, group, resamples, top=4, **options):
     """Each feature's stability in each row, by explaining against every resample anew."""
     rng, hits = np.random.default_rng(1), 0
     for _ in range(resamples):
         background = group.iloc[rng.integers(len(group), size=len(group))]
-        phi = rows.xai.explain(model, background=background).xai.to_frame()
+        phi = rows.xai.explain(model, background=background, **options).xai.to_frame()
         hits += (phi.rank(axis=1, method="first") <= top) & (phi < -1e-12)
     return hits / resamples
 
@@ -204,6 +204,23 @@ def test_stability_is_a_plain_bootstrap(declined, model, near, size):
     assert doubtful.sum() > 50
     assert np.abs(table["stability"] - expected)[doubtful].mean() < 0.04
     assert np.abs(table["stability"] - expected).max() < 0.15
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [30, 150, 1500])
+def test_stability_of_a_sampled_model_is_a_plain_bootstrap(applicants, size):
+    features = ["income", "debt_ratio", "late_payments", "utilization", "savings"]
+    model = applicants.xai.fit("repaid", features=features, n_trees=20)
+    rows, group = applicants[:1000], applicants[-size:]
+    options = {"reference": group, "top": 2, "scale": "probability", "algorithm": "permutation"}
+    table = rows.xai.denial_reasons(model, 0.7, **options).dropna(subset="feature")
+    rows = rows.loc[table.nsmallest(25, "stability")["sample"].unique()]
+    table = table[table["sample"].isin(rows.index)]
+    exact = plain_bootstrap(rows, model, group, 100, top=2, scale="probability", algorithm="exact")
+    gaps = (table["stability"] - cited(exact, table))[cited(exact, table) < 0.95]
+    assert len(gaps) > 10
+    assert gaps.abs().mean() < 0.06
+    assert abs(gaps.mean()) < 0.04
 
 
 def test_stability_of_a_black_box(applicants):
