@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from sklearn import inspection
 from timing import figure, median_times, peer, processor_time, projected_time, size
-from workloads import CELLS, QUIET, applicants, lenders, reloaded
+from workloads import CELLS, QUIET, applicants, lenders, reloaded, wrapped_lenders
 
 import shapframe as sf
 
@@ -47,7 +47,23 @@ def serving():
         }
         ours = {key: figure(1000 * median_times(caller)[0]) for key, caller in callers.items()}
         lines.append({"Model": name} | ours | peer(shap_row, workload.model, rows))
-    return [lines]
+    return [lines, one_record()]
+
+
+def one_record():
+    """Milliseconds for one declined record, and in brackets the ratio to a bare LightGBM's."""
+    lines, bare = [], {}
+    for name, (model, X, *_) in wrapped_lenders().items():
+        declined = X[model.predict_proba(X)[:, 1] < 0.7][: size(30, 2)]
+        records, line = json.loads(declined.to_json(orient="records")), {"Model": name}
+        for setting, options in {"": {}, ", `resamples=0`": {"resamples": 0}}.items():
+            live = sf.DenialReasons(model, 0.7, background=X, band=size(0.05, 0.2), **options)
+            for kind, reasons in {"Live": live, "From a file": reloaded(live)}.items():
+                [seconds] = median_times((reasons, records))
+                ratio = seconds / bare.setdefault(kind + setting, seconds)
+                line[kind + setting] = f"{figure(1000 * seconds)} ({ratio:.1f}×)"
+        lines.append(line)
+    return lines
 
 
 def denials(workload):

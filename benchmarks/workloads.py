@@ -249,6 +249,30 @@ def lenders():
     return {name: Workload(model.fit(X, good), X, None, {}) for name, model in models.items()}
 
 
+def wrapped_lenders():
+    """A bare LightGBM of credit_data, and then models that are more than plain trees."""
+    from catboost import CatBoostClassifier
+    from optbinning import BinningProcess, Scorecard
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.linear_model import LogisticRegression
+
+    X, good = credit_data()
+    names, trees = labels(X), LGBMClassifier(n_estimators=size(100, 20), **LIGHTGBM)
+    text = X.astype(dict.fromkeys(names, object)).fillna(dict.fromkeys(names, "unknown"))
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    bins = BinningProcess(list(X), categorical_variables=names)
+    models = {
+        "LightGBM": (trees, X),
+        "Calibrated LightGBM, 5 folds": (CalibratedClassifierCV(trees), X),
+        "CatBoost": (CatBoostClassifier(size(300, 20), cat_features=names, **quiet), text),
+        "Scorecard": (Scorecard(bins, LogisticRegression()), text),
+    }
+    return {
+        name: Workload(model.fit(rows, good), rows, None, {})
+        for name, (model, rows) in models.items()
+    }
+
+
 @cache
 def applicants():
     """Declined applicants of the credit world. Its table is rounded, as DiCE rounds its plans."""

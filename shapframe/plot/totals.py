@@ -20,6 +20,14 @@ class Totals(NamedTuple):
     note: str | None
 
 
+def names(rows: schema.ShapValues) -> tuple[str, str]:
+    """What the base and the prediction are called."""
+    if "baseline" in rows.phi.attrs:
+        return "Baseline's mean", "Group's mean"
+    first = "Reference" if wording.selected(rows, "reference") else "Base value"
+    return first, wording.total_noun(rows).capitalize()
+
+
 def worded(phi: xr.DataArray, output: Any = None) -> list[Totals]:
     """Each row's totals. `phi` has one method, and all its outputs, since a link may mix them."""
     rows = schema.ShapValues.of(phi, output=output)

@@ -85,11 +85,9 @@ def waterfall(
     errors = np.zeros(len(steps)) if margins is None else top.apply(margins.values[0])
     errors = np.nan_to_num(errors)  # Unknown for a gap of one row.
     name, baseline = row_name(row.index[0]), row.phi.attrs.get("baseline")
-    first = "Reference" if wording.selected(row, "reference") else "Base value"
-    last = wording.total_noun(row).capitalize()
+    first, last = totals.names(row)
     title = wording.title(row, f"Row {name}", f": row {name}")
     if baseline is not None:
-        first, last = "Baseline's mean", "Group's mean"
         title = f"{name} against {row_name(baseline)}"
     base, prediction, total_note = totals.worded(every_output, output)[0]
 

@@ -75,6 +75,7 @@ def write(path: Path | Url, template: str, **contents: Any) -> Path | Url:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template(template).render(version=__version__, **contents)
     with new_file(resolved(path)) as draft:
         draft.write_text(page, "utf-8")

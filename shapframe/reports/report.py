@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe import plot
+from shapframe._types import Ints
 from shapframe.analysis.compare import compare
 from shapframe.analysis.delta import delta_probability, link_of
 from shapframe.analysis.effect import effect
@@ -18,15 +19,17 @@ from shapframe.core import links
 from shapframe.core.files.locations import StorageOptions, Url
 from shapframe.errors import EfficiencyError, require_count, require_type
 from shapframe.plot import selection, wording
-from shapframe.plot.wording import level_names, number, row_name, value_name
-from shapframe.reports import page
+from shapframe.plot.wording import level_names, row_name, value_name
+from shapframe.reports import page, picker
 from shapframe.reports.page import Exhibit, Table, picture
 from shapframe.reports.provenance import explained_rows, outcome_name, provenance
 from shapframe.result import edits, schema
+from shapframe.result.coordinates import row_index
 from shapframe.result.lazy import gathers
 from shapframe.runtime.progress import progress_bar
 
 _MAX_OUTPUTS = 5
+_MAX_DRAWN = 10
 
 
 @gathers
@@ -39,6 +42,7 @@ def report(
     max_features: int | None = 15,
     n_effects: int = 6,
     n_rows: int = 3,
+    rows: Any = None,
     method: Any = None,
     output: Any = None,
     storage_options: StorageOptions = None,
@@ -66,6 +70,10 @@ def report(
         How many of the leading features have their effect shown.
     n_rows
         How many rows are shown, evenly spaced from the lowest prediction to the highest.
+    rows
+        The rows to show, up to 5,000: what `.loc` takes, such as labels or a mask; a frame with
+        those labels; or "all". The page gets a picker, in which a reader looks up any of them. Up
+        to 10 are all drawn as pictures too, and of more the first `n_rows`.
     method
         A method or a list of methods. By default, all.
     output
@@ -100,15 +108,23 @@ def report(
     all_outputs, selected = schema.select(phi, method), schema.select(phi, method, output)
     phi, all_outputs = _shapley(selected), _shapley(all_outputs)
     methods, outputs = schema.labels(phi, "method"), schema.labels(phi, "output") or [None]
+    chosen = drawn = None
+    if rows is not None:
+        chosen = picker.positions(row_index(phi), rows)
+        drawn = chosen if n_rows and len(chosen) <= _MAX_DRAWN else chosen[:n_rows]
+    shown_outputs, lookup = outputs[:_MAX_OUTPUTS] if phi.size else [], None
     with progress_bar(None, "Drawing the report"):
+        if chosen is not None and len(chosen) and shown_outputs:
+            of_rows = schema.select(all_outputs, methods[0]).isel(sample=chosen)
+            lookup = picker.picker(of_rows, shown_outputs, max_features)
         parts = [
             {
                 "importance": _importance(selected, phi, label, max_features),
                 "effects": effects(all_outputs, methods[0], label, n_effects),
                 "comparison": _comparison(phi, label) if len(methods) > 1 else None,
-                "rows": _rows(schema.ShapValues.of(phi, methods[0], label), n_rows, max_features),
+                "rows": _rows(all_outputs, methods[0], label, drawn, n_rows, max_features),
             }
-            for label in (outputs[:_MAX_OUTPUTS] if phi.size else [])
+            for label in shown_outputs
         ]
     target = phi.attrs.get("target") if target is None else target
     outcome = outcome_name(target, outputs[0] if len(outputs) == 1 else None)
@@ -128,6 +144,7 @@ def report(
         outcomes=[outcome_name(target, label) for label in outputs],
         provenance=provenance(phi, records),
         parts=parts,
+        picker=lookup,
     )
 
 
@@ -194,8 +211,8 @@ def _has_link(phi: xr.DataArray) -> bool:
 
 
 def _effect_table(result: schema.ShapValues, feature: Hashable) -> Table:
-    table, percent = effect(result.phi, feature), wording.is_percent(result)
-    amount = partial(number, percent=percent, size=table["mean"].abs().max())
+    table = effect(result.phi, feature)
+    amount = partial(wording.writer(result), size=table["mean"].abs().max())
     table = table.set_axis(level_names(table.index.tolist()))
     rows = [
         [level, f"{count:,}", amount(mean, signed=True), amount(std)]
@@ -220,14 +237,25 @@ def _comparison(phi: xr.DataArray, output: Any) -> Table:
     return Table(head, rows)
 
 
-def _rows(result: schema.ShapValues, count: int, max_features: int | None) -> list[Exhibit]:
-    """Rows that are evenly spaced from the lowest prediction to the highest."""
+def _rows(
+    phi: xr.DataArray,
+    method: Any,
+    output: Any,
+    positions: Ints | None,
+    count: int,
+    max_features: int | None,
+) -> list[Exhibit]:
+    """The rows at these positions, or else so many from the lowest prediction to the highest."""
+    result, phi = schema.ShapValues.of(phi, method, output), schema.select(phi, method)
     order, exhibits = np.argsort(result.prediction, kind="stable"), []
-    for rank in selection.evenly_spaced(len(result), count):
-        row = result.rows([order[rank]])
-        caption = f"Row {row_name(row.index[0])}{_rank_note(rank, len(result))}"
+    ranks = np.argsort(order)
+    if positions is None:
+        positions = order[selection.evenly_spaced(len(result), count)]
+    for position in positions:
+        row = result.rows([position])
+        caption = f"Row {row_name(row.index[0])}{_rank_note(ranks[position], len(result))}"
         try:
-            png = picture(plot.waterfall, row.phi, max_features=max_features)
+            png = picture(plot.waterfall, phi[[position]], max_features=max_features, output=output)
         except EfficiencyError:
             png = None
         exhibits.append(Exhibit(caption, png, _row_table(row)))
@@ -243,13 +271,13 @@ def _rank_note(rank: int, count: int) -> str:
 
 
 def _row_table(row: schema.ShapValues) -> Table:
-    values, percent, order = row.values[0], wording.is_percent(row), selection.ranking(row)
+    values, write, order = row.values[0], wording.writer(row), selection.ranking(row)
     has_values, size = selection.has_feature_values(row), np.abs(values).max()
     rows = [
         [
             row.features[i],
             value_name(row.feature_values(row.features[i]).iloc[0]) if has_values else "–",
-            number(values[i], percent, signed=True, size=size),
+            write(values[i], signed=True, size=size),
         ]
         for i in order[: page.MAX_TABLE_ROWS]
     ]

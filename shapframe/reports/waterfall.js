@@ -22,7 +22,7 @@ function drawWaterfall(target, { unit, lines, note }) {
     const bar = add(track, "span", { className: "bar" });
     bar.style.left = percent(Math.min(start, end));
     if (kind !== "total") bar.style.width = percent(Math.abs(end - start));
-    if (line !== body.rows[lines.length - 1]) add(track, "span", { className: "joint" }).style.left = percent(end);
+    if (lines[0][3] === "total" && line !== body.rows[lines.length - 1]) add(track, "span", { className: "joint" }).style.left = percent(end);
     add(line, "td", { textContent: amount });
   }
   if (note) add(target, "p", { className: "aside note", textContent: `${note[0].toUpperCase()}${note.slice(1)}.` });

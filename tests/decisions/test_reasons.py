@@ -59,12 +59,12 @@ def top_reason(table):
     return table.query("rank == 1").set_index("sample")["feature"]
 
 
-def plain_bootstrap(rows, model, group, resamples, top=4, **options):
+def plain_bootstrap(rows, model, group, resamples, top=4):
     """Each feature's stability in each row, by explaining against every resample anew."""
     rng, hits = np.random.default_rng(1), 0
     for _ in range(resamples):
         background = group.iloc[rng.integers(len(group), size=len(group))]
-        phi = rows.xai.explain(model, background=background, **options).xai.to_frame()
+        phi = rows.xai.explain(model, background=background).xai.to_frame()
         hits += (phi.rank(axis=1, method="first") <= top) & (phi < -1e-12)
     return hits / resamples
 
@@ -211,16 +211,22 @@ def test_stability_is_a_plain_bootstrap(declined, model, near, size):
 def test_stability_of_a_sampled_model_is_a_plain_bootstrap(applicants, size):
     features = ["income", "debt_ratio", "late_payments", "utilization", "savings"]
     model = applicants.xai.fit("repaid", features=features, n_trees=20)
-    rows, group = applicants[:1000], applicants[-size:]
+    rows, group = applicants[:300], applicants[-size:]
     options = {"reference": group, "top": 2, "scale": "probability", "algorithm": "permutation"}
-    table = rows.xai.denial_reasons(model, 0.7, **options).dropna(subset="feature")
-    rows = rows.loc[table.nsmallest(25, "stability")["sample"].unique()]
-    table = table[table["sample"].isin(rows.index)]
-    exact = plain_bootstrap(rows, model, group, 100, top=2, scale="probability", algorithm="exact")
-    gaps = (table["stability"] - cited(exact, table))[cited(exact, table) < 0.95]
+    by_seed = [rows.xai.denial_reasons(model, 0.7, seed=seed, **options) for seed in range(6)]
+    table = pd.concat(by_seed).dropna(subset="feature")  # All rows share one seed's error.
+    rows = rows.loc[table["sample"].unique()]
+    contrasts = rows.xai.contrast(model, background=group, scale="probability", algorithm="exact")
+    counts = np.random.default_rng(1).multinomial(size, np.ones(size) / size, 4000)
+    values = (
+        contrasts.squeeze("method").transpose("sample", "feature", "reference").values @ counts.T
+    )
+    stays = (values.argsort(axis=1).argsort(axis=1) < 2) & (values < -1e-9)
+    expected = cited(pd.DataFrame(stays.mean(axis=2), rows.index, features), table)
+    gaps = (table["stability"] - expected)[expected < 0.95]
     assert len(gaps) > 10
-    assert gaps.abs().mean() < 0.06
-    assert abs(gaps.mean()) < 0.04
+    assert gaps.abs().mean() < 0.04
+    assert abs(gaps.mean()) < 0.02
 
 
 def test_stability_of_a_black_box(applicants):

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import shapframe as sf
+from shapframe.reports.picker import positions
 
 BRIEF = {"n_effects": 1, "n_rows": 1}
 FEATURES = ["income", "debt_ratio", "late_payments"]
@@ -143,6 +144,43 @@ def test_size_does_not_grow_with_rows(written):
         return len(written(sf.from_values(values, values, base=0)).source)
 
     assert size(100_000) < 1.1 * size(2_500)
+
+
+def test_chosen_rows_are_drawn_in_their_order_and_no_others_are_held(written, phi):
+    labelled = phi.assign_coords(sample=[f"loan{i:03}" for i in range(300)])
+    page = written(labelled, rows=["loan250", "loan007", "loan250"], n_effects=0)
+    assert [caption[:11] for caption in page.pictures[2:]] == ["Row loan250", "Row loan007"]
+    assert set(re.findall(r'[ "]loan(\d+)', page.source)) == {"250", "007"}
+    assert len(written(labelled, rows="all", n_effects=0).pictures) == 2 + 1
+
+
+FRAME = pd.DataFrame({"x": [1, 2, 3, 4]}, [*"abca"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("b", [1]),
+        ("a", [0, 3]),
+        ("all", [0, 1, 2, 3]),
+        ([], []),
+        ({"c"}, [2]),
+        (FRAME.x > 2, [2, 3]),
+        (FRAME[1:3], [1, 2]),
+        (FRAME.x.to_xarray() < 2, [0]),
+    ],
+)
+def test_rows_are_chosen_as_loc_chooses_them(rows, expected):
+    assert positions(FRAME.index, rows).tolist() == expected
+
+
+def test_unknown_rows_and_too_many_are_refused(phi, tmp_path):
+    for rows in ([1, 300], "every", [True, False], True):
+        with pytest.raises(KeyError, match="rows= must be labels"):
+            phi.xai.report(tmp_path / "r.html", rows=rows)
+    with pytest.raises(ValueError, match="5,001 rows, and a report holds at most 5,000"):
+        sf.from_values(np.ones((5001, 2)), base=0).xai.report(tmp_path / "r.html", rows="all")
+    assert not list(tmp_path.iterdir())
 
 
 def test_probability_effects_get_tables_for_rows(written, phi):
