@@ -52,11 +52,12 @@ def lines_of(table: pd.DataFrame) -> list[dict[Any, Any]]:
 
 def with_labels(served: ServedModel, record: Record) -> dict[Any, Any]:
     """The record with the labels that JSON has no type for, such as intervals, for their text."""
-    labels = {}
+    read = dict(record)
     for field in served.fields_with_objects:
         key = field.name if field.name in record else str(field.name)
-        labels |= {key: level for level in field.levels if plain(level) == record.get(key)}
-    return {**record, **labels}
+        if key in record:
+            read[key] = next((k for k in field.levels if plain(k) == record[key]), record[key])
+    return read
 
 
 def contributions(served: ServedModel, records: Sequence[Record]) -> pd.DataFrame:
