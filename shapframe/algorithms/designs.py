@@ -5,11 +5,12 @@ Every design is unbiased, and its estimates add up to the full coalition's worth
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shapframe._types import Bools, Floats
+from shapframe.runtime.sums import contracted
 
 
 class Draws(NamedTuple):
@@ -90,13 +91,14 @@ class Regressions(Design):
         coalitions = np.concatenate(parts, axis=1)
         directions, lengths = _directions(coalitions)
         # The directions sum to 0 over the players. Adding 1/n makes their Gram matrix invertible.
-        fit = np.linalg.solve(
+        fit: Any = np.linalg.solve(
             directions.swapaxes(1, 2) @ directions + 1 / n, (directions / lengths).swapaxes(1, 2)
         )
         even = coalitions.mean(axis=-1, keepdims=True) - 0.5
 
         def estimate(worth: Floats, full: Floats) -> Floats:
-            return full / n + fit @ ((worth[:, :pairs] - worth[:, pairs:]) / 2 - even * full)
+            odd: Floats = (worth[:, :pairs] - worth[:, pairs:]) / 2 - even * full
+            return contracted("dpk,dkg->dpg", fit, odd) + full / n
 
         return Draws(np.concatenate([coalitions, ~coalitions], axis=1), estimate)
 

@@ -39,17 +39,22 @@ def _weights(n_others: int) -> Floats:
     return np.array(by_size)[_sizes(n_others)]
 
 
+def _mean(gains: Floats, weights: Floats) -> Floats:
+    """Unlike a matrix product, this rounds a row alike in a batch of any size."""
+    return np.multiply(gains, weights, order="C").sum(axis=-1)
+
+
 def shapley_values(worth: Floats) -> Floats:
     """From every coalition's worth, (outputs, rows, 2^players), to (outputs, players, rows)."""
     n = worth.shape[-1].bit_length() - 1
     weights = _weights(n - 1)
-    values = np.stack([_gains(worth, player) @ weights for player in range(n)], axis=1)
+    values = np.stack([_mean(_gains(worth, player), weights) for player in range(n)], axis=1)
     return without_noise(values, np.abs(worth).max(axis=-1)[:, None])
 
 
 def interaction(worth: Floats, earlier: int, later: int) -> Floats:
     """The Shapley interaction index of two players: (outputs, rows)."""
-    index = _gains(_gains(worth, later), earlier) @ _weights(worth.shape[-1].bit_length() - 3)
+    index = _mean(_gains(_gains(worth, later), earlier), _weights(worth.shape[-1].bit_length() - 3))
     return without_noise(index, np.abs(worth).max(axis=-1))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.algorithms.schedule import ReferenceSchedule
+from shapframe.runtime.sums import contracted, sum_of_products, weighted_sum
 
 
 class RunningMoments:
@@ -31,10 +32,10 @@ class RunningMoments:
             ordered = estimates[np.argsort(which, kind="stable")]
             means = np.add.reduceat(ordered, np.cumsum(counts) - counts)
             means /= counts[:, None, None, None]
-            self.squares += np.tensordot(emphasis[which], (estimates - means[which]) ** 2, 1)
+            self.squares += weighted_sum(emphasis[which], (estimates - means[which]) ** 2)
         if (before := self.counts[visited]).any():
             shift, share = means - self.means[visited], counts / (before + counts)
-            self.squares += np.tensordot(emphasis * before * share, shift**2, 1)
+            self.squares += weighted_sum(emphasis * before * share, shift**2)
             means -= shift * (1 - share)[:, None, None, None]
         self.means[visited] = means
         self.counts[visited] += counts
@@ -51,13 +52,13 @@ class RunningMoments:
         if self.schedule.is_sample:
             error += self.means[certain:].var(axis=0) / n
         if k == n:
-            return np.tensordot(masses / n, self.means, 1), np.sqrt(error)
+            return weighted_sum(masses / n, self.means), np.sqrt(error)
 
         # Each reference that was sampled stands for others, in proportion to its weight.
         rest = self.schedule.weights[certain:].sum() / n
         relative = masses[certain:] / masses[certain:].mean()
         weights = np.append(masses[:certain] / n, relative * rest / (k - certain))
-        values = np.tensordot(weights, self.means, 1)
+        values = weighted_sum(weights, self.means)
         # The mean output is known for the whole background. Regressing on it lowers the error,
         # and as the slopes sum to -1, the values then add up exactly.
         sample_mean = weights @ self.schedule.outputs[:k]
@@ -65,12 +66,10 @@ class RunningMoments:
         variance = weights @ centred**2
         scaled = weights[:, None] * centred / np.where(variance > 0, variance, 1)
         residuals = self.means - values
-        slopes = np.einsum("ko,kpro->pro", scaled, residuals)
+        slopes = contracted("ko,kpro->pro", scaled, residuals)
         residuals -= centred[:, None, None] * slopes
         residuals[certain:] *= relative[:, None, None, None]
-        between = np.einsum("kpro,kpro->pro", residuals[certain:], residuals[certain:]) / (
-            k - certain - 2
-        )
+        between = sum_of_products(residuals[certain:], residuals[certain:]) / (k - certain - 2)
         # If only a reference of its own kind stands out, a sample this small may miss its like.
         between = np.maximum(between, (residuals[:certain] ** 2).max(axis=0) / k)
         error += between * rest**2 * (n - k) / (n - certain) / (k - certain)

@@ -12,8 +12,9 @@ from shapframe.binding.input_schema import InputSchema
 from shapframe.core import columns
 from shapframe.core.records import Records, as_frame
 from shapframe.errors import listing, require_type
+from shapframe.runtime.batches import IS_PART, marked
 from shapframe.runtime.progress import progress_bar
-from shapframe.runtime.threads import as_part, one_thread
+from shapframe.runtime.threads import one_thread
 
 Answer = TypeVar("Answer")
 Keys: TypeAlias = "Hashable | Sequence[Hashable]"
@@ -30,7 +31,7 @@ class Task(Generic[Answer]):
 
     def __call__(self, partition: Any) -> Answer:
         threads = one_thread() if self.n_jobs is None else nullcontext()
-        with threads, as_part(), progress_bar(None, "", progress=False):
+        with threads, marked(IS_PART), progress_bar(None, "", progress=False):
             return self.function(partition)
 
     def __dask_tokenize__(self) -> str:

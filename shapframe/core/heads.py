@@ -9,6 +9,7 @@ import numpy as np
 
 from shapframe._types import Floats
 from shapframe.core.links import Link
+from shapframe.runtime.sums import weighted_sum
 
 
 class Head(ABC):
@@ -37,7 +38,7 @@ class Affine(Head):
             outputs = scores * self.weights[0]
         else:  # The samplers keep each score in a contiguous block, and so does this.
             blocks = _as_blocks(scores)
-            outputs = np.dot(self.weights.T, blocks.reshape(len(blocks), -1))
+            outputs = weighted_sum(self.weights, blocks.reshape(len(blocks), -1))
             outputs = _from_blocks(outputs.reshape(len(outputs), *blocks.shape[1:]))
         if self.intercept.any():
             outputs += self.intercept

@@ -23,6 +23,7 @@ from shapframe.core.leaves import (
     read_finite,
     rounding_of_sum,
 )
+from shapframe.runtime.sums import weighted_sum
 from shapframe.trees import Ensemble
 
 __all__ = ["CombinedTrees", "Composite", "Ensemble", "Expression", "Leaf", "Linear", "LinearLeaves"]
@@ -45,7 +46,7 @@ class Linear(Leaf):
         return len(self.intercept)
 
     def predict(self, matrix: Floats, n_jobs: int | None = None) -> Floats:
-        return matrix.T @ self.coefficients + self.intercept
+        return weighted_sum(self.coefficients, matrix).T + self.intercept
 
     def rounding(self, matrix: Floats, outputs: Floats, precision: float) -> Floats:
         size = np.abs(outputs).max() + (np.abs(matrix.T) @ np.abs(self.coefficients)).max()

@@ -109,20 +109,3 @@ def run_all(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int |
         return
     for _ in run(work, tasks, n_jobs):
         pass
-
-
-_IS_PART = ContextVar("is_part", default=False)
-
-
-@contextmanager
-def as_part() -> Iterator[None]:
-    """Mark the rows as a part of a larger table, so that their number chooses no kernel."""
-    token = _IS_PART.set(True)
-    try:
-        yield
-    finally:
-        _IS_PART.reset(token)
-
-
-def is_part() -> bool:
-    return _IS_PART.get()

@@ -17,6 +17,7 @@ from shapframe.models.composition import Composition
 from shapframe.models.expressions import Linear
 from shapframe.models.output import ModelOutput
 from shapframe.runtime.progress import ProgressCallback, part_of
+from shapframe.runtime.sums import weighted_sum
 from shapframe.solvers.solver import Batch, LeafSolver, Solver, UnsupportedError
 
 
@@ -60,8 +61,8 @@ class LinearSolver(LeafSolver[Linear]):
         values = np.zeros((len(self.linear.intercept), len(self.problem.players), matrix.shape[1]))
         for player in np.unique(players):
             features = players == player
-            values[:, player] += self.linear.coefficients[features].T @ (
-                matrix[features] - self.mean[features]
+            values[:, player] += weighted_sum(
+                self.linear.coefficients[features], matrix[features] - self.mean[features]
             )
         advance(1)
         base, prediction = self.linear.predict(self.mean).T, self.linear.predict(matrix).T
@@ -120,7 +121,7 @@ class SumSolver(Solver):
 
         def total(arrays: list[Floats | None], power: int = 1) -> Floats:
             pairs = zip(arrays, self.weights, strict=True)
-            terms = [np.tensordot(w**power, a**power, (0, 0)) for a, w in pairs if a is not None]
+            terms = [weighted_sum(w**power, a**power) for a, w in pairs if a is not None]
             return sum(terms[1:], terms[0])
 
         summed = Attribution(

@@ -13,6 +13,7 @@ from shapframe.games.interventional import InterventionalGame
 from shapframe.games.losses import Loss, log_loss
 from shapframe.games.problem import Problem
 from shapframe.runtime.progress import ProgressCallback, part_of
+from shapframe.runtime.sums import weighted_sum
 from shapframe.solvers.controlled import CompiledSolver
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.solver import Batch, Solver, game_of
@@ -118,7 +119,7 @@ class CompiledLossSolver(CompiledSolver):
         # The predictions are centred on the background's, but for the library's rounding.
         targets, references = weights[1] / -2, self.of_references[:, 0]
         means = self.game.weights @ np.column_stack([references**2, references])
-        base = (means @ weights + constant)[None]
+        base = (weighted_sum(means, weights) + constant)[None]
         if self.game.is_sample or not (self.is_affine and scores.is_exact.all()):
             return Linked(scores, squared_errors, self.strata, base)
         # The mean over references of f(b) times the values against b is found from a background
@@ -126,7 +127,7 @@ class CompiledLossSolver(CompiledSolver):
         predicted, (walkers, lowest, mass) = self.link(scores.of_rows.T)[:, 0], self._tilted
         values = scores.exact * (predicted - 2 * targets + lowest)
         values += mass * self.scores(walkers, batch).exact
-        known, prediction = np.tensordot(self.slopes, values, 1), (predicted - targets)[None] ** 2
+        known, prediction = weighted_sum(self.slopes.T, values), (predicted - targets)[None] ** 2
         return SquaredError(scores, self.slopes, known, prediction, base)
 
     @cached_property

@@ -9,6 +9,7 @@ import pandas as pd
 from shapframe.errors import listing
 from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import Problem
+from shapframe.runtime.batches import IS_ONE_OF_MANY, marked
 from shapframe.solvers.controlled import CompiledSolver, SurrogateSolver
 from shapframe.solvers.exact import Enumerator
 from shapframe.solvers.linear import LinearSolver, SumSolver, splits_into_members
@@ -54,10 +55,11 @@ def choose_solver(problem: Problem) -> Solver:
 def with_background(solver: Solver, background: pd.DataFrame, **changes: Any) -> Solver:
     """Make a solver of the same interventional problem, with another background and options."""
     problem = replace(solver.problem.with_options(**changes), background=background)
-    if isinstance(solver, SurrogateSolver):  # Its trees are a control against any background.
-        game = InterventionalGame(problem, background, problem.runs_compiled)
-        return SurrogateSolver(game, solver.surrogate)
-    return choose_solver(problem)
+    with marked(IS_ONE_OF_MANY):
+        if isinstance(solver, SurrogateSolver):  # Its trees are a control against any background.
+            game = InterventionalGame(problem, background, problem.runs_compiled)
+            return SurrogateSolver(game, solver.surrogate)
+        return choose_solver(problem)
 
 
 def is_sampler(algorithm: str) -> bool:

@@ -16,6 +16,7 @@ from shapframe.games import GAMES
 from shapframe.games.game import Game
 from shapframe.games.problem import Problem
 from shapframe.models.model import columns_of
+from shapframe.runtime.batches import IS_PART, marked
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.runtime.threads import spans
 
@@ -108,7 +109,9 @@ class Solver(ABC):
         """Explain any number of rows. `advance` receives numbers of rows."""
         batch = given if isinstance(given, Batch) else Batch.of(self.problem, given)
         for rows, chunk in batch.chunks(self.problem, self.chunk):
-            yield rows, self.of_batch(chunk, part_of(advance, len(chunk)))
+            with marked(IS_PART, len(chunk) < len(batch)):
+                attribution = self.of_batch(chunk, part_of(advance, len(chunk)))
+            yield rows, attribution
 
     def values_of(self, given: pd.DataFrame | Batch, advance: ProgressCallback) -> Floats:
         """The first output's values for one row or more: (rows, players)."""

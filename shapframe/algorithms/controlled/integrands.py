@@ -12,6 +12,7 @@ from shapframe.algorithms.controlled.sampler import Integrand
 from shapframe.algorithms.controlled.walkers import Control, Scores
 from shapframe.algorithms.value_function import ValueFunction
 from shapframe.runtime.jit import kernel
+from shapframe.runtime.sums import contracted, total, weighted_sum
 from shapframe.runtime.threads import spans
 
 Outputs = Callable[[Floats, Ints, bool], Floats]
@@ -35,16 +36,16 @@ class Linked(Integrand):
         self.rounding = np.zeros(self.prediction.shape)
         self.slopes = self._slopes(strata, rows)
         masses, first = strata.masses[:, None, None, None], 0
-        mean_slopes = (masses * self.slopes).sum(axis=0)
+        mean_slopes = total(masses * self.slopes)
         self._controls: list[tuple[Control, Any, slice]] = []
-        self.control = np.einsum("osr,spr->opr", mean_slopes, scores.exact)
+        self.control = contracted("osr,spr->opr", mean_slopes, scores.exact)
         for walker, part in zip(scores.walkers, scores.parts, strict=True):
             span = slice(first, first := first + len(walker.of_references))
             if walker.has_control:
                 control = walker.control(strata)
                 self._controls.append((control, part.encoded, span))
                 self.control += control.mean(part.encoded, masses * self.slopes[:, :, span])
-                self.rounding += walker.rounding * np.abs(mean_slopes[:, span]).sum(axis=1)
+                self.rounding += walker.rounding * total(np.abs(mean_slopes[:, span]), 1)
                 self.long_start = True
             elif not walker.exact:
                 self.slopes[:, :, span] = 0
@@ -52,7 +53,7 @@ class Linked(Integrand):
                 self.slopes[:, :, span] = mean_slopes[:, span]
             else:
                 weighted = masses * self.slopes[:, :, span]
-                self.control += np.einsum("bosr,bsp->opr", weighted, shifts, optimize=True)
+                self.control += contracted("bosr,bsp->opr", weighted, shifts)
         is_lone = bool(self._controls) and len(scores.exact) == 1
         self.curvature = self._curvature(strata, rows) if is_lone else None
 
@@ -108,7 +109,7 @@ class Affine(Integrand):
     def __init__(self, scores: Scores, weights: Floats, prediction: Floats, base: Floats) -> None:
         """`weights` is (outputs, scores)."""
         self.scores, self.prediction, self.base = scores, prediction, base
-        self.known = np.tensordot(weights, scores.exact, 1)
+        self.known = weighted_sum(weights.T, scores.exact)
         self.weights = weights[:, ~scores.is_exact]
         self.control = np.zeros(self.known.shape)
         self.slopes = np.zeros((1, len(weights), 0, prediction.shape[1]))

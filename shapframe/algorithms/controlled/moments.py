@@ -12,6 +12,7 @@ from shapframe._types import Floats, Ints
 from shapframe.algorithms.controlled.draws import Draws
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.simd import broadcast, load, store
+from shapframe.runtime.sums import total
 
 N_SUMS = 6
 _Y, _C, _YY, _YC, _CC, _CCCC = range(N_SUMS)
@@ -98,9 +99,9 @@ def _add_pair(
 
 
 def estimate(
-    sums: Floats, n_draws: int, control: Floats, total: Floats, follows_control: bool
+    sums: Floats, n_draws: int, control: Floats, whole: Floats, follows_control: bool
 ) -> tuple[Floats, Floats]:
-    """Values that add up to `total`, (outputs, rows), and their variances.
+    """Values that add up to `whole`, (outputs, rows), and their variances.
 
     `control` is the known mean of c. `follows_control` says that a player which moves the control
     moves the output too, also if no draw has shown it yet.
@@ -109,7 +110,7 @@ def estimate(
     excess = c - n_draws * control
     # An excess far beyond the control's variance comes from references that no draw has met. For
     # that part the slope is taken to be 1, give or take 1.
-    moves = yy > 1e-24 * (yy + y**2).sum(axis=1, keepdims=True)  # By more than rounding.
+    moves = yy > 1e-24 * total(yy + y**2, 1)[:, None]  # By more than rounding.
     unmet = np.maximum(excess**2 - 9 * cc, 0) * (follows_control | moves)
     slope = _quotient(yc + unmet, cc + unmet)
     residual = np.maximum(yy - 2 * slope * yc + slope**2 * cc, 0) * n_draws / (n_draws - 4)
@@ -120,8 +121,8 @@ def estimate(
     # Each player has its own slope, so the values miss the total a little. The least certain
     # take most of the gap, and an ignored player none.
     doubt = variances + 1e-12 * values**2
-    correction = _quotient(doubt, doubt.sum(axis=1, keepdims=True))
-    correction *= (total - values.sum(axis=1))[:, None]
+    correction = _quotient(doubt, total(doubt, 1)[:, None])
+    correction *= (whole - total(values, 1))[:, None]
     return values + correction, np.maximum(variances, correction**2)
 
 

@@ -9,6 +9,7 @@ from shapframe.algorithms.controlled.draws import Draws, Strata
 from shapframe.algorithms.controlled.walkers import Control, RowScores, Walker
 from shapframe.algorithms.dense import Dense, rescale, walks
 from shapframe.algorithms.dense.layers import Network, Points, forward, in_vectors
+from shapframe.runtime.sums import contracted
 from shapframe.runtime.threads import run, spans
 
 _OUTLYING = 2.0**14
@@ -124,7 +125,7 @@ class Linearisation(Control):
     def mean(self, encoded: Floats, slopes: Floats) -> Floats:
         def of_rows(rows: slice) -> Floats:
             means = self._sums(encoded[:, rows], self.anchors, self.bands, self.shares)
-            return np.einsum(
+            return contracted(
                 "bosr,sbpr->opr", slopes[..., rows], means[..., : rows.stop - rows.start]
             )
 

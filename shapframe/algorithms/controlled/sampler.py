@@ -18,6 +18,7 @@ from shapframe.algorithms.controlled.walkers import Scores
 from shapframe.algorithms.value_function import Attribution, without_noise
 from shapframe.runtime.progress import ProgressCallback
 from shapframe.runtime.simd import vector_spans
+from shapframe.runtime.sums import total
 from shapframe.runtime.threads import run, spans
 
 _ROUNDS = {0: 320, 320: 448}
@@ -110,9 +111,9 @@ class ControlledSampler:
 
     def __call__(self, integrand: Integrand, advance: ProgressCallback) -> Attribution:
         control = integrand.control
-        (_, n_players, n_rows), total = control.shape, integrand.prediction - integrand.base
+        (_, n_players, n_rows), whole = control.shape, integrand.prediction - integrand.base
         known = np.zeros(control.shape) if integrand.known is None else integrand.known
-        total = total - known.sum(axis=1)
+        whole = whole - total(known, 1)
         magnitude = (np.abs(integrand.prediction) + np.abs(integrand.base))[:, None]
         sums, (values, stderr) = (
             np.zeros((moments.N_SUMS, *control.shape)),
@@ -131,7 +132,7 @@ class ControlledSampler:
                 sums[..., rows],
                 span.stop,
                 control[..., rows],
-                total[:, rows],
+                whole[:, rows],
                 integrand.follows_control,
             )
             mean += known[..., rows]

@@ -9,6 +9,7 @@ import numpy as np
 from shapframe._types import Floats, Ints
 from shapframe.algorithms.controlled.draws import Draws, Strata
 from shapframe.runtime.jit import kernel
+from shapframe.runtime.sums import total, weighted_sum
 
 _PATH_VALUES = 1 << 17
 """A path of about this many numbers stays in the cache."""
@@ -136,7 +137,7 @@ class AdditiveWalker(Walker):
         terms = np.zeros((len(self.intercept), self.n_players, matrix.shape[1]))
         for player in np.unique(self.players):
             features = self.players == player
-            terms[:, player] = self.coefficients[features].T @ matrix[features]
+            terms[:, player] = weighted_sum(self.coefficients[features], matrix[features])
         return terms
 
     def band_shifts(self, strata: Strata) -> Floats:
@@ -144,7 +145,7 @@ class AdditiveWalker(Walker):
 
     def solve(self, matrix: Floats) -> RowScores:
         terms = self._terms(matrix)
-        return RowScores(terms - self.mean[..., None], terms.sum(axis=1) + self.intercept, terms)
+        return RowScores(terms - self.mean[..., None], total(terms, 1) + self.intercept, terms)
 
     def walk(self, encoded: Floats, draws: Draws, path: Floats) -> None:
         _run_sums(encoded, self.references, self.of_references, draws.ranks, draws.references, path)

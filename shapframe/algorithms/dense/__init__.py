@@ -9,6 +9,7 @@ from scipy import special
 
 from shapframe._types import Floats, Ints
 from shapframe.core.leaves import Json, Leaf, ReadArray, WriteArray, read_finite
+from shapframe.runtime.sums import in_blocks
 from shapframe.runtime.threads import spans
 
 Activation = Literal[
@@ -61,7 +62,7 @@ class Layer:
 
     def __call__(self, inputs: Floats) -> Floats:
         """Turn (rows, inputs) into (rows, units)."""
-        sums = inputs @ self.weights
+        sums = in_blocks(inputs, self.weights)
         sums += self.bias
         return ACTIVATIONS[self.activation](sums, self.alpha)
 

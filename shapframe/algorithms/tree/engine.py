@@ -13,6 +13,7 @@ from shapframe.algorithms.tree.games import Background, Independent
 from shapframe.algorithms.tree.layout import BUNDLE, lay_out
 from shapframe.algorithms.tree.paths import Paths, trace
 from shapframe.algorithms.tree.plan import BLOCK, MAX_BITS, Workload, plan
+from shapframe.runtime.batches import IS_ONE_OF_MANY, IS_PART
 from shapframe.runtime.memory import aligned, padded
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.simd import vector_spans
@@ -26,6 +27,13 @@ _BATCH_LINES = 1 << 17
 
 _KEPT_LINES = 1 << 21
 """Up to 128 MB of tables stay for the next call. More are built again each time."""
+
+_PLANNED_ROWS = 1 << 15
+"""A plan decides the order of the sums, and so the last digits. Batches of any size therefore share
+the plan for so many rows, unless its tables would cost few rows far more than their own plan."""
+
+_MODERATE_EDGES = 1 << 16
+"""Up to so many, the tables of that plan are built in a fraction of a second."""
 
 _READS = 48
 """Rows in a block for each entry of the average table."""
@@ -73,11 +81,12 @@ class TreeEngine:
             self.base = np.average(self.of_references, axis=1, weights=self.weights)
         else:
             self.base = np.array([self._mean_leaf(output) for output in outputs])
-        self._programs: tuple[int, list[_Program]] = (0, [])
+        self._shares_plan = not IS_ONE_OF_MANY.get()
+        self._programs: dict[int, list[_Program]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """Without the tables, which take longer to send than to build."""
-        return vars(self) | {"_programs": (0, [])}
+        return vars(self) | {"_programs": {}}
 
     def _margins(self, rows: Bytes, n_rows: int) -> Floats:
         margin = self.predictor.margin
@@ -107,7 +116,7 @@ class TreeEngine:
     def for_pairs(self, pairs: Ints) -> "TreeEngine":
         """The same game's interactions."""
         engine = copy(self)
-        engine.pairs, engine.n_targets, engine._programs = pairs, int(pairs.max()) + 1, (0, [])
+        engine.pairs, engine.n_targets, engine._programs = pairs, int(pairs.max()) + 1, {}
         return engine
 
     def __call__(self, matrix: Floats, advance: ProgressCallback = silent) -> tuple[Floats, Floats]:
@@ -115,7 +124,7 @@ class TreeEngine:
 
         `advance` receives shares of the work, which add up to 1.
         """
-        if matrix.shape[1] == 1:
+        if matrix.shape[1] == 1 and not (self._shares_plan and IS_PART.get()):
             return self._solve_row(matrix, advance)
         with shared_pool(self.threads):
             return self._solve(matrix, advance)
@@ -144,16 +153,23 @@ class TreeEngine:
         return out[:, :-1, :n_rows], self._margins(rows, n_rows)
 
     def _planned(self, n_rows: int) -> list["_Program"]:
-        """Programs for about this many rows. The last ones are kept, with their tables."""
-        # A moderate ensemble's tables are soon built and then kept, so even one row gets them.
-        min_rows = 1024 if len(self.predictor.edges) <= 1 << 16 else 64
-        size = 4 ** round(math.log2(max(n_rows, min_rows)) / 2)
-        planned_size, programs = self._programs
-        if planned_size != size:
+        """The programs for a batch. The usual ones and the last others stay, with their tables."""
+        is_moderate = len(self.predictor.edges) <= _MODERATE_EDGES
+        if self._shares_plan:
+            is_many = IS_PART.get() or n_rows >= (32 if is_moderate else _PLANNED_ROWS // 4)
+            if is_many or (is_moderate and self._programs_for(_PLANNED_ROWS)[0].keeps):
+                return self._programs_for(_PLANNED_ROWS)
+        size = 4 ** round(math.log2(max(n_rows, 1024 if is_moderate else 64)) / 2)
+        return self._programs_for(size)
+
+    def _programs_for(self, size: int) -> list["_Program"]:
+        known = self._programs
+        if size not in known:
             workload = Workload(size, self.n_references, len(self.pairs) > 0, self.max_bits)
-            programs = [_Program(self, output, workload) for output in self.outputs]
-            self._programs = size, programs
-        return programs
+            known = {rows: known[rows] for rows in known if rows == _PLANNED_ROWS}
+            known[size] = [_Program(self, output, workload) for output in self.outputs]
+            self._programs = known
+        return known[size]
 
 
 class _Program:
@@ -198,7 +214,7 @@ class _Program:
 
         size = traversal.ROWS if self.n_references or len(self.pairs) else BLOCK
         blocks = vector_spans(n_rows, size, threads)
-        for work, cycles in self._direct_steps(rows, min(n_rows, size), out):
+        for work, cycles in self._direct_steps(rows, size, out):
             for span in spans(len(blocks), 4 * threads):
                 run_all(work, blocks[span], threads)
                 yield cycles / self.cycles * (span.stop - span.start) / len(blocks)
