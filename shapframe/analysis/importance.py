@@ -1,6 +1,7 @@
 """Which features matter most."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from shapframe._types import Floats, Ints
 from shapframe.analysis import bins as binned
 from shapframe.analysis import mean_sizes
 from shapframe.analysis.bins import Bins, By
+from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, row_weights, weight_columns
 from shapframe.errors import require_type
@@ -42,7 +44,8 @@ def importance(
     Parameters
     ----------
     phi : xarray.DataArray
-        A result, or a selection of one.
+        A result, or a selection of one. One in Spark is summed there, and `weights` and `by` then
+        name a feature or any of its columns.
     interval : bool, default False
         Give a table with 95% intervals. `by` always does.
     weights : label, Series or array-like, optional
@@ -90,6 +93,12 @@ def importance(
     {'debt': 1.25, 'income': 1.0}
     """
     require_type("interval", interval, int | np.bool_, "True or False")
+    result = phi
+    if is_in_spark := columns.partitioned_by(result) == "Spark":
+        from shapframe.analysis import spark_sums
+        from shapframe.binding import spark_results
+
+        phi = spark_results.head(result)
     given = schema.select_as_stored(phi, method, output)
     phi, split = log_ratios.of(given), binned.cohort_split(by, by_bins)
     if "partner" in phi.dims:
@@ -99,11 +108,13 @@ def importance(
         )
     schema.require_shapley(phi)
     schema.require_one_unit(phi)
-    rows = schema.ShapValues(phi.isel(method=0, output=0, missing_dims="ignore"))
     with progress_bar(None, "Summarising"):
-        codes, cohorts = binned.grouping(rows, split) if split else (np.zeros(len(phi), int), [])
-        sums = mean_sizes.sums(phi, codes, _weights(rows, weights), bool(split or interval))
-    if len(phi):
+        if is_in_spark:
+            select = partial(schema.select, method=method, output=output)
+            sums, cohorts = spark_sums.sums(result, select, split, weights, bool(split or interval))
+        else:
+            sums, cohorts = _sums(phi, split, weights, bool(split or interval))
+    if sums.count.any():
         edits.warn_of_gaps(np.isnan(sums.overall_mean), "A feature with any has no mean.")
     order = ranking(phi, sums.overall_mean)
     if split or interval:
@@ -117,6 +128,14 @@ def importance(
     if not (axes := _column_axes(phi)):
         return table[0].rename("importance")
     return table.set_axis(axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes), axis=1)
+
+
+def _sums(
+    phi: xr.DataArray, split: binned.Split | None, weights: Weights, with_errors: bool
+) -> tuple[mean_sizes.Sums, list[Any]]:
+    rows = schema.ShapValues(phi.isel(method=0, output=0, missing_dims="ignore"))
+    codes, cohorts = binned.grouping(rows, split) if split else (np.zeros(len(phi), int), [])
+    return mean_sizes.sums(phi, codes, _weights(rows, weights), with_errors), cohorts
 
 
 def _weights(rows: schema.ShapValues, weights: Weights) -> Floats:

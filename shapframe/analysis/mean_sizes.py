@@ -62,16 +62,19 @@ class Sums:
             return np.sqrt(variance + self.w_error**2) / self.w
 
 
-def sums(phi: xr.DataArray, groups: Ints, weights: Floats, with_errors: bool) -> Sums:
+def sums(
+    phi: xr.DataArray, groups: Ints, weights: Floats, with_errors: bool, n_groups: int = 1
+) -> Sums:
     """The sums of a result, whose cells are all that follows `sample`, flattened.
 
     Each block of a lazy result is explained once, and sends back only its sums. A row that was
-    explained several times counts once. Without `with_errors`, only the means are right.
+    explained several times counts once. Without `with_errors`, only the means are right. There
+    are at least `n_groups`.
     """
     arrays = [phi.variable]
     if with_errors and "stderr" in phi.coords and schema.is_sampled(phi):
         arrays.append(schema.broadcast_coord(phi, "stderr"))
-    n_groups, selection = int(groups.max(initial=0)) + 1, schema.ShapValues(phi)
+    n_groups, selection = max(int(groups.max(initial=0)) + 1, n_groups), schema.ShapValues(phi)
 
     def of_block(groups: Ints, weights: Floats, values: Floats, *errors: Floats) -> Sums:
         return _block_sums(n_groups, with_errors, groups, weights, np.abs(values), *errors)

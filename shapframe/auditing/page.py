@@ -20,6 +20,7 @@ from shapframe.auditing.population import drift
 from shapframe.auditing.scope import Scope
 from shapframe.auditing.sections import NotApplicableError, Section, series
 from shapframe.auditing.weak_spots import weak_spots
+from shapframe.binding import partitions
 from shapframe.binding.methods import Method
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
@@ -30,7 +31,7 @@ from shapframe.core.weights import Weights
 from shapframe.decisions.denial import DenialReasons
 from shapframe.errors import require_count, require_type
 from shapframe.games.options import Algorithm, MethodName, Options
-from shapframe.inspection.groups import Membership
+from shapframe.inspection.groups import Membership, with_columns_for
 from shapframe.inspection.monotonicity import checked_directions
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
@@ -81,7 +82,8 @@ def audit(
     Parameters
     ----------
     df
-        The rows to audit, with their outcomes. The model should not have been trained on them.
+        The rows to audit, with their outcomes. The model should not have been trained on them. A
+        Dask or Spark DataFrame is gathered, so select its columns first.
     model
         A fitted model, or a function of a DataFrame, that predicts one target.
     path
@@ -168,6 +170,10 @@ def audit(
         seed=seed,
         n_jobs=n_jobs,
         progress=progress,
+    )
+    df, by = with_columns_for(df, by)
+    df = partitions.gathered(
+        df, like=getattr(model, "background", None) if background is None else background
     )
     if reasons is not None:
         cutoff, options = sensitivity.adopted(reasons, df, cutoff, options)

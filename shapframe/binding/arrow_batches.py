@@ -32,7 +32,7 @@ def as_frame(
     """The columns in the example's dtypes, where those hold the same values."""
     known = dict(example.items())
     series = [_series(array, known.get(name)) for array, name in zip(arrays, names, strict=True)]
-    return pd.DataFrame(dict(enumerate(series)), pd.RangeIndex(n_rows)).set_axis(names, axis=1)
+    return pd.DataFrame(dict(enumerate(series)), pd.RangeIndex(n_rows)).set_axis([*names], axis=1)
 
 
 def _series(array: Any, like: "pd.Series[Any] | None") -> "pd.Series[Any]":

@@ -24,8 +24,12 @@ def first_rows(frame: Any, example: pd.DataFrame | None) -> pd.DataFrame:
     return columns.evenly_spaced(first)
 
 
-def gathered(frame: Any, schema: InputSchema | None, also: Sequence[Hashable]) -> pd.DataFrame:
-    return (frame if schema is None else selected(frame, schema, also)).compute()
+def gathered(
+    frame: Any, schema: InputSchema | None, also: Sequence[Hashable], example: pd.DataFrame
+) -> pd.DataFrame:
+    if schema is None:
+        return _with_text_restored(frame, example.filter(frame.columns)).compute()
+    return selected(frame, schema, also).compute()
 
 
 def with_column(frame: Any, name: str, values: Any) -> Any:

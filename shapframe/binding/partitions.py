@@ -42,6 +42,8 @@ def table(
     nor row numbers, so its lines have the keys alone.
     """
     names = key_names(keys)
+    if position is not None:
+        require_labels(frame, names)
     if not columns.is_partitioned(frame):
         return with_keys(function, names, position, frame)
     return _backend(frame).table(frame, Task(function, n_jobs), schema, position, names)
@@ -61,9 +63,29 @@ def summary(
     return merge(_backend(frame).summaries(frame, Task(function, n_jobs), schema, also))
 
 
-def gathered(frame: Any, schema: InputSchema | None = None, also: Sequence[Hashable] = ()) -> Any:
-    """A partitioned frame's needed columns, or all, in memory. Anything else stays as it is."""
-    return _backend(frame).gathered(frame, schema, also) if columns.is_partitioned(frame) else frame
+def gathered(
+    frame: Any,
+    schema: InputSchema | None = None,
+    also: Sequence[Hashable] = (),
+    like: object = None,
+) -> Any:
+    """A partitioned frame's needed columns, in memory. Anything else stays as it is.
+
+    Without a schema all columns come, in the dtypes of `like` if that is a pandas frame.
+    """
+    if not columns.is_partitioned(frame):
+        return frame
+    example = like if isinstance(like, pd.DataFrame) else pd.DataFrame()
+    return _backend(frame).gathered(frame, schema, also, example)
+
+
+def require_labels(frame: Any, keys: Keys) -> None:
+    """Refuse a frame whose rows have no labels, for an answer that must name some of them."""
+    if columns.partitioned_by(frame) == "Spark" and not key_names(keys):
+        raise ValueError(
+            "A Spark DataFrame has no index, so nothing would say which rows are meant. Name the "
+            "columns that identify a row, as in keys=['applicant_id']."
+        )
 
 
 def head(frame: Any, names: Sequence[Hashable]) -> pd.DataFrame:

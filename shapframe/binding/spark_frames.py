@@ -59,7 +59,9 @@ class Selection:
             else _expression(positions[name], fields[positions[name]].dataType, dtypes.get(name))
             for name in names
         ]
-        first_missing = {values.isna().argmax() for _, values in example.items() if values.hasnans}
+        first_missing = {
+            int(cells.isna().argmax()) for _, cells in example.items() if cells.hasnans
+        }
         return cls(list(names), example.iloc[sorted(first_missing)], expressions)
 
     @classmethod
@@ -119,9 +121,11 @@ def first_rows(frame: Any, example: pd.DataFrame | None) -> pd.DataFrame:
     return selection.rows(selection.applied_to(frame).limit(columns.CHECKED_ROWS).toArrow())
 
 
-def gathered(frame: Any, schema: InputSchema | None, also: Sequence[Hashable]) -> pd.DataFrame:
+def gathered(
+    frame: Any, schema: InputSchema | None, also: Sequence[Hashable], example: pd.DataFrame
+) -> pd.DataFrame:
     if schema is None:
-        selection = Selection.of(frame, frame.columns)
+        selection = Selection.of(frame, frame.columns, example)
     else:
         selection = Selection.for_schema(frame, schema, also)
     return selection.rows(selection.applied_to(frame).toArrow())
@@ -134,11 +138,6 @@ def with_column(frame: Any, name: str, values: Any) -> Any:
 def table(
     frame: Any, task: Task[Any], schema: InputSchema, position: str | None, keys: list[Hashable]
 ) -> Any:
-    if position is not None and not keys:
-        raise ValueError(
-            "A Spark DataFrame has no index, so nothing would say whose lines these are. Name the "
-            "columns that identify a row, as in keys=['applicant_id']."
-        )
     selection = Selection.for_schema(frame, schema)
     lines = Task(partial(_lines, task.function, selection, position), task.n_jobs)
     return mapped(frame, selection, keys, lines)

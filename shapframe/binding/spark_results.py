@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from shapframe.binding import arrow_batches
 from shapframe.binding.prepared import PreparedExplainer
-from shapframe.binding.spark_frames import BATCH_ROWS, Selection, mapped, reduced
+from shapframe.binding.spark_frames import BATCH_ROWS, Selection, empty_batch, mapped, reduced
 from shapframe.binding.tasks import Answer, Task, keyed
 from shapframe.core import links
 from shapframe.core.files import labels as codec
@@ -176,7 +176,10 @@ class Layout:
         content = self.content
         keys = content["keys"] if set(content["keys"]) <= set(result.columns) else []
         values = ["value"] * ("value" in result.columns)
-        return Selection.of(result, [*content["arrays"], *values, *dict.fromkeys([*keys, *also])])
+        further = [name for name in also if name in result.columns and name != "value"]
+        return Selection.of(
+            result, [*dict.fromkeys([*content["arrays"], *values, *keys, *further])]
+        )
 
     def result(self, selection: Selection, batch: Any) -> xr.DataArray:
         """The rows of a batch as a DataArray. Any columns beside the result's own are its index."""
@@ -232,6 +235,13 @@ def _example(kind: str, detail: Any) -> "pd.Series[Any]":
     return pd.Series(dtype=pd.CategoricalDtype(detail, ordered=bool(detail)))
 
 
+def head(result: Any) -> xr.DataArray:
+    """The result without rows. Nothing is read."""
+    layout = Layout.read(result)
+    selection = layout.selection(result)
+    return layout.result(selection, empty_batch(selection.applied_to(result)))
+
+
 def collected(result: Any) -> xr.DataArray:
     """The whole result, in memory."""
     layout = Layout.read(result)
@@ -242,7 +252,7 @@ def collected(result: Any) -> xr.DataArray:
 def summaries(
     result: Any, function: Callable[[xr.DataArray], Answer], also: Sequence[Hashable] = ()
 ) -> list[Answer]:
-    """The function's answer for each batch of a result. The columns `also` join its index."""
+    """The function's answer for each batch of a result. Columns in `also` join its index."""
     layout = Layout.read(result)
     selection = layout.selection(result, also)
     task = Task(partial(_summary, function, layout, selection), None)

@@ -233,9 +233,6 @@ def is_partitioned(frame: object) -> bool:
     return partitioned_by(frame) is not None
 
 
-is_dask_frame = is_partitioned
-
-
 def require_frame(frame: object, role: str = "frame") -> None:
     """Refuse anything but a DataFrame, with the way to make one."""
     if not isinstance(frame, pd.DataFrame) and (library := partitioned_by(frame)):

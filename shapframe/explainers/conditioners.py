@@ -1,13 +1,14 @@
 """Rank conditioners without knowing the true conditional distributions."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Bools, Floats
-from shapframe.binding import bind
+from shapframe.binding import BoundModel, bind, partitions
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
@@ -23,6 +24,7 @@ from shapframe.runtime.progress import Progress, ProgressCallback, progress_bar
 from shapframe.runtime.threads import spans
 
 _COALITIONS, _DRAWS = 128, 32
+_TOO_FEW = "Ranking conditioners takes at least two rows and two players."
 
 
 @takes_any_frame
@@ -50,7 +52,8 @@ def rank_conditioners(
     Parameters
     ----------
     df
-        Rows that are not in the background.
+        Rows that are not in the background. Of a Dask or Spark DataFrame, only their errors are
+        gathered.
     conditioners
         By default every one that takes the background, and "independence", which is the
         interventional game.
@@ -84,9 +87,9 @@ def rank_conditioners(
         progress=progress,
     )
     bound = bind(model, None, options)
-    problem, frame = bound.problem, bound.check(df)
-    if len(frame) < 2 or len(problem.players) < 2:
-        raise ValueError("Ranking conditioners takes at least two rows and two players.")
+    problem = bound.problem
+    if len(problem.players) < 2:
+        raise ValueError(_TOO_FEW)
     every = [*get_args(Conditioner)[1:], "independence"]
     games: dict[str, Game] = {}
     for name in every if conditioners is None else map(str, columns.name_list(conditioners)):
@@ -110,11 +113,11 @@ def rank_conditioners(
         shares = (drawn + 0.5) / len(problem.background)
     else:
         shares = rng.random(_COALITIONS * _DRAWS)
-    with progress_bar(len(games) * len(frame), "Scoring", progress) as advance:
-        errors = pd.DataFrame(
-            {name: _errors(g, frame, coalitions, shares, advance) for name, g in games.items()}
-        )
-    gaps = errors.sub(errors[errors.mean().idxmin()], axis=0)
+    score = partial(_of_partition, bound, games, coalitions, shares)
+    errors = pd.concat(partitions.summary(df, score, list, bound.schema, n_jobs=n_jobs))
+    if len(errors) < 2:
+        raise ValueError(_TOO_FEW)
+    gaps = errors - errors[[errors.mean().idxmin()]].to_numpy()
     table = {
         "msev": errors.mean(),
         "stderr": errors.sem(),
@@ -122,6 +125,19 @@ def rank_conditioners(
         "gap_stderr": gaps.sem(),
     }
     return pd.DataFrame(table).sort_values("msev").rename_axis("conditioner")
+
+
+def _of_partition(
+    bound: BoundModel, games: dict[str, Game], coalitions: Bools, shares: Floats, rows: pd.DataFrame
+) -> pd.DataFrame:
+    """Each row's error under each conditioner."""
+    frame = bound.check(rows)
+    if not len(frame):
+        return pd.DataFrame(columns=list(games), dtype=float)
+    with progress_bar(len(games) * len(frame), "Scoring", bound.options.progress) as advance:
+        return pd.DataFrame(
+            {name: _errors(g, frame, coalitions, shares, advance) for name, g in games.items()}
+        )
 
 
 def _errors(

@@ -50,7 +50,8 @@ def _for_executors(prepared: PreparedExplainer, example: pd.DataFrame | None) ->
         if not all(solver.uses_replica for solver in solvers) or len(set(map(type, solvers))) > 1:
             return prepared
         problems = [solver.problem for solver in solvers]
-        if not np.array_equal(*(p.replica.expression.predict(p.encode(rows), 1) for p in problems)):
+        own, copied = (p.replica.expression.predict(p.encode(rows), 1) for p in problems)
+        if not np.array_equal(own, copied):
             return prepared
     return detached
 

@@ -52,10 +52,18 @@ class Curves:
         # The rows lend each other their values, so they are their own background.
         self.bound = bind(bound, None, replace(bound.options, background=df, weights=None))
         self.bound.check(df)
+        self._given, self._varied = df, varied
         self.problem, self.output = self.bound.problem, self.bound.output
         self.compiled, self.n_jobs = self.problem.runs_compiled, bound.options.n_jobs
         self.weights = normalised(row_weights(df, weights, "frame"))
         self._set_rows(columns.select(df, list(dict.fromkeys([*bound.players.columns, *varied]))))
+
+    def through(self, partition: pd.DataFrame, weights: Floats) -> "Curves":
+        """The curves through other rows of the user's, with these weights. Not all are 0."""
+        is_same = partition is self._given
+        curves = copy(self) if is_same else Curves(self.bound, partition, self._varied)
+        curves.weights = normalised(weights)
+        return curves
 
     def with_rows(self, rows: pd.DataFrame) -> Self:
         """The curves through rows that a verb has made up, and that need no check."""

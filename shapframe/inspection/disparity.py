@@ -49,8 +49,8 @@ def disparity(
     Parameters
     ----------
     df
-        The applicants of all groups, approved or not. A Dask DataFrame is read once, and its
-        `target` and `weights` must be its columns.
+        The applicants of all groups, approved or not. A Dask or Spark DataFrame is summarised, and
+        its `target` and `weights` must be its columns.
     model
         A fitted classifier, or a function of a DataFrame that returns a probability.
     by

@@ -64,12 +64,12 @@ def drift(
     Parameters
     ----------
     df
-        The rows to monitor. A Dask DataFrame is summarised partition by partition.
+        The rows to monitor. A Dask or Spark DataFrame is summarised partition by partition.
     model
         A fitted model, or a function of a DataFrame.
     background
         The rows to compare with, such as the training data. By default, the model's own. A Dask
-        DataFrame is gathered.
+        or Spark DataFrame is gathered.
     by
         Each row's period, in any form that `gaps` takes. By default, all rows are one period.
     weights

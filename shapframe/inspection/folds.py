@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe._types import Ints
+from shapframe.binding import partitions
 from shapframe.binding.methods import Methods
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries, column_or_series
@@ -55,7 +56,7 @@ def explain_folds(
     Parameters
     ----------
     df
-        The rows that were cross-validated, in the same order.
+        The rows that were cross-validated, in the same order. A Dask DataFrame is gathered.
     cv
         What scikit-learn's `cross_validate` returns with `return_estimator=True` and
         `return_indices=True`. A dict of such results, on the same folds, puts their models along
@@ -86,6 +87,8 @@ def explain_folds(
     >>> phi.shape, sorted(set(phi.fold.values.tolist()))
     ((300, 5, 1), [0, 1, 2])
     """
+    if columns.partitioned_by(df) == "Dask":  # Spark's rows have no order for folds to count in.
+        df = partitions.gathered(df)
     columns.require_frame(df)
     folds = _folds_of_each(cv, len(df)) if _is_several(cv) else _folds(cv, len(df))
     by_position = weights is not None and not weight_columns(df, weights)

@@ -65,7 +65,7 @@ def gaps(
     Parameters
     ----------
     df
-        The rows of all groups. Of a Dask DataFrame, only the baseline's rows are gathered.
+        The rows of all groups. Of a Dask or Spark DataFrame, only the baseline's are gathered.
     model
         A fitted model, or a function of a DataFrame.
     by

@@ -1,6 +1,6 @@
 """The values at which a feature is tried, in its column's own dtype."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Ints
 from shapframe.binding import BoundModel
 from shapframe.core import columns
 from shapframe.core.kinds import FEW_ROWS, Domain, OneHot, one_hot_sets
@@ -29,6 +29,8 @@ class Feature:
     """The values that a grid is drawn from. They include the background's if the rows are few."""
     encoding: pd.DataFrame | None = None
     """For a one-hot set or one of its columns, the set's values at each value of the feature."""
+    one_hot: OneHot | None = None
+    """The set, if it is the whole of one."""
 
     @classmethod
     def of(cls, df: pd.DataFrame, name: Hashable, bound: BoundModel) -> "Feature":
@@ -38,7 +40,7 @@ class Feature:
             len(df) < FEW_ROWS or (is_column and column(df, name).nunique() < 2)
         ):
             names = list(dict.fromkeys([*bound.inputs, *[name] * is_column]))
-            known = pd.concat([columns.select(df, names), bound.background.filter(names)])
+            known = pd.concat([df.filter(names), bound.background.filter(names)])
         if is_column:
             plain = cls(column(df, name), column(known, name))
             if name not in bound.inputs or plain.domain.kind != "flag":
@@ -47,7 +49,12 @@ class Feature:
             if is_column and name in one_hot.columns:
                 return replace(plain, encoding=_flag_encoding(known, one_hot, name))
             if not is_column and name == one_hot.name:
-                return cls(_decoded(df, one_hot), _decoded(known, one_hot), one_hot.encoding(known))
+                return cls(
+                    _decoded(df, one_hot),
+                    _decoded(known, one_hot),
+                    one_hot.encoding(known),
+                    one_hot,
+                )
         return cls(column(df, name), column(known, name))
 
     @cached_property
@@ -70,6 +77,15 @@ class Feature:
         return dict(self.encoding.iloc[positions.astype(np.int64)].items())
 
 
+def points_at(of_grids: Sequence[Points], positions: Ints) -> Points:
+    """The columns' values at these positions in some features' grids: (features, points)."""
+    return {
+        name: values.iloc[chosen]
+        for points, chosen in zip(of_grids, positions, strict=True)
+        for name, values in points.items()
+    }
+
+
 def column(frame: pd.DataFrame, name: Hashable) -> Values:
     """The column of this name. One that is missing or repeated is refused."""
     return columns.select(frame, [name]).iloc[:, 0]
@@ -77,7 +93,14 @@ def column(frame: pd.DataFrame, name: Hashable) -> Values:
 
 def encoded_categories(frame: pd.DataFrame, bound: BoundModel) -> list[OneHot]:
     """The one-hot sets among the model's columns, if the frame has enough rows to show them."""
-    return one_hot_sets(bound.output.select(frame)) if len(frame) >= FEW_ROWS else []
+    if len(frame) < FEW_ROWS:
+        return []
+    return one_hot_sets(columns.select(frame, [name for name in bound.inputs if name in frame]))
+
+
+def values_in(frame: pd.DataFrame, name: Hashable, one_hot: OneHot | None) -> Values:
+    """What `Feature.values` would be for other rows, given the feature's name and `one_hot`."""
+    return column(frame, name) if one_hot is None else _decoded(frame, one_hot)
 
 
 def _decoded(frame: pd.DataFrame, one_hot: OneHot) -> Values:

@@ -22,6 +22,7 @@ from shapframe.inspection.groups import (
     are_fractions,
     by_columns,
     lazy_name,
+    membership,
     with_columns_for,
 )
 from shapframe.runtime.progress import ProgressCallback, silent
@@ -116,9 +117,9 @@ class GroupedRows:
 
     def _may_overlap(self) -> bool:
         """Whether `by` may hold probabilities, which one partition alone cannot tell."""
-        if isinstance(self._by, list):
-            return True
         names = by_columns(self._df, self._by)
+        if len(names) > 1:
+            return not self.summary(partial(_are_crossed, names), any)
         is_float = names and _has_fractions(names[0], partitions.head(self._df, names))
         return bool(is_float and self.summary(partial(_has_fractions, names[0]), all))
 
@@ -163,6 +164,10 @@ class GroupedRows:
         keys, grouping = self._grouped_after(ends, partition)
         pairs = zip(grouping.members, grouping.weights, strict=True)
         return keys.iloc[[members[weights.argmax()] for members, weights in pairs]]
+
+
+def _are_crossed(names: list[Hashable], partition: pd.DataFrame) -> bool:
+    return isinstance(membership(partition, names), pd.Series)
 
 
 def _has_fractions(name: Hashable, partition: pd.DataFrame) -> bool:

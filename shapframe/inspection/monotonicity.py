@@ -1,22 +1,33 @@
 """Whether a model's prediction ever moves against a feature's expected direction."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats
-from shapframe.binding import bind
+from shapframe.binding import bind, partitions
+from shapframe.binding.tasks import Keys
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.kinds import FEW_ROWS, Domain
 from shapframe.core.weights import Weights, weight_columns
 from shapframe.errors import require_type, shown, warn
 from shapframe.games.options import Options
-from shapframe.inspection.curves import Curves, require_rows
-from shapframe.inspection.grids import Feature, Values, default_grid, from_numbers, require_values
+from shapframe.inspection.curves import Curves
+from shapframe.inspection.grids import (
+    Feature,
+    Points,
+    Values,
+    default_grid,
+    from_numbers,
+    require_values,
+)
+from shapframe.inspection.grouped_rows import require_groupable
 from shapframe.inspection.thresholds import thresholds
+from shapframe.inspection.varied_rows import VariedRows
 from shapframe.models.model import FLOAT32, FLOAT64
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
@@ -37,6 +48,7 @@ def monotonicity(
     output: Output = None,
     features: Sequence[Hashable] | None = None,
     weights: Weights = None,
+    keys: Keys = None,
     offset: Offset = None,
     n_jobs: int | None = None,
     progress: Progress = "auto",
@@ -50,7 +62,8 @@ def monotonicity(
     Parameters
     ----------
     df
-        Rows with the model's inputs. All of them are used.
+        Rows with the model's inputs. All of them are used. Of a Dask or Spark DataFrame, only the
+        varied columns and the weights are gathered.
     model
         Any model or function that `explain` takes.
     directions
@@ -60,6 +73,8 @@ def monotonicity(
         See `explain`.
     weights
         How much each row counts: a column's name, a Series or an array.
+    keys
+        The columns that identify a row, for `row`. A Spark DataFrame needs them.
 
     Returns
     -------
@@ -83,20 +98,22 @@ def monotonicity(
     [0.25, 1.0, 3.0]
     """
     directions = checked_directions(directions)
-    require_rows(df)
+    require_groupable(df, weights)
+    partitions.require_labels(df, keys)
     options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
-    lines = []
     with progress_bar(100 * len(directions), "Varying", progress) as percent:
         bound = bind(model, df, options, weight_columns(df, weights))
-        curves = Curves(bound, df, list(directions), weights)
+        rows = VariedRows(df, bound, list(directions), weights, keys)
+        curves, scans = rows.curves(list(directions)), []
         slack = _rounding(curves)
         for name, direction in directions.items():
-            feature = Feature.of(df, name, bound)
+            feature = Feature.of(rows.known, name, bound)
             grid, exact = _grid(curves, feature)
             if len(grid) == 1 and not exact:
                 warn(f"{name!r} has one value in these rows, so it is not tested. Pass more rows.")
-            for line in _scan(curves, feature, grid, direction, slack, part_of(percent, 100)):
-                lines.append([*line, exact])
+            scans.append(_Scan(feature.points(grid), grid, direction, exact))
+        parts, masses = rows.summaries(curves, partial(_lines, scans, slack), part_of(percent, 100))
+    lines = [_merged(of_parts, masses) for of_parts in zip(*parts, strict=True)]
     index = label_index(directions).rename("feature")
     if curves.output.has_output_axis:
         outputs = label_index(curves.output.labels).rename("output")
@@ -189,20 +206,35 @@ def _rounding(curves: Curves) -> Floats:
     return 8 * (FLOAT32 if single else FLOAT64) * size + 4 * FLOAT32 * spread
 
 
-def _scan(
-    curves: Curves,
-    feature: Feature,
-    grid: Values,
-    direction: int,
-    slack: Floats,
-    advance: ProgressCallback,
+class _Scan(NamedTuple):
+    """What to try of one feature."""
+
+    points: Points
+    grid: Values
+    direction: int
+    exact: bool
+
+
+def _lines(
+    scans: list[_Scan], slack: Floats, curves: Curves, advance: ProgressCallback
 ) -> list[list[Any]]:
-    """Walk every row along the grid, and return a line of `_COLUMNS` for each output."""
+    return [line for scan in scans for line in _scan(curves, scan, slack, advance)]
+
+
+def _merged(lines: Sequence[list[Any]], masses: list[float]) -> list[Any]:
+    """Join the partitions' lines for one feature and output. The first worst step is shown."""
+    direction, _, *worst = max(lines, key=lambda line: line[2])
+    return [direction, np.average([line[1] for line in lines], weights=masses), *worst]
+
+
+def _scan(curves: Curves, scan: _Scan, slack: Floats, advance: ProgressCallback) -> list[list[Any]]:
+    """Walk every row along the grid, and return a line of the table for each output."""
+    grid, direction = scan.grid, scan.direction
     shape = (len(curves.rows), len(slack))
     worst, position = np.zeros(shape), np.zeros(shape, np.int64)
     if len(grid) > 1:
-        shifted = curves.up_to_constants(feature.columns)
-        for span, of_rows in shifted.individual(feature.points(grid), advance):
+        shifted = curves.up_to_constants(scan.points)
+        for span, of_rows in shifted.individual(scan.points, advance):
             before, after = of_rows[:, :-1], of_rows[:, 1:]
             wrong_way = before - after if direction > 0 else after - before
             position[span] = wrong_way.argmax(axis=1)
@@ -215,5 +247,5 @@ def _scan(
         if steps[row]:
             example = [curves.rows.index[row], *grid.iloc[points[row] : points[row] + 2]]
         share = np.average(steps > 0, weights=curves.weights / curves.weights.max())
-        lines.append([direction, share, abs(steps[row]), *example])
+        lines.append([direction, share, abs(steps[row]), *example, scan.exact])
     return lines

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import product
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, get_args
 
@@ -10,22 +10,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Floats, Ints
-from shapframe.binding import bind
+from shapframe._types import Floats
+from shapframe.binding import bind, partitions
+from shapframe.binding.tasks import Keys
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
-from shapframe.core.weights import Weights, weight_columns
+from shapframe.core.weights import Weights, normalised, weight_columns
 from shapframe.errors import listing, require_choice, require_type, shown, warn
 from shapframe.games.options import Options
-from shapframe.inspection.curves import Curves, require_rows
+from shapframe.inspection.curves import Curves
 from shapframe.inspection.grids import (
     Feature,
     Points,
     Values,
     default_grid,
     given_grid,
-    with_values,
+    points_at,
 )
+from shapframe.inspection.grouped_rows import require_groupable
+from shapframe.inspection.local_effects import accumulated
+from shapframe.inspection.varied_rows import VariedRows
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Output, Scale
 from shapframe.result.coordinates import axis_coordinates, label_index
@@ -35,7 +39,6 @@ from shapframe.runtime.progress import Progress, ProgressCallback, part_of, prog
 CurveKind = Literal["average", "individual", "accumulated"]
 
 MAX_POINTS = 1_000_000
-_CHECKED_ROWS = 32
 
 
 @takes_any_frame
@@ -50,6 +53,7 @@ def partial_dependence(
     output: Output = None,
     features: Sequence[Hashable] | None = None,
     weights: Weights = None,
+    keys: Keys = None,
     offset: Offset = None,
     n_jobs: int | None = None,
     progress: Progress = "auto",
@@ -59,7 +63,8 @@ def partial_dependence(
     Parameters
     ----------
     df
-        Rows with the model's inputs. All of them are used.
+        Rows with the model's inputs. All of them are used. Of a Dask or Spark DataFrame, only the
+        varied columns and the weights are gathered.
     model
         Any model or function that `explain` takes.
     feature
@@ -79,6 +84,8 @@ def partial_dependence(
         See `explain`.
     weights
         How much each row counts: a column's name, a Series or an array.
+    keys
+        The columns that identify a row, for individual curves. A Spark DataFrame needs them there.
 
     Returns
     -------
@@ -100,13 +107,16 @@ def partial_dependence(
     {1: 2.0, 2: 4.0, 3: 6.0}
     """
     require_choice("kind", kind, get_args(CurveKind))
-    require_rows(df)
+    require_groupable(df, weights)
+    if kind == "individual":
+        partitions.require_labels(df, keys)
     names = _names(df, feature)
     requests = _requests(grid, names)
     options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
     with progress_bar(None, "Preparing", progress):
         bound = bind(model, df, options, weight_columns(df, weights))
-        varied = [Feature.of(df, name, bound) for name in names]
+        rows = VariedRows(df, bound, names, weights, keys)
+        varied = [Feature.of(rows.known, name, bound) for name in names]
     changed = [name for entry in varied for name in entry.columns]
     if columns.repeated(changed):
         raise ValueError(f"{listing(names)} are of the same one-hot set. Pass only one of them.")
@@ -118,19 +128,21 @@ def partial_dependence(
             "Give grid= a smaller count, or fewer values."
         )
     if kind == "individual":
-        require_room((len(df), *shape), "The curves", "Pass fewer rows or a smaller grid.")
+        require_room((len(rows.known), *shape), "The curves", "Pass fewer rows or a smaller grid.")
 
     with progress_bar(100, "Varying", progress) as percent:
-        curves, advance = Curves(bound, df, changed, weights), part_of(percent, 100)
-        positions = np.indices(shape[:-1]).reshape(len(names), -1)
+        curves, advance = rows.curves(changed), part_of(percent, 100)
+        of_grids = [entry.points(used) for entry, used in zip(varied, grids, strict=True)]
+        points = points_at(of_grids, np.indices(shape[:-1]).reshape(len(names), -1))
         if kind == "accumulated":
-            values = _accumulated(curves, varied, grids, advance)
+            values = accumulated(rows, curves, varied, grids, of_grids, advance)
         elif kind == "average":
-            values = curves.average(_points(varied, grids, positions), advance).reshape(shape)
+            means, masses = rows.summaries(curves, partial(_average, points), advance)
+            values = np.average(means, axis=0, weights=masses).reshape(shape)
         else:
-            values = np.empty((len(df), *shape))
-            for span, of_rows in curves.individual(_points(varied, grids, positions), advance):
-                values[span] = of_rows.reshape(-1, *shape)
+            parts, _ = rows.summaries(curves, partial(_individual, points, shape), advance, False)
+            labels, blocks = zip(*parts, strict=True)
+            values = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
 
     by_name = zip(names, grids, strict=True)
     axes = {_dim(name): _coordinate(used, requests.get(name)) for name, used in by_name}
@@ -139,16 +151,18 @@ def partial_dependence(
         {**axes, "output": ("output", label_index(bound.output.labels))},
         [*["sample"] * (kind == "individual"), *axes, "output"],
         name="partial_dependence",
-        attrs={"kind": kind, "scale": scale, "unit": bound.output.unit, "n_rows": len(df)},
+        attrs={"kind": kind, "scale": scale, "unit": bound.output.unit, "n_rows": len(rows.known)},
     )
     for dim, entry, used in zip(axes, varied, grids, strict=True):
         special = entry.domain.special
         if len(codes := special[np.isin(special, entry.domain.numbers(used))]):
             curve[dim].attrs["special"] = codes.tolist()
     if kind == "individual":
-        curve = curve.assign_coords(axis_coordinates(df.index))
+        curve = curve.assign_coords(
+            axis_coordinates(labels[0].append(list(labels[1:])) if len(labels) > 1 else labels[0])
+        )
         if weights is not None:
-            curve = curve.assign_coords(sample_weight=("sample", curves.weights))
+            curve = curve.assign_coords(sample_weight=("sample", normalised(rows.weights)))
     if bound.output.has_output_axis:
         return curve
     return curve.isel(output=0, drop=output is None and not bound.model.classifies)
@@ -193,13 +207,17 @@ def _grid(feature: Feature, request: Any, kind: CurveKind, n_features: int) -> V
     return grid
 
 
-def _points(features: list[Feature], grids: list[Values], positions: Ints) -> Points:
-    """Return the columns' values at these positions in the grids: (features, points)."""
-    return {
-        name: values.iloc[chosen]
-        for feature, grid, chosen in zip(features, grids, positions, strict=True)
-        for name, values in feature.points(grid).items()
-    }
+def _average(points: Points, curves: Curves, advance: ProgressCallback) -> Floats:
+    return curves.average(points, advance)
+
+
+def _individual(
+    points: Points, shape: tuple[int, ...], curves: Curves, advance: ProgressCallback
+) -> tuple["pd.Index[Any]", Floats]:
+    values = np.empty((len(curves.rows), *shape))
+    for span, of_rows in curves.individual(points, advance):
+        values[span] = of_rows.reshape(-1, *shape)
+    return curves.rows.index, values
 
 
 def _dim(name: Hashable) -> str:
@@ -215,82 +233,3 @@ def _coordinate(grid: Values, request: Any) -> Any:
     if isinstance(grid.dtype, np.dtype):
         return grid.to_numpy()
     return pd.Index(grid.tolist(), dtype=object if columns.kind_of(grid) == "label" else None)
-
-
-def _accumulated(
-    curves: Curves, features: list[Feature], grids: list[Values], advance: ProgressCallback
-) -> Floats:
-    """Compute accumulated local effects (Apley and Zhu, 2020): (points, …, outputs).
-
-    Their mean over the rows is 0. Those of two features are their interaction alone.
-    """
-    places = [_place(entry, grid) for entry, grid in zip(features, grids, strict=True)]
-    inside = np.all([lower >= 0 for lower, _ in places], axis=0) & (curves.weights > 0)
-    if not inside.any():
-        raise ValueError("No row lies within the grid, and local effects are those of its rows.")
-    rows, weights = curves.rows.iloc[np.flatnonzero(inside)], curves.weights[inside]
-    places = [(lower[inside], upper[inside]) for lower, upper in places]
-    shape = tuple(len(grid) for grid in grids)
-    sums, mass = np.zeros((*shape, len(curves.output.labels))), np.zeros(shape)
-
-    # A step is numbered by its upper point. A row on a point takes the steps to it and from it.
-    options = [(upper, np.where(lower == upper, upper + 1, 0)) for lower, upper in places]
-    choices = [np.array(steps) for steps in product(*options)]
-    takers = [((steps > 0) & (steps < np.array(shape)[:, None])).all(axis=0) for steps in choices]
-    corners = np.array(list(product((0, 1), repeat=len(grids))))
-    has_labels = any(entry.domain.discrete for entry in features)
-    for steps, taken in zip(choices, takers, strict=True):
-        if not taken.any():
-            continue
-        cells, members = steps[:, taken], rows.iloc[np.flatnonzero(taken)].reset_index(drop=True)
-        report = part_of(advance, len(members) / np.sum(takers) / len(corners))
-        moves = np.zeros((len(members), sums.shape[-1]))
-        for corner in corners:
-            altered = with_values(members, _points(features, grids, cells - corner[:, None]))
-            if has_labels and not curves.compiled:  # A function may mind a batch that lacks one.
-                curves.bound.check(columns.evenly_spaced(altered, _CHECKED_ROWS), "altered")
-            moves += (-1) ** corner.sum() * curves.predict(altered, report)
-        np.add.at(mass, tuple(cells), weights[taken])
-        np.add.at(sums, tuple(cells), weights[taken, None] * moves)
-    effects = _ratio(sums, mass)
-    for axis in range(len(grids)):
-        effects = effects.cumsum(axis)
-    if len(grids) == 2:
-        of_second = _main_effect(effects.swapaxes(0, 1), mass.T)
-        effects = effects - _main_effect(effects, mass)[:, None] - of_second
-    at_rows = np.mean([effects[corner] for corner in product(*places)], axis=0)
-    return effects - np.average(at_rows, axis=0, weights=weights)
-
-
-def _place(feature: Feature, grid: Values) -> tuple[Ints, Ints]:
-    """Find the points of the grid below and above each row. The lower is -1 if it is outside.
-
-    Both are the same for a row that lies on a point, and not within a step. That is so of a label,
-    a special code, a value that most rows hold, and the end of a step that has no row inside it.
-    """
-    values, domain = feature.values, feature.domain
-    if domain.kind == "category":
-        level = np.nan_to_num(columns.codes(values, grid.tolist()), nan=-1).astype(np.int64)
-        return level, level
-    numbers, edges = columns.numbers(values), columns.numbers(grid)
-    if np.isnan(edges).any() or (np.diff(edges) <= 0).any():
-        raise ValueError(f"For accumulated effects, the grid of {grid.name!r} must increase.")
-    point = np.minimum(np.searchsorted(edges, numbers), len(edges) - 1)
-    upper = np.minimum(np.maximum(point, 1), len(edges) - 1)
-    inside, at_point = (numbers >= edges[0]) & (numbers <= edges[-1]), numbers == edges[point]
-    stands_apart = np.isin(numbers, np.append(domain.special, domain.common))
-    on_point = at_point & (stands_apart | ~np.isin(upper, upper[inside & ~at_point]))
-    lower = np.where(on_point, point, np.maximum(upper - 1, 0))
-    return np.where(inside, lower, -1), np.where(on_point, point, upper)
-
-
-def _ratio(sums: Floats, mass: Floats) -> Floats:
-    """Return each step's mean move. A step that no row takes has no effect."""
-    return sums / np.where(mass > 0, mass, 1)[..., None]
-
-
-def _main_effect(surface: Floats, mass: Floats) -> Floats:
-    """Return the surface's own accumulated effect along its first axis."""
-    steps = np.diff(surface, axis=0, prepend=surface[:1])
-    in_cells = (steps[:, 1:] + steps[:, :-1]) / 2
-    return _ratio((mass[:, 1:, None] * in_cells).sum(axis=1), mass.sum(axis=1)).cumsum(axis=0)

@@ -61,7 +61,7 @@ def proxies(
     Parameters
     ----------
     df
-        The rows of all groups. Of a Dask DataFrame, the needed columns are gathered.
+        The rows of all groups. Of a Dask or Spark DataFrame, the needed columns are gathered.
     model
         A fitted model, or a function of a DataFrame.
     by

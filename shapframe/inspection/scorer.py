@@ -33,12 +33,13 @@ def bind_for_scoring(
     """Bind the model. A function is not given the columns of the outcomes, weights or groups."""
     if any(map(is_lazy, [*outcomes, weights])):
         raise OptionTypeError(
-            "The target and the weights cannot be Dask Series. Add them to the frame with assign, "
-            "and pass their names."
+            "The target and the weights cannot be Dask Series or Spark Columns. Add them to the "
+            "frame, and pass their names."
         )
     for target in outcomes:
-        if columns.is_dask_frame(df):
-            require_type("target", target, Hashable, "a column's name, if the frame is a Dask one")
+        if library := columns.partitioned_by(df):
+            takes = f"a column's name, if the frame is a {library} one"
+            require_type("target", target, Hashable, takes)
         else:
             column_or_series(df, target, "target")  # A wrong name is refused before any work.
     return bind_for_groups(model, df, options, by, weights, outcomes)

@@ -18,8 +18,15 @@ from shapframe.core.weights import Weights, normalised
 from shapframe.errors import listing, require_count, warn
 from shapframe.games.options import Options
 from shapframe.inspection.grids import encoded_categories, with_values
+from shapframe.inspection.grouped_rows import require_groupable
 from shapframe.inspection.groups import Grouping, Membership, with_columns_for
-from shapframe.inspection.scorer import Scorer, SurvivalScorer, bind_for_scoring, gather_predictions
+from shapframe.inspection.scorer import (
+    Scorer,
+    SurvivalScorer,
+    bind_for_scoring,
+    gather_predictions,
+    named_columns,
+)
 from shapframe.inspection.sklearn_scores import sklearn_score
 from shapframe.models.offsets import Offset
 from shapframe.models.output import Scale
@@ -124,8 +131,8 @@ def evaluate(
     Parameters
     ----------
     df
-        Rows with the model's inputs and the target. Of a Dask DataFrame, only the predictions and
-        the columns that are named here are gathered.
+        Rows with the model's inputs and the target. Of a Dask or Spark DataFrame, only the
+        predictions and the columns that are named here are gathered.
     model
         Any model or function that `explain` takes.
     target
@@ -244,7 +251,8 @@ def permutation_importance(
     Parameters
     ----------
     df
-        Rows with the model's inputs and the target.
+        Rows with the model's inputs and the target. Of a Dask or Spark DataFrame those columns are
+        gathered, since a shuffle moves values between all the rows.
     model
         Any model or function that `explain` takes.
     target
@@ -285,12 +293,13 @@ def permutation_importance(
     {'x': 1.98, 'unused': 0.0}
     """
     require_count("n_repeats", n_repeats, 1)
-    columns.require_frame(df)
+    require_groupable(df, weights)
     options = Options(
         scale="response", output=output, offset=offset, features=features, groups=groups, seed=seed
     )
     with progress_bar(None, "Preparing", progress):
         bound = bind_for_scoring(model, df, options, [target], weights)
+        df = partitions.gathered(df, bound.schema, named_columns(df, [target], weights, None))
     rng, rows = np.random.default_rng(options.seed), bound.schema.frame(df)
     read = {
         player: [name for name in members if name in bound.inputs]

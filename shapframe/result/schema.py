@@ -24,7 +24,9 @@ DIM_ORDER = ("sample", "feature", "partner", "method", "reference", "output")
 def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
     """A result with all three dimensions in order, also after a selection has dropped some."""
     if not isinstance(phi, xr.DataArray):
-        raise TypeError(f"Expected a result of `explain`, not {type(phi).__name__}.")
+        is_in_spark = columns.partitioned_by(phi) == "Spark"
+        remedy = " Bring it from Spark into memory with from_spark." * is_in_spark
+        raise TypeError(f"Expected a result of `explain`, not {type(phi).__name__}.{remedy}")
     if lost := [dim for dim in DIMS if dim not in phi.coords and dim not in phi.dims]:
         raise ValueError(
             f"This array has no {listing(lost)} coordinate, so it is not a result of `explain` or "
