@@ -77,6 +77,15 @@ def test_values_add_up_to_what_the_loaded_model_predicts():
     assert_allclose(phi.sum("feature").squeeze() + phi.base.squeeze(), model.predict(ROWS))
 
 
+def test_an_onnx_graph_takes_the_names_of_its_signature():
+    model = LogisticRegression().fit(rows := (X / X.std()).to_numpy(np.float32), GOOD)
+    graph = pytest.importorskip("skl2onnx").to_onnx(model, rows[:1], options={"zipmap": False})
+    table = pd.DataFrame(rows, columns=X.columns)
+    served = loaded("onnx", graph, onnx_execution_providers=["CPUExecutionProvider"])
+    phi = sf.explain(table.iloc[:3, ::-1], served, background=table.iloc[100:120, ::-1])
+    assert_allclose(phi.squeeze(), (rows[:3] - rows[100:120].mean(0)) * model.coef_, atol=1e-5)
+
+
 def test_without_a_signature_it_is_the_model_inside():
     forest = RandomForestClassifier(5, max_depth=3, random_state=0).fit(X, GOOD)
     model = loaded("sklearn", forest, signature=False)
