@@ -45,6 +45,8 @@ def parser() -> ArgumentParser:
 
     add = command(commands.explain, _shared())
     add("--out", type=Path, help="a result (.nc, .zarr), report (.html) or table (.csv, .xlsx...)")
+    meaning = "the rows that a report's picker holds, by their names, or all (up to 5,000)"
+    add("--show", **_NAMES | {"metavar": "ROW"}, dest="rows", help=meaning)
     add("--method", choices=get_args(MethodName), help="what removing a feature means")
     add("--scale", **_SCALE | {"default": None})
 

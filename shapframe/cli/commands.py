@@ -40,6 +40,8 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 def explain(options: Namespace) -> None:
     """Rank the features, and write each row's Shapley values."""
     writing.require_destination(options, writing.RESULTS)
+    if options.rows and not (options.out and options.out.suffix.lower() == ".html"):
+        raise ValueError("--show chooses the rows of a report. Name one, as in --out report.html.")
     if is_saved_explainer(options.model):
         file = SavedInputs(options)
         phi, summary, scores = file.explained(), file.summary, file.scores()
@@ -50,7 +52,7 @@ def explain(options: Namespace) -> None:
         )
         summary, scores = inputs.summary, _scores(inputs) if inputs.can_score else None
     if options.out:
-        writing.write_result(phi, options.out)
+        writing.write_result(phi, options.out, options.rows)
     print(summary)
     if scores is not None:
         _show(_SCORES, scores)

@@ -2,13 +2,14 @@
 
 import itertools
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from shapframe.cli.reading import find
 from shapframe.core.files.locations import new_file, resolved
 from shapframe.errors import import_extra
 from shapframe.reports.report import report
@@ -36,14 +37,17 @@ def require_destination(options: Namespace, suffixes: Collection[str]) -> None:
         import_extra(package, "cli")
 
 
-def write_result(phi: xr.DataArray, path: Path) -> None:
+def write_result(phi: xr.DataArray, path: Path, shown: Sequence[str] = ()) -> None:
+    """`shown` names the rows of a report, or is ["all"]."""
     if path.suffix.lower() in TABLES:
         parts = [phi.isel(output=[k]) for k in range(phi.sizes.get("output", 0))] or [phi]
         methods = range(phi.sizes["method"])
         wide = (_wide(part.isel(method=[k]), len(methods) > 1) for k in methods for part in parts)
         write_table(pd.concat(wide), path)
     elif path.suffix.lower() == ".html":
-        report(phi, path)
+        labels = phi.get_index("sample").unique()
+        rows = "all" if shown == ["all"] else [find(name, labels, "row") for name in shown]
+        report(phi, path, rows=rows or None)
     else:
         save(phi, path)
 

@@ -36,8 +36,8 @@ def run(loans, model, tmp_path, monkeypatch, capsys):
 
     def command(line, status=0):
         returned, printed = main(line.split()), capsys.readouterr()
-        assert (returned, bool(printed.err)) == (status, bool(status)), printed.err
-        return printed.err or printed.out
+        assert (returned, "shapframe: " in printed.err) == (status, bool(status)), printed.err
+        return printed.err if status else printed.out
 
     return command
 
@@ -49,6 +49,13 @@ def test_explain_takes_either_kind_of_file(run, loans, model, file):
     assert_allclose(phi, sf.explain(loans, model), atol=1e-12)
     assert phi["sample"].values.tolist() == loans["loan"].tolist()
     assert f"{sf.evaluate(loans, model, 'repaid')['auc']:.4f}" in printed
+
+
+@pytest.mark.slow
+def test_show_chooses_the_rows_of_a_report(run, tmp_path):
+    run("explain loans.csv --model explainer.json --id loan --show 0417 0033 --out report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert [f'"{name}"' in page for name in ("0417", "0033", "0418")] == [True, True, False]
 
 
 def test_several_methods_are_written_one_below_another(run, loans, model):
@@ -96,6 +103,8 @@ def test_reasons_are_those_of_the_library(run, loans, model, flags, options):
         ("explain loans.csv --model explainer.json --scale probability", "as 'raw'"),
         ("explain loans.csv --model explainer.json --method uniform", "no saved method"),
         ("explain loans.csv --model explainer.json --ignore income", "lacks the column 'income'"),
+        ("explain loans.csv --model explainer.json --show 3", "rows of a report"),
+        ("explain loans.csv --model explainer.json --show 600 --out r.html", "no row '600'"),
         ("drift loans.csv --model explainer.json", "only explain, reasons and serve"),
         ("serve reasons.json --host 0.0.0.0 --port 0", "needs a token. Set SHAPFRAME_TOKEN"),
         ("serve reasons.json --port 0 --token=", "not empty"),
