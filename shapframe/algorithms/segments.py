@@ -18,7 +18,7 @@ _MOST_CONDITIONS = 4
 _MOST_LABELS = 20
 _FEWEST_OF_A_LABEL = 5
 _STARTS = 4
-_LARGEST_SHARE = 0.75
+_LARGEST_SHARE = 0.6
 """A segment holds at most this share of the rows, so that there is a rest to compare it with."""
 
 
@@ -120,7 +120,8 @@ def _label_sets(totals: Floats) -> tuple[Bools, Floats]:
     order = common[np.argsort(-loss[common] / share[common], kind="stable")][:_MOST_LABELS]
     choices, taken = np.zeros((len(order), len(count)), bool), np.arange(len(order))
     choices[:, order] = np.tri(len(order), dtype=bool)
-    return choices, 2 * np.log((len(common) - taken) / (taken + 1)).cumsum()
+    # Beside the number of such sets, each label pays for making the rule longer.
+    return choices, 2 * (1 + np.log((len(common) - taken) / (taken + 1))).cumsum()
 
 
 def members(columns: list[BinnedColumn], conditions: list[Condition]) -> Bools:

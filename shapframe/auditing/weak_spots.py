@@ -1,10 +1,12 @@
 """The audit's section on the segments in which the model does badly."""
 
+import numpy as np
 import pandas as pd
 
 from shapframe import plot
 from shapframe.auditing.scope import Scope
 from shapframe.auditing.sections import Finding, NotApplicableError, Section, between, ratio, score
+from shapframe.inspection.scorer import Scorer
 from shapframe.inspection.weak_spots import MIN_ROWS, segment_table
 from shapframe.reports.page import Exhibit, Table, picture
 
@@ -22,17 +24,16 @@ def _is_a_fault(scope: Scope, table: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def weak_spots(scope: Scope) -> Section:
-    rows, scorer = scope.audited.rows, scope.scorer
+    bound = scope.bound.on("response", None if scope.classes else scope.options.output)
+    rows, scorer = scope.audited.rows, Scorer(bound, *scope.audited)
     if len(scope.shuffled) < 2 * MIN_ROWS:
         raise NotApplicableError(f"A search for segments needs {2 * MIN_ROWS} rows.")
-    if scorer.classifies and not scope.bound.gives_probabilities:
+    if scorer.classifies and not bound.gives_probabilities:
         raise NotApplicableError("The model gives no probabilities of classes, and so no log loss.")
-    predicted = scope.bound.on("response").output.predict(rows)
-    try:
-        scorer.deviances(predicted)
-    except ValueError as error:
-        raise NotApplicableError(str(error).partition(". ")[0] + ".") from None
-    table = segment_table(scope.bound, rows, scorer, predicted)
+    predicted = bound.output.predict(rows)
+    if scorer.power and np.isnan(scorer.scores(scorer.chosen(predicted)).get("deviance", 0)):
+        raise NotApplicableError("Some outcomes or predictions are too low to have a deviance.")
+    table = segment_table(bound, rows, scorer, predicted)
     measure = "log loss" if scorer.classifies else "deviance" if scorer.power else "squared error"
     text = (
         f"Segments with a high {measure} were sought on half of the rows, and confirmed on the "

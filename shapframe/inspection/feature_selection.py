@@ -172,7 +172,8 @@ def _with_shadows(
 
 def _p_values(z: Floats, shadows: Floats) -> Floats:
     """Return the chance that one more shadow would score as high, by Student's t."""
-    count = len(shadows) + _PRIOR_SHADOWS
+    # A shadow that does great harm would widen the spread, and says nothing of the upper tail.
+    shadows, count = np.maximum(shadows, -_USEFUL_Z), len(shadows) + _PRIOR_SHADOWS
     mean = shadows.sum() / count
     squares = ((shadows - mean) ** 2).sum() + _PRIOR_SHADOWS * _PRIOR_VARIANCE
     return np.asarray(stdtr(count + 2 * _PRIOR_SHADOWS, (mean - z) / np.sqrt(squares / count)))

@@ -10,12 +10,13 @@ import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 
 import shapframe as sf
 
 NAMES = sorted(set(sf.plot.__all__) - {"bar"})
 OF_GROUPS = [name for name in NAMES if name in ("disparity", "drift", "evaluate", "proxies")]
-PAGES = [[name for name in NAMES if name not in OF_GROUPS][i::4] for i in range(4)]
+PAGES = [[name for name in NAMES if name not in OF_GROUPS][i::5] for i in range(5)]
 AMOUNTS = [f"accounts opened in the last {n} months" for n in (3, 6, 12, 24, 36, 48, 60)]
 TOWNS = ["Kingston upon Thames", "Stratford-upon-Avon", "Bath", "Newcastle upon Tyne"]
 
@@ -34,6 +35,7 @@ def calls():
     one, rest = phi.isel(method=[0]), {"background": df[:5]}
     months = pd.Series(pd.period_range("2024-01", periods=4, freq="M").repeat(10))
     scored = df.assign(repaid=[0, 1, 1] * 13 + [0]), lambda X: expit(X[AMOUNTS[0]])
+    misses = pd.concat([df.assign(y=score(df) + (df.town == TOWNS[0]) + df.index / 99)] * 5)
     return {
         "beeswarm": (one, {}),
         "compare": (phi, {}),
@@ -51,6 +53,9 @@ def calls():
         "link": (one, {"link": "logistic"}),
         "monotonicity": (sf.monotonicity(df[:8], score, dict.fromkeys(AMOUNTS[:3], 1)), {}),
         "partial_dependence": (sf.partial_dependence(df[:8], score, [AMOUNTS[0], "town"]), {}),
+        "weak_spots": (sf.weak_spots(misses, score, "y"), {}),
+        "select_features": (sf.select_features(misses, Ridge(), "y", features=AMOUNTS), {}),
+        "correlated_groups": (df.assign(total=df[AMOUNTS[:2]].sum(axis=1)), {"threshold": 0.5}),
         "waterfall": (one, {"position": 0}),
     }
 
@@ -115,7 +120,7 @@ def ticks_by_place(axis):
 def test_any_plots_on_shared_axes_keep_the_names_that_they_have_alone(calls):
     size = {"figsize": (28, 25), "layout": "constrained"}
     grids = [
-        plt.subplots(5, 4, sharex=share, sharey=share, **size)[1].flat for share in (False, True)
+        plt.subplots(5, 5, sharex=share, sharey=share, **size)[1].flat for share in (False, True)
     ]
     pairs = [[draw(calls, name, ax=grid[i]) for grid in grids] for i, name in enumerate(NAMES)]
     for name, (alone, shared) in zip(NAMES, pairs, strict=True):
