@@ -35,7 +35,7 @@ TASKS = {
     "quickstart": (".", ["python examples/quickstart.py"]),
     "test": (".[test]", [f"{PYTEST} -m 'not slow'"]),
     "slow": (".[test]", [f"{PYTEST} -m slow"]),
-    "integrations": (".[integrations]", [f"{PYTEST} tests/integrations"]),
+    "integrations": (".[integrations]", [f"{PYTEST} --dist loadgroup tests/integrations"]),
     "lint": (".[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "docs": (".[docs]", ["python -m sphinx -W --keep-going docs build/docs"]),
     "kernels": (".[test]", [f"{target} {KERNEL_TESTS}" for target in TARGETS]),

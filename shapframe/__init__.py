@@ -2,6 +2,7 @@
 
 from shapframe import _moved, plot
 from shapframe import accessors as accessors
+from shapframe import mlflow as mlflow
 from shapframe._version import __version__
 from shapframe.analysis.collapse import collapse, dummy_groups
 from shapframe.analysis.compare import compare

@@ -24,13 +24,13 @@ def _is_a_fault(scope: Scope, table: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def weak_spots(scope: Scope) -> Section:
-    bound = scope.bound.on("response", None if scope.classes else scope.options.output)
+    bound = scope.bound.on(scope.options.scale, None if scope.classes else scope.options.output)
     rows, scorer = scope.audited.rows, Scorer(bound, *scope.audited)
     if len(scope.shuffled) < 2 * MIN_ROWS:
         raise NotApplicableError(f"A search for segments needs {2 * MIN_ROWS} rows.")
     if scorer.classifies and not bound.gives_probabilities:
         raise NotApplicableError("The model gives no probabilities of classes, and so no log loss.")
-    predicted = bound.output.predict(rows)
+    predicted = bound.on("response").output.predict(rows)
     if scorer.power and np.isnan(scorer.scores(scorer.chosen(predicted)).get("deviance", 0)):
         raise NotApplicableError("Some outcomes or predictions are too low to have a deviance.")
     table = segment_table(bound, rows, scorer, predicted)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from shapframe._types import Floats, Ints
+from shapframe.binding import partitions
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.kinds import FEW_ROWS, one_hot_sets
 from shapframe.core.players import Players
-from shapframe.errors import require_choice, shown
+from shapframe.errors import OptionTypeError, require_choice, shown
 from shapframe.inspection.curves import require_rows
 from shapframe.result.coordinates import label_index
 
@@ -39,7 +40,7 @@ def correlated_groups(
     Parameters
     ----------
     df
-        The rows, such as the training data.
+        The rows, such as the training data. A Dask or Spark frame is gathered.
     threshold
         The least association that joins columns, above 0 and at most 1.
     features
@@ -78,7 +79,9 @@ def clustered(
     require_choice("linkage", linkage, get_args(Linkage))
     if not (isinstance(threshold, Real) and 0 < threshold <= 1):
         raise ValueError(f"threshold must be above 0 and at most 1, not {shown(threshold)}.")
-    require_rows(df)
+    if not (features is None or isinstance(features, Sequence) or np.ndim(features) == 1):
+        raise OptionTypeError(f"features takes a list of columns, not {shown(features)}.")
+    require_rows(df := partitions.gathered(df))
     names = Players.of(columns.name_list(df.columns if features is None else features)).columns
     rows = columns.select(df, names)
     sets = one_hot_sets(rows) if len(rows) >= FEW_ROWS else []

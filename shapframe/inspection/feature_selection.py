@@ -1,6 +1,7 @@
 """Which features a model needs: elimination, in which those that are dropped become shadows."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -8,21 +9,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from shapframe._types import Bools, Floats, Ints
+from shapframe._types import Bools, Floats
 from shapframe.binding import bind
-from shapframe.boosting.options import feature_names
 from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups, Players
-from shapframe.core.weights import Weights, row_weights, weight_columns
+from shapframe.core.weights import Weights
 from shapframe.errors import shown
 from shapframe.games.options import Options
 from shapframe.inspection import metrics
 from shapframe.inspection.folds import explain_folds
 from shapframe.inspection.grids import with_values
-from shapframe.inspection.refits import CrossValidation, cross_fit, splits
-from shapframe.inspection.scorer import Scorer, complete
+from shapframe.inspection.refits import CrossValidation, TrainingData, splits
+from shapframe.inspection.scorer import Scorer
 from shapframe.result import schema
 from shapframe.result.coordinates import label_index
 from shapframe.runtime.progress import Progress, progress_bar
@@ -61,7 +61,7 @@ def select_features(
     Parameters
     ----------
     df
-        The rows, with the candidate features and the target.
+        The rows, with the candidate features and the target. A Dask or Spark frame is gathered.
     estimator
         A scikit-learn estimator or Pipeline, which is cloned and never changed. Or a function of
         the rows and the target that returns a fitted model, such as `shapframe.fit`.
@@ -118,19 +118,12 @@ def select_features(
     """
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise ValueError(f"alpha must be above 0 and below 1, not {shown(alpha)}.")
-    truth = complete(df, target, "target")
-    units, reserved = np.arange(len(df)), weight_columns(df, weights)
-    if cv_groups is not None:
-        labels = complete(df, cv_groups, "cv_groups")
-        units, reserved = columns.distinct(labels)[0], [*reserved, labels.name]
-    names = feature_names(df, features, truth.name, reserved)
+    data = TrainingData.of(df, target, features, weights, cv_groups)
+    names = list(data.rows.columns)
     options = Options(
         features=names, groups=groups, tol=tol, budget=budget, seed=seed, n_jobs=n_jobs
     )
-    players, rows = Players.of(names, groups), columns.select(df, names).reset_index(drop=True)
-    truth = truth.reset_index(drop=True)
-    given = None if weights is None else row_weights(df, weights, "frame")
-    folds = splits(rows, truth, cv, None if cv_groups is None else units, seed)
+    players, folds = Players.of(names, groups), splits(data, cv, seed, stratify=True)
 
     rng, is_in = np.random.default_rng([seed, 1]), np.ones(len(players), bool)
     index = label_index(players.names).rename("feature")
@@ -138,9 +131,8 @@ def select_features(
     shadows, number = np.empty(0), 0
     with progress_bar(len(players), "Selecting", progress) as advance:
         while is_in.any():
-            shadowed = _with_shadows(rows, players, ~is_in, rng)
-            fits = cross_fit(estimator, shadowed, truth, folds, given)
-            held_out = _HeldOut(shadowed, truth, given, units, fits, options)
+            shadowed = replace(data, rows=_with_shadows(data.rows, players, ~is_in, rng))
+            held_out = _HeldOut(shadowed, shadowed.cross_fit(estimator, folds), options)
             z, number = held_out.z_given_useful(is_in), number + 1
             shadows = np.append(shadows, z[~is_in & (held_out.importance > 0)])
             p_values = np.minimum(len(players) * _p_values(z, shadows), 1)
@@ -182,17 +174,10 @@ def _p_values(z: Floats, shadows: Floats) -> Floats:
 class _HeldOut:
     """The held-out rows' contributions, (rows, features, outputs), beside their outcomes."""
 
-    def __init__(
-        self,
-        rows: pd.DataFrame,
-        target: "pd.Series[Any]",
-        weights: Floats | None,
-        units: Ints,
-        fits: dict[str, Any],
-        options: Options,
-    ) -> None:
+    def __init__(self, data: TrainingData, fits: dict[str, Any], options: Options) -> None:
+        rows, weights = data.rows, data.weights
         bound = bind(fits["estimator"][0], rows, options)
-        scorer, link = Scorer(bound, rows, target, weights), bound.output.link
+        scorer, link = Scorer(bound, rows, data.target, weights), bound.output.link
         # A fitted link, such as a calibrator, differs from fold to fold.
         is_shared = link != links.UNKNOWN and not link.parameters
         phi = explain_folds(
@@ -212,7 +197,7 @@ class _HeldOut:
         self.values = phi.values.reshape(*phi.shape[:2], -1)
         base = schema.broadcast_coord(phi, "base", schema.row_dims(phi))
         self.base, self.observed = base.values.reshape(len(at), -1), scorer.outcomes[at]
-        self.weights, self.units = scorer.weights[at], units[at]
+        self.weights, self.units = scorer.weights[at], data.units[at]
         self.importance = np.average(np.abs(self.values).mean(axis=2), 0, self.weights)
 
     def z(self, given: Bools) -> Floats:

@@ -1,7 +1,6 @@
 """Importance with intervals that cover the fitting of the model too."""
 
 from collections.abc import Hashable, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,13 @@ from shapframe._types import Ints
 from shapframe.analysis import mean_sizes
 from shapframe.analysis.importance import interval_table, ranking
 from shapframe.binding.methods import Methods
-from shapframe.boosting.options import feature_names
-from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
-from shapframe.core.weights import Weights, normalised, row_weights, weight_columns
+from shapframe.core.weights import Weights, normalised
 from shapframe.games.options import Algorithm
 from shapframe.inspection import refits
 from shapframe.inspection.folds import explain_folds
-from shapframe.inspection.scorer import complete
 from shapframe.models.output import Output, Scale
 from shapframe.runtime.progress import Progress, progress_bar
 
@@ -55,7 +51,7 @@ def refit_importance(
     Parameters
     ----------
     df
-        The training rows, in memory.
+        The training rows. A Dask or Spark frame is gathered, since an estimator fits in memory.
     estimator
         A scikit-learn estimator, which stays untouched, or a function of the rows and the target
         that fits a model, such as `shapframe.fit`.
@@ -97,26 +93,20 @@ def refit_importance(
     >>> list(table), len(table)
     (['count', 'importance', 'stderr', 'low', 'high'], 5)
     """
-    outcomes, reserved = complete(df, target, "target"), weight_columns(df, weights)
-    # Each row is a group by default: stratified folds would hide how the classes' shares vary.
-    codes: Ints | None = np.arange(len(df)) if isinstance(cv, Integral) else None
-    if cv_groups is not None:
-        clusters = complete(df, cv_groups, "cv_groups")
-        codes, reserved = columns.distinct(clusters)[0], [*reserved, clusters.name]
-    rows = columns.select(df, feature_names(df, features, outcomes.name, reserved))
-    rows, outcomes = rows.reset_index(drop=True), outcomes.reset_index(drop=True)
-    of_rows = None if weights is None else row_weights(df, weights, "frame")
-    folds = refits.splits(rows, outcomes, cv, codes, seed)
+    data = refits.TrainingData.of(df, target, features, weights, cv_groups)
+    rows, of_rows = data.rows, data.weights
+    # Stratified folds would hide how the classes' shares vary.
+    folds = refits.splits(data, cv, seed, stratify=False)
     trains = [train for train, _ in folds]
     inflation, freedom = _jackknife(trains, len(rows))
     with progress_bar(None, "Refitting", progress):
-        fitted = refits.cross_fit(estimator, rows, outcomes, folds, of_rows)
+        fitted = data.cross_fit(estimator, folds)
     # Each model is explained on its training rows, so that all of an estimate comes from those.
     phi = explain_folds(
         rows,
         fitted | {"indices": {"train": trains, "test": trains}},
         weights=of_rows,
-        target=outcomes if scale == "loss" else None,
+        target=data.target if scale == "loss" else None,
         method=method,
         algorithm=algorithm,
         scale=scale,

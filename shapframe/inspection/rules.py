@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapframe._types import Bools, Floats
+from shapframe._types import Bools, Floats, Ints
 from shapframe.algorithms.segments import BinnedColumn, Condition
+from shapframe.binding import BoundModel
 from shapframe.core import columns
-from shapframe.core.kinds import Domain
+from shapframe.core.kinds import Domain, OneHot, one_hot_sets
 from shapframe.errors import warn
 from shapframe.inspection.grids import from_numbers, held
 from shapframe.result.coordinates import label_index
@@ -63,7 +64,10 @@ class RuleColumn:
         bins = np.where(np.isnan(numbers), len(cuts) + 1, cuts.searchsorted(numbers))
         return BinnedColumn(bins, len(cuts) + 2, True)
 
-    def condition(self, allowed: Bools, term: str) -> str:
+    def text(self, allowed: Bools) -> str:
+        return self._condition(allowed, _spelt(self.name) + self.conversion)
+
+    def _condition(self, allowed: Bools, term: str) -> str:
         """The text that selects the allowed bins, where `term` stands for the values."""
         bins = np.flatnonzero(allowed[:-1]).tolist()
         if not bins:
@@ -88,9 +92,44 @@ class RuleColumn:
 
     def members(self, allowed: Bools) -> Bools:
         """Mark the rows that pandas itself finds for the condition."""
-        condition = self.condition(allowed, "x")
+        condition = self._condition(allowed, "x")
         matches: Any = pd.DataFrame({"x": self.values}).eval(condition, engine="python")
         return np.asarray(matches.to_numpy(dtype=bool, na_value=False))
+
+
+@dataclass(frozen=True, eq=False)
+class RuleFlags:
+    """One-hot columns, whose bins are their levels."""
+
+    one_hot: OneHot
+    codes: Ints
+
+    def binned(self) -> BinnedColumn:
+        return BinnedColumn(self.codes, len(self.one_hot.levels) + 1, False)
+
+    def text(self, allowed: Bools) -> str:
+        """The level that has no column is told by the others being unset."""
+        flags = list(zip(self.one_hot.columns, allowed, strict=False))
+        if allowed[len(flags)]:
+            return " and ".join(f"{_spelt(name)} == 0" for name, is_in in flags if not is_in)
+        terms = [f"{_spelt(name)} == 1" for name, is_in in flags if is_in]
+        return f"({' or '.join(terms)})" if len(terms) > 1 else terms[0]
+
+    def members(self, allowed: Bools) -> Bools:
+        return allowed[self.codes]
+
+
+def rule_columns(rows: pd.DataFrame, bound: BoundModel) -> list[RuleColumn | RuleFlags]:
+    """Return what rules can be made of, in the order of the columns."""
+    coded = {bound.inputs[position] for position in bound.model.signature.levels}
+    set_of = {name: one_hot for one_hot in one_hot_sets(rows) for name in one_hot.columns}
+    return [
+        RuleFlags(set_of[name], set_of[name].codes(rows))
+        if name in set_of
+        else RuleColumn.of(name, values, name in coded)
+        for name, values in rows.items()
+        if name not in set_of or name == set_of[name].columns[0]
+    ]
 
 
 def _is_literal(value: object) -> bool:
@@ -117,8 +156,8 @@ def _cuts(domain: Domain) -> Floats:
             for bounds in (_SHARES - slack, _SHARES + slack)
         )
         lows, highs = seen[starts], np.nextafter(seen[ends + 1], -np.inf)
-    if domain.discrete and domain.whole:
-        return lows
+    if domain.whole:
+        highs = lows if domain.discrete else np.floor(highs)
     return np.unique([_roundest(*ends, domain.is_time) for ends in zip(lows, highs, strict=True)])
 
 
@@ -137,11 +176,11 @@ def _roundest(low: float, high: float, is_time: bool) -> float:
 class Rule:
     """A conjunction, with the bins that it allows in each of its columns."""
 
-    allowed: dict[RuleColumn, Bools]
+    allowed: dict[RuleColumn | RuleFlags, Bools]
 
     @classmethod
-    def of(cls, conditions: Sequence[Condition], among: Sequence[RuleColumn]) -> "Rule":
-        allowed: dict[RuleColumn, Bools] = {}
+    def of(cls, conditions: Sequence[Condition], among: Sequence[RuleColumn | RuleFlags]) -> "Rule":
+        allowed: dict[RuleColumn | RuleFlags, Bools] = {}
         for position, bins, _ in sorted(conditions, key=lambda condition: condition.column):
             allowed[among[position]] = allowed.get(among[position], True) & bins
         return cls(allowed)
@@ -150,11 +189,7 @@ class Rule:
         return np.all([column.members(bins) for column, bins in self.allowed.items()], axis=0)
 
     def text(self) -> str:
-        parts = (
-            column.condition(bins, _spelt(column.name) + column.conversion)
-            for column, bins in self.allowed.items()
-        )
-        return " and ".join(parts)
+        return " and ".join(column.text(bins) for column, bins in self.allowed.items())
 
 
 def _spelt(name: Hashable) -> str:

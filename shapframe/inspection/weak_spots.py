@@ -19,9 +19,10 @@ from shapframe.core.weights import Weights
 from shapframe.errors import require_count
 from shapframe.games.options import Options
 from shapframe.inspection import metrics
-from shapframe.inspection.rules import Rule, RuleColumn
+from shapframe.inspection.rules import Rule, rule_columns
 from shapframe.inspection.scorer import Scorer, bind_for_scoring, gather_predictions
 from shapframe.models.offsets import Offset
+from shapframe.models.output import Scale
 from shapframe.runtime.progress import Progress, progress_bar
 
 MIN_ROWS, MAX_SEGMENTS = 40, 5
@@ -42,6 +43,7 @@ def weak_spots(
     min_rows: int = MIN_ROWS,
     weights: Weights = None,
     power: float | None = None,
+    scale: Scale = "link",
     output: Hashable = None,
     offset: Offset = None,
     features: Sequence[Hashable] | None = None,
@@ -73,8 +75,8 @@ def weak_spots(
         that has a `power`, and otherwise the squared error.
     features
         The columns that rules may use. By default they are the model's, and this can add others.
-    groups
-        As in `explain`. A group is named as one among the `drivers`.
+    scale, groups
+        As in `explain`, for the contributions behind the `drivers`.
     seed
         The same seed gives the same halves.
     n_jobs, progress
@@ -115,7 +117,7 @@ def weak_spots(
     require_count("max_segments", max_segments, 1)
     require_count("min_rows", min_rows, 4)
     options = Options(
-        scale="response",
+        scale=scale,
         output=output,
         offset=offset,
         features=features,
@@ -153,8 +155,7 @@ def segment_table(
     order = np.lexsort([weights, scorer.observed, *chosen.round(9).T])
     shuffled = np.random.default_rng(bound.options.seed).permutation(order[weights[order] > 0])
     searched, confirming = np.split(shuffled, [min(len(shuffled) // 2, _MOST_SEARCHED)])
-    coded = {bound.inputs[position] for position in bound.model.signature.levels}
-    among = [RuleColumn.of(name, values, name in coded) for name, values in rows.items()]
+    among = rule_columns(rows, bound)
     binned = [(b := column.binned())._replace(bins=b.bins[searched]) for column in among]
     search = worst_segments(binned, losses[searched], weights[searched], min_rows // 2)
     rules = [Rule.of(conditions, among) for conditions in islice(search, max_segments)]
@@ -201,7 +202,6 @@ def _drivers(
         bound.options,
         background=rows.iloc[references],
         weights=weights[references],
-        scale="link",
         tol=0.05,
         budget=None,
     )

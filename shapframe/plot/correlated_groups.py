@@ -45,11 +45,12 @@ def correlated_groups(
     from matplotlib.patches import Rectangle
 
     groups, matrix = clustered(df, threshold, features, linkage)
-    ax, names = drawing.axes(ax, 6), matrix.index.tolist()
+    names = matrix.index.tolist()
+    ax = drawing.axes(ax, 6)
+    drawing.name_rows(ax, names)
     image = ax.imshow(matrix.to_numpy(), "Blues", vmin=0, vmax=1, **drawing.CELLS)
     ax.grid(False)
     drawing.colour_bar(ax, image, "Association")
-    drawing.name_rows(ax, names)
     drawing.name_columns(ax, names)
     for members in groups.values():
         corner, side = min(map(names.index, members)) - 0.5, len(members)

@@ -40,11 +40,13 @@ def nonempty_values(phi: xr.DataArray, method: Any, output: Any) -> schema.ShapV
     return result
 
 
-def table_columns(table: pd.DataFrame, names: list[str], verb: str) -> pd.DataFrame:
+def table_columns(
+    table: pd.DataFrame, names: list[str], verb: str, may_be_empty: bool = False
+) -> pd.DataFrame:
     """Some columns of a verb's table. Anything else is refused, and so is an empty table."""
     require_type("table", table, pd.DataFrame, f"a result of {verb}")
     table = columns.select(table, names, "table")
-    if not len(table):
+    if not (len(table) or may_be_empty):
         raise ValueError("The table is empty. Pass at least one of its rows.")
     return table
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from shapframe.core import columns
-from shapframe.plot import drawing
+from shapframe.plot import drawing, selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,7 +35,7 @@ def weak_spots(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     'Loss, as a multiple of the other rows’'
     """
     names = ["rule", "rows", "ratio", "low", "high"]
-    table = columns.select(table, names, "table")
+    table = selection.table_columns(table, names, "weak_spots", may_be_empty=True)
     figures = table[names[2:]].to_numpy(float)
     # Where the other rows have no loss, the ratio is infinite, and is drawn beyond the others.
     end = 1.2 * figures[np.isfinite(figures)].max(initial=2)

@@ -99,6 +99,7 @@ STEPS = pd.Series(np.arange(600))
 DAYS = pd.Timestamp("2021-03-01") + pd.to_timedelta(STEPS, "D")
 COLUMNS = {
     "float32": (STEPS / 10).astype("float32"),
+    "years": STEPS // 4 + 1853,
     "tiny": STEPS * 1e-12,
     "negative": STEPS * 1e7 - 1e10,
     "nullable": STEPS.astype("Int64").mask(STEPS % 50 == 0),
@@ -140,6 +141,15 @@ def test_a_query_takes_the_rule_whatever_the_column_is_called(name):
         spot = sf.weak_spots(df, nothing, "y").iloc[0]
     assert overlap(df, spot.rule, planted) > 0.9
     assert ("@df" in spot.rule) == any("cannot name" in str(w.message) for w in caught)
+
+
+@pytest.mark.parametrize("towns", [["a"], ["b", "f"]])
+def test_one_hot_columns_are_searched_as_their_labels(towns):
+    df, rng = table(6, 1000)
+    town = pd.Series(rng.choice(list("abcdefg"), len(df)))
+    df = df[["a"]].join(pd.get_dummies(town, prefix="my town", drop_first=True))
+    df["y"] = rng.normal(size=len(df)) * np.where(town.isin(towns), 4, 1)
+    assert overlap(df, sf.weak_spots(df, nothing, "y").rule[0], town.isin(towns)) == 1
 
 
 def test_the_order_of_the_rows_changes_nothing():

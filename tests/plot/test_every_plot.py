@@ -16,7 +16,8 @@ import shapframe as sf
 
 NAMES = sorted(set(sf.plot.__all__) - {"bar"})
 OF_GROUPS = [name for name in NAMES if name in ("disparity", "drift", "evaluate", "proxies")]
-PAGES = [[name for name in NAMES if name not in OF_GROUPS][i::5] for i in range(5)]
+IMPROVING = ["correlated_groups", "select_features", "weak_spots"]
+PAGES = [[name for name in NAMES if name not in OF_GROUPS + IMPROVING][i::4] for i in range(4)]
 AMOUNTS = [f"accounts opened in the last {n} months" for n in (3, 6, 12, 24, 36, 48, 60)]
 TOWNS = ["Kingston upon Thames", "Stratford-upon-Avon", "Bath", "Newcastle upon Tyne"]
 
@@ -92,7 +93,7 @@ def test_all_text_follows_the_font_settings(calls, name):
     assert min(sizes[1]) > 6
 
 
-@pytest.mark.parametrize("names", [*PAGES, OF_GROUPS, ["waterfall"]], ids=str)
+@pytest.mark.parametrize("names", [*PAGES, OF_GROUPS, IMPROVING, ["waterfall"]], ids=str)
 def test_plots_fit_the_panels_of_a_journal_page(calls, names):
     side = 1 if len(names) == 1 else 2
     figure = plt.figure(figsize=(3.5 * side, 3 * side), layout="constrained")
@@ -157,10 +158,12 @@ def test_an_option_of_the_wrong_type_is_named_and_prints_no_rows(calls, name, tm
     _, *options = inspect.signature(function).parameters
     secret = pd.DataFrame({"secret": [1, 2]})
     for option in options:
-        for wrong in (secret, np.ones((2, 2)), {"a"}):
+        frames = [] if option == "rows" else [secret]  # A frame's index chooses a report's rows.
+        for wrong in (*frames, np.ones((2, 2)), {"a"}):
             with pytest.raises((TypeError, ValueError), match=f"{option}|edges") as caught:
                 function(subject, **keywords | {option: wrong})
             assert "secret" not in str(caught.value)
-    with pytest.raises(TypeError, match="a result of"):
+    subject_wanted = "a pandas DataFrame" if name == "correlated_groups" else "a result of"
+    with pytest.raises(TypeError, match=subject_wanted):
         function([1, 2], **keywords)
     assert not plt.get_fignums()
