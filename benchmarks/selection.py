@@ -14,7 +14,6 @@ N_NOISE = 20
 TABLES = {
     "Ames houses": ("modeldata", "ames", "Sale_Price"),
     "Churn": ("modeldata", "mlc_churn", "churn"),
-    "Credit": ("modeldata", "credit_data", "Status"),
     "Concrete": ("modeldata", "concrete", "compressive_strength"),
 }
 
@@ -74,8 +73,8 @@ def selection():
         results = {
             "none": judged(None, *given),
             "shapframe": judged(by_shapframe, *given),
-            "powershap": peer(judged, by_powershap, *given, limit=300),
-            "probatus": peer(judged, by_probatus, *given, limit=300),
+            "powershap": peer(judged, by_powershap, *given, limit=600),
+            "probatus": peer(judged, by_probatus, *given, limit=600),
         }
         lines += [{"Table": table, "Selection": name} | line for name, line in results.items()]
     return [lines]

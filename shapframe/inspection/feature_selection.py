@@ -71,7 +71,8 @@ def select_features(
         A number of shuffled folds, which are stratified for classes, a scikit-learn splitter, or
         pairs of training and test positions.
     alpha
-        The chance that any feature of pure noise is kept, however many there are.
+        The chance that more than a tenth of the kept features are pure noise. Where fewer than ten
+        are kept, that is the chance that any is.
     features
         The candidates. By default, all columns but those of `target`, `weights` and `cv_groups`.
     groups
@@ -95,8 +96,8 @@ def select_features(
         - `importance` is its mean absolute contribution to the held-out rows.
         - `z` is how clearly that contribution goes with what the other useful features leave
           unexplained, in standard errors, and `shadow_z` is the highest of any shadow so far.
-        - `p_value` is the chance that noise which scores like the shadows reaches that `z`, times
-          the number of features. A feature is kept if that is below `alpha`, and it beats them all.
+        - `p_value` is the chance that noise which scores like the shadows reaches that `z`, adjusted
+          for the number of features. A feature is kept if it is below `alpha`.
 
     See Also
     --------
@@ -135,17 +136,17 @@ def select_features(
             held_out = _HeldOut(shadowed, shadowed.cross_fit(estimator, folds), options)
             z, number = held_out.z_given_useful(is_in), number + 1
             shadows = np.append(shadows, z[~is_in & (held_out.importance > 0)])
-            p_values = np.minimum(len(players) * _p_values(z, shadows), 1)
+            p_values = _adjusted(np.where(is_in, _p_values(z, shadows), 1))
             best = np.full(len(z), shadows.max() if len(shadows) else np.nan)
             evidence = np.column_stack([held_out.importance, z, best, p_values, [number] * len(z)])
             table.iloc[is_in] = evidence[is_in]
-            failing = np.flatnonzero(is_in & ((p_values >= alpha) | (z <= best)))
-            if not len(failing):
-                break
+            failing = np.flatnonzero(is_in & (p_values >= alpha))
             # Features that share their work can all fail, and the last of them then pass alone.
-            dropped = failing[z[failing] <= max(np.median(z[failing]), 0)]
+            dropped = failing[z[failing] <= np.median(z[failing]).clip(0)] if len(failing) else []
             is_in[dropped] = False
             advance(len(dropped))
+            if len(dropped) == len(failing) and (len(shadows) or not len(failing)):
+                break
     table.insert(0, "keep", is_in)
     table = table.astype({"round": "int64"})
     return table.sort_values(["keep", "round", "importance"], ascending=False, kind="stable")
@@ -163,12 +164,21 @@ def _with_shadows(
 
 
 def _p_values(z: Floats, shadows: Floats) -> Floats:
-    """Return the chance that one more shadow would score as high, by Student's t."""
+    """Return the share of shadows that score as high, or the chance of that by Student's t."""
     # A shadow that does great harm would widen the spread, and says nothing of the upper tail.
     shadows, count = np.maximum(shadows, -_USEFUL_Z), len(shadows) + _PRIOR_SHADOWS
     mean = shadows.sum() / count
     squares = ((shadows - mean) ** 2).sum() + _PRIOR_SHADOWS * _PRIOR_VARIANCE
-    return np.asarray(stdtr(count + 2 * _PRIOR_SHADOWS, (mean - z) / np.sqrt(squares / count)))
+    chances = stdtr(count + 2 * _PRIOR_SHADOWS, (mean - z) / np.sqrt(squares / count))
+    return np.asarray(np.maximum(chances, (shadows >= z[:, None]).sum(axis=1) / count))
+
+
+def _adjusted(p_values: Floats) -> Floats:
+    """Adjust them by Lehmann and Romano's step-down test, which tolerates a tenth of false finds."""
+    order, ranks = np.argsort(p_values, kind="stable"), np.arange(1, len(p_values) + 1)
+    too_many = ranks // 10 + 1
+    scaled = p_values[order] * (len(ranks) + too_many - ranks) / too_many
+    return np.asarray(np.maximum.accumulate(scaled).clip(max=1)[np.argsort(order)])
 
 
 class _HeldOut:
