@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from shapframe.algorithms.controlled.walkers import Scores
 
 _FEWEST_WALKS = 192
-_WALKED_IN_A_PART = 12
+_WALKED_IN_A_PART = 5
 _FEW_ROWS = 4
 
 

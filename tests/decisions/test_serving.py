@@ -67,6 +67,33 @@ def test_a_calibrated_model_decides_by_its_probability_and_cites_its_score(loans
     np.testing.assert_allclose(table.probability, model.predict_proba(X)[table.row, 1])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["calibrated", "enumerated", "CatBoost", "scorecard"])
+def test_a_loaded_record_gets_the_lines_that_it_has_in_a_live_frame(loans, kind, tmp_path):
+    from catboost import CatBoostClassifier
+    from optbinning import BinningProcess, Scorecard
+    from sklearn.linear_model import LogisticRegression
+
+    (X, y), labels = loans, ["Home", "Marital", "Job"]
+    X = X.astype(dict.fromkeys(labels, object)).fillna(dict.fromkeys(labels, "unknown"))
+    model = CalibratedClassifierCV(LGBMClassifier(n_estimators=10, verbose=-1), cv=2)
+    if kind == "CatBoost":
+        model = CatBoostClassifier(40, cat_features=labels, verbose=0, allow_writing_files=False)
+    elif kind == "scorecard":
+        X = X.drop(columns="Records")
+        model = Scorecard(
+            BinningProcess(list(X), categorical_variables=labels), LogisticRegression()
+        )
+    else:
+        X = loans[0] if kind == "calibrated" else X[["Income", "Seniority", "Amount", "Assets"]]
+    live = sf.DenialReasons(model.fit(X, y), 0.7, background=X, band=0.1)
+    loaded, table = saved(live, tmp_path), live(X[:30])
+    assert table["stability"].min() < 1
+    for row, record in enumerate(as_json(X[:30])):
+        expected = table[table["row"] == row].assign(row=0, sample=0).reset_index(drop=True)
+        assert_frame_equal(loaded(record), expected, atol=1e-9)
+
+
 def test_many_threads_get_the_same_answers_and_a_bad_record_names_its_field(loans, model, tmp_path):
     X, _ = loans
     loaded = saved(sf.DenialReasons(model, 0.7, background=X, resamples=0), tmp_path)
