@@ -190,6 +190,8 @@ class DenialReasons:
             compared = (group, solver.problem.weights) if len(group) else (everyone, None)
             _learn_sides(ranking, explainer, *compared)
         extents = Extents.of(everyone, explainer.players)
+        if not solver.conditioner:  # What the model never reads may be a name or an id.
+            extents = extents.without_labels(solver.problem.unread)
         settings = self._reference, self._resamples, self._seed
         self._serve(Assessor(explainer, schema, policy, ranking, extents, *settings))
 

@@ -72,6 +72,17 @@ class Extents(NamedTuple):
         by_feature = {f: [of_column[n] for n in names] for f, names in players.members.items()}
         return cls(by_feature, is_whole and len(rows) > 0)
 
+    def without_labels(self, features: list[Hashable]) -> "Extents":
+        """Any label of these features counts as usual, and so a file need not list them."""
+        anything = Extent(None, np.array([-np.inf, np.inf]), has_missing=True)
+        opened = {
+            name: [
+                extent if extent.labels is None else anything for extent in self.by_feature[name]
+            ]
+            for name in features
+        }
+        return self._replace(by_feature=self.by_feature | opened)
+
     def outside(self, feature: Hashable, fields: Mapping[Hashable, Cells]) -> Bools:
         """Mark the rows in which any of a feature's columns has a value outside its extent."""
         marks = list(map(Extent.lacks, self.by_feature[feature], fields.values()))

@@ -55,7 +55,9 @@ class Sides(NamedTuple):
         scales = []
         domains = {name: Domain.of(values) for name, values in fields.items()}
         is_one_hot = len(fields) > 1 and all(domain.kind == "flag" for domain in domains.values())
-        is_one_hot = is_one_hot and np.sum([*map(columns.numbers, fields.values())], 0).max() <= 1
+        is_one_hot = (
+            is_one_hot and np.sum([*map(columns.numbers, fields.values())], 0).max(initial=0) <= 1
+        )
         for column, (name, values) in enumerate(fields.items()):
             domain = domains[name]
             if not is_one_hot and (

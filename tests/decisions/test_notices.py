@@ -168,6 +168,7 @@ def test_a_result_is_worded_against_its_own_rows_or_a_reference(past, model):
     assert {"Only 20", "Already 70"} <= sentences(table, "age")
     assert table["reason"].equals(expected["reason"])
     assert "unusual" not in table
+    assert sf.reasons(phi[:0], wording=wording).empty
     old = past[:1].assign(age=71).xai.explain(model, background=past)
     alone = sf.reasons(old, wording=wording, background=phi)
     assert alone.query("unusual")["reason"].tolist() == ["Already 71"]
@@ -216,6 +217,18 @@ def test_unusual_is_what_the_whole_background_lacks(past, model, strangers, refe
         assert lazy[["reason", "unusual"]].values.tolist() == (
             table[["reason", "unusual"]].values.tolist()
         )
+
+
+def test_a_file_lists_no_labels_that_the_model_never_reads(past, tmp_path):
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+
+    rows = past[["age", "income"]].assign(name=[f"person {i}" for i in range(len(past))])
+    kept = make_column_transformer(("passthrough", ["age", "income"]))
+    model = make_pipeline(kept, LogisticRegression()).fit(rows, past["good"])
+    reasons = sf.DenialReasons(model, 0.6, background=rows, reference=rows[:30], resamples=0)
+    assert_frame_equal(reloaded(reasons, tmp_path)(rows[:9]), reasons(rows[:9]))
+    assert "person 599" not in (tmp_path / "reasons.json").read_text()
 
 
 def test_without_any_background_nothing_is_known(past):
