@@ -3,7 +3,7 @@
 quickstart   The quick start.
 test         The tests, and the examples in docstrings.
 slow         The long tests: of every verb, Dask, processes, the examples and the docs' code.
-integrations The tests against torch, onnxruntime and other heavy libraries, in tests/integrations.
+integrations The tests against torch, Spark and other heavy libraries, and of the pages in Chromium.
 lint         ruff, mypy and import-linter.
 docs         The documentation site, in build/docs. Any warning fails it.
 kernels      The kernels' tests, compiled for AVX2 and for a generic processor.
