@@ -45,7 +45,7 @@ def select_features(
     groups: Groups | None = None,
     cv_groups: NameOrSeries = None,
     weights: Weights = None,
-    tol: float = 0.05,
+    tol: float = 0.01,
     budget: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
