@@ -154,6 +154,16 @@ def test_a_shuffle_and_small_batches_change_no_bit(spark, frame):
         assert_identical(result, explainer(ROWS, keys="id"))
 
 
+def test_a_long_partition_is_explained_in_several_batches(spark):
+    cells = ["id as `the.id`", "randn(0) as income", "randn(1) as debt", "'own' as home"]
+    long = spark.range(50_000, numPartitions=1).selectExpr(*cells)
+    explainer = sf.Explainer(trees(), background=PAST)
+    result, expected = (explainer(f, keys="the.id") for f in (long, long.toArrow().to_pandas()))
+    assert_identical(result, expected)
+    tables = (sf.importance(phi, by="debt") for phi in (result, expected))
+    assert_frame_equal(*tables, rtol=1e-9)
+
+
 def test_a_task_that_fails_is_retried_to_the_same_bits(spark, tmp_path):
     def fails_once(rows):
         from pyspark import TaskContext

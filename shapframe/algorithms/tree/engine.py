@@ -157,7 +157,8 @@ class TreeEngine:
         is_moderate = len(self.predictor.edges) <= _MODERATE_EDGES
         if self._shares_plan:
             is_many = IS_PART.get() or n_rows >= (32 if is_moderate else _PLANNED_ROWS // 4)
-            if is_many or (is_moderate and self._programs_for(_PLANNED_ROWS)[0].keeps):
+            is_cheap = is_moderate and not len(self.pairs)  # Tables of pairs are far wider.
+            if is_many or (is_cheap and self._programs_for(_PLANNED_ROWS)[0].keeps):
                 return self._programs_for(_PLANNED_ROWS)
         size = 4 ** round(math.log2(max(n_rows, 1024 if is_moderate else 64)) / 2)
         return self._programs_for(size)
