@@ -52,11 +52,12 @@ class _Cohorts(NamedTuple):
 
     def codes(self, phi: xr.DataArray) -> Ints:
         values = _values(self.name, phi)
+        places: Any
         if columns.kind_of(self.starts) == "label":
             places = np.nan_to_num(columns.codes(values, self.starts.tolist()), nan=-1)
         else:
             places = (
-                columns.numbers(self.starts).searchsorted(columns.numbers(values), "right") - 1.0
+                columns.numbers(self.starts).searchsorted(columns.numbers(values), "right") - 1
             )
         return self.numbers[np.where(values.isna(), -1, places).astype(np.int64)]
 

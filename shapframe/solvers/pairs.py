@@ -59,6 +59,7 @@ class PairSolver(Solver):
         width = n * len(shown) * len(problem.model_output.labels)
         self.chunk = min(solver.chunk, max(64, 4 * CHUNK_VALUES // width))
         if isinstance(solver, TreeSolver) and len(serial):
+            solver.engine.saves_memory = True
             self.engine = solver.engine.for_pairs(self.pairs)
 
     @property

@@ -81,6 +81,8 @@ class TreeEngine:
             self.base = np.average(self.of_references, axis=1, weights=self.weights)
         else:
             self.base = np.array([self._mean_leaf(output) for output in outputs])
+        self.saves_memory = False
+        """Whether few rows get a plan of their own even if the usual tables could be kept."""
         self._shares_plan = not IS_ONE_OF_MANY.get()
         self._programs: dict[int, list[_Program]] = {}
 
@@ -157,7 +159,7 @@ class TreeEngine:
         is_moderate = len(self.predictor.edges) <= _MODERATE_EDGES
         if self._shares_plan:
             is_many = IS_PART.get() or n_rows >= (32 if is_moderate else _PLANNED_ROWS // 4)
-            is_cheap = is_moderate and not len(self.pairs)  # Tables of pairs are far wider.
+            is_cheap = is_moderate and not self.saves_memory
             if is_many or (is_cheap and self._programs_for(_PLANNED_ROWS)[0].keeps):
                 return self._programs_for(_PLANNED_ROWS)
         size = 4 ** round(math.log2(max(n_rows, 1024 if is_moderate else 64)) / 2)
