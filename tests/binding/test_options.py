@@ -17,7 +17,7 @@ MODELS = {"repay": lambda d: d.a, "default": lambda d: -d.a}
 OTHER_DEFAULTS = {
     "scale": [
         "predict",  # A prediction is the response.
-        "audit",  # The score before a calibrator, where values are exact.
+        *("audit", "weak_spots"),  # The score before a calibrator, where values are exact.
         *("denial_reasons", "DenialReasons"),  # It depends on the model's link.
     ],
     "seed": ["make_credit", "extend_credit"],  # Each call draws new applicants.
@@ -27,7 +27,7 @@ OTHER_DEFAULTS = {
     "score": ["points"],
     "kind": ["fit_link"],
     "k": ["contrast_clusters"],
-    "max_rows": ["style"],
+    "max_rows": ["style", "from_spark"],
     "title": ["audit"],
 }
 """The verbs that have a reason to differ from the others, by parameter."""
