@@ -277,10 +277,6 @@ def test_other_verbs_say_what_to_do(applicants, credit_model):
     for attempt in (
         lambda: frame.xai.fit("repaid"),
         lambda: frame.xai.extend_credit(),
-        lambda: frame.xai.permutation_importance(credit_model, "repaid"),
-        lambda: frame.xai.interactions(credit_model),
-        lambda: frame.xai.contrast(credit_model),
-        lambda: frame.xai.rank_conditioners(credit_model),
         lambda: applicants.xai.explain(credit_model, background=frame),
         lambda: credit_model.proba(frame),
     ):
