@@ -37,6 +37,7 @@ SECTIONS = {
     "fitting": "trees:fitting",
     "first_call": "trees:first_call",
     "dask": "trees:cluster",
+    "spark": "spark:spark",
 }
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
@@ -44,6 +45,7 @@ AVX2 = {
 }
 PEERS = ["shap", "captum", "shapiq", "woodelf-explainer", "dice-ml", "powershap", "probatus"]
 LIBRARIES = ["xgboost", "lightgbm", "catboost", "scikit-learn", "numba", "numpy", "pandas", "dask"]
+LIBRARIES += ["pyspark"]
 
 
 def processor():
