@@ -1,3 +1,4 @@
+import catboost
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -171,6 +172,10 @@ def test_cox_models_give_hazard_ratios(tmp_path):
     for phi in (sf.explain(X, booster), sf.load_explainer(tmp_path / "cox.json")(X)):
         assert sf.ratios(phi).unit.item() == "hazard ratio"
         assert_allclose(product(sf.ratios(phi)), booster.predict(X), rtol=1e-5)
+    cox = catboost.CatBoostRegressor(5, loss_function="Cox", silent=True, allow_writing_files=False)
+    factors = sf.ratios(sf.explain(X, cox.fit(X, times), background=X))
+    assert factors.unit.item() == "hazard ratio"
+    assert_allclose(product(factors), cox.predict(X, prediction_type="Exponent"))
     cox = sm.PHReg(times, X).fit()
     factors = sf.ratios(sf.explain(X, cox, background=X))
     assert factors.unit.item() == "hazard ratio"

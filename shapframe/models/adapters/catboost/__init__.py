@@ -98,7 +98,7 @@ def _outside(model: Any, inputs: CatBoostInputs, dump: Dump | None) -> Model:
         type(model).__name__,
         replace(calls(inputs), direct=calls(None)),
         Signature(inputs.names if _has_names(inputs, dump) else len(inputs.names), str),
-        link=link,
+        link=links.of_log_hazard(link) if loss == "Cox" else link,
         outputs=outputs,
         classes=classes,
         task=_task(loss),
