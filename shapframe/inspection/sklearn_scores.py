@@ -1,6 +1,7 @@
 """scikit-learn's scorers, for any model."""
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ def sklearn_score(
     score: Any, model: Any, bound: BoundModel, scorer: Scorer, is_weighted: bool
 ) -> Callable[[pd.DataFrame], float]:
     """Return a scorer's answer as a function of the rows. Higher is better, by its convention."""
-    from sklearn.metrics import get_scorer, get_scorer_names
+    from sklearn.dummy import DummyRegressor
+    from sklearn.metrics import check_scoring, get_scorer_names
 
     require_type("score", score, str | Callable, "a score's name or a scikit-learn scorer")
     if isinstance(score, str) and score not in get_scorer_names():
@@ -26,9 +28,14 @@ def sklearn_score(
             f"Unknown score {shown(score)}. Choose from {listing(scorer.names)}, or from "
             "sklearn.metrics.get_scorer_names()."
         )
-    function, truth = get_scorer(score), np.asarray(scorer.truth.tolist())
+    # It asks for some estimator, and refuses a metric that is given in place of a scorer.
+    function = check_scoring(DummyRegressor(), score)
+    truth, classes = np.asarray(scorer.truth.tolist()), scorer.classes or ()
     keywords = {"sample_weight": scorer.weights} if is_weighted else {}
     is_whole = bound.options.output is None and bound.options.offset is None
+    lacks_positive = len(classes) == 2 and 1 not in classes and scorer.column is None
+    if isinstance(score, str) and lacks_positive and _takes_positive(function):
+        function._kwargs.setdefault("pos_label", classes[1])  # A name gives a copy of its scorer.
     if is_whole and estimators.is_a(model, "BaseEstimator"):
         caller = EstimatorCaller.of(model)
         return lambda rows: float(
@@ -37,6 +44,11 @@ def sklearn_score(
     truth = truth if scorer.classes and scorer.column is None else scorer.observed
     estimator = _as_estimator(bound, scorer)
     return lambda rows: float(function(estimator, bound.output.select(rows), truth, **keywords))
+
+
+def _takes_positive(named_scorer: Any) -> bool:
+    """Whether it takes the label 1 for the positive class, unless it is told another."""
+    return "pos_label" in signature(named_scorer._score_func).parameters
 
 
 def _as_estimator(bound: BoundModel, scorer: Scorer) -> Any:

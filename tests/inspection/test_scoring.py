@@ -222,6 +222,24 @@ def test_any_scorer_of_scikit_learn_scores_the_shuffled_rows(estimator, target, 
         assert table["mean"]["x"] == pytest.approx(before - after)
 
 
+@pytest.mark.parametrize("score", ["f1", "f1_macro", "average_precision", "neg_brier_score"])
+def test_a_named_scorer_takes_the_second_of_two_words_as_positive(score):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=200)})
+    flags = X.x + rng.normal(size=200) > 1
+    numbers, words = (
+        sf.permutation_importance(X, LogisticRegression().fit(X, y), y, score=score, n_repeats=1)
+        for y in (1 * flags, flags.map({False: "no", True: "yes"}))
+    )
+    pd.testing.assert_frame_equal(numbers, words)
+
+
+def test_a_metric_in_place_of_a_scorer_is_named():
+    df = pd.DataFrame({"x": [0.2, 0.7], "y": [0, 1]})
+    with pytest.raises(ValueError, match="make_scorer"):
+        sf.permutation_importance(df, lambda rows: rows.x, "y", score=fbeta_score)
+
+
 def test_a_scorer_knows_the_positive_class_of_our_own_trees(applicants):
     model = sf.fit(applicants, "repaid", features=sf.LEGIT, positive=0, n_trees=10)
     ours, theirs = (
