@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from shapframe._types import Bools, Floats
+from shapframe._types import Bools, Floats, Ints
 from shapframe.binding import bind
 from shapframe.core import columns, links
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups, Players
 from shapframe.core.weights import Weights
-from shapframe.errors import shown
+from shapframe.errors import listing, shown
 from shapframe.games.options import Options
 from shapframe.inspection import metrics
 from shapframe.inspection.folds import explain_folds
 from shapframe.inspection.grids import with_values
-from shapframe.inspection.refits import CrossValidation, TrainingData, splits
+from shapframe.inspection.refits import CrossValidation, Split, TrainingData, splits
 from shapframe.inspection.scorer import Scorer
 from shapframe.result import schema
 from shapframe.result.coordinates import label_index
@@ -30,7 +30,7 @@ from shapframe.runtime.progress import Progress, progress_bar
 _PRIOR_SHADOWS, _PRIOR_VARIANCE = 10, 2.0
 """Before any shadow is seen, the z of noise is taken to have a mean of 0 and this variance, the
 most that folds can give by training on one another's rows. That belief weighs so many shadows."""
-_USEFUL_Z = 3
+_USEFUL_Z, _USEFUL_PAIR_Z = 3, 4
 
 
 @takes_any_frame
@@ -96,8 +96,8 @@ def select_features(
         - `importance` is its mean absolute contribution to the held-out rows.
         - `z` is how clearly that contribution goes with what the other useful features leave
           unexplained, in standard errors, and `shadow_z` is the highest of any shadow so far.
-        - `p_value` is the chance that noise which scores like the shadows reaches that `z`, adjusted
-          for the number of features. A feature is kept if it is below `alpha`.
+        - `p_value` is the chance that noise which scores like the shadows reaches that `z`,
+          adjusted for the number of features. A feature is kept if it is below `alpha`.
 
     See Also
     --------
@@ -125,6 +125,7 @@ def select_features(
         features=names, groups=groups, tol=tol, budget=budget, seed=seed, n_jobs=n_jobs
     )
     players, folds = Players.of(names, groups), splits(data, cv, seed, stratify=True)
+    _require_every_class(data.target, folds)
 
     rng, is_in = np.random.default_rng([seed, 1]), np.ones(len(players), bool)
     index = label_index(players.names).rename("feature")
@@ -152,6 +153,18 @@ def select_features(
     return table.sort_values(["keep", "round", "importance"], ascending=False, kind="stable")
 
 
+def _require_every_class(target: "pd.Series[Any]", folds: list[Split]) -> None:
+    if columns.kind_of(target) != "label":
+        return
+    codes, classes = columns.distinct(target)
+    for train, _ in folds:
+        if len(unseen := np.setdiff1d(codes, codes[train])):
+            raise ValueError(
+                f"A fold has no row of {listing(classes[code] for code in unseen)} to train on. "
+                "Drop or merge the rarest classes of the target, or change cv=."
+            )
+
+
 def _with_shadows(
     rows: pd.DataFrame, players: Players, chosen: Bools, rng: np.random.Generator
 ) -> pd.DataFrame:
@@ -174,7 +187,7 @@ def _p_values(z: Floats, shadows: Floats) -> Floats:
 
 
 def _adjusted(p_values: Floats) -> Floats:
-    """Adjust them by Lehmann and Romano's step-down test, which tolerates a tenth of false finds."""
+    """Adjust them by Lehmann and Romano's step-down test, which allows a tenth of false finds."""
     order, ranks = np.argsort(p_values, kind="stable"), np.arange(1, len(p_values) + 1)
     too_many = ranks // 10 + 1
     scaled = p_values[order] * (len(ranks) + too_many - ranks) / too_many
@@ -210,19 +223,32 @@ class _HeldOut:
         self.weights, self.units = scorer.weights[at], data.units[at]
         self.importance = np.average(np.abs(self.values).mean(axis=2), 0, self.weights)
 
-    def z(self, given: Bools) -> Floats:
-        """Score each contribution against the error that the other `given` features leave."""
-        margins = self.base + self.values[:, given].sum(axis=1)
-        terms = []
-        for values, is_given in zip(self.values.transpose(1, 0, 2), given, strict=True):
-            errors = self.observed - self.link(margins - is_given * values)
-            errors -= np.average(errors, 0, self.weights)
-            terms.append(np.bincount(self.units, self.weights * (values * errors).sum(axis=1)))
-        return metrics.z_scores(np.column_stack(terms))
+    def _z(self, values: Floats, margins: Floats) -> float:
+        """Score contributions against the errors that some margins leave."""
+        errors = self.observed - self.link(margins)
+        errors -= np.average(errors, 0, self.weights)
+        return metrics.z_of_products(values, errors, self.weights, self.units)
 
     def z_given_useful(self, candidates: Bools) -> Floats:
-        """Given all the others, two like columns of noise that cancel would each look useful."""
-        useful = np.zeros_like(candidates)
-        while (more := candidates & ~useful & ((z := self.z(useful)) > _USEFUL_Z)).any():
+        """Score each contribution against the error that the other useful features leave.
+
+        Given all the others, two like columns of noise that cancel would each look useful.
+        """
+        useful, pairs = np.zeros_like(candidates), self._cancelling(candidates)
+        while True:
+            margins = self.base + self.values[:, useful].sum(axis=1)
+            features = zip(self.values.transpose(1, 0, 2), useful, strict=True)
+            z = np.array([self._z(part, margins - is_in * part) for part, is_in in features])
+            more = candidates & ~useful & (z > _USEFUL_Z)
+            for pair in pairs[~useful[pairs].any(axis=1)]:
+                more[pair] |= self._z(self.values[:, pair].sum(axis=1), margins) > _USEFUL_PAIR_Z
+            if not more.any():
+                return z
             useful |= more
-        return z
+
+    def _cancelling(self, candidates: Bools) -> Ints:
+        """(pairs, 2) whose sum is smaller than either, as where only a difference matters."""
+        products = np.tensordot(self.values, self.values, ((0, 2), (0, 2)))
+        squares = products.diagonal()
+        cancels = squares[:, None] + 2 * products + squares < np.minimum.outer(squares, squares)
+        return np.argwhere(np.triu(cancels & np.outer(candidates, candidates), 1))

@@ -37,10 +37,21 @@ def variance_of_mean(values: Floats, weights: Floats) -> Floats:
     return np.asarray(deviations**2 @ shares**2 * correction)
 
 
-def z_scores(terms: Floats) -> Floats:
-    """Return each column's sum over its standard error if the terms have a mean of 0, or else 0."""
-    norms = np.linalg.norm(terms, axis=0)
-    return np.asarray(terms.sum(axis=0) / np.where(norms > 0, norms, 1))
+def z_of_products(values: Floats, errors: Floats, weights: Floats, units: Ints) -> float:
+    """Return how clearly values go with errors, both (rows, outputs), in standard errors.
+
+    Rows that share a unit are one observation. The rows of a rare flag may all miss the rare large
+    errors, and their products then hardly spread. So the variance is at least what it would be if
+    the errors were shuffled.
+    """
+    terms = np.bincount(units, weights * (values * errors).sum(axis=1))
+    left, right = (
+        np.array([np.bincount(units, np.sqrt(weights) * column) for column in part.T])
+        for part in (values, errors)
+    )
+    sizes = np.bincount(units, weights > 0)
+    shuffled = np.vdot(left @ left.T, right @ right.T) / (sizes @ sizes or 1)
+    return float(terms.sum() / np.sqrt(max(terms @ terms, shuffled) or 1))
 
 
 def ratio_of_means(values: Floats, weights: Floats, inside: Bools, level: float = 0.95) -> Estimate:

@@ -211,7 +211,9 @@ def _drivers(
         products = weights[at, None] * (phi * errors[at, None]).sum(axis=2)
         sizes = weights[at] @ (phi**2).sum(axis=2) * (weights[at] @ (errors[at] ** 2).sum(axis=1))
         shares = products.sum(axis=0) ** 2 / np.where(sizes > 0, sizes, 1)
-        is_clear = np.abs(metrics.z_scores(products)) > ndtri(1 - 0.025 / len(names))
+        rest = errors[at], weights[at], np.arange(len(at))
+        z = [metrics.z_of_products(part, *rest) for part in phi.transpose(1, 0, 2)]
+        is_clear = np.abs(z) > ndtri(1 - 0.025 / len(names))
         ranked = [j for j in np.argsort(-shares, kind="stable") if is_clear[j]][:_MOST_DRIVERS]
         drivers.append(", ".join(str(names[j]) for j in ranked if shares[j] > shares.max() / 4))
     return drivers

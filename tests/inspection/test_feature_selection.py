@@ -67,10 +67,13 @@ def test_the_evidence_has_its_closed_form():
         parts[test] = model.coef_ * (X[test] - np.average(X[train], 0, df.w[train]))
         errors[test] = df.y[test] - model.predict(X[test])
     unexplained = errors[:, None] + parts
-    terms = df[["w"]].to_numpy() * parts * (unexplained - np.average(unexplained, 0, df.w))
+    unexplained, w = unexplained - np.average(unexplained, 0, df.w), df[["w"]].to_numpy()
+    terms = w * parts * unexplained
+    shuffled = (w * parts**2).sum(axis=0) * (w * unexplained**2).mean(axis=0)
+    variances = np.maximum((terms**2).sum(axis=0), shuffled)
     selection = df.xai.select_features(LinearRegression(), "y", KFold(3), weights="w").sort_index()
     assert_allclose(selection.importance, np.average(abs(parts), 0, df.w))
-    assert_allclose(selection.z, terms.sum(axis=0) / np.linalg.norm(terms, axis=0))
+    assert_allclose(selection.z, terms.sum(axis=0) / np.sqrt(variances))
 
 
 def test_features_that_only_act_together_are_both_kept():
@@ -79,11 +82,31 @@ def test_features_that_only_act_together_are_both_kept():
     assert kept(df, LGBMRegressor(**SMALL | {"n_estimators": 60}), "y", cv=3) == {"a", "b"}
 
 
+def test_two_columns_of_which_only_the_difference_matters_are_both_kept():
+    df, rng = table(4)
+    df["y"], df["b"] = df.b + rng.normal(size=len(df)), df.a + df.b / 20
+    assert kept(df, Ridge(1e-6), "y", cv=3) == {"a", "b"}
+
+
+def test_a_rare_flag_that_misses_every_rare_event_is_no_evidence():
+    df, _ = table(5, 1000, "ab")
+    df["y"], df["flag"] = df.a > 1.8, np.arange(1000) < 40
+    df["y"] &= ~df.flag
+    assert kept(df[["b", "flag", "y"]], LogisticRegression(), "y", cv=3) == set()
+
+
 def test_copies_of_a_weak_feature_are_not_all_dropped_and_copies_of_noise_are():
     df, rng = table(3, names="abcdefgh")
     df["y"] = 0.3 * df.a + rng.normal(size=len(df))
     df = df.assign(b=df.a, c=df.a, d=df.a, e=df.a, g=df.f + df.g / 100, h=df.f + df.h / 100)
     assert set() < kept(df, Ridge(1e-6), "y") <= set("abcde")
+
+
+def test_a_class_that_a_fold_cannot_learn_is_named():
+    df, _ = table(6, 60, "ab")
+    df["y"] = ["odd", *np.where(df.a[1:] > 0, "high", "low")]
+    with pytest.raises(ValueError, match="no row of 'odd' to train on"):
+        kept(df, LogisticRegression(), "y")
 
 
 def test_a_group_is_one_line():
@@ -170,3 +193,13 @@ def test_19_tables_in_20_keep_none_of_their_noise(estimator, n_tables):
         selections.append(kept(df, estimator, "y", cv=3))
     assert all(selection >= {"a", "b"} for selection in selections)
     assert np.mean([selection > {"a", "b"} for selection in selections]) <= 0.05
+
+
+@pytest.mark.slow
+def test_19_tables_in_20_keep_no_rare_flag_for_a_rare_event():
+    keeps_noise = []
+    for seed in range(40):
+        df, rng = table(seed, 1000, "abcdefgh")
+        df = (df > 1.9).assign(y=rng.random(1000) < 0.05)
+        keeps_noise.append(bool(kept(df, LogisticRegression(), "y", cv=3)))
+    assert np.mean(keeps_noise) <= 0.05
