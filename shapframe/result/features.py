@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe._types import Variable
+from shapframe._types import Floats, Variable
 from shapframe.core import columns
 from shapframe.core.files.labels import zone_name
 from shapframe.core.players import Players
@@ -218,7 +218,9 @@ def values_of(phi: xr.DataArray, feature: Hashable) -> "pd.Series[Any]":
     """
     member_values = columns_of(phi, feature)
     if len(member_values) == 1:
-        return pd.Series(next(iter(member_values.values())), name=feature)
+        (values,) = member_values.values()
+        values.name = feature
+        return values
     frame = pd.DataFrame(member_values)
     alike = frame.groupby(list(member_values), dropna=False, sort=False, observed=True)
     combination = alike.ngroup().to_numpy()
@@ -238,9 +240,25 @@ def group_name(phi: xr.DataArray, feature: Hashable) -> str:
 
 def all_values(phi: xr.DataArray) -> pd.DataFrame:
     """Every player's values, on the original index. Numbers of every kind are floats."""
-    features = phi.get_index("feature").tolist()
-    frame = pd.DataFrame({i: _plain(values_of(phi, name)) for i, name in enumerate(features)})
-    return frame.set_axis(row_index(phi)).set_axis(label_index(features), axis=1)
+    features, numbers = phi.get_index("feature").tolist(), _plain_numbers(phi)
+    frame = pd.DataFrame(
+        {
+            i: numbers[i] if i in numbers else _plain(values_of(phi, name))
+            for i, name in enumerate(features)
+        }
+    )
+    frame.index, frame.columns = row_index(phi), label_index(features)
+    return frame
+
+
+def _plain_numbers(phi: xr.DataArray) -> dict[int, Floats]:
+    """The features of plain numbers by position, read at once if `concat` has left them so."""
+    variables = phi.coords.variables
+    layout = [variables[name].dims for name in ("value", "stored_as") if name in variables]
+    if layout != [("sample", "feature"), ("feature",)] or not phi.get_index("feature").is_unique:
+        return {}
+    value, places = variables["value"].values, variables["stored_as"].values.tolist()
+    return {i: value[:, i] for i, place in enumerate(places) if place == NUMBER}
 
 
 def _plain(values: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -38,7 +38,11 @@ def ensure_dims(phi: xr.DataArray) -> xr.DataArray:
             attrs = phi[dim].attrs
             phi = phi.drop_vars(dim).expand_dims(dim).assign_coords({dim: label_index([label])})
             phi[dim].attrs.update(attrs)
-    return phi.transpose(*(dim for dim in DIM_ORDER if dim in phi.dims), ...)
+    order = [*(d for d in DIM_ORDER if d in phi.dims), *(d for d in phi.dims if d not in DIM_ORDER)]
+    layouts = {phi.dims, *(coordinate.dims for coordinate in phi.coords.variables.values())}
+    if all(list(dims) == sorted(dims, key=order.index) for dims in layouts):
+        return phi.copy(deep=False)  # `transpose` takes a millisecond to change nothing.
+    return phi.transpose(*order)
 
 
 def labels(phi: xr.DataArray, dim: str) -> list[Any]:

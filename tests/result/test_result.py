@@ -37,6 +37,15 @@ def test_wide_and_long_frames_hold_the_values(phi, real_credit):
         phi.xai.to_frame()
 
 
+def test_feature_values_are_a_copy_however_the_result_is_laid_out(phi, real_credit):
+    expected = real_credit.drop(columns="Status")[:200]
+    turned = phi.assign_coords(value=phi["value"].variable.T)
+    for result in (phi, phi.T, turned, xr.concat([phi[..., [0]], phi[..., [1]]], "method")):
+        values = result.xai.feature_values()
+        pd.testing.assert_frame_equal(values, expected, check_dtype=False)
+        assert not np.shares_memory(values["Age"].to_numpy(), result["value"].values)
+
+
 def test_labels_survive_concatenation(phi, real_credit):
     both = xr.concat([phi[150:], phi[:3]], "sample")
     expected = real_credit.drop(columns="Status").iloc[[*range(150, 200), 0, 1, 2]]
