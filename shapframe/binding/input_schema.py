@@ -43,7 +43,8 @@ class InputSchema:
             levels |= {
                 output.inputs[i]: labels for i, labels in output.model.signature.levels.items()
             }
-        self._optional = [name for name in self.columns if name in optional - required]
+        self.optional = [name for name in self.columns if name in optional - required]
+        """The columns that rows may lack."""
         self._labels = LabelCheck(levels, example)
         derivations = (d for output, _ in models for d in output.model.signature.derivations)
         self.derived = list(dict.fromkeys(name for d in derivations for name in d.added))
@@ -90,7 +91,7 @@ class InputSchema:
     def reader(self) -> RecordReader:
         """From records to a frame, without the warnings of `frame`."""
         return RecordReader(
-            self.columns, self.example if len(self.example) else None, self._optional
+            self.columns, self.example if len(self.example) else None, self.optional
         )
 
     @cached_property
@@ -99,7 +100,7 @@ class InputSchema:
 
     def completed(self, frame: Any) -> Any:
         """A pandas or Dask frame, with missing values for absent columns that no model needs."""
-        absent = {str(name): np.nan for name in self._optional if name not in frame.columns}
+        absent = {str(name): np.nan for name in self.optional if name not in frame.columns}
         return frame.assign(**absent) if absent else frame
 
     def warn_of_order(self, frame: Any) -> None:

@@ -373,8 +373,8 @@ def _empty_frame(models: Iterable[Model]) -> pd.DataFrame:
     for model in models:
         if not isinstance(model.columns, tuple):
             raise ValueError(
-                f"This {model.kind} does not name its columns, so it cannot be saved without rows "
-                "that show them. Pass background=, or explain some rows first."
+                f"This {model.kind} does not name its columns, so it cannot be saved or served "
+                "without rows that show them. Pass background=, or explain some rows first."
             )
         for position, name in enumerate(model.columns):
             levels = model.signature.levels.get(position)

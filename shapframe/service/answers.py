@@ -108,20 +108,28 @@ def _located(
 
     if isinstance(error, ModelMismatchError):
         return error
-    start, stop = 0, len(records)
+    start, stop, cause = 0, len(records), error
     while stop - start > 1:
         middle = (start + stop) // 2
-        start, stop = (start, middle) if refusal(records[start:middle]) else (middle, stop)
-    record, names = records[start], list(typical)
-    cause = refusal([record])
+        if found := refusal(records[start:middle]):
+            stop, cause = middle, found
+        elif found := refusal(records[middle:stop]):
+            start, cause = middle, found
+        else:  # Each half passes, as when a field has numbers in one and booleans in the other.
+            break
+    position = start if stop - start == 1 else None
+    which = f"records {start} to {stop - 1}" if position is None else f"record {start}"
     if isinstance(cause, FieldError):
-        return FieldError(f"Record {start} is refused. {cause}", cause.field, start)
-    if cause is None or refusal([typical]):
+        return FieldError(f"The model refuses {which}. {cause}", cause.field, position)
+    if refusal([typical]):
         return error
+    names = list(typical)
 
     def fails(last: int) -> bool:
-        taken = {name: record.get(str(name)) for name in names[: last + 1]}
-        return refusal([typical | taken]) is not None
+        taken = (
+            {n: record.get(str(n)) for n in names[: last + 1]} for record in records[start:stop]
+        )
+        return refusal([typical | fields for fields in taken]) is not None
 
     name = names[bisect_left(range(len(names) - 1), True, key=fails)]
-    return FieldError(f"The model refuses field {name!r} of record {start}. {cause}", name, start)
+    return FieldError(f"The model refuses field {name!r} of {which}. {cause}", name, position)

@@ -50,7 +50,7 @@ def fields_of(schema: InputSchema, problems: list[Problem], known: pd.DataFrame)
             kind, levels = number_kind(example) if kind == "number" else kind, []
         levels = [level for level in levels if pd.isna(level) is not True]
         typical = _typical(column(known, name), kind, levels)
-        fields.append(Field(name, kind, levels, name not in schema._optional, typical))
+        fields.append(Field(name, kind, levels, name not in schema.optional, typical))
     return fields
 
 

@@ -23,6 +23,23 @@ _HEADERS = {
     FINGERPRINT: "A digest that tells one model from another.",
     WARNINGS: "A JSON list of what was doubtful in the records, if anything was.",
 }
+_COLUMNS = {
+    name: {"type": kind}
+    for kind, names in [
+        ("integer", ["sample", "rank", "row", "reference_rows"]),
+        ("string", ["reason", "reference"]),
+        ("boolean", ["protected", "omitted"]),
+        (["boolean", "null"], ["unusual"]),
+        (["number", "null"], ["contribution", "stderr", "stability"]),
+        (["number", "null"], ["base", "prediction", "probability"]),
+    ]
+    for name in names
+}
+"""The other columns hold the model's own names and values, which may be of any type."""
+_HEALTH = {
+    "type": "object",
+    "properties": {name: {"type": "string"} for name in ("status", "model", "fingerprint")},
+}
 _ERROR = {
     "type": "object",
     "required": ["error"],
@@ -49,15 +66,26 @@ def document(
         "required": [str(field.name) for field in served.fields if field.required],
         "properties": ids | {str(field.name): _schema(field) for field in served.fields},
     }
-    health = {"summary": "Whether the service is up.", "responses": {"200": {"description": "Up."}}}
+    refusals = {"400": "The Host header is not the service's."}
+    refusals |= {"401": "The token is absent or wrong."} if needs_token else {}
+    health = {
+        "operationId": "health",
+        "summary": "Whether the service is up.",
+        "responses": {"200": {"description": "Up."} | _content(_HEALTH)} | _errors(refusals),
+    }
+    refusals |= {
+        "400": "The body is not JSON, or the Host header is not the service's.",
+        "413": f"The body is longer than {max_bytes:,} bytes.",
+        "422": "A record is refused.",
+    }
     paths = {
-        f"/{verb}": {"post": _operation(verb, ids | {name: {} for name in names}, max_bytes)}
+        f"/{verb}": {"post": _operation(verb, ids, names, refusals)}
         for verb, names in columns.items()
     }
     return {
         "openapi": "3.1.0",
         "info": {"title": served.title, "version": served.fingerprint},
-        "paths": paths | {"/health": {"get": {"operationId": "health"} | health}},
+        "paths": paths | {"/health": {"get": health}},
         "components": {
             "schemas": {"Record": record, "Error": _ERROR},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
@@ -78,16 +106,14 @@ def _schema(field: Field) -> dict[str, Any]:
     }
 
 
-def _operation(verb: str, line: dict[str, Any], max_bytes: int) -> dict[str, Any]:
-    record, error = ({"$ref": f"#/components/schemas/{name}"} for name in ("Record", "Error"))
+def _operation(
+    verb: str, ids: dict[str, Any], columns: list[str], refusals: dict[str, str]
+) -> dict[str, Any]:
+    record = {"$ref": "#/components/schemas/Record"}
+    line = ids | {name: _COLUMNS.get(name, {}) for name in columns}
     lines = {"type": "array", "items": {"type": "object", "properties": line}}
     headers = {
         n: {"description": text, "schema": {"type": "string"}} for n, text in _HEADERS.items()
-    }
-    refusals = {
-        "400": "The body is not JSON.",
-        "413": f"The body is longer than {max_bytes:,} bytes.",
-        "422": "A record is refused.",
     }
     table = "The table's lines. `sample` is the record's position, from 0."
     return {
@@ -96,8 +122,13 @@ def _operation(verb: str, line: dict[str, Any], max_bytes: int) -> dict[str, Any
         "requestBody": {"required": True}
         | _content({"oneOf": [record, {"type": "array", "items": record}]}),
         "responses": {"200": {"description": table, "headers": headers} | _content(lines)}
-        | {status: {"description": text} | _content(error) for status, text in refusals.items()},
+        | _errors(refusals),
     }
+
+
+def _errors(refusals: dict[str, str]) -> dict[str, Any]:
+    error = _content({"$ref": "#/components/schemas/Error"})
+    return {status: {"description": text} | error for status, text in refusals.items()}
 
 
 def _content(schema: dict[str, Any]) -> dict[str, Any]:

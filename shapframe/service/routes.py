@@ -11,6 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 import pandas as pd
+from anyio import move_on_after
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -51,6 +52,7 @@ _FILES = {
     **{f"/page/{name}.js": f"service/page/{name}.js" for name in _SCRIPTS},
 }
 _MEDIA = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_DISCARDING_SECONDS = 2
 _MOST_WARNINGS, _LONGEST_WARNING = 4, 800
 """Proxies refuse an answer whose headers pass 4 KB. The length is in characters of JSON."""
 
@@ -121,18 +123,21 @@ def _post(work: Callable[[Any], Any], max_bytes: int) -> Endpoint:
     """The endpoint of a function from JSON to JSON. It runs on a thread, beside the event loop."""
 
     async def endpoint(request: Request) -> Response:
-        too_long = HTTPException(413, f"The body is longer than the limit, {max_bytes:,} bytes.")
-        declared = request.headers.get("content-length", "")
-        if declared.isdecimal() and float(declared) > max_bytes:
-            raise too_long
-        body = bytearray()
+        declared, body = request.headers.get("content-length", ""), bytearray()
+        is_too_long, chunks = declared.isdecimal() and float(declared) > max_bytes, request.stream()
         try:
-            async for chunk in request.stream():
+            while not is_too_long and (chunk := await anext(chunks, b"")):
                 body += chunk
-                if len(body) > max_bytes:
-                    raise too_long
+                is_too_long = len(body) > max_bytes
+            if is_too_long and request.headers.get("connection", "").lower() == "close":
+                # Closing on a client that is still sending would lose it the answer.
+                with move_on_after(_DISCARDING_SECONDS):
+                    async for _ in chunks:
+                        pass
         except ClientDisconnect:
             raise HTTPException(400, "The body was cut short.") from None
+        if is_too_long:
+            raise HTTPException(413, f"The body is longer than the limit, {max_bytes:,} bytes.")
         return await run_in_threadpool(_respond, work, body)
 
     return endpoint

@@ -91,6 +91,9 @@ def test_rows_are_sorted_paged_and_searched(page, url, rows):
     expect(names).to_have_text([rows.index[-1]])
     page.get_by_role("searchbox").fill("nobody")
     expect(page.locator("#count")).to_have_text("No row matches.")
+    page.get_by_role("searchbox").fill(rows.index[777])
+    page.keyboard.press("Enter")
+    expect(page.locator("#name")).to_have_text(f"Loan {rows.index[777]}")
 
 
 def test_a_row_shows_the_librarys_answers_and_the_url_keeps_it(page, url, declined, model, reasons):

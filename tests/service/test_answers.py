@@ -164,6 +164,10 @@ def test_without_a_background_a_bad_field_is_still_named(past, is_saved):
     client = TestClient(sf.app(sf.Explainer(model).detach() if is_saved else sf.Explainer(model)))
     answer = client.post("/explain", json=[APPROVED, APPROVED | {"late_payments": "few"}]).json()
     assert (answer["field"], answer["record"]) == ("late_payments", 1)
+    mixed = [APPROVED, APPROVED | {"late_payments": True}]  # Each is taken alone.
+    response = client.post("/explain", json=mixed)
+    assert response.status_code == 422
+    assert (response.json()["field"], response.json()["record"]) == ("late_payments", None)
 
 
 def test_an_empty_list_has_no_lines(client):
@@ -251,6 +255,17 @@ def test_openapi_has_the_fields_and_levels_that_the_background_lacks(pipeline, p
     answers = document["paths"]["/explain"]["post"]["responses"]
     line = answers["200"]["content"]["application/json"]["schema"]["items"]["properties"]
     assert list(line) == list(client.post("/explain", json=APPROVED | {"id": 1}).json()[0])
+
+
+@pytest.mark.parametrize("path", ["/explain", "/reasons"])
+def test_the_lines_have_the_types_that_openapi_states(client, path):
+    answers = client.get("/openapi.json").json()["paths"][path]["post"]["responses"]
+    stated = answers["200"]["content"]["application/json"]["schema"]["items"]["properties"]
+    names = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
+    lines = client.post(path, json=DECLINED).json()
+    typed = [(name, v) for line in lines for name, v in line.items() if "type" in stated[name]]
+    assert {"sample", "contribution"} < dict(typed).keys()
+    assert all(names[type(value)] in stated[name]["type"] for name, value in typed)
 
 
 def test_it_can_be_mounted(reasons):

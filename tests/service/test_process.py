@@ -84,6 +84,13 @@ def test_sixteen_clients_are_answered_and_sigterm_lets_requests_finish(folder, a
             answers = list(pool.map(contributions, records))
         assert answers == [reasons(record)["contribution"].tolist() for record in records]
 
+        closing = HTTPConnection(
+            url.host, url.port
+        )  # It sends all before it reads, as urllib does.
+        closing.request("POST", "/explain", b" " * 30_000_000, {"Connection": "close"})
+        with closing.getresponse() as response:
+            assert response.status == 413
+
         # The signal comes while the request is half sent, and the rest follows once it has told.
         body, connection = (
             json.dumps([APPLICANT] * 5000).encode(),

@@ -9,7 +9,7 @@ export function rowList(model) {
   const columns = [{ ...names, isNumber: false }, { isNumber: true, sort: "score" }, ...others];
   let fragmentOf, returnedFrom, page;
 
-  const load = asking("rows", "rows", (answer, { start, view }) => {
+  const load = asking("rows", "rows", (answer, { start, view, opensFirst }) => {
     tell("failure", answer.error);
     if (answer.error) return;
     page = answer;
@@ -28,11 +28,12 @@ export function rowList(model) {
     byId("rows").tBodies[0].replaceChildren(...lines);
     lines[page.rows.findIndex(({ key }) => key === returnedFrom)]?.querySelector("a").focus();
     returnedFrom = null;
+    if (opensFirst) lines[0]?.querySelector("a").click();
   });
 
-  function update(changes) {
+  function update(changes, opensFirst = false) {
     Object.assign(state, changes);
-    load({ ...state, search: byId("search").value, view: byId("view").selectedIndex });
+    load({ ...state, opensFirst, search: byId("search").value, view: byId("view").selectedIndex });
   }
 
   function line({ key, cells: [name, ...cells], score, decision }) {
@@ -59,6 +60,9 @@ export function rowList(model) {
     head.append(element("th", { scope: "col", className: isNumber ? "number" : "" }, button));
   }
   byId("search").oninput = () => update({ start: 0 });
+  byId("search").onkeydown = ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing) update({ start: 0 }, true);
+  };
   for (const [id, direction] of [["previous", -1], ["next", 1]]) {
     byId(id).onclick = () => {
       const start = state.start + direction * page.size;
