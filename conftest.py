@@ -10,6 +10,9 @@ from hypothesis import HealthCheck, settings
 import shapframe as sf
 from shapframe.games import surrogate
 
+# These modules import PySpark, which only tests/integrations has. They hold no examples.
+collect_ignore_glob = ["shapframe/*/spark_*.py"]
+
 plt.switch_backend("Agg")
 os.environ.setdefault("MPLBACKEND", "Agg")  # For the scripts that tests start.
 # Test processes run side by side, and OpenMP threads that spin while waiting would starve them.
