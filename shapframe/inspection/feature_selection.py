@@ -200,6 +200,9 @@ class _HeldOut:
     def __init__(self, data: TrainingData, fits: dict[str, Any], options: Options) -> None:
         rows, weights = data.rows, data.weights
         bound = bind(fits["estimator"][0], rows, options)
+        # Other links, such as 1 / x, have a pole that a part of the sum could reach.
+        if (linear := bound.on("link")).output.link in (links.EXP, links.LOGISTIC, links.SOFTMAX):
+            bound = linear
         scorer, link = Scorer(bound, rows, data.target, weights), bound.output.link
         # A fitted link, such as a calibrator, differs from fold to fold.
         is_shared = link != links.UNKNOWN and not link.parameters
@@ -207,7 +210,7 @@ class _HeldOut:
             rows,
             fits,
             weights=weights,
-            scale="raw" if is_shared else "response",
+            scale=bound.options.scale if is_shared else "response",
             features=options.features,
             groups=options.groups,
             tol=options.tol,
@@ -218,6 +221,11 @@ class _HeldOut:
         )
         at, self.link = phi["row"].values, link if is_shared else links.IDENTITY
         self.values = phi.values.reshape(*phi.shape[:2], -1)
+        if n_gaps := np.isnan(self.values).any(axis=(1, 2)).sum():
+            raise ValueError(
+                f"A refitted model gives no number for {n_gaps:,} of the held-out rows, or for "
+                "mixes of them with other rows, so the features cannot be judged."
+            )
         base = schema.broadcast_coord(phi, "base", schema.row_dims(phi))
         self.base, self.observed = base.values.reshape(len(at), -1), scorer.outcomes[at]
         self.weights, self.units = scorer.weights[at], data.units[at]

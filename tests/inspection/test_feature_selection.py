@@ -4,15 +4,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
 
 import shapframe as sf
 
@@ -100,6 +101,28 @@ def test_copies_of_a_weak_feature_are_not_all_dropped_and_copies_of_noise_are():
     df["y"] = 0.3 * df.a + rng.normal(size=len(df))
     df = df.assign(b=df.a, c=df.a, d=df.a, e=df.a, g=df.f + df.g / 100, h=df.f + df.h / 100)
     assert set() < kept(df, Ridge(1e-6), "y") <= set("abcde")
+
+
+def test_a_glm_is_judged_by_its_linear_predictor():
+    df, rng = table(7, names="ab")
+    df["y"] = rng.poisson(np.exp(df.a - df.b / 2))
+    ours, theirs = (
+        sf.select_features(df, estimator, "y", cv=3)[["importance", "z"]]
+        for estimator in (
+            lambda X, y: smf.poisson("y ~ a + b", X.assign(y=y)).fit(disp=0),
+            PoissonRegressor(alpha=0, tol=1e-8),
+        )
+    )
+    assert_allclose(ours, theirs, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_without_a_number_for_some_rows_keeps_nothing_unjudged():
+    df, rng = table(2, 90, "ab")
+    df["y"] = rng.poisson(np.exp(df.a + df.b - 1.5))
+    estimator = TransformedTargetRegressor(Ridge(), transformer=PowerTransformer())
+    with pytest.raises(ValueError, match="no number for"):
+        kept(df, estimator, "y", cv=2)
 
 
 def test_a_class_that_a_fold_cannot_learn_is_named():
