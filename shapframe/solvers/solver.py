@@ -16,6 +16,7 @@ from shapframe.games import GAMES
 from shapframe.games.game import Game
 from shapframe.games.problem import Problem
 from shapframe.models.model import columns_of
+from shapframe.models.output import OutputError
 from shapframe.runtime.batches import IS_PART, marked
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.runtime.threads import spans
@@ -111,6 +112,12 @@ class Solver(ABC):
         for rows, chunk in batch.chunks(self.problem, self.chunk):
             with marked(IS_PART, len(chunk) < len(batch)):
                 attribution = self.of_batch(chunk, part_of(advance, len(chunk)))
+            if np.isnan(attribution.values.sum()):
+                raise OutputError(
+                    f"{self.problem.model_output.model.kind} has no prediction for some rows that "
+                    "mix explained and background values, as when they leave the range of a "
+                    "transformed target. Try scale='link'."
+                )
             yield rows, attribution
 
     def values_of(self, given: pd.DataFrame | Batch, advance: ProgressCallback) -> Floats:

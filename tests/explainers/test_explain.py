@@ -8,6 +8,8 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.linear_model import LinearRegression
 
 import shapframe as sf
 from shapframe.runtime import progress
@@ -229,3 +231,13 @@ def test_cells_may_hold_arrays():
     frame = pd.DataFrame({"vector": [np.array([1.0, 2.0]), np.array([3.0, 6.0])], "a": [1.0, 0.0]})
     phi = frame.xai.explain(lambda X: X.vector.map(sum) + X.a, background=frame)
     assert_allclose(phi[..., 0], [[-3, 0.5], [3, -0.5]])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("algorithm", ["exact", "permutation"])
+def test_a_link_that_is_undefined_for_a_hybrid_is_refused(algorithm):
+    rows = pd.DataFrame({"a": [9.0, -8, 1], "b": [-8.0, 12, 8]})
+    model = TransformedTargetRegressor(LinearRegression(), func=np.square, inverse_func=np.sqrt)
+    model.fit(rows, np.sqrt(rows.a + rows.b))
+    with pytest.raises(ValueError, match="mix explained and background values"):
+        sf.explain(rows, model, background=rows, scale="response", algorithm=algorithm)
