@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from sklearn import inspection
 from timing import figure, median_times, peer, processor_time, projected_time, size
-from workloads import CELLS, QUIET, applicants, lenders, reloaded, wrapped_lenders
+from workloads import CELLS, QUIET, applicants, lenders, narrow_lenders, reloaded, wrapped_lenders
 
 import shapframe as sf
 
@@ -47,13 +47,13 @@ def serving():
         }
         ours = {key: figure(1000 * median_times(caller)[0]) for key, caller in callers.items()}
         lines.append({"Model": name} | ours | peer(shap_row, workload.model, rows))
-    return [lines, one_record()]
+    return [lines, one_record(wrapped_lenders()) + one_record(narrow_lenders())]
 
 
-def one_record():
-    """Milliseconds for one declined record, and in brackets the ratio to a bare LightGBM's."""
+def one_record(workloads):
+    """Milliseconds for one declined record, and in brackets the ratio to the first workload's."""
     lines, bare = [], {}
-    for name, (model, X, *_) in wrapped_lenders().items():
+    for name, (model, X, *_) in workloads.items():
         declined = X[model.predict_proba(X)[:, 1] < 0.7][: size(30, 2)]
         records, line = json.loads(declined.to_json(orient="records")), {"Model": name}
         for setting, options in {"": {}, ", `resamples=0`": {"resamples": 0}}.items():

@@ -264,13 +264,24 @@ def wrapped_lenders():
     models = {
         "LightGBM": (trees, X),
         "Calibrated LightGBM, 5 folds": (CalibratedClassifierCV(trees), X),
-        "CatBoost": (CatBoostClassifier(size(300, 20), cat_features=names, **quiet), text),
+        "CatBoost": (CatBoostClassifier(size(1000, 20), cat_features=names, **quiet), text),
         "Scorecard": (Scorecard(bins, LogisticRegression()), text),
     }
     return {
         name: Workload(model.fit(rows, good), rows, None, {})
         for name, (model, rows) in models.items()
     }
+
+
+def narrow_lenders():
+    """The same for the credit world's five features, so few that every coalition is played."""
+    df = sf.make_credit(size(5000, 800), seed=0)
+    X, trees = df[sf.LEGIT], LGBMClassifier(n_estimators=size(100, 20), **LIGHTGBM)
+    models = {
+        "LightGBM, 5 features": trees,
+        "Calibrated LightGBM, 5 folds, 5 features": CalibratedClassifierCV(trees),
+    }
+    return {name: Workload(m.fit(X, df["repaid"]), X, None, {}) for name, m in models.items()}
 
 
 @cache

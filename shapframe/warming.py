@@ -58,6 +58,9 @@ def warm_up() -> None:
     explain(rows.assign(y=0), deep, background=background, scale="loss", target="y", **_SAMPLED)
     for sampled in (rows, df[:64]):
         explain(sampled, shallow, background=background, scale="probability", **_SAMPLED)
+    for width in (2, 9):  # A coalition takes one byte, or two.
+        few = fit(df.iloc[:, :width].assign(y=outcome), "y", n_trees=12, min_leaf=1)
+        explain(rows, few, background=background, scale="probability", algorithm="exact", **_QUIET)
     sources = background.drop(columns="x0")
     explain(sources[:8], derive(deep, x0="x1 / x2"), background=sources, **_SAMPLED)
     explain(
@@ -77,7 +80,9 @@ def warm_up() -> None:
         _classifier(radial, 12, links.coupled([1.0], [0.0])),
     ):
         options = Options(background=background, scale="probability", **_SAMPLED)
-        prepare(classifier, rows, options, "interventional").explain(rows, False)
+        explainer = prepare(classifier, rows, options, "interventional")
+        for sampled in (rows, df[:8]):
+            explainer.explain(sampled, False)
 
 
 def _classifier(expression: Expression, width: int = 2, link: links.Link = links.LOGISTIC) -> Model:

@@ -1,5 +1,6 @@
 """Exact values from every coalition. Nothing here knows of trees."""
 
+from functools import lru_cache
 from math import comb
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ def _gains(worth: Floats, player: int) -> Floats:
     return (halves[..., 1, :] - halves[..., 0, :]).reshape(*worth.shape[:-1], -1)
 
 
+@lru_cache(4)
 def _weights(n_others: int) -> Floats:
     """Shapley's weight of each coalition of the other players."""
     by_size = [1 / ((n_others + 1) * comb(n_others, size)) for size in range(n_others + 1)]
@@ -80,24 +82,56 @@ def _classes(sets: Bools, keys: Ints) -> _Classes:
     return _Classes(of, order[first], first.sum(axis=1))
 
 
-def coalition_worth(
-    predict: PredictHybrids,
-    row_keys: Ints,
-    reference_keys: Ints,
-    weights: Floats,
-    advance: ProgressCallback = silent,
-) -> Floats:
-    """The weighted mean output of every coalition: (outputs, rows, 2^players).
+class References:
+    """The distinct references.
 
     Keys, (players, rows), are random 64-bit numbers that equal values share. With them each
     distinct hybrid is evaluated once, which on discrete data saves nearly all the work.
     """
-    (n_players, n_rows), n_references = row_keys.shape, len(weights)
+
+    def __init__(self, keys: Ints, weights: Floats) -> None:
+        _, first, places = np.unique(keys.sum(axis=0), return_index=True, return_inverse=True)
+        self.positions, self.places = first, places
+        """Where each stands among all the references, and which of them each of all is."""
+        self.keys, self.weights = keys[:, first], np.bincount(places, weights)
+
+    def classes(self, present: Bools) -> tuple[_Classes, Floats]:
+        """Those that agree on the players whom each coalition lacks, and each class's weight."""
+        classes = _classes(~present, self.keys)
+        masses = np.bincount(classes.of.ravel(), np.tile(self.weights, len(present)))
+        return classes, np.asarray(masses, np.float64)
+
+
+class Hybrids:
+    """The distinct hybrids of one row. They are the same for every row, so they are listed once."""
+
+    def __init__(self, references: References) -> None:
+        coalitions = np.arange(1 << len(references.keys))
+        classes, self._masses = references.classes(members(coalitions, len(references.keys)))
+        self.of = classes.of
+        """(coalitions, distinct references): the hybrid that they make."""
+        self.coalitions, self.references = coalitions.repeat(classes.counts), classes.example
+        self._starts = np.cumsum(classes.counts) - classes.counts
+
+    def worth(self, outputs: Floats) -> Floats:
+        """From (rows, hybrids, outputs) to what `coalition_worth` gives, to the last bit."""
+        means = [np.add.reduceat(each * self._masses[:, None], self._starts) for each in outputs]
+        return np.array(means).transpose(2, 0, 1)
+
+
+def coalition_worth(
+    predict: PredictHybrids,
+    row_keys: Ints,
+    distinct: References,
+    advance: ProgressCallback = silent,
+) -> Floats:
+    """The weighted mean output of every coalition: (outputs, rows, 2^players)."""
+    (n_players, n_rows), n_references = row_keys.shape, len(distinct.places)
     batch, parts = batch_size(n_players), []
-    for block in spans(1 << n_players, max(1, 4 * batch // (n_rows + n_references))):
+    for block in spans(1 << n_players, max(1, 4 * batch // (n_rows + len(distinct.weights)))):
         present = members(np.arange(block.start, block.stop), n_players)
-        rows, references = _classes(present, row_keys), _classes(~present, reference_keys)
-        mass = np.bincount(references.of.ravel(), np.tile(weights, len(present)))
+        rows, (references, mass) = _classes(present, row_keys), distinct.classes(present)
+        examples = distinct.positions[references.example]
         coalition = np.repeat(np.arange(len(present)), rows.counts)
         first = (np.cumsum(references.counts) - references.counts)[coalition]
         count, means = references.counts[coalition], []
@@ -108,7 +142,7 @@ def coalition_worth(
             picks = np.where(
                 present.T[:, coalition[row]],
                 n_references + rows.example[row],
-                references.example[reference],
+                examples[reference],
             )
             means.append(np.add.reduceat(predict(picks) * mass[reference, None], starts))
             advance(len(starts) / len(count) * len(present) / (1 << n_players))

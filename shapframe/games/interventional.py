@@ -12,6 +12,7 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats, Ints
 from shapframe.algorithms.value_function import ValueFunction
+from shapframe.core.leaves import Leaf
 from shapframe.games.game import Game
 from shapframe.games.pool import Pool
 from shapframe.games.problem import Problem
@@ -33,6 +34,8 @@ class InterventionalGame(Game):
         self.column_slots = self.slot_of[inputs]
         self.slots = self.slot_of[problem.feature_players] if compiled else self.column_slots
         """The place of the player of each feature of the replica that has one."""
+        self.mixes_features = compiled and not problem.mixed.any()
+        """Whether hybrids can be made of the replica's features, and need no frame."""
 
     def value_function(self, frame: pd.DataFrame) -> "InterventionalValues":
         call = self.problem.model_output.explained_call
@@ -43,11 +46,13 @@ class InterventionalGame(Game):
             derived = call.derive(self.pool(frame).take(every)) if (slots >= 0).all() else None
             if derived is not None:
                 return _OfLastStep(self, derived, slots, call.last_step)
-        if not self.compiled or self.problem.mixed.any():
-            return OfFrames(self, frame)
-        if (ensemble := self.problem.ensemble) is not None:
-            return _OfTrees(self, frame, ensemble)
-        return _OfReplica(self, frame)
+        return _OfReplica(self, frame) if self.mixes_features else OfFrames(self, frame)
+
+    def of_scores(self, scores: list[Floats]) -> Floats:
+        """From each leaf's scores, (hybrids, scores), to the explained outputs."""
+        side_by_side = np.concatenate([each.T for each in scores]).T
+        margins = self.problem.replica.expression.apply_head(side_by_side)
+        return self.problem.model_output.of_margins(margins)
 
     def pool(self, frame: pd.DataFrame) -> Pool:
         """The model's columns, of the references and of these rows."""
@@ -104,25 +109,27 @@ class _OfReplica(InterventionalValues):
 
     def __init__(self, game: InterventionalGame, frame: pd.DataFrame) -> None:
         super().__init__(game)
-        self.pool = np.hstack([game.encoded, game.problem.encode(frame)])
+        parts = game.problem.replica.expression.parts
+        pool = np.hstack([game.encoded, game.problem.encode(frame)])
+        self.parts = [leaf_hybrids(leaf, pool[span], game.slots[span]) for leaf, span in parts]
 
     def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
-        hybrids = np.take_along_axis(self.pool, picks[self.game.slots], axis=1)
-        return self.model_output.of_margins(self.game.problem.replica.expression.predict(hybrids))
+        return self.game.of_scores([part(picks, n_jobs) for part in self.parts])
 
 
-class _OfTrees(_OfReplica):
-    """The trees' bytes are mixed, so that each value is ranked once and not in every hybrid."""
+def leaf_hybrids(leaf: Leaf, pool: Floats, slots: Ints) -> Callable[[Ints, int | None], Floats]:
+    """From picks and `n_jobs` to a leaf's scores, for a pool of (features, references and rows)."""
+    if not isinstance(leaf, Ensemble):
+        return lambda picks, n_jobs: leaf.predict(np.take_along_axis(pool, picks[slots], axis=1))
+    # The trees' bytes are mixed, so that each value is ranked once and not in every hybrid.
+    trees = leaf.predictor.summable
+    ranks, channel_slots = trees.channels.encode(pool), slots[trees.channels.features]
 
-    def __init__(self, game: InterventionalGame, frame: pd.DataFrame, ensemble: Ensemble) -> None:
-        super().__init__(game, frame)
-        self.predictor = ensemble.predictor
-        self.ranks = self.predictor.channels.encode(self.pool)
-        self.slots = game.slots[self.predictor.channels.features]
-
-    def predict(self, picks: Ints, n_jobs: int | None = 1) -> Floats:
+    def scores(picks: Ints, n_jobs: int | None) -> Floats:
         count = picks.shape[1]
-        mixed = np.empty((len(self.ranks), padded(count)), dtype=np.uint8)
-        for channel, slot in enumerate(self.slots):
-            self.ranks[channel].take(picks[slot], out=mixed[channel, :count], mode="clip")
-        return self.model_output.of_margins(self.predictor.margins(mixed, count, n_jobs))
+        mixed = np.empty((len(ranks), padded(count)), dtype=np.uint8)
+        for channel, slot in enumerate(channel_slots):
+            ranks[channel].take(picks[slot], out=mixed[channel, :count], mode="clip")
+        return trees.margins(mixed, count, n_jobs)
+
+    return scores

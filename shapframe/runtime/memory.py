@@ -1,5 +1,6 @@
 """Allocation for kernels, and the refusal of what cannot fit."""
 
+import ctypes
 import math
 import os
 from pathlib import Path
@@ -20,8 +21,10 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[An
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _LINE, dtype=np.uint8)
-    start = -raw.ctypes.data % _LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    start = (
+        -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _LINE
+    )  # `raw.ctypes` is slower.
+    return np.ndarray(shape, dtype, raw, start)
 
 
 def padded(rows: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shapframe._types import Floats
+from shapframe._types import Floats, Ints
 
 _FEW = 256
 """For a sum of fewer cells, a loop over its terms would be mostly overhead."""
@@ -46,6 +46,16 @@ def weighted_sum(weights: Floats, terms: Floats) -> Floats:
 def total(terms: Floats, axis: int = 0) -> Floats:
     """`terms.sum(axis)`, which would add in pairs where the other axes have one cell."""
     return np.add.accumulate(terms, axis).take(-1, axis)
+
+
+def summable(values: Floats, starts: Ints) -> Floats:
+    """Round values so that a sum of one from each run, which begin at `starts`, is exact.
+
+    None moves by more than the last digit of the largest such sum.
+    """
+    largest = np.maximum.reduceat(np.abs(values), starts).sum()
+    unit = np.spacing(largest * (1 + 1e-9))
+    return np.round(values / unit) * unit
 
 
 def contracted(subscripts: str, left: Floats, right: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Exact values from every coalition."""
 
 from abc import abstractmethod
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,13 @@ from shapframe.games.interventional import InterventionalGame
 from shapframe.games.problem import CHUNK_VALUES, Problem
 from shapframe.runtime.progress import ProgressCallback, silent
 from shapframe.runtime.threads import run, spans
-from shapframe.solvers.solver import GameSolver, Solver, UnsupportedError, game_of, widen
+from shapframe.solvers.row_by_row import RowByRow
+from shapframe.solvers.solver import Batch, GameSolver, Solver, UnsupportedError, game_of, widen
 
 AFFORDABLE = 65_536
 """Without a budget, "auto" enumerates up to this many model rows for each explained row."""
+_FEW_ROWS = 4
+_MOST_LISTED = 4 * AFFORDABLE
 
 
 class Enumerator(GameSolver):
@@ -78,14 +81,32 @@ class InterventionalEnumerator(Enumerator):
     game: InterventionalGame
 
     def __init__(self, game: InterventionalGame, weights: Floats | None = None) -> None:
-        self.keys = player_keys(game, game.references)
         self.weights = game.weights if weights is None else weights
-        super().__init__(game, len(np.unique(self.keys.sum(axis=0))))
+        self.references = enumeration.References(player_keys(game, game.references), self.weights)
+        super().__init__(game, len(self.references.weights))
 
     def worth(self, frame: pd.DataFrame, advance: ProgressCallback) -> Floats:
         hybrids, keys = self.game.value_function(frame), player_keys(self.game, frame)
         predict = partial(hybrids.predict, n_jobs=self.problem.options.n_jobs)
-        return enumeration.coalition_worth(predict, keys, self.keys, self.weights, advance)
+        return enumeration.coalition_worth(predict, keys, self.references, advance)
+
+    @cached_property
+    def row_by_row(self) -> RowByRow:
+        return RowByRow(self.game, self.references)
+
+    def is_few(self, batch: Batch) -> bool:
+        """Whether these rows share too few hybrids with each other for that to be worth finding."""
+        return len(batch) <= _FEW_ROWS and self.model_rows <= _MOST_LISTED
+
+    def of_batch(self, batch: Batch, advance: ProgressCallback) -> Attribution:
+        if not (self.is_few(batch) and (self.game.mixes_features or len(batch) == 1)):
+            return super().of_batch(batch, advance)
+        worth = self.row_by_row.hybrids.worth(self.row_by_row.outputs(batch))
+        advance(1)
+        return self.of_worth(worth)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "row_by_row"}
 
 
 class ConditionalEnumerator(Enumerator):

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from shapframe._types import Floats, Ints
-from shapframe.algorithms import enumeration
 from shapframe.runtime.progress import ProgressCallback, part_of
 from shapframe.runtime.threads import run, spans
 from shapframe.solvers.controlled import CompiledSolver
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 _FEWEST_WALKS = 192
 _WALKED_IN_A_PART = 5
-_FEW_ROWS = 4
 
 
 class Deviations(ABC):
@@ -56,31 +54,22 @@ class _Solved(Deviations):
 
 
 class _Enumerated(_Solved):
-    """For a few rows, each hybrid is predicted once for all the parts.
+    """For a few rows, the hybrids that gave their values serve all the parts.
 
     Many rows share more hybrids with each other, which the parts' own solvers make use of.
     """
 
     def __init__(self, solver: InterventionalEnumerator, parts: Sequence[Ints], seed: int) -> None:
         super().__init__(solver, parts, seed)
-        keys = solver.keys.sum(axis=0)
-        _, self.distinct, places = np.unique(keys, return_index=True, return_inverse=True)
-        self.solver = solver
+        self.solver, places = solver, solver.references.places
         self.shares = _shares([places[p] for p in parts], [solver.weights[p] for p in parts])
 
     def __call__(self, batch: Batch, values: Floats, advance: ProgressCallback) -> Floats:
-        if len(batch) > _FEW_ROWS:
+        if not self.solver.is_few(batch):
             return super().__call__(batch, values, advance)
-        game, n_distinct = self.solver.game, len(self.distinct)
-        hybrids, n_players = game.value_function(batch.frame), len(game.active)
-        worth = np.empty((len(batch), self.shares.shape[0], 1 << n_players))
-        for span in spans(1 << n_players, max(game.batch // n_distinct, 1)):
-            present = enumeration.members(np.arange(span.start, span.stop), n_players)
-            references = np.tile(self.distinct, len(present))
-            plan = hybrids.plan(present.repeat(n_distinct, axis=0), references)
-            for row in range(len(batch)):
-                outputs = hybrids(plan, np.array([row])).reshape(len(present), n_distinct)
-                worth[row, :, span] = self.shares @ outputs.T
+        row_by_row = self.solver.row_by_row
+        by_row = row_by_row.outputs(batch)[..., 0]
+        worth = np.array([self.shares @ outputs[row_by_row.hybrids.of.T] for outputs in by_row])
         advance(len(batch))
         return self.solver.of_worth(worth).values.swapaxes(1, 2) - values[:, None]
 

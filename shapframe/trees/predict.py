@@ -1,11 +1,15 @@
 """Compiled prediction."""
 
+from copy import copy
+from functools import cached_property
+
 import numpy as np
 
 from shapframe._types import Bytes, Floats, Ints, Records
 from shapframe.runtime.jit import helper, kernel
 from shapframe.runtime.memory import aligned
 from shapframe.runtime.simd import broadcast, load, store, where
+from shapframe.runtime.sums import summable
 from shapframe.runtime.threads import run_all, spans
 from shapframe.trees.channels import Channels, test_key
 from shapframe.trees.edges import is_leaf, preorder
@@ -26,13 +30,20 @@ class Predictor:
         self.channels = Channels(ensemble)
         self.edges, self.starts = preorder(ensemble, self.channels.tests)
         self._values = np.ascontiguousarray(ensemble.value[self.edges["node"]].T)
-        shared = len(self._values) > 1
-        self._trees = [
-            (self.starts, self._values[k])
-            if shared
-            else (self.starts[ensemble.output == k], self._values[0])
-            for k in range(ensemble.n_outputs)
-        ]
+        self._trees = self._by_output(list(self._values))
+
+    def _by_output(self, values: list[Floats]) -> list[tuple[Ints, Floats]]:
+        if len(values) > 1:  # Each tree feeds every output.
+            return [(self.starts, each) for each in values]
+        outputs = range(self.ensemble.n_outputs)
+        return [(self.starts[self.ensemble.output == k], values[0]) for k in outputs]
+
+    @cached_property
+    def summable(self) -> "Predictor":
+        """The same trees, whose leaves have the same sum to the last bit in any order."""
+        rounded = copy(self)
+        rounded._trees = self._by_output([summable(each, self.starts) for each in self._values])
+        return rounded
 
     def trees_of(self, output: int) -> tuple[Ints, Floats]:
         """The first records of the trees that feed an output, and each record's value for it."""

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
@@ -24,6 +25,11 @@ SAMPLED = {"scale": "probability", "algorithm": "permutation", "tol": 0.1}
 
 def booster():
     return LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1).fit(X, FLAG)
+
+
+def calibrated():
+    trees = LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1)
+    return CalibratedClassifierCV(trees, cv=2).fit(X.iloc[:, :5], FLAG)
 
 
 def forest():
@@ -56,6 +62,7 @@ CASES = {
     "a sum": (vote, 300, {}),
     "kernels": (lambda: SVR().fit(X[:50], AMOUNT[:50]), 70, {}),
     "enumerated": (three_classes, 70, {"scale": "probability"}),
+    "enumerated trees": (calibrated, 70, {"scale": "probability"}),
     "sampled trees": (booster, 70, SAMPLED),
     "sampled classes": (three_classes, 70, SAMPLED),
     "sampled network": (network, 20, SAMPLED),

@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 from functools import cache, partial
 
 import brute
@@ -15,6 +16,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 import shapframe as sf
 from shapframe.algorithms.controlled.combinations import CombinationWalker
+from shapframe.algorithms.controlled.draws import Strata
+from shapframe.algorithms.controlled.walkers import Scores
 from shapframe.models import describe
 from shapframe.models.adapters.catboost.combinations import _hashes
 
@@ -174,6 +177,23 @@ def test_intervals_cover_and_rows_do_not_depend_on_their_batch():
     used = [phi.drop_sel(feature="idle") for phi in draws]
     assert 0.9 < np.mean([abs(phi.values - exact) <= 1.96 * phi.stderr for phi in used]) < 0.99
     assert_allclose(explain(X[66:69], algorithm="permutation", seed=0), draws[0][66:69], atol=1e-9)
+
+
+@pytest.mark.parametrize("n_draws", [38, 64])
+def test_few_rows_walk_through_their_hybrids_with_the_bits_of_many(n_draws):
+    replica = describe(fitted()).replica
+    trees, players = replica.expression.leaves[1], np.array(replica.sources)
+    trees = replace(trees, value=np.vstack([trees.value, np.sin(trees.value + 1)]))
+    rows, references = np.split(replica.encode(strangers()[:80]), 2, axis=1)
+    walker, weights = CombinationWalker(trees, players, 6, references, 1), np.full(40, 1 / 40)
+    strata = Strata(walker.of_references.T, weights, 0 * weights, 1)
+    draws, scores = strata.draw(np.random.default_rng(0), n_draws, 6), Scores([walker], [rows])
+    path = scores.path(draws, np.arange(3))
+    assert_array_equal(path, scores.path(draws, np.arange(40))[..., :3])
+    for row, backward, step in np.ndindex(3, 2, 7):
+        present = (5 - draws.ranks if backward else draws.ranks).T[players] < step
+        hybrids = np.where(present, rows[:, [row]], references[:, draws.references])
+        assert_allclose(path[:, :, backward, step, row], trees.predict(hybrids).T, atol=1e-12)
 
 
 def test_a_pickled_walker_and_dask_give_the_same_values():

@@ -1,7 +1,7 @@
-"""Walks through trees with combined splits, 64 rows at a time.
+"""Walks through trees with combined splits, 64 rows at a time or, for few rows, 64 draws.
 
-A step looks up only the combinations that read its player, and moves only the rows for which a
-split has changed.
+A step looks up only the combinations that read its player, and moves only the lanes for which a
+split has changed. Both kernels add in the same order, so a row's path is the same in any batch.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +14,11 @@ from shapframe.algorithms.combinations.predict import Predictor, fill_masks, lea
 from shapframe.algorithms.controlled.draws import Draws
 from shapframe.algorithms.controlled.walkers import RowScores, Walker
 from shapframe.runtime.jit import helper, kernel
-from shapframe.runtime.simd import lowest_bit
+from shapframe.runtime.simd import broadcast, count_bits, lowest_bit, store, where
+
+_ROW_COST = 12
+"""With draws as the lanes, a row costs as much as so many draws do with rows as the lanes."""
+_ONE = np.uint64(1)
 
 
 class Readers(NamedTuple):
@@ -80,11 +84,12 @@ class CombinationWalker(Walker):
         references = read(trees, self.references.take(draws.references, axis=1))
         path[:, :, :, 0] = self.of_references[:, draws.references, None, None]
         orders = np.argsort(draws.ranks, axis=1)
-        _walk(trees, self.readers, *read(trees, encoded), *references, orders, path)
+        walk = _walk_draws if _ROW_COST * encoded.shape[1] <= len(orders) else _walk_rows
+        walk(trees, self.readers, *read(trees, encoded), *references, orders, path)
 
 
 @kernel
-def _walk(
+def _walk_rows(
     trees: Predictor,
     readers: Readers,
     row_elements: Ints,
@@ -147,11 +152,94 @@ def _start(
                 leaves[output, tree, row] = leaf
 
 
+@kernel
+def _walk_draws(
+    trees: Predictor,
+    readers: Readers,
+    row_elements: Ints,
+    row_masks: Ints,
+    reference_elements: Ints,
+    reference_masks: Ints,
+    orders: Ints,
+    path: Floats,
+) -> None:
+    """The same for few rows. Each lane has an order of its own, so a step moves many players."""
+    n_outputs, n_draws, _, n_points, n_rows = path.shape
+    elements, buckets = np.empty_like(reference_elements), np.empty(n_draws, dtype=np.uint64)
+    masks, looked_up = np.empty_like(row_masks), np.empty_like(row_masks)
+    leaves = np.empty((n_outputs, len(trees.first_leaf) - 1, 64), dtype=np.uint16)
+    moving, switched = np.empty(n_points, dtype=np.uint64), np.empty(n_points, dtype=np.uint64)
+    scores = np.empty((n_outputs, 64))
+    for row, backward in np.ndindex(n_rows, 2):
+        _start_lanes(trees, reference_masks, masks, leaves)
+        switched[:], scores[:, :n_draws] = 0, path[:, :, backward, 0, row]
+        for step in range(1, n_points):
+            moving[:] = 0
+            for draw in range(n_draws):
+                player = orders[draw, n_points - 1 - step if backward else step - 1]
+                moving[player] |= _ONE << np.uint64(draw)
+            switched |= moving
+            for c in range(len(readers.n_players)):
+                moved, whole = np.uint64(0), ~np.uint64(0)
+                for e in range(trees.first_element[c], trees.first_element[c + 1]):
+                    moved |= moving[readers.players[e]]
+                    whole &= switched[readers.players[e]]
+                mixed = moved & ~whole
+                if mixed:  # These lanes are packed together and looked up.
+                    for e in range(trees.first_element[c], trees.first_element[c + 1]):
+                        from_row, value = switched[readers.players[e]], row_elements[e, row]
+                        _pack(mixed, from_row, value, reference_elements, e, elements)
+                    fill_masks(trees, c, elements, buckets[: count_bits(mixed)], looked_up)
+                for split in range(trees.first_split[c], trees.first_split[c + 1]):
+                    of_row = whole * ((row_masks[split] >> np.uint64(row)) & _ONE)
+                    mask = of_row | _unpacked(looked_up[split], mixed)
+                    changed = (mask ^ masks[split]) & moved
+                    if changed:
+                        _flip(trees, readers, split, changed, leaves, scores)
+                        masks[split] ^= changed
+            path[:, :, backward, step, row] = scores[:, :n_draws]
+
+
+@helper
+def _start_lanes(trees: Predictor, reference_masks: Ints, masks: Ints, leaves: Ints) -> None:
+    """Put each lane where its draw's reference is."""
+    for split in range(len(masks)):
+        masks[split] = reference_masks[split]
+    for tree in range(leaves.shape[1]):
+        leaf = broadcast(np.uint16(0))
+        for level in range(trees.first_level[tree], trees.first_level[tree + 1]):
+            bit = 1 << (level - trees.first_level[tree])
+            leaf = where(masks[trees.split[level]], leaf | bit, leaf)
+        for output in range(len(leaves)):
+            store(leaves, (output, tree, 0), leaf)
+
+
+@helper
+def _pack(
+    lanes: Any, from_row: Any, of_row: int, of_references: Ints, element: int, packed: Ints
+) -> None:
+    """Write an element of these lanes' hybrids, one after another."""
+    for i in range(count_bits(lanes)):
+        lane = np.uint64(lowest_bit(lanes))
+        packed[element, i] = of_row if (from_row >> lane) & _ONE else of_references[element, lane]
+        lanes &= lanes - _ONE
+
+
+@helper
+def _unpacked(bits: Any, lanes: Any) -> Any:
+    """The lowest bits, each moved to the next of these lanes."""
+    mask = np.uint64(0)
+    while lanes:
+        mask |= (bits & _ONE) << np.uint64(lowest_bit(lanes))
+        bits, lanes = bits >> _ONE, lanes & (lanes - _ONE)
+    return mask
+
+
 @helper
 def _flip(
     trees: Predictor, readers: Readers, split: int, changed: int, leaves: Ints, scores: Floats
 ) -> None:
-    """Move the rows of a mask to the other side of a split, in every tree that has it."""
+    """Move the lanes of a mask to the other side of a split, in every tree that has it."""
     for use in range(readers.first_use[split], readers.first_use[split + 1]):
         tree, bit = readers.trees[use], readers.bits[use]
         for output in range(len(scores)):

@@ -24,7 +24,7 @@ from shapframe.runtime.threads import run, spans
 _ROUNDS = {0: 320, 320: 448}
 """The first rounds' lengths, by their starts. Each later one adds half. A long round has fine
 strata, and so less variance than several short ones."""
-_LONG_START, _LONGEST_ROUND, _TASK_DRAWS = 1024, 8192, 256
+_LONG_START, _LONGEST_ROUND, _TASK_DRAWS = 1024, 8192, _ROUNDS[0]
 _CACHED_VALUES = 1 << 17
 """A link makes several passes over the scores, so it takes about this many at once."""
 _CAUTION = 2.0

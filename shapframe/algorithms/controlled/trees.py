@@ -34,7 +34,7 @@ _STEP = np.dtype(
 
 
 class TreeWalker(Walker):
-    fewest_draws = 32
+    fewest_draws, most_draws = 32, 320
 
     def __init__(
         self,

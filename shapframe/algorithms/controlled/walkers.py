@@ -94,7 +94,7 @@ class Scores:
         self.most_rows = min(fitting, *(walker.most_rows for walker in walkers))
 
     def batch(self, n_rows: int) -> int:
-        """How many draws so many rows should walk at once: a power of two."""
+        """How many draws so many rows should walk at once: a power of two, or the most."""
         fewest = self._fewest_draws * (2 if n_rows < 64 else 1)  # Then draws may be the lanes.
         fitting = max(_PATH_VALUES // (self._walk_values * n_rows), fewest)
         return min(2 ** (fitting.bit_length() - 1), *(w.most_draws for w in self.walkers))
