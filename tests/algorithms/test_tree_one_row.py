@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 
+from shapframe.algorithms.enumeration import members
 from shapframe.algorithms.tree import Background, TreeEngine, cover_game
+from shapframe.algorithms.tree.coalitions import CoalitionMargins
 from shapframe.core import columns
 from shapframe.testing import ensembles, frames
 from shapframe.trees import LEAF, Ensemble, Tree
@@ -57,3 +59,17 @@ def test_threads_get_the_same_bits_from_one_new_engine():
         threaded = [values for values, _ in pool.map(shared, rows)]
     assert_array_equal(threaded, [serial(row)[0] for row in rows])
     assert_alone_as_in_a_batch(serial, matrix[:, :5])
+
+
+@pytest.mark.parametrize("players", [[0, 1, 2, 3], [1, 0, 1, 1], [0, 8, 3, 7]])
+@settings(max_examples=15)
+@given(ensembles(max_depth=6), frames(max_rows=1), frames())
+def test_coalition_margins_are_those_of_the_hybrids(players, model, row, background):
+    row, matrix = (columns.encode(frame, model.columns) for frame in (row, background))
+    matrix, n_players = np.resize(matrix.T, (70, 4)).T, max(players) + 1
+    coalitions, references = np.divmod(np.arange(70 << n_players), 70)
+    hybrids = np.where(members(coalitions, n_players).T[players], row, matrix[:, references])
+    trees = model.ensemble.predictor.summable
+    margins = CoalitionMargins(trees, np.array(players), n_players, matrix, coalitions, references)
+    assert_array_equal(margins(row), trees(hybrids))
+    assert_allclose(margins(row), model.ensemble.predict(hybrids), atol=1e-12)

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
@@ -14,9 +13,6 @@ from sklearn.linear_model import LogisticRegression
 
 import shapframe as sf
 from shapframe.algorithms.enumeration import members, shapley_values
-from shapframe.algorithms.tree.coalitions import CoalitionMargins
-from shapframe.core import columns
-from shapframe.testing import ensembles, frames
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(600, 4)).round(1)).add_prefix("x")
@@ -30,20 +26,6 @@ MODELS = {
     "leaves of three classes": (CalibratedClassifierCV(FOREST, cv=2), GRADE),
     "a vote": (VotingClassifier([("a", TREES), ("b", LogisticRegression())], voting="soft"), FLAG),
 }
-
-
-@pytest.mark.parametrize("players", [[0, 1, 2, 3], [1, 0, 1, 1], [0, 8, 3, 7]])
-@settings(max_examples=15)
-@given(ensembles(max_depth=6), frames(max_rows=1), frames())
-def test_coalition_margins_are_those_of_the_hybrids(players, model, row, background):
-    row, matrix = (columns.encode(frame, model.columns) for frame in (row, background))
-    matrix, n_players = np.resize(matrix.T, (70, 4)).T, max(players) + 1
-    coalitions, references = np.divmod(np.arange(70 << n_players), 70)
-    hybrids = np.where(members(coalitions, n_players).T[players], row, matrix[:, references])
-    trees = model.ensemble.predictor.summable
-    margins = CoalitionMargins(trees, np.array(players), n_players, matrix, coalitions, references)
-    assert_array_equal(margins(row), trees(hybrids))
-    assert_allclose(margins(row), model.ensemble.predict(hybrids), atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", MODELS)
