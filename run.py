@@ -26,7 +26,7 @@ PYTEST = "python -m pytest -q -n auto --maxprocesses 4"
 KERNEL_TESTS = (
     f"{PYTEST} tests/algorithms tests/solvers/test_controlled.py"
     " tests/models/test_kernel_machines.py tests/models/test_ensembles.py"
-    " tests/games/test_tracing.py"
+    " tests/games/test_tracing.py tests/models/test_catboost_combinations.py"
 )
 AVX2 = "NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,-avx512f"
 GENERIC = "NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES="

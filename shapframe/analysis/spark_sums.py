@@ -56,9 +56,7 @@ class _Cohorts(NamedTuple):
         if columns.kind_of(self.starts) == "label":
             places = np.nan_to_num(columns.codes(values, self.starts.tolist()), nan=-1)
         else:
-            places = (
-                columns.numbers(self.starts).searchsorted(columns.numbers(values), "right") - 1
-            )
+            places = columns.numbers(self.starts).searchsorted(columns.numbers(values), "right") - 1
         return self.numbers[np.where(values.isna(), -1, places).astype(np.int64)]
 
 
