@@ -155,6 +155,7 @@ def audit(
     is_unset = directions is None or (isinstance(directions, Mapping) and not directions)
     expected = None if is_unset else checked_directions(directions)
     file = destination(path, storage_options)
+    background = partitions.reference_rows(background, model)
     options = Options(
         background=background,
         weights=weights,

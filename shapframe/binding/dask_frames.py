@@ -32,6 +32,10 @@ def gathered(
     return selected(frame, schema, also).compute()
 
 
+def is_longer(frame: Any, n_rows: int) -> bool:
+    return len(frame) > n_rows
+
+
 def with_column(frame: Any, name: str, values: Any) -> Any:
     return frame.assign(**{name: values})
 

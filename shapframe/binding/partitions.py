@@ -19,6 +19,7 @@ from shapframe.core.records import as_frame
 
 Summary = TypeVar("Summary")
 
+MAX_REFERENCE_ROWS = 100_000
 _BACKENDS = {"Dask": "shapframe.binding.dask_frames", "Spark": "shapframe.binding.spark_frames"}
 
 
@@ -77,6 +78,21 @@ def gathered(
         return frame
     example = like if isinstance(like, pd.DataFrame) else pd.DataFrame()
     return _backend(frame).gathered(frame, schema, also, example)
+
+
+def reference_rows(frame: Any, model: object = None, role: str = "background") -> Any:
+    """A partitioned background in memory, in the dtypes of the model's own. Anything else stays."""
+    if columns.is_partitioned(frame) and is_longer(frame, MAX_REFERENCE_ROWS):
+        raise ValueError(
+            f"The {role} has more than {MAX_REFERENCE_ROWS:,} rows, and every worker would hold "
+            "them all. Pass a sample, of a few hundred or thousand rows."
+        )
+    return gathered(frame, like=getattr(model, "background", None))
+
+
+def is_longer(frame: Any, n_rows: int) -> bool:
+    """Whether a partitioned frame has more rows than this."""
+    return bool(_backend(frame).is_longer(frame, n_rows))
 
 
 def require_labels(frame: Any, keys: Keys) -> None:

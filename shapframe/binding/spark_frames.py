@@ -131,6 +131,10 @@ def gathered(
     return selection.rows(selection.applied_to(frame).toArrow())
 
 
+def is_longer(frame: Any, n_rows: int) -> bool:
+    return bool(frame.selectExpr("1").offset(n_rows).take(1))
+
+
 def with_column(frame: Any, name: str, values: Any) -> Any:
     return frame.select("*", values.alias(name))
 

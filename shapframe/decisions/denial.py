@@ -105,6 +105,8 @@ class DenialReasons:
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> None:
+        background = partitions.reference_rows(background, model)
+        reference = partitions.reference_rows(reference, model, "reference")
         options = Options(
             background=_population(reference, background),
             weights=weights,

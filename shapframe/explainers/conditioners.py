@@ -75,7 +75,7 @@ def rank_conditioners(
     ['msev', 'stderr', 'gap', 'gap_stderr']
     """
     options = Options(
-        background=background,
+        background=partitions.reference_rows(background, model),
         weights=weights,
         offset=offset,
         scale=scale,

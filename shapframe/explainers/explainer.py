@@ -79,7 +79,7 @@ class Explainer:
         progress: Progress = "auto",
     ) -> None:
         options = Options(
-            background=background,
+            background=partitions.reference_rows(background, model),
             weights=weights,
             offset=offset,
             target=target,
@@ -235,7 +235,8 @@ def explain(
         the models along `method`, by their names. Each gives 0 to the features that only the others
         read.
     background
-        The reference rows, used whole. `BoostedTrees` brings its own.
+        The reference rows, used whole. `BoostedTrees` brings its own. A Dask or Spark DataFrame of
+        up to 100,000 rows is gathered.
     keys
         The columns that identify a row. They become the labels along `sample`, or the first columns
         of a Spark DataFrame.

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from shapframe.binding import PreparedExplainer
+from shapframe.binding import PreparedExplainer, partitions
 from shapframe.binding.tasks import Keys, key_names, keyed
 from shapframe.core import columns
 from shapframe.errors import collected_warnings, require_count
@@ -92,7 +92,7 @@ def from_spark(result: Any, *, max_rows: int = 100_000) -> xr.DataArray:
     from shapframe.binding import spark_results
 
     spark_results.Layout.read(result)
-    if result.selectExpr("1").offset(int(max_rows)).take(1):
+    if partitions.is_longer(result, int(max_rows)):
         raise ValueError(
             f"This result has more than {max_rows:,} rows. Take a part with result.sample(…) or "
             "result.filter(…), or raise max_rows=. importance takes the whole result as it is."

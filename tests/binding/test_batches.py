@@ -89,6 +89,14 @@ def test_a_boosters_batches_share_a_plan_in_pandas_too():
         assert_array_equal(explainer(X[rows]), whole[rows])
 
 
+@pytest.mark.parametrize("background", [None, X[-5:]], ids=["by cover", "by background"])
+def test_a_large_forests_batches_get_the_bits_of_a_partition(background):
+    model = RandomForestRegressor(22, max_features=1, random_state=0).fit(X.iloc[:, :4], AMOUNT)
+    assert sum(tree.tree_.node_count for tree in model.estimators_) > 1 << 16
+    explainer = sf.Explainer(model, background=background)
+    assert_array_equal(explainer(X[:40]), Task(explainer, None)(X[:300])[:40])
+
+
 @pytest.mark.parametrize("n_rows", [1, 5, 300, 20_000])
 def test_ordered_sums_are_products_that_ignore_their_batch(n_rows):
     rng = np.random.default_rng(0)

@@ -42,6 +42,21 @@ def test_keys_are_the_index_of_an_answer_for_each_row(lazy, keys):
     assert_series_equal(sf.predict(lazy, chance, keys=keys).compute(), expected)
 
 
+def test_a_partitioned_background_is_gathered(lazy):
+    options = {"features": FEATURES, "algorithm": "exact"}
+    for verb in (sf.explain, sf.contrast, sf.interactions):
+        answers = (verb(DF[:2], chance, background=past, **options) for past in (lazy, DF))
+        xr.testing.assert_identical(*answers)
+    methods = (sf.Method("interventional", background=past) for past in (lazy, DF))
+    xr.testing.assert_identical(*(sf.explain(DF[:2], chance, method=m, **options) for m in methods))
+    options |= {"cutoff": 0.5, "resamples": 0, "groups": {}, "band": 1}
+    for role in ("background", "reference"):
+        tables = (sf.denial_reasons(DF, chance, **{role: past}, **options) for past in (lazy, DF))
+        assert_frame_equal(*tables)
+    with pytest.raises(ValueError, match="background has more than 100,000 rows"):
+        sf.explain(DF, chance, background=dd.from_pandas(pd.DataFrame({"x": range(100_001)})))
+
+
 def test_keys_lead_a_table_of_reasons(lazy):
     reasons = sf.DenialReasons(chance, 0.5, reference=DF[FEATURES][:5], resamples=0)
     table = reasons(DF, keys="id")

@@ -319,19 +319,24 @@ def test_refusals_name_their_cause(frame):
         sf.explain(frame, trees(), keys="who", **options)
     with pytest.raises(ValueError, match="keys names 'Base'"):
         sf.explain(frame.withColumnRenamed("id", "Base"), trees(), keys="Base", **options)
-    with pytest.raises(TypeError, match="not a Spark one. Use df.toPandas"):
-        sf.explain(frame, trees(), background=frame)
     with pytest.raises(ValueError, match="keys="):
         sf.denial_reasons(frame, trees(), 0.5, reference=PAST)
     with pytest.raises(ValueError, match="not a result of `explain`"):
         sf.from_spark(frame)
 
 
-def test_a_long_result_is_refused_before_it_is_computed(spark):
+def test_a_background_in_spark_is_gathered(frame):
+    result = sf.explain(frame, trees(), background=frame, keys="id")
+    assert_identical(result, sf.explain(ROWS, trees(), background=ROWS, keys="id"))
+
+
+def test_a_long_result_or_background_is_refused_before_it_is_computed(spark):
     cells = ["rand(0) as income", "rand(1) as debt", "'own' as home"]
     endless = spark.range(10**12, numPartitions=1000).selectExpr(*cells)
     with pytest.raises(ValueError, match="more than 100,000 rows"):
         sf.from_spark(sf.explain(endless, trees(), background=PAST))
+    with pytest.raises(ValueError, match="background has more than 100,000 rows"):
+        sf.explain(endless, trees(), background=endless)
 
 
 def test_spark_connect(connect, tmp_path):

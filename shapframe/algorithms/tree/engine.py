@@ -32,8 +32,13 @@ _PLANNED_ROWS = 1 << 15
 """A plan decides the order of the sums, and so the last digits. Batches of any size therefore share
 the plan for so many rows, unless its tables would cost few rows far more than their own plan."""
 
+_FEW_ROWS = 32
+
+_DEEP_EDGES, _DEEP_PLANNED_ROWS = 512, 1 << 12
+"""Trees with more edges on average share a plan for fewer rows. Their tables grow with it."""
+
 _MODERATE_EDGES = 1 << 16
-"""Up to so many, the tables of that plan are built in a fraction of a second."""
+"""Up to so many, the tables of the shared plan are built in a fraction of a second."""
 
 _READS = 48
 """Rows in a block for each entry of the average table."""
@@ -84,6 +89,8 @@ class TreeEngine:
         self.saves_memory = False
         """Whether few rows get a plan of their own even if the usual tables could be kept."""
         self._shares_plan = not IS_ONE_OF_MANY.get()
+        is_deep = len(predictor.edges) > _DEEP_EDGES * len(predictor.starts)
+        self._planned_rows = _DEEP_PLANNED_ROWS if is_deep else _PLANNED_ROWS
         self._programs: dict[int, list[_Program]] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -158,10 +165,10 @@ class TreeEngine:
         """The programs for a batch. The usual ones and the last others stay, with their tables."""
         is_moderate = len(self.predictor.edges) <= _MODERATE_EDGES
         if self._shares_plan:
-            is_many = IS_PART.get() or n_rows >= (32 if is_moderate else _PLANNED_ROWS // 4)
+            is_many = IS_PART.get() or n_rows >= _FEW_ROWS
             is_cheap = is_moderate and not self.saves_memory
-            if is_many or (is_cheap and self._programs_for(_PLANNED_ROWS)[0].keeps):
-                return self._programs_for(_PLANNED_ROWS)
+            if is_many or (is_cheap and self._programs_for(self._planned_rows)[0].keeps):
+                return self._programs_for(self._planned_rows)
         size = 4 ** round(math.log2(max(n_rows, 1024 if is_moderate else 64)) / 2)
         return self._programs_for(size)
 
@@ -169,7 +176,7 @@ class TreeEngine:
         known = self._programs
         if size not in known:
             workload = Workload(size, self.n_references, len(self.pairs) > 0, self.max_bits)
-            known = {rows: known[rows] for rows in known if rows == _PLANNED_ROWS}
+            known = {rows: known[rows] for rows in known if rows == self._planned_rows}
             known[size] = [_Program(self, output, workload) for output in self.outputs]
             self._programs = known
         return known[size]

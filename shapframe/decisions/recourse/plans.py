@@ -120,7 +120,7 @@ def recourse(
     rules = _rules(change)
     require_count("max_changes", max_changes, 1)
     options = Options(
-        background=background,
+        background=partitions.reference_rows(background, model),
         weights=weights,
         scale="response",
         output=output,
