@@ -20,7 +20,7 @@ from shapframe.auditing.population import drift
 from shapframe.auditing.scope import Scope
 from shapframe.auditing.sections import NotApplicableError, Section, series
 from shapframe.auditing.weak_spots import weak_spots
-from shapframe.binding import partitions
+from shapframe.binding.bound import gathered_background, in_memory
 from shapframe.binding.methods import Method
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
@@ -155,7 +155,7 @@ def audit(
     is_unset = directions is None or (isinstance(directions, Mapping) and not directions)
     expected = None if is_unset else checked_directions(directions)
     file = destination(path, storage_options)
-    background = partitions.reference_rows(background, model)
+    background = gathered_background(background, model)
     options = Options(
         background=background,
         weights=weights,
@@ -173,9 +173,7 @@ def audit(
         progress=progress,
     )
     df, by = with_columns_for(df, by)
-    df = partitions.gathered(
-        df, like=getattr(model, "background", None) if background is None else background
-    )
+    df = in_memory(df, model, background)
     if reasons is not None:
         cutoff, options = sensitivity.adopted(reasons, df, cutoff, options)
     if baseline is not None and by is None:

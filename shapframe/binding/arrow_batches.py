@@ -27,22 +27,33 @@ def joined(batches: Iterable[Any], n_rows: int) -> Iterator[Any]:
 
 
 def as_frame(
-    arrays: Sequence[Any], names: Sequence[Hashable], example: pd.DataFrame, n_rows: int
+    arrays: Sequence[Any],
+    names: Sequence[Hashable],
+    example: pd.DataFrame,
+    n_rows: int,
+    learned_none: bool = False,
 ) -> pd.DataFrame:
-    """The columns in the example's dtypes, where those hold the same values."""
-    known = dict(example.items())
-    series = [_series(array, known.get(name)) for array, name in zip(arrays, names, strict=True)]
+    """The columns in the example's dtypes, where those hold the same values.
+
+    An encoder tells None from NaN. A missing label is the one that the example shows, or else the
+    one that the model has learned.
+    """
+    known, null = dict(example.items()), None if learned_none else np.nan
+    series = [_series(a, known.get(name), null) for a, name in zip(arrays, names, strict=True)]
     return pd.DataFrame(dict(enumerate(series)), pd.RangeIndex(n_rows)).set_axis([*names], axis=1)
 
 
-def _series(array: Any, like: "pd.Series[Any] | None") -> "pd.Series[Any]":
+def _series(array: Any, like: "pd.Series[Any] | None", null: Any) -> "pd.Series[Any]":
     values: pd.Series[Any] = array.to_pandas()
     kind, dtype = array.type, None if like is None else like.dtype
     if pa.types.is_integer(kind) and array.null_count:
         ends = pc.min_max(array).as_py().values()
         if max(abs(end or 0) for end in ends) > _EXACT_INTEGERS:  # Floats would merge neighbours.
             values = array.to_pandas(types_mapper={kind: pd.Int64Dtype()}.get)
-    if like is None or dtype is None or (values.dtype == dtype and dtype != np.dtype(object)):
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    if dtype is None:
+        dtype = np.dtype(object) if is_text and null is None else values.dtype
+    if values.dtype == dtype and dtype != np.dtype(object):
         return values
     if isinstance(dtype, pd.CategoricalDtype):
         return _categorical(values, dtype)
@@ -50,10 +61,8 @@ def _series(array: Any, like: "pd.Series[Any] | None") -> "pd.Series[Any]":
         return values.dt.tz_convert(dtype.tz)
     if pa.types.is_date(kind) and isinstance(dtype, np.dtype) and dtype.kind == "M":
         return array.to_pandas(date_as_object=False)
-    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
     if dtype == np.dtype(object) and (is_text or pa.types.is_boolean(kind)):
-        # An encoder tells one marker of a missing value from another.
-        marker = next(iter(like[like.isna()]), np.nan)
+        marker = next(iter(() if like is None else like[like.isna()]), null)
         return pd.Series(values.to_numpy(dtype=object, na_value=marker), dtype=object)
     is_extension = not isinstance(dtype, np.dtype)
     is_alike = (

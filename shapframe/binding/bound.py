@@ -1,6 +1,6 @@
 """A model that is ready for any verb: described, matched with a frame's columns, and checked."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,7 @@ from shapframe.models.offsets import offset_columns, with_offset
 from shapframe.models.output import CallingConvention, ModelOutput, Output, Scale
 from shapframe.runtime.progress import Progress, progress_bar
 
+MAX_GATHERED_ROWS = 100_000
 _LIBRARIES = ("shapframe", "sklearn", "xgboost", "lightgbm", "catboost")
 
 
@@ -238,6 +239,24 @@ def description(model: object, progress: Progress = "auto") -> Model:
     return replace(described, link_is_confirmed=True) if is_ours else described
 
 
+def in_memory(frame: Any, model: object, like: pd.DataFrame | None = None) -> Any:
+    """A partitioned frame as a model, or a dict of them, knows its rows. Anything else stays."""
+    if not columns.is_partitioned(frame):
+        return frame
+    given = model.values() if isinstance(model, Mapping) else [] if model is None else [model]
+    return partitions.gathered(frame, models=list(map(description, given)), like=like)
+
+
+def gathered_background(frame: Any, model: object = None, role: str = "background") -> Any:
+    """`in_memory`, for rows that are sent on to every worker."""
+    if columns.is_partitioned(frame) and partitions.is_longer(frame, MAX_GATHERED_ROWS):
+        raise ValueError(
+            f"The {role} has more than {MAX_GATHERED_ROWS:,} rows, and every worker would hold "
+            "them all. Pass a sample, of a few hundred or thousand rows."
+        )
+    return in_memory(frame, model)
+
+
 def require_background(background: pd.DataFrame) -> None:
     columns.require_frame(background, "background")
     if not len(background):
@@ -265,7 +284,7 @@ def _example(model: Model, frame: Any, options: Options) -> tuple[pd.DataFrame, 
             "This needs a background: pass background=, a frame of reference rows such as the "
             "training data."
         )
-    return partitions.first_rows(frame, model.background), "frame"
+    return partitions.first_rows(frame, [model]), "frame"
 
 
 def _features(options: Options) -> list[Hashable] | None:

@@ -18,14 +18,18 @@ def head(frame: Any, names: Sequence[Hashable]) -> pd.DataFrame:
     return columns.select(frame._meta, names)
 
 
-def first_rows(frame: Any, example: pd.DataFrame | None) -> pd.DataFrame:
+def first_rows(frame: Any, example: pd.DataFrame, learned_none: bool) -> pd.DataFrame:
     parts = (part.compute() for part in frame.to_delayed())
     first: pd.DataFrame = next(filter(len, parts), frame._meta)
     return columns.evenly_spaced(first)
 
 
 def gathered(
-    frame: Any, schema: InputSchema | None, also: Sequence[Hashable], example: pd.DataFrame
+    frame: Any,
+    schema: InputSchema | None,
+    also: Sequence[Hashable],
+    example: pd.DataFrame,
+    learned_none: bool,
 ) -> pd.DataFrame:
     if schema is None:
         return _with_text_restored(frame, example.filter(frame.columns)).compute()

@@ -49,6 +49,7 @@ class InputSchema:
         derivations = (d for output, _ in models for d in output.model.signature.derivations)
         self.derived = list(dict.fromkeys(name for d in derivations for name in d.added))
         """The columns that a model computes. Rows need not have them, but must not differ."""
+        self.learned_none = any(output.model.signature.learned_none for output, _ in models)
         self._by_order: dict[tuple[int, tuple[Hashable, ...]], bool] = {}
 
     def frame(self, given: Records) -> pd.DataFrame:

@@ -6,8 +6,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from shapframe.binding import partitions
-from shapframe.binding.bound import require_background
+from shapframe.binding.bound import gathered_background, require_background
 from shapframe.core.arguments import aligned
 from shapframe.core.boundary import came_without_labels, takes_any_frame
 from shapframe.core.columns import repeated
@@ -63,7 +62,7 @@ class Method:
     conditioner: Conditioner | None = None
 
     def __post_init__(self) -> None:
-        background, weights = _in_pandas(partitions.reference_rows(self.background), self.weights)
+        background, weights = _in_pandas(gathered_background(self.background), self.weights)
         object.__setattr__(self, "background", background)
         object.__setattr__(self, "weights", weights)
         self.applied_to(Options())

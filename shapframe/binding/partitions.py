@@ -16,10 +16,10 @@ from shapframe.binding.input_schema import InputSchema
 from shapframe.binding.tasks import Answer, Keys, Task, key_names, with_keys
 from shapframe.core import columns
 from shapframe.core.records import as_frame
+from shapframe.models.model import Model
 
 Summary = TypeVar("Summary")
 
-MAX_REFERENCE_ROWS = 100_000
 _BACKENDS = {"Dask": "shapframe.binding.dask_frames", "Spark": "shapframe.binding.spark_frames"}
 
 
@@ -68,26 +68,25 @@ def gathered(
     frame: Any,
     schema: InputSchema | None = None,
     also: Sequence[Hashable] = (),
-    like: object = None,
+    models: Sequence[Model] = (),
+    like: pd.DataFrame | None = None,
 ) -> Any:
     """A partitioned frame's needed columns, in memory. Anything else stays as it is.
 
-    Without a schema all columns come, in the dtypes of `like` if that is a pandas frame.
+    Without a schema all columns come, in the dtypes of `like` or else as the models know them.
     """
     if not columns.is_partitioned(frame):
         return frame
-    example = like if isinstance(like, pd.DataFrame) else pd.DataFrame()
-    return _backend(frame).gathered(frame, schema, also, example)
+    own, learned_none = _known_to(models)
+    return _backend(frame).gathered(
+        frame, schema, also, own if like is None else like, learned_none
+    )
 
 
-def reference_rows(frame: Any, model: object = None, role: str = "background") -> Any:
-    """A partitioned background in memory, in the dtypes of the model's own. Anything else stays."""
-    if columns.is_partitioned(frame) and is_longer(frame, MAX_REFERENCE_ROWS):
-        raise ValueError(
-            f"The {role} has more than {MAX_REFERENCE_ROWS:,} rows, and every worker would hold "
-            "them all. Pass a sample, of a few hundred or thousand rows."
-        )
-    return gathered(frame, like=getattr(model, "background", None))
+def _known_to(models: Sequence[Model]) -> tuple[pd.DataFrame, bool]:
+    """Rows in the dtypes that the models were fitted on, and whether a missing label was None."""
+    own = (model.background for model in models if model.background is not None)
+    return next(own, pd.DataFrame()), any(model.signature.learned_none for model in models)
 
 
 def is_longer(frame: Any, n_rows: int) -> bool:
@@ -109,14 +108,11 @@ def head(frame: Any, names: Sequence[Hashable]) -> pd.DataFrame:
     return _backend(frame).head(frame, names)
 
 
-def first_rows(frame: Any, example: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Rows to bind a model on: all that are in memory, or some of the first partition's.
-
-    `example` shows the dtypes that the model was fitted on.
-    """
+def first_rows(frame: Any, models: Sequence[Model] = ()) -> pd.DataFrame:
+    """Rows to bind a model on: all that are in memory, or some of the first partition's."""
     if not columns.is_partitioned(frame):
         return as_frame(frame)
-    return _backend(frame).first_rows(frame, example)
+    return _backend(frame).first_rows(frame, *_known_to(models))
 
 
 def with_column(frame: Any, name: str, values: Any) -> Any:

@@ -40,6 +40,7 @@ class Selection:
     example: pd.DataFrame
     """The dtypes that a model knows, and for objects one missing value."""
     expressions: list[str]
+    learned_none: bool
 
     @classmethod
     def of(
@@ -48,6 +49,7 @@ class Selection:
         names: Sequence[Hashable],
         example: pd.DataFrame | None = None,
         absent: Sequence[Hashable] = (),
+        learned_none: bool = False,
     ) -> "Selection":
         """The `absent` columns are filled with missing values."""
         example = pd.DataFrame() if example is None else example
@@ -62,7 +64,7 @@ class Selection:
         first_missing = {
             int(cells.isna().argmax()) for _, cells in example.items() if cells.hasnans
         }
-        return cls(list(names), example.iloc[sorted(first_missing)], expressions)
+        return cls(list(names), example.iloc[sorted(first_missing)], expressions, learned_none)
 
     @classmethod
     def for_schema(
@@ -75,7 +77,8 @@ class Selection:
         """The needed columns, after those checks of the schema that need no rows."""
         example = schema.example if example is None else example
         absent = schema.completed(pd.DataFrame(columns=frame.columns)).columns[len(frame.columns) :]
-        selection = cls.of(frame, needed(frame, schema, also), example, absent.tolist())
+        names = needed(frame, schema, also)
+        selection = cls.of(frame, names, example, absent.tolist(), schema.learned_none)
         schema.warn_of_order(frame)
         return selection
 
@@ -88,7 +91,9 @@ class Selection:
 
     def rows(self, batch: Any) -> pd.DataFrame:
         arrays = batch.columns[: len(self.names)]
-        return arrow_batches.as_frame(arrays, self.names, self.example, batch.num_rows)
+        return arrow_batches.as_frame(
+            arrays, self.names, self.example, batch.num_rows, self.learned_none
+        )
 
 
 def _positions(frame: Any, names: Sequence[Hashable]) -> dict[Hashable, int]:
@@ -114,18 +119,23 @@ def head(frame: Any, names: Sequence[Hashable]) -> pd.DataFrame:
     return selection.rows(empty_batch(selection.applied_to(frame)))
 
 
-def first_rows(frame: Any, example: pd.DataFrame | None) -> pd.DataFrame:
+def first_rows(frame: Any, example: pd.DataFrame, learned_none: bool) -> pd.DataFrame:
     # A join may leave two columns of one name. No model can read those.
     repeats = columns.repeated(frame.columns)
-    selection = Selection.of(frame, [n for n in frame.columns if n not in repeats], example)
+    names = [name for name in frame.columns if name not in repeats]
+    selection = Selection.of(frame, names, example, (), learned_none)
     return selection.rows(selection.applied_to(frame).limit(columns.CHECKED_ROWS).toArrow())
 
 
 def gathered(
-    frame: Any, schema: InputSchema | None, also: Sequence[Hashable], example: pd.DataFrame
+    frame: Any,
+    schema: InputSchema | None,
+    also: Sequence[Hashable],
+    example: pd.DataFrame,
+    learned_none: bool,
 ) -> pd.DataFrame:
     if schema is None:
-        selection = Selection.of(frame, frame.columns, example)
+        selection = Selection.of(frame, frame.columns, example, (), learned_none)
     else:
         selection = Selection.for_schema(frame, schema, also)
     return selection.rows(selection.applied_to(frame).toArrow())

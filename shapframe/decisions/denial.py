@@ -10,7 +10,7 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.binding import BoundModel, PreparedExplainer, bind, partitions, prepare
-from shapframe.binding.bound import description
+from shapframe.binding.bound import description, gathered_background
 from shapframe.binding.input_schema import InputSchema
 from shapframe.binding.methods import Method, Methods, labelled
 from shapframe.binding.tasks import Keys
@@ -105,8 +105,8 @@ class DenialReasons:
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> None:
-        background = partitions.reference_rows(background, model)
-        reference = partitions.reference_rows(reference, model, "reference")
+        background = gathered_background(background, model)
+        reference = gathered_background(reference, model, "reference")
         options = Options(
             background=_population(reference, background),
             weights=weights,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from shapframe._types import Bools, Floats
 from shapframe.binding import BoundModel, bind, partitions
+from shapframe.binding.bound import gathered_background
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.players import Groups
@@ -75,7 +76,7 @@ def rank_conditioners(
     ['msev', 'stderr', 'gap', 'gap_stderr']
     """
     options = Options(
-        background=partitions.reference_rows(background, model),
+        background=gathered_background(background, model),
         weights=weights,
         offset=offset,
         scale=scale,

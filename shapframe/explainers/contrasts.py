@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import pandas as pd
 import xarray as xr
 
-from shapframe.binding import partitions
+from shapframe.binding.bound import gathered_background
 from shapframe.binding.prepared import PreparedExplainer, problems_of
 from shapframe.binding.tasks import Keys
 from shapframe.core.boundary import takes_any_frame
@@ -72,7 +72,7 @@ def contrast(
     {'sample': 2, 'feature': 5, 'method': 1, 'reference': 50}
     """
     options = Options(
-        background=partitions.reference_rows(background, model),
+        background=gathered_background(background, model),
         weights=weights,
         offset=offset,
         algorithm=algorithm,

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.binding import partitions
-from shapframe.binding.bound import BoundModel, description
+from shapframe.binding.bound import BoundModel, description, gathered_background
 from shapframe.binding.methods import Methods, first_background, options_by_method
 from shapframe.binding.prepared import PreparedExplainer, depends_on_rows, prepare, prepare_each
 from shapframe.binding.tasks import Keys
@@ -79,7 +79,7 @@ class Explainer:
         progress: Progress = "auto",
     ) -> None:
         options = Options(
-            background=partitions.reference_rows(background, model),
+            background=gathered_background(background, model),
             weights=weights,
             offset=offset,
             target=target,
@@ -177,8 +177,7 @@ class Explainer:
         """The players and solvers that serve this frame."""
         if self._prepared is not None:
             return self._prepared
-        own = (description(model).background for model, _ in self._models.values())
-        rows = partitions.first_rows(frame, next((rows for rows in own if rows is not None), None))
+        rows = partitions.first_rows(frame, [description(m) for m, _ in self._models.values()])
         prepared = self._prepare(rows)
         self._example = columns.evenly_spaced(rows).copy()
         return prepared

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from shapframe.algorithms import enumeration
-from shapframe.binding import partitions
+from shapframe.binding.bound import gathered_background
 from shapframe.binding.methods import Methods
 from shapframe.binding.prepared import PreparedExplainer, problems_of
 from shapframe.binding.tasks import Keys
@@ -74,7 +74,7 @@ def interactions(
     {'sample': 10, 'feature': 1, 'partner': 5, 'method': 1}
     """
     options = Options(
-        background=partitions.reference_rows(background, model),
+        background=gathered_background(background, model),
         weights=weights,
         offset=offset,
         algorithm=algorithm,

@@ -133,7 +133,7 @@ def drift(
                 "Drift needs a background: pass background=, a frame of the rows to compare with, "
                 "such as the training data."
             )
-        options, weights = with_background(options, background, df, weights, "background")
+        options, weights = with_background(options, model, background, df, weights, "background")
         bound = bind_for_groups(model, df, options, by, weights)
         grouped = GroupedRows(df, bound, by, weights)
         grouped.summary(partial(_check, bound), list)

@@ -138,7 +138,7 @@ def gaps(
     )
     is_frame = isinstance(baseline, pd.DataFrame) or columns.is_partitioned(baseline)
     if is_frame:
-        options, weights = with_background(options, baseline, df, weights, "baseline")
+        options, weights = with_background(options, model, baseline, df, weights, "baseline")
     elif by is None:
         raise ValueError("There is nothing to compare. Pass by=, or a frame as baseline=.")
     with progress_bar(None, "Preparing", progress):

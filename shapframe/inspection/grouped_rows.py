@@ -11,6 +11,7 @@ import pandas as pd
 from shapframe._types import Floats, Ints
 from shapframe.analysis.bins import by_values
 from shapframe.binding import BoundModel, partitions
+from shapframe.binding.bound import in_memory
 from shapframe.core import columns
 from shapframe.core.weights import Weights, partition_weights, row_weights, weight_columns
 from shapframe.errors import require_type
@@ -200,13 +201,13 @@ def require_groupable(df: Any, weights: Weights) -> None:
 
 
 def with_background(
-    options: Options, background: Any, df: Any, weights: Weights, role: str
+    options: Options, model: object, background: Any, df: Any, weights: Weights, role: str
 ) -> tuple[Options, Weights]:
     """Return options with a background, which is brought into memory, and the frame's weights.
 
     A column's name weighs each of the two tables that has it. Other weights are the frame's.
     """
-    background = partitions.gathered(background)
+    background = in_memory(background, model)
     columns.require_frame(background, role)
     if not len(background):
         raise ValueError(f"The {role} is empty. Pass at least one row.")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from shapframe._types import Floats
 from shapframe.binding import bind, partitions
-from shapframe.binding.tasks import Keys
+from shapframe.binding.tasks import Keys, key_names
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.kinds import FEW_ROWS, Domain
@@ -102,7 +102,7 @@ def monotonicity(
     partitions.require_labels(df, keys)
     options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
     with progress_bar(100 * len(directions), "Varying", progress) as percent:
-        bound = bind(model, df, options, weight_columns(df, weights))
+        bound = bind(model, df, options, [*weight_columns(df, weights), *key_names(keys)])
         rows = VariedRows(df, bound, list(directions), weights, keys)
         curves, scans = rows.curves(list(directions)), []
         slack = _rounding(curves)

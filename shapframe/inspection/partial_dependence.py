@@ -12,7 +12,7 @@ import xarray as xr
 
 from shapframe._types import Floats
 from shapframe.binding import bind, partitions
-from shapframe.binding.tasks import Keys
+from shapframe.binding.tasks import Keys, key_names
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
 from shapframe.core.weights import Weights, normalised, weight_columns
@@ -114,7 +114,7 @@ def partial_dependence(
     requests = _requests(grid, names)
     options = Options(scale=scale, output=output, features=features, offset=offset, n_jobs=n_jobs)
     with progress_bar(None, "Preparing", progress):
-        bound = bind(model, df, options, weight_columns(df, weights))
+        bound = bind(model, df, options, [*weight_columns(df, weights), *key_names(keys)])
         rows = VariedRows(df, bound, names, weights, keys)
         varied = [Feature.of(rows.known, name, bound) for name in names]
     changed = [name for entry in varied for name in entry.columns]

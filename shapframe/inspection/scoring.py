@@ -9,7 +9,7 @@ import pandas as pd
 
 from shapframe._types import Floats, Ints
 from shapframe.binding import BoundModel, bind, partitions
-from shapframe.binding.tasks import Keys
+from shapframe.binding.tasks import Keys, key_names
 from shapframe.core import columns
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
@@ -95,7 +95,7 @@ def predict(
     """
     options = Options(scale=scale, output=output, offset=offset, features=features)
     with progress_bar(None, "Predicting", progress):
-        bound = bind(model, df, options, needs_link=False)
+        bound = bind(model, df, options, key_names(keys), needs_link=False)
         table: pd.DataFrame = partitions.table(
             df, partial(_predictions, bound), bound.schema, keys=keys
         )

@@ -35,7 +35,7 @@ class VariedRows:
         self.known: pd.DataFrame = df
         """All the rows, with at least the named columns and any one-hot sets that they are in."""
         if self._is_lazy:
-            rows = partitions.first_rows(df, bound.model.background)
+            rows = partitions.first_rows(df, [bound.model])
             self._first = rows = bound.schema.completed(rows)
             flags = [name for name in bound.inputs if rows[name].isin([0, 1]).all()]
             is_in_set = any(name in flags or name not in df.columns for name in names)

@@ -120,7 +120,7 @@ class EstimatorCaller(Caller):
         return cls(
             names,
             estimators.takes_series(estimators.first_steps(estimator)[0]),
-            _learned_none(estimator),
+            learned_none(estimator),
             TrainingOrder.of(estimator) if lacks_order else None,
         )
 
@@ -297,13 +297,13 @@ def _with_nan(values: "pd.Series[Any]") -> "pd.Series[Any]":
     return pd.Series(columns.numbers(values), dtype=np.float32 if single else np.float64)
 
 
-def _learned_none(step: Any) -> bool:
+def learned_none(step: Any) -> bool:
     """Whether a missing label is None to it, as polars gives it, and not NaN, as pandas does."""
     for members in ("steps", "transformers_", "transformer_list"):
         if hasattr(step, members):
-            return any(_learned_none(member[1]) for member in getattr(step, members))
+            return any(learned_none(member[1]) for member in getattr(step, members))
     if getattr(step, "_preprocessor", None) is not None:  # HistGradientBoosting's own encoder.
-        return _learned_none(step._preprocessor)
+        return learned_none(step._preprocessor)
     labels = (label for known in getattr(step, "categories_", ()) for label in np.ravel(known))
     return getattr(step, "missing_values", np.nan) is None or any(k is None for k in labels)
 

@@ -246,7 +246,10 @@ def _with_members(model: Model, members: Sequence[Member]) -> Model:
     models = [model, *(member.model for member in members)]
     derivations = dict.fromkeys(d for each in models for d in each.signature.derivations)
     return model.with_signature(
-        levels=merged_levels(levels), warning=warning, derivations=tuple(derivations)
+        levels=merged_levels(levels),
+        warning=warning,
+        derivations=tuple(derivations),
+        learned_none=any(each.signature.learned_none for each in models),
     )
 
 

@@ -103,6 +103,8 @@ class Signature:
     """What was added to the margin in training, if the model records it: "an exposure"."""
     derivations: tuple[Derivation, ...] = ()
     """How it, or a model inside it, computes further columns from these."""
+    learned_none: bool = False
+    """Whether a missing label is None to it, so that it would take NaN for a new label."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,13 @@ def test_keys_are_the_index_of_an_answer_for_each_row(lazy, keys):
     assert_series_equal(sf.predict(lazy, chance, keys=keys).compute(), expected)
 
 
+def test_keys_are_no_input_of_a_model_that_names_no_columns():
+    rows, total = DF[["id", "x", "z"]], lambda rows: rows.sum(axis=1)
+    assert sf.predict(rows, total, keys="id").tolist() == (DF.x + DF.z).tolist()
+    curve = sf.partial_dependence(rows, total, "x", grid=[0.0], keys="id")
+    assert curve.item() == pytest.approx(DF.z.mean())
+
+
 def test_a_partitioned_background_is_gathered(lazy):
     options = {"features": FEATURES, "algorithm": "exact"}
     for verb in (sf.explain, sf.contrast, sf.interactions):

@@ -14,10 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
 from lightgbm import LGBMClassifier
+from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -240,6 +243,20 @@ def test_nulls_decimals_times_and_odd_names(spark, dtypes):
     assert [None if pd.isna(key) else key for key in phi.get_index("sample")] == keys
     assert predicted["key"].to_pylist() == keys
     assert predicted["prediction"].to_pylist() == sf.predict(rows, model).tolist()
+
+
+@pytest.mark.parametrize("marker", [None, np.nan], ids=str)
+def test_a_null_label_is_the_missing_value_that_an_encoder_learned(spark, marker):
+    homes = [marker if i % 4 == 3 else home for i, home in enumerate(ROWS.home)]
+    rows = ROWS.assign(home=pd.Series(homes, dtype=object))
+    model = clone(linear()).fit(rows[FEATURES], rows.repaid)
+    frame = spark.createDataFrame(pa.Table.from_pandas(rows)).coalesce(1)
+    assert_allclose(
+        in_order(sf.predict(frame, model, keys="id"), "id").prediction, sf.predict(rows, model)
+    )
+    for given, past in ((rows[:3], rows[:3]), (frame, rows)):
+        phi = sf.from_spark(sf.explain(frame, model, background=given))
+        assert_allclose(phi, sf.explain(rows, model, background=past))
 
 
 def test_a_frame_without_rows(frame):

@@ -11,6 +11,7 @@ import pandas as pd
 
 from shapframe._types import Ints
 from shapframe.binding import BoundModel, partitions
+from shapframe.binding.bound import gathered_background
 from shapframe.binding.tasks import Keys
 from shapframe.core import columns
 from shapframe.core.boundary import takes_any_frame
@@ -120,7 +121,7 @@ def recourse(
     rules = _rules(change)
     require_count("max_changes", max_changes, 1)
     options = Options(
-        background=partitions.reference_rows(background, model),
+        background=gathered_background(background, model),
         weights=weights,
         scale="response",
         output=output,

@@ -20,7 +20,7 @@ from shapframe.models.adapters.sklearn import (
     replicas,
     wrappers,
 )
-from shapframe.models.calls import REFUSALS, Call, EstimatorCaller
+from shapframe.models.calls import REFUSALS, Call, EstimatorCaller, learned_none
 from shapframe.models.estimators import is_a, predicts_as, unwrap
 from shapframe.models.model import POWERS, Calls, Describe, Model, Predict, Signature, Task
 
@@ -63,7 +63,8 @@ def black_box(model: Any) -> Model:
 
 
 def _signature(model: Any, predict: Predict) -> Signature:
-    signature = estimators.signature_of(model)
+    knows_none = any(map(learned_none, estimators.models_in(model)))
+    signature = replace(estimators.signature_of(model), learned_none=knows_none)
     if not isinstance(signature.columns, tuple):
         return replace(signature, warning=partial(_order_warning, model, predict))
     if not estimators.is_builtin(type(model)):  # It may respell labels before it hands them on.

@@ -10,7 +10,7 @@ import pandas as pd
 
 from shapframe.core import columns
 from shapframe.models import estimators, tracing
-from shapframe.models.calls import Call, EstimatorCaller, transformed
+from shapframe.models.calls import Call, EstimatorCaller, learned_none, transformed
 from shapframe.models.composition import Composition
 from shapframe.models.estimators import count, is_a, is_from
 from shapframe.models.inputs import input_names
@@ -37,6 +37,7 @@ def read(pipeline: Any, describe: Describe) -> Model:
         estimators.signature_of(steps[0]),
         optional=tracing.dropped_columns(steps[0]),
         levels=tracing.known_levels(steps, inner.signature.levels),
+        learned_none=inner.signature.learned_none or learned_none(pipeline),
     )
     described = _described(pipeline, inner, signature)
     if signature.columns is None:
