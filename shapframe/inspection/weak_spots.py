@@ -14,6 +14,7 @@ from shapframe.algorithms.segments import worst_segments
 from shapframe.binding import BoundModel, prepare
 from shapframe.core.arguments import NameOrSeries
 from shapframe.core.boundary import takes_any_frame
+from shapframe.core.fingerprints import row_digests
 from shapframe.core.players import Groups
 from shapframe.core.weights import Weights
 from shapframe.errors import require_count
@@ -151,12 +152,14 @@ def segment_table(
     if scorer.classifies:
         means["expected_loss"] = entr(scorer.of_each_class(chosen).clip(0, 1)).sum(axis=1)
 
+    among = rule_columns(rows, bound)
+    binned = [column.binned() for column in among]
     # Sorted first, so that the halves do not depend on the order of the rows.
-    order = np.lexsort([weights, scorer.observed, *chosen.round(9).T])
+    digests = row_digests(pd.DataFrame(dict(enumerate(column.bins for column in binned))))
+    order = np.lexsort([digests, weights, scorer.observed, *chosen.round(9).T])
     shuffled = np.random.default_rng(bound.options.seed).permutation(order[weights[order] > 0])
     searched, confirming = np.split(shuffled, [min(len(shuffled) // 2, _MOST_SEARCHED)])
-    among = rule_columns(rows, bound)
-    binned = [(b := column.binned())._replace(bins=b.bins[searched]) for column in among]
+    binned = [column._replace(bins=column.bins[searched]) for column in binned]
     search = worst_segments(binned, losses[searched], weights[searched], min_rows // 2)
     rules = [Rule.of(conditions, among) for conditions in islice(search, max_segments)]
 

@@ -154,8 +154,8 @@ def test_one_hot_columns_are_searched_as_their_labels(towns):
 
 def test_the_order_of_the_rows_changes_nothing():
     df, rng = table(4)
-    df["y"] = mean(df) + rng.normal(size=len(df)) * (1 + (df.c > 0.7))
-    model = LinearRegression().fit(df[list("abc")], df.y)
+    df["y"] = (rng.normal(size=len(df)) * (1 + (df.c > 0.7))).round()
+    model = LinearRegression().fit(df[list("abc")], 0 * df.y)  # Many rows tie in all but features.
     shuffled = df.sample(frac=1, random_state=0)
     pd.testing.assert_frame_equal(*(sf.weak_spots(rows, model, "y") for rows in (df, shuffled)))
 
