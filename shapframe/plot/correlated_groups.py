@@ -48,7 +48,7 @@ def correlated_groups(
     names = matrix.index.tolist()
     ax = drawing.axes(ax, 6)
     drawing.name_rows(ax, names)
-    image = ax.imshow(matrix.to_numpy(), "Blues", vmin=0, vmax=1, **drawing.CELLS)
+    image = ax.imshow(matrix.to_numpy(), "Blues", vmin=0, vmax=1, origin="lower", **drawing.CELLS)
     ax.grid(False)
     drawing.colour_bar(ax, image, "Association")
     drawing.name_columns(ax, names)

@@ -73,6 +73,8 @@ def contracted(subscripts: str, left: Floats, right: Floats) -> Floats:
 
 def in_blocks(rows: Floats, weights: Floats) -> Floats:
     """`rows @ weights` for many terms, as matrix products that all have one shape."""
-    padded = np.zeros((-(-len(rows) // _BLOCK_ROWS), _BLOCK_ROWS, len(weights)))
-    padded.reshape(-1, len(weights))[: len(rows)] = rows
-    return (padded @ weights).reshape(-1, weights.shape[1])[: len(rows)]
+    n_blocks = -(-len(rows) // _BLOCK_ROWS)
+    padded = np.zeros((n_blocks * _BLOCK_ROWS, len(weights)))
+    padded[: len(rows)] = rows
+    products = padded.reshape(n_blocks, _BLOCK_ROWS, len(weights)) @ weights
+    return products.reshape(len(padded), weights.shape[1])[: len(rows)]

@@ -316,3 +316,24 @@ def test_reasons_of_another_model_are_flagged(audited):
 def test_what_does_not_fit_the_model_is_refused(audited, options, message):
     with pytest.raises(ValueError, match=message):
         audited(RECENT[:50], **options)
+
+
+def test_a_segment_is_flagged_where_the_model_is_wrong_and_not_where_it_is_hard(audited):
+    assert "own probabilities foresee most of that" in " ".join(audited().findings)
+    is_turned = RECENT.c > 1
+    page = audited(RECENT.assign(y=RECENT.y.where(~is_turned, 1 - RECENT.y)))
+    (flag,) = [flag for flag in page.flags if "noise does not explain" in flag]
+    count, rule = re.search(r"In the (\d+) rows where (.*), the log loss", flag).groups()
+    assert len(RECENT.query(rule)) == int(count)
+    assert is_turned[RECENT.eval(rule)].mean() > 0.9
+
+
+@pytest.mark.parametrize(("shift", "spread", "is_flagged"), [(4, 1, True), (0, 4, False)])
+def test_a_regressors_segment_is_flagged_for_a_bias_and_not_for_noise(
+    audited, shift, spread, is_flagged
+):
+    noise = np.random.default_rng(0).normal(size=len(RECENT))
+    df = RECENT.assign(y=RECENT.a + np.where(RECENT.b > 1, shift + spread * noise, noise))
+    page = audited(df, lambda rows: rows.a, features=NAMES, background=df[:100].drop(columns="y"))
+    (finding,) = [finding for finding in page.findings if "rows where b > " in finding]
+    assert (finding in page.flags) == is_flagged

@@ -87,8 +87,8 @@ def test_a_function_may_return_the_probability_of_each_class(written, applicants
 
 def test_a_black_box_with_odd_names_gets_every_section_as_text(written):
     name, rng = '"><script>$a$ & {{ 1 + 1 }}', np.random.default_rng(0)
-    df = pd.DataFrame({name: rng.random(120), 7: rng.choice([name, "b"], 120)})
-    df["y"] = np.where(rng.random(120) < df[name], "yes", "no")
+    df = pd.DataFrame({name: rng.random(150), 7: rng.choice([name, "b"], 150)})
+    df["y"] = np.where(rng.random(150) < df[name], "yes", "no")
 
     def model(rows):
         assert list(rows) == [name, 7]

@@ -109,9 +109,8 @@ def test_a_dask_frame_is_predicted_lazily_and_scored_alike(graded):
     assert_allclose(sf.predict(lazy, model).compute(), model.predict_proba(df[["a", "b"]]))
     expected = sf.evaluate(df, model, "grade", weights="w")
     assert_allclose(sf.evaluate(lazy, model, "grade", weights="w"), expected)
-    for verb in (sf.partial_dependence, sf.permutation_importance):
-        with pytest.raises(TypeError, match="Dask"):
-            verb(lazy, model, "b")
+    shuffled = (sf.permutation_importance(rows, model, "grade") for rows in (lazy, df))
+    pd.testing.assert_frame_equal(*shuffled)
 
 
 def test_shuffling_draws_values_in_proportion_to_their_weights():
