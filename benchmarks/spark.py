@@ -64,7 +64,7 @@ def by_shap(model, background, features):
 
 def beside_shap(spark, folder):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(size(60_000, 1000), 20))).add_prefix("x")
+    X = pd.DataFrame(rng.normal(size=(size(260_000, 1000), 20))).add_prefix("x")
     y = np.sin(X @ rng.normal(size=20) / 3) + X.x0 * X.x1 + rng.normal(size=len(X)) / 3 > 0
     model = xgboost.XGBClassifier(n_estimators=size(300, 5), learning_rate=0.05, n_jobs=1)
     model.fit(X[-20_000:], y[-20_000:])
@@ -80,6 +80,7 @@ def beside_shap(spark, folder):
     features, few, lines = list(X), stored(20), []
     for method, background, n_rows in (
         ("Path-dependent", None, size(40_000, 200)),
+        ("Path-dependent", None, size(240_000, 400)),
         ("Interventional", X[-100:], size(10_000, 200)),
     ):
 
@@ -126,7 +127,7 @@ def peaks():
 
 def long_table(spark, folder):
     model = sf.fit(sf.make_credit(size(100_000, 1000), seed=0), "repaid", features=sf.FORM)
-    files = [str(folder / f"applicants-{part}.parquet") for part in range(size(20, 4))]
+    files = [str(folder / f"applicants-{part}.parquet") for part in range(size(40, 4))]
     for part, file in enumerate(files):
         rows = sf.make_credit(FILE_ROWS, seed=part + 1)
         rows.assign(id=rows.index + part * FILE_ROWS).to_parquet(file, index=False)
@@ -137,7 +138,7 @@ def long_table(spark, folder):
     seconds_to_write(explain, spark.read.parquet(*files[:2]), folder / "phi")
     peaks()
     lines = []
-    for n_files in (size(4, 2), len(files)):
+    for n_files in (size(4, 2), size(20, 3), len(files)):
         seconds = seconds_to_write(explain, spark.read.parquet(*files[:n_files]), folder / "phi")
         memory, n_rows = peaks(), spark.read.parquet(str(folder / "phi")).count()
         lines.append({"Rows written": f"{n_rows:,}", "Seconds": figure(seconds)} | memory)

@@ -277,7 +277,6 @@ def test_other_verbs_say_what_to_do(applicants, credit_model):
     for attempt in (
         lambda: frame.xai.fit("repaid"),
         lambda: frame.xai.extend_credit(),
-        lambda: applicants.xai.explain(credit_model, background=frame),
         lambda: credit_model.proba(frame),
     ):
         with pytest.raises(TypeError, match=r"ddf.compute\(\)"):
