@@ -221,11 +221,6 @@ class _HeldOut:
         )
         at, self.link = phi["row"].values, link if is_shared else links.IDENTITY
         self.values = phi.values.reshape(*phi.shape[:2], -1)
-        if n_gaps := np.isnan(self.values).any(axis=(1, 2)).sum():
-            raise ValueError(
-                f"A refitted model gives no number for {n_gaps:,} of the held-out rows, or for "
-                "mixes of them with other rows, so the features cannot be judged."
-            )
         base = schema.broadcast_coord(phi, "base", schema.row_dims(phi))
         self.base, self.observed = base.values.reshape(len(at), -1), scorer.outcomes[at]
         self.weights, self.units = scorer.weights[at], data.units[at]

@@ -121,7 +121,7 @@ def test_a_model_without_a_number_for_some_rows_keeps_nothing_unjudged():
     df, rng = table(2, 90, "ab")
     df["y"] = rng.poisson(np.exp(df.a + df.b - 1.5))
     estimator = TransformedTargetRegressor(Ridge(), transformer=PowerTransformer())
-    with pytest.raises(ValueError, match="no number for"):
+    with pytest.raises(ValueError, match="no prediction for some rows"):
         kept(df, estimator, "y", cv=2)
 
 
