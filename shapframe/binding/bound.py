@@ -62,6 +62,11 @@ class BoundModel:
         return Players.of(list(self.example.columns), self.options.groups)
 
     @cached_property
+    def label_inputs(self) -> set[Hashable]:
+        """The columns that the model takes for labels, even if they hold numbers."""
+        return {self.inputs[position] for position in self.model.signature.levels}
+
+    @cached_property
     def output(self) -> ModelOutput:
         """The outputs that the options choose. Its own `predict` checks no rows."""
         is_loss = self.options.scale == "loss" and self.options.target is not None

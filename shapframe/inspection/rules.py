@@ -121,12 +121,11 @@ class RuleFlags:
 
 def rule_columns(rows: pd.DataFrame, bound: BoundModel) -> list[RuleColumn | RuleFlags]:
     """Return what rules can be made of, in the order of the columns."""
-    coded = {bound.inputs[position] for position in bound.model.signature.levels}
     set_of = {name: one_hot for one_hot in one_hot_sets(rows) for name in one_hot.columns}
     return [
         RuleFlags(set_of[name], set_of[name].codes(rows))
         if name in set_of
-        else RuleColumn.of(name, values, name in coded)
+        else RuleColumn.of(name, values, name in bound.label_inputs)
         for name, values in rows.items()
         if name not in set_of or name == set_of[name].columns[0]
     ]

@@ -33,7 +33,6 @@ class Variable(NamedTuple):
 
 def variables_of(bound: BoundModel) -> list[Variable]:
     """Return the variables of each feature in turn, as the rows that it was bound on show them."""
-    coded = {bound.inputs[position] for position in bound.model.signature.levels}
     variables = []
     for feature, names in enumerate(bound.players.members.values()):
         members = columns.select(bound.example, names)
@@ -41,6 +40,6 @@ def variables_of(bound: BoundModel) -> list[Variable]:
             variables.append(Variable(feature, names, True))
             continue
         for name, values in members.items():
-            is_label = name in coded or columns.kind_of(values) == "label"
+            is_label = name in bound.label_inputs or columns.kind_of(values) == "label"
             variables.append(Variable(feature, [name], is_label))
     return variables
